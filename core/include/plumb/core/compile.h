@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "plumb/core/plan.h"
+
+namespace plumb {
+
+struct KernelTime {
+  std::string node;
+  std::string kernel;
+  double flops = 0;
+  double seconds = 0;
+};
+
+/// A function that is traced and planned once for each set of input types, then replayed.
+///
+/// Real tensors that the function uses are read, and updated, in place at every replay. Its plain C++ values are
+/// fixed when it is traced. Call one Step from one thread at a time.
+class Step {
+ public:
+  Step(std::shared_ptr<Device> device, StepFunction function);
+  Step(Step&&) noexcept;
+  Step& operator=(Step&&) noexcept;
+  ~Step();
+
+  /// An input may be undefined. The list is reused by the next call, but a Tensor copied from it keeps its values.
+  /// Once warm this allocates nothing, unless the caller holds on to results of more than one earlier call.
+  const Tensors& run(std::span<const Tensor> inputs);
+  /// Takes one real step, waiting for each kernel in order to time it.
+  std::vector<KernelTime> profile(std::span<const Tensor> inputs);
+  /// Plans for these inputs without running.
+  const Plan& plan(std::span<const Tensor> inputs);
+  Device& device() const { return *device_; }
+
+ private:
+  class Program;
+  Program& program_for(std::span<const Tensor> inputs);
+
+  std::shared_ptr<Device> device_;
+  StepFunction function_;
+  std::vector<std::unique_ptr<Program>> programs_;
+  /// Programs never run at the same time, so a short last batch reuses the full batch's memory.
+  std::shared_ptr<Storage> arena_;
+};
+
+/// A Step that is called as its function was.
+template <class Result, class... Inputs>
+class Compiled : public Step {
+ public:
+  Compiled(std::shared_ptr<Device> device, std::function<Result(Inputs...)> function)
+      : Step(std::move(device), [function = std::move(function)](const Tensors& inputs) {
+          return [&]<size_t... I>(std::index_sequence<I...>) {
+            return Tensors{function(inputs[I]...)};
+          }(std::index_sequence_for<Inputs...>{});
+        }) {}
+
+  decltype(auto) operator()(const std::remove_cvref_t<Inputs>&... inputs) {
+    const Tensors& results = run(std::array<Tensor, sizeof...(Inputs)>{inputs...});
+    if constexpr (std::is_same_v<Result, Tensor>) {
+      return Tensor(results[0]);
+    } else {
+      return results;
+    }
+  }
+};
+
+/// `function` takes Tensor arguments and returns a Tensor or Tensors.
+template <class Function>
+auto compile(std::shared_ptr<Device> device, Function function) {
+  return Compiled(std::move(device), std::function(std::move(function)));
+}
+
+}  // namespace plumb

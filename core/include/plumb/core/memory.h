@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace plumb {
+
+/// An address space: the host's, or one GPU's.
+class Memory {
+ public:
+  /// What cuDNN and cuBLASLt assume of every tensor.
+  static constexpr size_t alignment = 256;
+
+  virtual ~Memory() = default;
+  /// Uninitialised bytes. Throws Error, saying how much was needed, when there is not enough.
+  virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  /// Either side may be host memory. It is ordered after earlier work, and done with the host side on return.
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+};
+
+const std::shared_ptr<Memory>& host_memory();
+
+/// The bytes behind a tensor. They follow the device that uses them.
+class Storage {
+ public:
+  Storage(std::shared_ptr<Memory> memory, size_t bytes);
+
+  void* data() const { return block_.get(); }
+  size_t bytes() const { return bytes_; }
+  Memory& memory() const { return *memory_; }
+  bool on_host() const { return memory_ == host_memory(); }
+
+  /// Does nothing if the bytes are already there.
+  void move_to(const std::shared_ptr<Memory>& memory);
+  /// Copies all of these bytes to an address in `memory`.
+  void copy_to(void* address, Memory& memory) const;
+
+ private:
+  std::shared_ptr<Memory> memory_;
+  std::shared_ptr<void> block_;
+  size_t bytes_;
+};
+
+}  // namespace plumb

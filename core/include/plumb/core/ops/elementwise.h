@@ -1,0 +1,41 @@
+#pragma once
+
+#include "plumb/core/op.h"
+
+namespace plumb::ops {
+
+/// (x) -> y
+struct Unary {
+  enum Kind : uint8_t { relu, tanh, sigmoid, exp, log, sqrt, negate };
+  Kind kind;
+
+  static constexpr std::string_view name = "unary";
+  static Types infer(const Types& in);
+  void reference(Arrays& in, Arrays& out) const;
+  Tensors gradient(const Backward& backward) const;
+  std::string attributes() const;
+};
+
+/// (a, b) -> y, with broadcasting. The `_grad` kinds take the gradient and the value of an activation's result.
+struct Binary {
+  enum Kind : uint8_t { add, subtract, multiply, divide, relu_grad, tanh_grad, sigmoid_grad };
+  Kind kind;
+
+  static constexpr std::string_view name = "binary";
+  static Types infer(const Types& in);
+  void reference(Arrays& in, Arrays& out) const;
+  Tensors gradient(const Backward& backward) const;
+  std::string attributes() const;
+};
+
+/// (x) -> y: sums over the axes along which `shape` broadcasts to x's.
+struct SumTo {
+  Shape shape;
+
+  static constexpr std::string_view name = "sum_to";
+  Types infer(const Types& in) const;
+  static void reference(Arrays& in, Arrays& out);
+  static Tensors gradient(const Backward& backward);
+};
+
+}  // namespace plumb::ops

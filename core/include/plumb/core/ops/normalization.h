@@ -1,0 +1,49 @@
+#pragma once
+
+#include "plumb/core/op.h"
+
+// In memory both norms see a matrix: batch norm normalises its columns, layer norm its rows.
+
+namespace plumb::ops {
+
+/// (x, weight, bias, running_mean, running_var) -> (y, mean, inverse_std), on [N, C] or [N, C, H, W].
+/// Training normalises with the batch's biased variance and folds the unbiased one into running_var.
+struct BatchNorm {
+  bool training;
+  double momentum, eps;
+
+  static constexpr std::string_view name = "batch_norm";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  Tensors gradient(const Backward& backward) const;
+  bool writes(int input) const { return training && input >= 3; }
+  std::string attributes() const { return training ? "training" : "evaluation"; }
+};
+
+/// (dy, x, weight, mean, inverse_std) -> (dx, dweight, dbias)
+struct BatchNormGrad {
+  bool training;
+
+  static constexpr std::string_view name = "batch_norm_grad";
+  static Types infer(const Types& in);
+  void reference(Arrays& in, Arrays& out) const;
+};
+
+/// (x, weight, bias) -> (y, mean [rows], inverse_std [rows]), over the last axis of x, which is not of rank 4.
+struct LayerNorm {
+  double eps;
+
+  static constexpr std::string_view name = "layer_norm";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  static Tensors gradient(const Backward& backward);
+};
+
+/// (dy, x, weight, mean, inverse_std) -> (dx, dweight, dbias)
+struct LayerNormGrad {
+  static constexpr std::string_view name = "layer_norm_grad";
+  static Types infer(const Types& in);
+  static void reference(Arrays& in, Arrays& out);
+};
+
+}  // namespace plumb::ops

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+
+#include "plumb/core/op.h"
+#include "plumb/core/ops/window.h"
+
+namespace plumb {
+
+struct PoolOptions {
+  Size2 kernel;
+  /// The kernel's size when left out.
+  std::optional<Size2> stride{};
+  Size2 padding = 0;
+};
+
+struct PoolGeometry : Window {
+  /// Throws InputError when the shape and options do not fit together.
+  static PoolGeometry of(const Shape& x, const PoolOptions& options);
+
+  Shape x_shape() const { return {batch, channels, input.h, input.w}; }
+  Shape y_shape() const { return {batch, channels, output.h, output.w}; }
+
+  int64_t batch, channels;
+};
+
+namespace ops {
+
+struct Pooling {
+  PoolGeometry geometry;
+
+  std::string attributes() const { return geometry.text(); }
+};
+
+/// (x) -> (y, winner). `winner` is the int32 tap r * kernel.w + s of the first largest value, or of the last NaN.
+/// Padding never wins.
+struct MaxPool : Pooling {
+  static constexpr std::string_view name = "max_pool";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  Tensors gradient(const Backward& backward) const;
+};
+
+/// (dy, winner) -> dx
+struct MaxPoolGrad : Pooling {
+  static constexpr std::string_view name = "max_pool_grad";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+};
+
+/// (x) -> y. Padding counts as zeros.
+struct AvgPool : Pooling {
+  static constexpr std::string_view name = "avg_pool";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  Tensors gradient(const Backward& backward) const;
+};
+
+/// (dy) -> dx
+struct AvgPoolGrad : Pooling {
+  static constexpr std::string_view name = "avg_pool_grad";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+};
+
+}  // namespace ops
+}  // namespace plumb

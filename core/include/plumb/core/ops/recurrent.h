@@ -1,0 +1,46 @@
+#pragma once
+
+#include "plumb/core/op.h"
+
+namespace plumb {
+
+/// Gates are in PyTorch's order: i, f, g, o and r, z, n.
+enum class Cell : uint8_t { lstm, gru };
+constexpr int64_t gate_count(Cell cell) { return cell == Cell::lstm ? 4 : 3; }
+
+namespace ops {
+
+/// One direction of a recurrent layer over a whole sequence. In reverse, a row starts at its own last step.
+/// Values past a row's length have no effect, whatever they are.
+struct Recurrence {
+  Cell cell;
+  bool reverse;
+
+  /// Recurrent takes the inputs up to `lengths`; its gradient takes them all.
+  enum Input : uint8_t { x, weight_ih, weight_hh, bias_ih, bias_hh, lengths, reserve, d_sequence, d_last };
+
+  std::string attributes() const;
+  static std::optional<IndexInput> indices(const Types& in);
+};
+
+/// (x [N, T, I], four weights, optional lengths) -> (sequence [N, T, H], last [N, H], reserve).
+/// The reserve has N * T * (gates + 2) * H values, for the kernel to keep what its gradient needs.
+struct Recurrent : Recurrence {
+  static constexpr std::string_view name = "recurrent";
+  static constexpr int private_output = 2;
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  Tensors gradient(const Backward& backward) const;
+  static double flops(const Types& in);
+};
+
+/// (Recurrent's inputs, reserve, optional d_sequence, optional d_last) -> the gradients of x and the four weights
+struct RecurrentGrad : Recurrence {
+  static constexpr std::string_view name = "recurrent_grad";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  static double flops(const Types& in);
+};
+
+}  // namespace ops
+}  // namespace plumb

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plumb/core/device.h"
+
+// The stages behind compile(): trace, prune, fuse, choose kernels, plan memory. None of them touches a device.
+
+namespace plumb {
+
+using StepFunction = std::function<Tensors(const Tensors&)>;
+
+/// Calls `function` on placeholders and records its ops, those of gradients and optimisers included.
+Graph trace(const StepFunction& function, const Types& inputs);
+
+/// Drops the nodes that reach neither an output nor state, and marks the outputs that nothing reads.
+Graph prune(Graph graph);
+
+/// Applies the rewrites that `target` has kernels for. Expects a pruned graph and returns one.
+Graph fuse(Graph graph, const Target& target);
+
+/// Where everything but state lives in one block of memory. Values whose lives do not overlap share bytes.
+struct Arena {
+  size_t bytes = 0;
+  /// By value id. Those of state mean nothing.
+  std::vector<size_t> value_offsets;
+  /// By node.
+  std::vector<size_t> workspace_offsets;
+};
+
+struct Plan {
+  Graph graph;
+  /// By node. A reshape that moves nothing has no kernel: its output is its input.
+  std::vector<std::optional<Kernel>> kernels;
+  Arena arena;
+
+  size_t state_bytes() const;
+  std::string text() const;
+};
+
+/// Runs every stage after trace().
+Plan make_plan(Graph graph, const Target& target);
+
+}  // namespace plumb

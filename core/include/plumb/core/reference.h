@@ -1,0 +1,14 @@
+#pragma once
+
+#include "plumb/core/device.h"
+
+namespace plumb {
+
+/// Host values as float64. A null address gives an absent array.
+Array to_array(const TensorType& type, const void* address);
+void from_array(const Array& array, DType dtype, void* address);
+
+/// Computes a node, epilogue included, with its op's float64 reference, on operands in host memory.
+void run_reference(const Node& node, const Operands& operands);
+
+}  // namespace plumb

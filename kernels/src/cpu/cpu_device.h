@@ -1,0 +1,33 @@
+#pragma once
+
+#include <mutex>
+
+#include "cpu/thread_pool.h"
+#include "plumb/core/device.h"
+
+namespace plumb::cpu {
+
+/// What the two CPU paths share: host memory, one pool, checked indices, and the kernels of common/.
+class CpuDevice : public Device {
+ public:
+  explicit CpuDevice(int threads) : pool_(threads) {}
+
+  std::string description() const final;
+  /// The path's own kernels, or else the common one. None for float64.
+  std::vector<Kernel> candidates(const Node& node) const final;
+  const std::shared_ptr<Memory>& memory() const final { return host_memory(); }
+  Replay record(std::vector<Launch> launches) override;
+  void synchronize() final {}
+
+ protected:
+  /// Such as "tuned kernels (AVX2)".
+  virtual std::string path_description() const = 0;
+  virtual std::vector<Kernel> path_candidates(const Node& node, ThreadPool& pool) const = 0;
+
+ private:
+  mutable ThreadPool pool_;
+  /// Replays from several threads take turns at the pool.
+  std::mutex turn_;
+};
+
+}  // namespace plumb::cpu
