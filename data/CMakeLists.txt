@@ -1,0 +1,1 @@
+plumb_folder(data USES plumb_core PRIVATE ZLIB::ZLIB)

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "plumb/data/sample.h"
+#include "plumb/data/vocabulary.h"
+
+namespace plumb {
+
+/// Samples that can be copied into a batch in any order.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual int64_t size() const = 0;
+  /// Uninitialised host tensors for gather() to fill.
+  virtual Batch make_batch(int64_t rows) const = 0;
+  /// Fills one row of `batch` for each index, without allocating. A set that augments its samples does so
+  /// only if there are `keys`: one random number for each index.
+  virtual void gather(std::span<const int64_t> indices, std::span<const uint64_t> keys,
+                      const Batch& batch) const = 0;
+};
+
+struct DataOptions {
+  SampleFormat format{};
+  /// For images only.
+  Normalization normalization{};
+  Augmentation augmentation{};
+  /// For texts: the vocabulary that saved weights were trained with. Otherwise one is built from the training
+  /// part.
+  std::optional<Vocabulary> vocabulary{};
+  /// Leaves Data::train null, and reads the training part only if a vocabulary has to be built.
+  bool test_only = false;
+};
+
+struct Data {
+  std::shared_ptr<const Dataset> train{};
+  std::shared_ptr<const Dataset> test{};
+  /// For texts only.
+  std::optional<Vocabulary> vocabulary{};
+};
+
+/// Reads the IDX (MNIST, Fashion-MNIST), CIFAR-10 or aclImdb data that is in `folder`. Throws InputError,
+/// naming the file and the cause, for data that is missing or damaged or does not fit `options.format`.
+Data load_data(const std::filesystem::path& folder, const DataOptions& options);
+
+}  // namespace plumb
