@@ -1,0 +1,92 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "plumb/core/tensor.h"
+#include "plumb/core/tensor_file.h"
+
+namespace plumb {
+
+enum class Mode : uint8_t { train, eval };
+
+/// What a forward pass needs beside its input. The mode is an argument, never a module's state, because a
+/// compiled step would not see that state change.
+struct Context {
+  Mode mode;
+  /// For recurrent layers: int64 [rows], the steps of each row that count. Undefined means all of them.
+  Tensor lengths{};
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// A function with named weights. Copies share the weights.
+///
+/// To write one, override forward(), and pass each tensor and inner module through an add_ function.
+class Module {
+ public:
+  virtual ~Module() = default;
+
+  Tensor operator()(const Tensor& x, const Context& context) const { return forward(x, context); }
+  Tensor operator()(const Tensor& x, Mode mode) const { return forward(x, {.mode = mode}); }
+
+  /// The tensors that training changes, in the order they were added. One that is shared appears once.
+  std::vector<NamedTensor> named_parameters() const;
+  /// In the order of named_parameters().
+  Tensors parameters() const;
+
+  /// The parameters and buffers themselves, not copies. Throws InputError if two have one name.
+  TensorMap state_dict() const;
+  /// Overwrites the parameters and buffers in place, converting float64. Throws InputError, having changed
+  /// nothing, if a tensor is missing or unknown or has the wrong shape or type. Counters may be left out.
+  void load_state_dict(const TensorMap& state) const;
+
+ protected:
+  /// These return what they are given, so that they can initialise a member.
+  Tensor add_parameter(std::string name, Tensor tensor);
+  Tensor add_buffer(std::string name, Tensor tensor);
+  /// A buffer that is an int64 scalar, starting at 0.
+  Tensor add_counter(std::string name);
+  /// The module's tensors become `name.TENSOR`, or keep their names if `name` is empty.
+  template <std::derived_from<Module> M>
+  M add_module(const std::string& name, M module) {
+    adopt(name, module);
+    return module;
+  }
+  /// Stops outer modules from prefixing the names of the tensors added so far.
+  void fix_names();
+
+ private:
+  enum class Role : uint8_t { parameter, buffer, counter };
+  struct Entry : NamedTensor {
+    Role role;
+    bool name_is_fixed = false;
+  };
+
+  virtual Tensor forward(const Tensor& x, const Context& context) const = 0;
+  Tensor add(std::string name, Tensor tensor, Role role);
+  void adopt(const std::string& prefix, const Module& module);
+
+  std::vector<Entry> entries_;
+};
+
+/// Holds a module of any type, sharing its weights.
+class Layer : public Module {
+ public:
+  template <class M>
+    requires(!std::same_as<M, Layer> && std::derived_from<M, Module>)
+  Layer(M module)  // NOLINT(google-explicit-constructor)
+      : module_(std::make_shared<const M>(add_module("", std::move(module)))) {}
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override { return (*module_)(x, context); }
+
+  std::shared_ptr<const Module> module_;
+};
+
+}  // namespace plumb

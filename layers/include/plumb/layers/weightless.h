@@ -1,0 +1,47 @@
+#pragma once
+
+#include "plumb/core/functions.h"
+#include "plumb/core/random.h"
+#include "plumb/layers/module.h"
+
+namespace plumb {
+
+/// A tensor function as a layer.
+template <Tensor (*function)(const Tensor&)>
+class FunctionLayer : public Module {
+  Tensor forward(const Tensor& x, const Context& /*context*/) const override { return function(x); }
+};
+using ReLU = FunctionLayer<relu>;
+using Tanh = FunctionLayer<tanh>;
+using Sigmoid = FunctionLayer<sigmoid>;
+using Flatten = FunctionLayer<flatten>;
+using GlobalAvgPool = FunctionLayer<global_avg_pool>;
+
+template <Tensor (*pool)(const Tensor&, const PoolOptions&)>
+class PoolingLayer : public Module {
+ public:
+  explicit PoolingLayer(const PoolOptions& options) : options_(options) {}
+  /// Square windows that do not overlap.
+  explicit PoolingLayer(std::integral auto kernel) : options_{.kernel = kernel} {}
+
+ private:
+  Tensor forward(const Tensor& x, const Context& /*context*/) const override { return pool(x, options_); }
+
+  PoolOptions options_;
+};
+using MaxPool2d = PoolingLayer<max_pool2d>;
+using AvgPool2d = PoolingLayer<avg_pool2d>;
+
+/// Draws a new mask at each pass in training mode, from make_generator(seed). `rate` is from 0 to 1.
+class Dropout : public Module {
+ public:
+  explicit Dropout(double rate, uint64_t seed = default_random().bits());
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override;
+
+  double rate_;
+  Tensor generator_;
+};
+
+}  // namespace plumb

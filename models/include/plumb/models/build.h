@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "plumb/layers/containers.h"
+#include "plumb/models/workload.h"
+#include "plumb/optim/steps.h"
+
+namespace plumb {
+
+/// The workload's model with new weights. Throws what summarize() throws, before making any.
+///
+/// The k-th dropout layer, depth first and from 0, draws from make_generator(random_at(seed, k)). The weights
+/// come from another stream of the same seed.
+Sequential build_model(const Workload& workload, uint64_t seed);
+
+/// The step that trains `model` with the workload's loss and a new optimiser. `run_steps` is the length of
+/// the run, for a schedule that has no total_steps of its own.
+TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
+                           int64_t run_steps);
+
+EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model);
+
+}  // namespace plumb

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plumb/data/dataset.h"
+#include "plumb/models/spec.h"
+#include "plumb/optim/optimizer.h"
+
+namespace plumb {
+
+enum class Loss : uint8_t { cross_entropy, mse };
+
+/// A model and how to train it: the one description from which Plumb and every framework build it.
+struct Workload {
+  std::string name{};
+  /// One sample: [features], [channels, height, width], [time, features], or [time] ids before an embedding.
+  Shape input{};
+  spec::Layers layers{};
+  Loss loss = Loss::cross_entropy;
+  OptimizerOptions optimizer{};
+  int64_t batch = 64;
+  Init init = Init::pytorch;
+  /// A schedule whose total_steps is 0 takes the length of the run.
+  UpdateOptions update{};
+  /// For images only.
+  Augmentation augment{};
+  Normalization normalize{};
+};
+
+/// The names that a workload file uses.
+std::string_view name_of(Loss loss);
+std::string_view name_of(const OptimizerOptions& optimizer);
+
+struct LayerSummary {
+  /// What its tensors' names start with.
+  std::string name;
+  std::string_view type;
+  /// How many containers it lies in.
+  int depth = 0;
+  /// Of one sample.
+  Shape input{}, output{};
+  /// Its own, so 0 for a container.
+  int64_t parameters = 0;
+};
+
+struct Summary {
+  /// Depth first: a container, then the layers of its body and shortcut, or of its branches.
+  std::vector<LayerSummary> layers;
+  int64_t parameters = 0;
+  /// What the model takes and predicts. It also describes synthetic batches.
+  SampleFormat format;
+};
+
+/// Works out every name and shape without making a weight. Throws InputError, naming the layer or field, for
+/// shapes that do not fit, names that clash, or a model past the limits.
+Summary summarize(const Workload& workload);
+
+/// What load_data() needs to read a data set for this workload.
+DataOptions data_options(const Workload& workload);
+
+}  // namespace plumb

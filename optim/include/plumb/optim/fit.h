@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "plumb/data/batches.h"
+#include "plumb/optim/steps.h"
+
+namespace plumb {
+
+struct Progress {
+  /// Steps taken, and the length of the run.
+  int64_t step = 0;
+  int64_t total_steps = 0;
+  /// The epoch of the last step, counted from 1.
+  int64_t epoch = 0;
+  /// Whether that step was the last of its epoch or of the run.
+  bool epoch_ended = false;
+  /// The mean over this epoch's samples so far.
+  double loss = 0;
+  /// Trained on since the run began.
+  int64_t samples = 0;
+};
+
+struct FitOptions {
+  int64_t epochs = 1;
+  /// If given, the run is this many steps, however many epochs they make.
+  std::optional<int64_t> steps{};
+  /// Called at the end of each epoch, and in between at most every `report_seconds`.
+  std::function<void(const Progress&)> on_progress{};
+  /// The loss is read from the device, and checked, only this often.
+  double report_seconds = 0.1;
+
+  /// Throws InputError for a run of no steps, or of more than can be counted.
+  int64_t total_steps(const Batches& batches) const;
+};
+
+/// Trains, and returns the last Progress. Once each batch shape has been seen, a step allocates nothing.
+/// Throws Error, naming the steps, if the loss stops being finite, or if the final weights are not finite.
+Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options = {});
+
+struct EvaluateOptions {
+  bool keep_predictions = false;
+};
+
+struct Evaluation {
+  int64_t samples = 0;
+  /// The mean over the samples.
+  double loss = 0;
+  /// When the targets are classes: the share of samples whose first largest output is at the target, 0 to 1.
+  std::optional<double> accuracy{};
+  /// With keep_predictions: float32 [samples, ...], the model's output for each sample in the batches' order.
+  Tensor outputs{};
+  /// With keep_predictions, when the targets are classes: int64 [samples], the class predicted for each.
+  Tensor classes{};
+};
+
+/// Scores one epoch of `batches`, which must have targets.
+Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOptions& options = {});
+
+}  // namespace plumb

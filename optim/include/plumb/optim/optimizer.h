@@ -1,0 +1,107 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <variant>
+
+#include "plumb/core/ops/update.h"
+#include "plumb/core/tensor.h"
+
+// The options have PyTorch's names, defaults and meanings.
+
+namespace plumb {
+
+struct AdamOptions {
+  double lr = 1e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+struct AdamWOptions {
+  double lr = 1e-3;
+  std::array<double, 2> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
+  bool maximize = false;
+};
+
+struct SgdOptions {
+  double lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+  bool maximize = false;
+};
+
+struct RmsPropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+  bool maximize = false;
+};
+
+using OptimizerOptions = std::variant<AdamOptions, AdamWOptions, SgdOptions, RmsPropOptions>;
+
+/// What can be added to any optimiser.
+struct UpdateOptions {
+  Schedule schedule{};
+  /// Scales the gradients down so that their joint L2 norm is at most this, as clip_grad_norm_ does.
+  std::optional<double> clip_norm{};
+};
+
+/// These throw InputError, naming the option that is out of range.
+void validate(const OptimizerOptions& options);
+void validate(const UpdateOptions& options);
+
+/// Updates parameters in place. Its moments, rate and step count are tensors, so they move on at each replay
+/// of a compiled step. Copies share them.
+class Optimizer {
+ public:
+  /// Throws InputError for a bad option, or unless `parameters` are one or more distinct floating-point
+  /// tensors.
+  Optimizer(Tensors parameters, const OptimizerOptions& options, const UpdateOptions& update = {});
+
+  /// One step down the gradients of `loss`, which it returns as they were before clipping. Call it inside
+  /// compile().
+  Tensors minimize(const Tensor& loss) const;
+  /// One step with a gradient for each parameter, inside or outside compile().
+  void apply(const Tensors& gradients) const;
+
+  /// Sets the rate that the schedule multiplies, for the steps that follow. Call it outside compile().
+  void set_rate(double lr) const;
+  /// The rate of the next step, schedule included.
+  double rate() const;
+  int64_t steps_taken() const;
+
+ private:
+  Tensor gradient_scale(const Tensors& gradients) const;
+
+  Tensors parameters_;
+  UpdateOptions options_;
+  ops::Update update_;
+  bool maximize_;
+  Tensor steps_, base_rate_;
+  std::array<Tensor, 3> slots_;
+};
+
+/// An Optimizer whose type says which options the braces hold: `Adam(parameters, {.lr = 1e-4})`.
+template <class Options>
+class OptimizerWith : public Optimizer {
+ public:
+  explicit OptimizerWith(Tensors parameters, const Options& options = {}, const UpdateOptions& update = {})
+      : Optimizer(std::move(parameters), options, update) {}
+};
+using Adam = OptimizerWith<AdamOptions>;
+using AdamW = OptimizerWith<AdamWOptions>;
+using SGD = OptimizerWith<SgdOptions>;
+using RMSprop = OptimizerWith<RmsPropOptions>;
+
+}  // namespace plumb

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+
+#include "plumb/core/compile.h"
+#include "plumb/data/sample.h"
+#include "plumb/layers/module.h"
+#include "plumb/optim/optimizer.h"
+
+namespace plumb {
+
+/// A mean over the rows, such as cross_entropy or mse.
+using LossFunction = std::function<Tensor(const Tensor& output, const Tensor& target)>;
+
+/// A batch as the inputs of the steps below, for Step::plan() and Step::profile().
+inline std::array<Tensor, 3> step_inputs(const Batch& batch) {
+  return {batch.input, batch.target, batch.lengths};
+}
+
+/// Forward pass in training mode, backward pass and update, compiled as one step.
+class TrainingStep : public Step {
+ public:
+  /// Places in the list of results. Only a step from with_details() has more than the loss.
+  enum Result : uint8_t { loss, output, first_gradient };
+
+  TrainingStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function, Optimizer optimizer);
+
+  /// A step on the same model and optimiser that also returns the model's output and, before clipping, the
+  /// gradient of each of the optimiser's parameters. Calls to the two may be mixed.
+  TrainingStep with_details() const;
+
+  /// See Step::run() for how long the results last.
+  const Tensors& operator()(const Batch& batch) { return run(step_inputs(batch)); }
+
+  /// The loss of every sample since reset_loss_sum(). It is added up on the device, and only this call waits.
+  double loss_sum() const;
+  void reset_loss_sum();
+
+  const Layer& model() const;
+
+ private:
+  struct Parts;
+  TrainingStep(const std::shared_ptr<const Parts>& parts, bool details);
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+/// A forward pass in evaluation mode, which changes nothing.
+class EvaluationStep : public Step {
+ public:
+  /// Places in the list of results. A batch with no target gives only the output.
+  enum Result : uint8_t { output, loss };
+
+  EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function);
+
+  /// See Step::run() for how long the results last.
+  const Tensors& operator()(const Batch& batch) { return run(step_inputs(batch)); }
+};
+
+}  // namespace plumb
