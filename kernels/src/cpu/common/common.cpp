@@ -1,0 +1,17 @@
+#include "cpu/common/common.h"
+
+#include "cpu/common/kernels.h"
+
+namespace plumb::cpu {
+
+std::optional<Kernel> common_kernel(const Node& node, ThreadPool& pool) {
+  using namespace common;
+  if (!node.epilogue.empty()) return std::nullopt;
+  for (const auto part :
+       {movement_kernel, binary_kernel, reduction_kernel, embedding_kernel, counter_kernel}) {
+    if (auto kernel = part(node, pool)) return kernel;
+  }
+  return std::nullopt;
+}
+
+}  // namespace plumb::cpu

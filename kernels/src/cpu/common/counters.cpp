@@ -1,0 +1,32 @@
+#include "cpu/common/kernels.h"
+#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/update.h"
+#include "plumb/core/random.h"
+
+namespace plumb::cpu::common {
+namespace {
+
+void draw_key(const Operands& at) {
+  auto* generator = at.in<int64_t>(0);
+  const uint64_t seed = static_cast<uint64_t>(generator[0]) | static_cast<uint64_t>(generator[1]) << 32;
+  const uint64_t key = random_at(seed, generator[2]++);
+  at.out<int64_t>()[0] = static_cast<int64_t>(key & 0xffffffffU);
+  at.out<int64_t>()[1] = static_cast<int64_t>(key >> 32);
+}
+
+Kernel begin_step(const Schedule& schedule) {
+  return {"begin step", 0, [schedule](const Operands& at) {
+            int64_t& steps = *at.in<int64_t>(0);
+            *at.out() = static_cast<float>(*at.in(1) * schedule.factor(steps++));
+          }};
+}
+
+}  // namespace
+
+std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& /*pool*/) {
+  if (node.op.as<ops::DrawKey>()) return Kernel{"draw key", 0, draw_key};
+  if (const auto* op = node.op.as<ops::BeginStep>()) return begin_step(op->schedule);
+  return std::nullopt;
+}
+
+}  // namespace plumb::cpu::common

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+
+#include "cpu/thread_pool.h"
+#include "plumb/core/device.h"
+
+// The parts of common_kernel(). Each gives nothing for a node that is not its own.
+
+namespace plumb::cpu::common {
+
+std::optional<Kernel> movement_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> binary_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> embedding_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& pool);
+
+}  // namespace plumb::cpu::common

@@ -1,0 +1,154 @@
+#include <numeric>
+
+#include "cpu/common/kernels.h"
+#include "cpu/common/strided.h"
+#include "cpu/workspace.h"
+#include "plumb/core/ops/elementwise.h"
+#include "plumb/core/ops/loss.h"
+
+// Sums are kept in float64 and split by their shape alone, so they do not depend on the threads.
+
+namespace plumb::cpu::common {
+namespace {
+
+constexpr int64_t max_tasks = 64;
+
+/// The sum of term(i) over [0, count), in several chains since one would wait for each addition.
+template <class Term>
+double sum_of(int64_t count, const Term& term) {
+  constexpr int64_t chains = 8;
+  std::array<double, chains> sums{};
+  int64_t i = 0;
+  for (; i + chains <= count; i += chains) {
+    for (int64_t chain = 0; chain < chains; ++chain) sums[chain] += term(i + chain);
+  }
+  for (; i < count; ++i) sums[0] += term(i);
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+/// Adds `rows` rows, `stride` apart, to `sums`. Taking four at a time saves most conversions to float64.
+void add_rows(double* sums, int64_t width, const float* x, int64_t stride, int64_t rows) {
+  int64_t row = 0;
+  for (; row + 4 <= rows; row += 4) {
+    const float* first = x + row * stride;
+    for (int64_t i = 0; i < width; ++i) {
+      sums[i] += (first[i] + first[stride + i]) + (first[2 * stride + i] + first[3 * stride + i]);
+    }
+  }
+  for (; row < rows; ++row) {
+    for (int64_t i = 0; i < width; ++i) sums[i] += x[row * stride + i];
+  }
+}
+
+/// The sizes of the axes of x that are summed over, or of those that are kept, with 1 on the rest.
+Shape axes_of(const Shape& x, const Shape& y, bool summed) {
+  Shape shape = x;
+  const Shape::Index strides = y.strides_within(x);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if ((strides[axis] == 0) != summed) shape = shape.with(axis, 1);
+  }
+  return shape;
+}
+
+/// A task takes one block of the results and one part of their terms; a second pass adds the parts.
+class Summation {
+ public:
+  Summation(const Shape& x, const Shape& y, Workspace& workspace)
+      : results_(axes_of(x, y, false), {x.strides(), y.strides_within(x)}),
+        terms_(axes_of(x, y, true), {x.strides()}),
+        side_by_side_(results_.steps()[0] == 1),
+        block_(side_by_side_ ? max_block : std::min(max_block, grain_for(terms_.count()))),
+        blocks_(ceil_div(y.count(), block_)),
+        part_(std::max(ceil_div(terms_.count(), ceil_div(max_tasks, blocks_)),
+                       grain_for(std::min(block_, y.count())))),
+        parts_(ceil_div(terms_.count(), part_)),
+        partial_(workspace.add<double>(y.count(), parts_)) {}
+
+  void operator()(ThreadPool& pool, const Operands& at) const {
+    pool.run(blocks_ * parts_, [&](int64_t task, int) { sum_part(at, task % blocks_, task / blocks_); });
+    pool.for_ranges(results_.count(), grain_for(parts_), [&](int64_t begin, int64_t end) {
+      double* total = partial_.at(at);
+      for (int64_t part = 1; part < parts_; ++part) {
+        const double* partial = partial_.at(at, part);
+        for (int64_t i = begin; i < end; ++i) total[i] += partial[i];
+      }
+      std::transform(total + begin, total + end, at.out() + begin,
+                     [](double sum) { return static_cast<float>(sum); });
+    });
+  }
+
+ private:
+  static constexpr int64_t max_block = 256;
+
+  void sum_part(const Operands& at, int64_t block, int64_t part) const {
+    const int64_t block_end = std::min(results_.count(), (block + 1) * block_);
+    const int64_t part_end = std::min(terms_.count(), (part + 1) * part_);
+    results_.for_runs(block * block_, block_end, [&](const auto& result, int64_t width) {
+      std::array<double, max_block> sums;
+      std::fill_n(sums.begin(), width, 0);
+      terms_.for_runs(part * part_, part_end, [&](const auto& term, int64_t length) {
+        add_terms(sums.data(), width, at.in(0) + result[0] + term[0], length);
+      });
+      double* partial = partial_.at(at, part) + result[1];
+      for (int64_t i = 0; i < width; ++i) partial[i * results_.steps()[1]] = sums[i];
+    });
+  }
+
+  void add_terms(double* sums, int64_t width, const float* x, int64_t length) const {
+    if (side_by_side_) {
+      add_rows(sums, width, x, terms_.steps()[0], length);
+      return;
+    }
+    for (int64_t i = 0; i < width; ++i) {
+      const float* run = x + i * results_.steps()[0];
+      sums[i] += sum_of(length, [run](int64_t term) { return run[term]; });
+    }
+  }
+
+  /// Offsets in x and in y.
+  Strided<2> results_;
+  /// Offsets in x, from a result's first term.
+  Strided<1> terms_;
+  /// Whether neighbours in x belong to different results. Otherwise they are terms of the same one.
+  bool side_by_side_;
+  int64_t block_, blocks_, part_, parts_;
+  Scratch<double> partial_;
+};
+
+Kernel sum_to(const Node& node, ThreadPool& pool) {
+  Workspace workspace;
+  const Summation summation(node.inputs[0].shape, node.outputs[0].shape, workspace);
+  return {"sum", workspace.bytes(), [=, &pool](const Operands& at) { summation(pool, at); }};
+}
+
+Kernel mean_squared_error(const Node& node, ThreadPool& pool) {
+  const int64_t count = node.inputs[0].shape.count();
+  const int64_t part = std::max(ceil_div(count, max_tasks), grain_for(1));
+  const auto slope = static_cast<float>(2 / static_cast<double>(count));
+  return {"mse", 0, [=, &pool](const Operands& at) {
+            std::array<double, max_tasks> sums{};
+            pool.run(ceil_div(count, part), [&](int64_t task, int) {
+              const int64_t length = std::min(part, count - task * part);
+              const float* prediction = at.in(0) + task * part;
+              const float* target = at.in(1) + task * part;
+              float* gradient = at.out(1) + task * part;
+              for (int64_t i = 0; i < length; ++i) gradient[i] = slope * (prediction[i] - target[i]);
+              sums[task] = sum_of(length, [=](int64_t i) {
+                const double error = prediction[i] - target[i];
+                return error * error;
+              });
+            });
+            *at.out() = static_cast<float>(std::accumulate(sums.begin(), sums.end(), 0.0) /
+                                           static_cast<double>(count));
+          }};
+}
+
+}  // namespace
+
+std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool) {
+  if (node.op.as<ops::SumTo>()) return sum_to(node, pool);
+  if (node.op.as<ops::MeanSquaredError>()) return mean_squared_error(node, pool);
+  return std::nullopt;
+}
+
+}  // namespace plumb::cpu::common
