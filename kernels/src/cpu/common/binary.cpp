@@ -8,9 +8,9 @@ namespace plumb::cpu::common {
 namespace {
 
 /// The first three cases have loops of their own so that the compiler vectorises them.
-template <class Function>
-void apply_run(Function function, float* __restrict y, const float* a, int64_t a_step, const float* b,
-               int64_t b_step, int64_t length) {
+template <class T, class Function>
+void apply_run(Function function, T* __restrict y, const T* a, int64_t a_step, const T* b, int64_t b_step,
+               int64_t length) {
   if (a_step == 1 && b_step == 1) {
     for (int64_t i = 0; i < length; ++i) y[i] = function(a[i], b[i]);
   } else if (a_step == 1 && b_step == 0) {
@@ -22,7 +22,7 @@ void apply_run(Function function, float* __restrict y, const float* a, int64_t a
   }
 }
 
-template <class Function>
+template <class T = float, class Function>
 Kernel broadcasting(const Node& node, ThreadPool& pool, Function function) {
   const Shape& shape = node.outputs[0].shape;
   const Strided<3> walk(shape, {shape.strides(), node.inputs[0].shape.strides_within(shape),
@@ -30,8 +30,8 @@ Kernel broadcasting(const Node& node, ThreadPool& pool, Function function) {
   return {"binary", 0, [=, &pool](const Operands& at) {
             pool.for_ranges(walk.count(), grain_for(1), [&](int64_t begin, int64_t end) {
               walk.for_runs(begin, end, [&](const auto& offsets, int64_t length) {
-                apply_run(function, at.out() + offsets[0], at.in(0) + offsets[1], walk.steps()[1],
-                          at.in(1) + offsets[2], walk.steps()[2], length);
+                apply_run(function, at.out<T>() + offsets[0], at.in<T>(0) + offsets[1], walk.steps()[1],
+                          at.in<T>(1) + offsets[2], walk.steps()[2], length);
               });
             });
           }};
@@ -44,6 +44,9 @@ std::optional<Kernel> binary_kernel(const Node& node, ThreadPool& pool) {
   if (!op) return std::nullopt;
   switch (op->kind) {
     case ops::Binary::add:
+      // Unsigned, so that an overflow wraps.
+      if (node.outputs[0].dtype == DType::int64)
+        return broadcasting<uint64_t>(node, pool, std::plus<uint64_t>());
       return broadcasting(node, pool, std::plus<float>());
     case ops::Binary::subtract:
       return broadcasting(node, pool, std::minus<float>());
