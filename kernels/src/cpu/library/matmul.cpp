@@ -1,0 +1,21 @@
+#include "plumb/core/ops/matmul.h"
+
+#include "cpu/library/blas.h"
+#include "cpu/library/kernels.h"
+
+namespace plumb::cpu::library {
+
+std::optional<Kernel> matmul_kernel(const Node& node, ThreadPool& pool) {
+  const auto* op = node.op.as<ops::MatMul>();
+  if (!op) return std::nullopt;
+  const Gemm gemm = Gemm{.m = node.outputs[0].shape[0],
+                         .n = node.outputs[0].shape[1],
+                         .k = node.inputs[0].shape[op->transpose_a ? 0 : 1],
+                         .transpose_a = op->transpose_a,
+                         .transpose_b = op->transpose_b}
+                        .checked();
+  return Kernel{"sgemm", 0,
+                [=, &pool](const Operands& at) { gemm.run(pool, at.in(0), at.in(1), at.out(), at.in(2)); }};
+}
+
+}  // namespace plumb::cpu::library

@@ -1,0 +1,130 @@
+#include "plumb/core/ops/normalization.h"
+
+#include "cpu/library/column_sums.h"
+#include "cpu/library/kernels.h"
+
+namespace plumb::cpu::library {
+namespace {
+
+/// A norm's input as the matrix that it is in memory.
+struct Matrix {
+  Matrix(const Shape& x, int column_axis) : width(x[column_axis]), rows(x.count() / width) {}
+
+  template <class Body>
+  void for_rows(ThreadPool& pool, const Body& body) const {
+    pool.for_ranges(rows, grain_for(width), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) body(row);
+    });
+  }
+
+  int64_t width, rows;
+};
+
+Kernel batch_norm(const ops::BatchNorm& op, const Matrix& matrix, ThreadPool& pool) {
+  const int64_t width = matrix.width;
+  const auto count = static_cast<double>(matrix.rows);
+  Workspace workspace;
+  const ColumnSums sums(matrix.rows, width, pool.size(), workspace);
+  const auto scales = workspace.add(width);
+  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
+            const Rows x{at.in(0), width}, y{at.out(0), width};
+            const Floats weight(at.in(1), width), bias(at.in(2), width);
+            Floats running_mean(at.in(3), width), running_var(at.in(4), width);
+            Floats mean(at.out(1), width), inverse_std(at.out(2), width), scale(scales.at(at), width);
+            if (op.training) {
+              // Two passes: the mean square less the squared mean would cancel.
+              mean = (sums(pool, at, [&](int64_t row) { return x[row]; }) / count).cast<float>();
+              const auto squares = sums(pool, at, [&](int64_t row) { return (x[row] - mean).square(); });
+              inverse_std = (squares / count + op.eps).rsqrt().cast<float>();
+              running_mean =
+                  static_cast<float>(1 - op.momentum) * running_mean + static_cast<float>(op.momentum) * mean;
+              running_var = static_cast<float>(1 - op.momentum) * running_var +
+                            (op.momentum / (count - 1) * squares).cast<float>();
+            } else {
+              mean = running_mean;
+              inverse_std = (running_var.cast<double>() + op.eps).rsqrt().cast<float>();
+            }
+            scale = weight * inverse_std;
+            matrix.for_rows(pool, [&](int64_t row) { y[row] = (x[row] - mean) * scale + bias; });
+          }};
+}
+
+Kernel batch_norm_gradient(bool training, const Matrix& matrix, ThreadPool& pool) {
+  const int64_t width = matrix.width;
+  const auto count = static_cast<float>(matrix.rows);
+  Workspace workspace;
+  const ColumnSums sums(matrix.rows, width, pool.size(), workspace);
+  const auto factors = workspace.add(width, 3);
+  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
+            const Rows dy{at.in(0), width}, x{at.in(1), width}, dx{at.out(0), width};
+            const Floats weight(at.in(2), width), mean(at.in(3), width), inverse_std(at.in(4), width);
+            Floats dweight(at.out(1), width), dbias(at.out(2), width);
+            dbias = sums(pool, at, [&](int64_t row) { return dy[row]; }).cast<float>();
+            dweight = sums(pool, at, [&](int64_t row) { return dy[row] * (x[row] - mean); }).cast<float>() *
+                      inverse_std;
+
+            Floats scale(factors.at(at, 0), width), mean_dy(factors.at(at, 1), width),
+                slope(factors.at(at, 2), width);
+            scale = weight * inverse_std;
+            mean_dy = dbias / count;
+            slope = dweight * inverse_std / count;
+            matrix.for_rows(pool, [&](int64_t row) {
+              if (training) {
+                dx[row] = (dy[row] - mean_dy - (x[row] - mean) * slope) * scale;
+              } else {
+                dx[row] = dy[row] * scale;
+              }
+            });
+          }};
+}
+
+Kernel layer_norm(double eps, const Matrix& matrix, ThreadPool& pool) {
+  return {"eigen", 0, [=, width = matrix.width, &pool](const Operands& at) {
+            const Rows x{at.in(0), width}, y{at.out(0), width};
+            const Floats weight(at.in(1), width), bias(at.in(2), width);
+            matrix.for_rows(pool, [&](int64_t row) {
+              const float mean = x[row].mean();
+              const auto inverse_std =
+                  static_cast<float>(1 / std::sqrt((x[row] - mean).square().mean() + eps));
+              y[row] = (x[row] - mean) * inverse_std * weight + bias;
+              at.out(1)[row] = mean;
+              at.out(2)[row] = inverse_std;
+            });
+          }};
+}
+
+Kernel layer_norm_gradient(const Matrix& matrix, ThreadPool& pool) {
+  const int64_t width = matrix.width;
+  Workspace workspace;
+  const ColumnSums sums(matrix.rows, width, pool.size(), workspace);
+  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
+            const Rows dy{at.in(0), width}, x{at.in(1), width}, dx{at.out(0), width};
+            const Floats weight(at.in(2), width);
+            const float* mean = at.in(3);
+            const float* inverse_std = at.in(4);
+            const auto normalized = [&](int64_t row) { return (x[row] - mean[row]) * inverse_std[row]; };
+            Floats(at.out(1), width) =
+                sums(pool, at, [&](int64_t row) { return dy[row] * normalized(row); }).cast<float>();
+            Floats(at.out(2), width) = sums(pool, at, [&](int64_t row) { return dy[row]; }).cast<float>();
+            matrix.for_rows(pool, [&](int64_t row) {
+              dx[row] = dy[row] * weight;
+              const float offset = dx[row].mean();
+              const float slope = (dx[row] * normalized(row)).mean();
+              dx[row] = (dx[row] - offset - normalized(row) * slope) * inverse_std[row];
+            });
+          }};
+}
+
+}  // namespace
+
+std::optional<Kernel> normalization_kernel(const Node& node, ThreadPool& pool) {
+  const auto matrix = [&](int column_axis) { return Matrix(node.inputs[0].shape, column_axis); };
+  if (const auto* op = node.op.as<ops::BatchNorm>()) return batch_norm(*op, matrix(1), pool);
+  if (const auto* op = node.op.as<ops::BatchNormGrad>())
+    return batch_norm_gradient(op->training, matrix(1), pool);
+  if (const auto* op = node.op.as<ops::LayerNorm>()) return layer_norm(op->eps, matrix(-1), pool);
+  if (node.op.as<ops::LayerNormGrad>()) return layer_norm_gradient(matrix(-1), pool);
+  return std::nullopt;
+}
+
+}  // namespace plumb::cpu::library
