@@ -1,0 +1,226 @@
+#include "plumb/core/tensor_file.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <fmt/core.h>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "plumb/core/files.h"
+
+namespace plumb {
+namespace {
+
+using Json = nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little, "safetensors values are copied as they lie");
+
+constexpr const char* metadata_key = "__metadata__";
+constexpr const char* version_key = "plumb_format_version";
+constexpr const char* version = "1";
+/// The limit that the format itself sets.
+constexpr uint64_t max_header_bytes = 100'000'000;
+
+float widen_bf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+float widen_f16(uint16_t bits) {
+  const int exponent = (bits >> 10) & 31;
+  const int fraction = bits & 1023;
+  const float sign = (bits >> 15) != 0 ? -1.0F : 1.0F;
+  if (exponent == 31) return fraction == 0 ? sign * INFINITY : std::numeric_limits<float>::quiet_NaN();
+  if (exponent == 0) return sign * std::ldexp(static_cast<float>(fraction), -24);
+  return sign * std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
+}
+
+struct Encoding {
+  std::string_view name;
+  DType dtype;
+  /// For the 16-bit types, which are only read.
+  float (*widen)(uint16_t) = nullptr;
+
+  size_t value_bytes() const { return widen != nullptr ? sizeof(uint16_t) : size_of(dtype); }
+};
+
+constexpr std::array<Encoding, 7> encodings{{{"F32", DType::float32},
+                                             {"F64", DType::float64},
+                                             {"I32", DType::int32},
+                                             {"I64", DType::int64},
+                                             {"U8", DType::uint8},
+                                             {"F16", DType::float32, widen_f16},
+                                             {"BF16", DType::float32, widen_bf16}}};
+
+struct Entry {
+  std::string name;
+  const Encoding* encoding;
+  Shape shape;
+  uint64_t offset;
+  uint64_t bytes;
+};
+
+std::vector<int64_t> whole_numbers(const Json& description, const char* key) {
+  const auto is_size = [](const Json& value) {
+    return value.is_number_unsigned() && value.get<int64_t>() >= 0;
+  };
+  const auto list = description.find(key);
+  if (list == description.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+    throw InputError(fmt::format("'{}' must be a list of whole numbers", key));
+  }
+  return list->get<std::vector<int64_t>>();
+}
+
+Entry parse_entry(const std::string& name, const Json& description) {
+  const auto dtype = description.find("dtype");
+  if (dtype == description.end() || !dtype->is_string()) throw InputError("'dtype' must be a string");
+  const auto* encoding = std::ranges::find(encodings, dtype->get<std::string>(), &Encoding::name);
+  if (encoding == encodings.end()) {
+    throw InputError(fmt::format("its type is {}; use F32, F64, F16, BF16, I32, I64 or U8", dtype->dump()));
+  }
+  const Shape shape(whole_numbers(description, "shape"));
+  const auto bytes = shape.count() * static_cast<int64_t>(encoding->value_bytes());
+  const std::vector<int64_t> offsets = whole_numbers(description, "data_offsets");
+  if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
+    throw InputError(fmt::format("{} {} takes {} bytes, but its 'data_offsets' are {}", encoding->name,
+                                 shape.text(), bytes, description["data_offsets"].dump()));
+  }
+  return {name, encoding, shape, static_cast<uint64_t>(offsets[0]), static_cast<uint64_t>(bytes)};
+}
+
+/// In the order of the file. They must cover its data exactly, which bounds what reading allocates.
+std::vector<Entry> parse_entries(const Json& header, uint64_t data_bytes) {
+  std::vector<Entry> entries;
+  for (const auto& [name, description] : header.items()) {
+    if (name == metadata_key) continue;
+    try {
+      entries.push_back(parse_entry(name, description));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("tensor '{}': {}", name, error.what()));
+    }
+  }
+  std::ranges::sort(entries, {}, &Entry::offset);
+  uint64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.offset != end) {
+      throw InputError(
+          fmt::format("tensor '{}' starts at byte {} of the data, but the one before it ends at {}",
+                      entry.name, entry.offset, end));
+    }
+    end += entry.bytes;
+    if (end > data_bytes) {
+      throw InputError(
+          fmt::format("the file is cut off: tensor '{}' ends at byte {}, but there are {} bytes of data",
+                      entry.name, end, data_bytes));
+    }
+  }
+  if (end != data_bytes) {
+    throw InputError(fmt::format("the file is too long: {} bytes follow its last tensor", data_bytes - end));
+  }
+  return entries;
+}
+
+Metadata parse_metadata(const Json& header) {
+  const auto object = header.find(metadata_key);
+  if (object == header.end() || object->is_null()) return {};
+  if (!object->is_object() || !std::all_of(object->begin(), object->end(), std::mem_fn(&Json::is_string))) {
+    throw InputError(fmt::format("'{}' must be an object of strings", metadata_key));
+  }
+  auto metadata = object->get<Metadata>();
+  if (const auto found = metadata.find(version_key); found != metadata.end() && found->second != version) {
+    throw InputError(fmt::format("its {} is {}, and this build reads {}; use a newer Plumb", version_key,
+                                 found->second, version));
+  }
+  return metadata;
+}
+
+template <class T>
+std::vector<T> read_values(std::istream& stream, size_t count) {
+  std::vector<T> values(count);
+  if (!stream.read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(count * sizeof(T)))) {
+    throw InputError("the file is cut off");
+  }
+  return values;
+}
+
+Tensor read_tensor(std::istream& stream, const Entry& entry) {
+  if (entry.encoding->widen == nullptr) {
+    return Tensor::from_bytes({entry.shape, entry.encoding->dtype},
+                              read_values<std::byte>(stream, entry.bytes));
+  }
+  std::vector<float> values(entry.shape.count());
+  std::ranges::transform(read_values<uint16_t>(stream, values.size()), values.begin(), entry.encoding->widen);
+  return Tensor::from(entry.shape, values);
+}
+
+TensorFile read_contents(std::istream& stream, uint64_t file_bytes) {
+  const uint64_t header_bytes = read_values<uint64_t>(stream, 1)[0];
+  const uint64_t remaining = file_bytes - sizeof header_bytes;
+  if (stream.peek() != '{' || header_bytes > max_header_bytes) {
+    throw InputError("not a safetensors file (from PyTorch, save with safetensors.torch.save_file)");
+  }
+  if (header_bytes > remaining) {
+    throw InputError(fmt::format("the file is cut off: its header takes {} bytes, but {} are there",
+                                 header_bytes, remaining));
+  }
+  const Json header =
+      Json::parse(read_values<char>(stream, header_bytes), nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) throw InputError("its safetensors header is not valid JSON");
+
+  TensorFile file{.metadata = parse_metadata(header)};
+  for (const Entry& entry : parse_entries(header, remaining - header_bytes)) {
+    file.tensors.emplace(entry.name, read_tensor(stream, entry));
+  }
+  return file;
+}
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+std::string make_header(const NamedTensors& tensors, Metadata metadata) {
+  metadata["format"] = "pt";
+  metadata[version_key] = version;
+  Json header = {{metadata_key, metadata}};
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) throw InputError(fmt::format("cannot save '{}': the tensor is undefined", name));
+    if (name == metadata_key) throw InputError(fmt::format("a tensor cannot be named '{}'", name));
+    header[name] = {{"dtype", std::ranges::find(encodings, tensor.dtype(), &Encoding::dtype)->name},
+                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"data_offsets", {offset, offset + tensor.type().bytes()}}};
+    offset += tensor.type().bytes();
+  }
+  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  text.resize(round_up(std::ssize(text), sizeof(uint64_t)), ' ');
+  return text;
+}
+
+}  // namespace
+
+TensorFile read_tensor_file(const std::filesystem::path& path) {
+  std::ifstream stream = open_file(path);
+  try {
+    return read_contents(stream, std::filesystem::file_size(path));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+void write_tensor_file(const std::filesystem::path& path, const TensorFile& file) {
+  // Widest type first, so that every value is aligned for readers that map the file.
+  NamedTensors tensors(file.tensors.begin(), file.tensors.end());
+  std::ranges::stable_sort(tensors, std::greater{},
+                           [](const auto& named) { return size_of(named.second.dtype()); });
+  const std::string header = make_header(tensors, file.metadata);
+
+  write_file(path, [&](const AppendBytes& append) {
+    const uint64_t header_bytes = header.size();
+    append({reinterpret_cast<const char*>(&header_bytes), sizeof header_bytes});
+    append(header);
+    std::string values;
+    for (const auto& [name, tensor] : tensors) {
+      values.resize(tensor.type().bytes());
+      tensor.to_bytes(std::as_writable_bytes(std::span(values)));
+      append(values);
+    }
+  });
+}
+
+}  // namespace plumb

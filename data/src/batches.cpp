@@ -1,0 +1,132 @@
+#include "plumb/data/batches.h"
+
+#include <algorithm>
+#include <fmt/core.h>
+#include <numeric>
+
+#include "plumb/core/random.h"
+
+namespace plumb {
+namespace {
+
+/// One seed serves a whole run, so each use of it takes a stream of its own, far from those of the weights.
+enum class Stream : uint64_t { shuffle = uint64_t{1} << 60, augment, synthetic };
+
+uint64_t stream_seed(uint64_t seed, Stream stream, int64_t epoch = 0) {
+  return random_at(random_at(seed, static_cast<uint64_t>(stream)), epoch);
+}
+
+int64_t checked_batch_size(int64_t batch_size) {
+  if (batch_size < 1)
+    throw InputError(fmt::format("the batch size is {}; it must be at least 1", batch_size));
+  return batch_size;
+}
+
+void check_index(int64_t index, int64_t count) {
+  if (index < 0 || index >= count) {
+    throw InputError(fmt::format("there is no batch {}: an epoch has {}", index, count));
+  }
+}
+
+class GatheredBatches final : public Batches {
+ public:
+  /// With a seed they are for training.
+  GatheredBatches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, std::optional<uint64_t> seed)
+      : dataset_(std::move(dataset)), seed_(seed) {
+    if (!dataset_ || dataset_->size() == 0) throw InputError("there are no samples to make batches of");
+    order_.resize(dataset_->size());
+    std::iota(order_.begin(), order_.end(), 0);
+    batch_size_ = std::min(checked_batch_size(batch_size), samples());
+    count_ = ceil_div(samples(), batch_size_);
+    if (seed_ && samples() % batch_size_ == 1) --count_;
+
+    const int64_t last_rows = samples() - (count_ - 1) * batch_size_;
+    last_ = dataset_->make_batch(last_rows);
+    full_ = last_rows == batch_size_ ? last_ : dataset_->make_batch(batch_size_);
+    if (seed_) keys_.reserve(std::max(batch_size_, last_rows));
+  }
+
+  int64_t count() const override { return count_; }
+  int64_t samples() const override { return std::ssize(order_); }
+
+  const Batch& get(int64_t epoch, int64_t index) override {
+    check_index(index, count_);
+    const Batch& batch = index + 1 == count_ ? last_ : full_;
+    const int64_t first = index * batch_size_;
+    if (seed_) {
+      if (epoch != shuffled_epoch_) shuffle(epoch);
+      const uint64_t stream = stream_seed(*seed_, Stream::augment, epoch);
+      keys_.clear();
+      for (int64_t row = 0; row < batch.rows(); ++row) keys_.push_back(random_at(stream, first + row));
+    }
+    dataset_->gather(std::span(order_).subspan(first, batch.rows()), keys_, batch);
+    return batch;
+  }
+
+ private:
+  /// Not std::shuffle, whose order differs between standard libraries.
+  void shuffle(int64_t epoch) {
+    Random random(stream_seed(*seed_, Stream::shuffle, epoch));
+    std::iota(order_.begin(), order_.end(), 0);
+    for (int64_t i = samples() - 1; i > 0; --i) std::swap(order_[i], order_[random.below(i + 1)]);
+    shuffled_epoch_ = epoch;
+  }
+
+  std::shared_ptr<const Dataset> dataset_;
+  std::optional<uint64_t> seed_;
+  int64_t batch_size_ = 0;
+  int64_t count_ = 0;
+  std::vector<int64_t> order_;
+  std::optional<int64_t> shuffled_epoch_;
+  std::vector<uint64_t> keys_;
+  Batch full_, last_;
+};
+
+/// Whole numbers below `limit` for an int64 type.
+Tensor draw(const TensorType& type, int64_t limit, Random& random) {
+  Tensor tensor = Tensor::empty(type);
+  if (type.dtype == DType::int64) {
+    std::ranges::generate(tensor.data<int64_t>(), [&] { return random.below(limit); });
+  } else {
+    std::ranges::generate(tensor.data<float>(), [&] { return static_cast<float>(random.normal()); });
+  }
+  return tensor;
+}
+
+class SyntheticBatches final : public Batches {
+ public:
+  SyntheticBatches(const SampleFormat& format, int64_t batch_size, uint64_t seed) {
+    Random random(stream_seed(seed, Stream::synthetic));
+    for (Batch& batch : batches_) {
+      batch.input = draw(format.input_type(batch_size), format.vocabulary, random);
+      batch.target = draw(format.target_type(batch_size), format.classes, random);
+    }
+  }
+
+  int64_t count() const override { return std::ssize(batches_); }
+  int64_t samples() const override { return count() * batches_[0].rows(); }
+  const Batch& get(int64_t /*epoch*/, int64_t index) override {
+    check_index(index, count());
+    return batches_[index];
+  }
+
+ private:
+  std::array<Batch, 8> batches_;
+};
+
+}  // namespace
+
+std::unique_ptr<Batches> training_batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size,
+                                          uint64_t seed) {
+  return std::make_unique<GatheredBatches>(std::move(dataset), batch_size, seed);
+}
+
+std::unique_ptr<Batches> evaluation_batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size) {
+  return std::make_unique<GatheredBatches>(std::move(dataset), batch_size, std::nullopt);
+}
+
+std::unique_ptr<Batches> synthetic_batches(const SampleFormat& format, int64_t batch_size, uint64_t seed) {
+  return std::make_unique<SyntheticBatches>(format, checked_batch_size(batch_size), seed);
+}
+
+}  // namespace plumb
