@@ -1,0 +1,78 @@
+"""The files from which every stack starts: workloads, weights and batches."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from .batches import Array, random_input, random_target
+from .errors import StackError, UsageError
+from .protocol import Json
+from .workloads import with_run_length
+
+GATE_ROWS = 8
+# Each timed input comes round with several different targets. No model can learn that by heart, so the loss
+# never collapses and takes the gradients into the slow, denormal range.
+TIMED_INPUTS = 4
+TARGETS_PER_INPUT = 2
+SCHEDULE_STEPS = 10_000
+
+
+def _run(plumb: Path, *arguments: str | Path) -> str:
+    done = subprocess.run([plumb, *arguments], capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0:
+        raise StackError(f"`plumb {arguments[0]}` exited ({done.returncode})", done.stderr)
+    return done.stdout
+
+
+def describe(plumb: Path, name_or_path: str) -> Json:
+    """Plumb reads and validates every workload, so runners can trust theirs."""
+    try:
+        return dict(json.loads(_run(plumb, "describe", name_or_path, "--json")))
+    except StackError as error:
+        raise UsageError(error.log.strip().removeprefix("plumb: ") or str(error)) from None
+
+
+class Inputs:
+    """Writes one workload's files into a folder."""
+
+    def __init__(self, plumb: Path, workload: Json, folder: Path) -> None:
+        self.folder = folder
+        self.workload = with_run_length(workload, SCHEDULE_STEPS)
+        self.workload_file = self.write_workload("workload", self.workload)
+        self.weights = self._write_weights(plumb)
+
+        random = np.random.default_rng(0)
+        gate_input = random_input(workload, GATE_ROWS, random)
+        sample_shape = self._output(plumb, gate_input).shape[1:]
+
+        def write_batch(name: str, values: Array) -> Path:
+            target = random_target(workload, (len(values), *sample_shape), random)
+            path = folder / f"{name}.safetensors"
+            save_file({"input": values, "target": target}, path)
+            return path
+
+        self.gate_batch = write_batch("gate", gate_input)
+        timed = [random_input(workload, workload["batch"], random) for _ in range(TIMED_INPUTS)]
+        self.timed_batches = [write_batch(f"timed-{i}", x) for i, x in enumerate(timed * TARGETS_PER_INPUT)]
+
+    def write_workload(self, name: str, workload: Json) -> Path:
+        path = self.folder / f"{name}.json"
+        path.write_text(json.dumps(workload))
+        return path
+
+    def _write_weights(self, plumb: Path) -> Path:
+        """The checkpoint of the shortest run: the workload's own initialiser, with no framework needed."""
+        run = self.folder / "start"
+        options = f"--data synthetic --steps 1 --batch-size {GATE_ROWS} --device cpu --kernels library"
+        _run(plumb, "train", self.workload_file, *options.split(), "--out", run)
+        return run / "model.safetensors"
+
+    def _output(self, plumb: Path, values: Array) -> Array:
+        batch, out = self.folder / "probe.safetensors", self.folder / "probe-output.safetensors"
+        save_file({"input": values}, batch)
+        files: list[str | Path] = ["--weights", self.weights, "--batch", batch, "--out", out]
+        _run(plumb, "step", self.workload_file, *files, "--eval", "--device", "cpu", "--kernels", "library")
+        return load_file(out)["output"]
