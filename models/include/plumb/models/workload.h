@@ -57,6 +57,9 @@ struct Summary {
 /// shapes that do not fit, names that clash, or a model past the limits.
 Summary summarize(const Workload& workload);
 
+/// The workload's clipping and schedule for a run of that many steps, with total_steps filled in.
+UpdateOptions update_options(const Workload& workload, int64_t run_steps);
+
 /// What load_data() needs to read a data set for this workload.
 DataOptions data_options(const Workload& workload);
 

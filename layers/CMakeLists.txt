@@ -1,0 +1,1 @@
+plumb_folder(layers USES plumb_core)

@@ -1,0 +1,67 @@
+#include "plumb/layers/weighted.h"
+
+#include <fmt/format.h>
+
+namespace plumb {
+
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options, Init init,
+               Random& random)
+    : weight_(add_parameter("weight", initial_weight({out_features, in_features}, init, random))) {
+  if (options.bias) bias_ = add_parameter("bias", initial_bias(weight_.shape(), init, random));
+}
+
+Tensor Linear::forward(const Tensor& x, const Context& /*context*/) const {
+  return linear(x, weight_, bias_);
+}
+
+Shape Conv2dOptions::weight_shape(int64_t in_channels, int64_t out_channels) const {
+  if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
+    throw InputError(fmt::format("groups is {}, but must divide both the {} input and the {} output channels",
+                                 groups, in_channels, out_channels));
+  }
+  return {out_channels, in_channels / groups, kernel.h, kernel.w};
+}
+
+Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, const Conv2dOptions& options, Init init,
+               Random& random)
+    : options_(options.convolution()),
+      weight_(add_parameter("weight",
+                            initial_weight(options.weight_shape(in_channels, out_channels), init, random))) {
+  if (options.bias) bias_ = add_parameter("bias", initial_bias(weight_.shape(), init, random));
+}
+
+Tensor Conv2d::forward(const Tensor& x, const Context& /*context*/) const {
+  return conv2d(x, weight_, bias_, options_);
+}
+
+Embedding::Embedding(int64_t vocabulary, int64_t features, Random& random)
+    : weight_(add_parameter("weight", random_normal({vocabulary, features}, 1, random))) {}
+
+Tensor Embedding::forward(const Tensor& x, const Context& /*context*/) const { return embedding(x, weight_); }
+
+BatchNorm::BatchNorm(int64_t channels, const BatchNormSettings& settings)
+    : settings_(settings),
+      weight_(add_parameter("weight", Tensor::full({channels}, 1))),
+      bias_(add_parameter("bias", Tensor::zeros({channels}))),
+      running_mean_(add_buffer("running_mean", Tensor::zeros({channels}))),
+      running_var_(add_buffer("running_var", Tensor::full({channels}, 1))),
+      batches_tracked_(add_counter("num_batches_tracked")) {}
+
+Tensor BatchNorm::forward(const Tensor& x, const Context& context) const {
+  const bool training = context.mode == Mode::train;
+  Tensor y = batch_norm(x, weight_, bias_, running_mean_, running_var_,
+                        {.training = training, .momentum = settings_.momentum, .eps = settings_.eps});
+  if (training) assign(batches_tracked_, batches_tracked_ + 1);
+  return y;
+}
+
+LayerNorm::LayerNorm(int64_t features, const LayerNormSettings& settings)
+    : settings_(settings),
+      weight_(add_parameter("weight", Tensor::full({features}, 1))),
+      bias_(add_parameter("bias", Tensor::zeros({features}))) {}
+
+Tensor LayerNorm::forward(const Tensor& x, const Context& /*context*/) const {
+  return layer_norm(x, weight_, bias_, settings_.eps);
+}
+
+}  // namespace plumb

@@ -1,0 +1,99 @@
+#include "plumb/models/build.h"
+
+#include "plumb/layers/layers.h"
+
+namespace plumb {
+namespace {
+
+/// Far beyond the number of any dropout layer, whose seeds come from the same stream.
+constexpr uint64_t weight_stream = uint64_t{1} << 40;
+
+/// Makes layers in the order of a Summary, which has their input shapes.
+class Builder {
+ public:
+  Builder(const Workload& workload, uint64_t seed)
+      : summary_(summarize(workload)),
+        init_(workload.init),
+        seed_(seed),
+        random_(random_at(seed, weight_stream)) {}
+
+  Sequential build(const spec::Layers& layers) {
+    std::vector<Layer> built;
+    for (const spec::Layer& layer : layers) {
+      const Shape& input = summary_.layers[next_row_++].input;
+      const Layer made = std::visit([&](const auto& kind) { return make(kind, input); }, layer.kind);
+      built.push_back(layer.name.empty() ? made : Named(layer.name, made));
+    }
+    return Sequential(std::move(built));
+  }
+
+ private:
+  Layer make(const spec::Linear& layer, const Shape& input) {
+    return Linear(input[-1], layer.features, layer.options, init_, random_);
+  }
+  Layer make(const spec::Conv2d& layer, const Shape& input) {
+    return Conv2d(input[0], layer.channels, layer.options, init_, random_);
+  }
+  Layer make(const spec::Embedding& layer, const Shape& /*input*/) {
+    return Embedding(layer.vocabulary, layer.features, random_);
+  }
+  template <Cell cell>
+  Layer make(const spec::Recurrent<cell>& layer, const Shape& input) {
+    return RecurrentLayer<cell>(input[-1], layer.hidden, layer.options, random_);
+  }
+  Layer make(const spec::Dropout& layer, const Shape& /*input*/) {
+    return Dropout(layer.rate, random_at(seed_, dropouts_++));
+  }
+  Layer make(const spec::Residual& layer, const Shape& /*input*/) {
+    // A statement of its own, since arguments are evaluated in no fixed order.
+    Sequential body = build(layer.body);
+    return Residual(std::move(body), build(layer.shortcut));
+  }
+  Layer make(const spec::Concat& layer, const Shape& /*input*/) {
+    std::vector<Sequential> branches;
+    branches.reserve(layer.branches.size());
+    for (const spec::Layers& branch : layer.branches) branches.push_back(build(branch));
+    return Concat(std::move(branches));
+  }
+
+  static Layer make(const spec::BatchNorm& layer, const Shape& input) {
+    return BatchNorm(input[0], layer.settings);
+  }
+  static Layer make(const spec::LayerNorm& layer, const Shape& input) {
+    return LayerNorm(input[-1], layer.settings);
+  }
+  static Layer make(const spec::MaxPool2d& layer, const Shape& /*input*/) { return MaxPool2d(layer.options); }
+  static Layer make(const spec::AvgPool2d& layer, const Shape& /*input*/) { return AvgPool2d(layer.options); }
+  static Layer make(const spec::GlobalAvgPool& /*layer*/, const Shape& /*input*/) { return GlobalAvgPool(); }
+  static Layer make(const spec::ReLU& /*layer*/, const Shape& /*input*/) { return ReLU(); }
+  static Layer make(const spec::Tanh& /*layer*/, const Shape& /*input*/) { return Tanh(); }
+  static Layer make(const spec::Sigmoid& /*layer*/, const Shape& /*input*/) { return Sigmoid(); }
+  static Layer make(const spec::Flatten& /*layer*/, const Shape& /*input*/) { return Flatten(); }
+
+  Summary summary_;
+  Init init_;
+  uint64_t seed_;
+  Random random_;
+  size_t next_row_ = 0;
+  uint64_t dropouts_ = 0;
+};
+
+LossFunction loss_function(Loss loss) { return loss == Loss::mse ? mse : cross_entropy; }
+
+}  // namespace
+
+Sequential build_model(const Workload& workload, uint64_t seed) {
+  return Builder(workload, seed).build(workload.layers);
+}
+
+TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
+                           int64_t run_steps) {
+  return {std::move(device), model, loss_function(workload.loss),
+          Optimizer(model.parameters(), workload.optimizer, update_options(workload, run_steps))};
+}
+
+EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model) {
+  return {std::move(device), model, loss_function(workload.loss)};
+}
+
+}  // namespace plumb

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace plumb {
+
+/// A parsed JSON value. An object keeps its members in order, repeats included, so a reader can refuse them.
+struct Json {
+  using List = std::vector<Json>;
+  using Object = std::vector<std::pair<std::string, Json>>;
+  static constexpr size_t max_nesting = 100;
+
+  /// Skips a byte order mark. Throws InputError, with the line and column of a syntax error.
+  static Json parse(std::string_view text);
+  /// As a JSON string, with its quotes.
+  static std::string quote(std::string_view text);
+
+  /// Null when the value is of another type.
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&value);
+  }
+  /// For messages: a scalar as it is written, cut if it is long, and otherwise what kind of value this is.
+  std::string brief() const;
+
+  std::variant<std::nullptr_t, bool, double, std::string, List, Object> value;
+};
+
+}  // namespace plumb

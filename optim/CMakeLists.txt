@@ -1,0 +1,1 @@
+plumb_folder(optim USES plumb_layers plumb_data)

@@ -1,0 +1,68 @@
+#include "plumb/optim/steps.h"
+
+#include "plumb/core/functions.h"
+
+namespace plumb {
+namespace {
+
+/// The reverse of step_inputs().
+Batch batch_of(const Tensors& inputs) {
+  if (inputs.size() != 3 || !inputs[0].defined() || inputs[0].shape().rank() == 0) {
+    throw InputError("a step takes an input with one or more rows, a target and lengths");
+  }
+  return {inputs[0], inputs[1], inputs[2]};
+}
+
+}  // namespace
+
+struct TrainingStep::Parts {
+  std::shared_ptr<Device> device;
+  Layer model;
+  LossFunction loss_function;
+  Optimizer optimizer;
+  Tensor loss_sum = Tensor::zeros({});
+  /// Kept so that resetting the sum allocates nothing.
+  Tensor zero = Tensor::zeros({});
+
+  Tensors trace(const Batch& batch, bool details) const {
+    if (!batch.target.defined()) throw InputError("a training step needs a target");
+    const Tensor y = model(batch.input, {.mode = Mode::train, .lengths = batch.lengths});
+    const Tensor mean_loss = loss_function(y, batch.target);
+    const Tensors gradients = optimizer.minimize(mean_loss);
+    assign(loss_sum, loss_sum + reshape(mean_loss, {}) * static_cast<double>(batch.rows()));
+    if (!details) return {mean_loss};
+    Tensors results{mean_loss, y};
+    results.insert(results.end(), gradients.begin(), gradients.end());
+    return results;
+  }
+};
+
+TrainingStep::TrainingStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+                           Optimizer optimizer)
+    : TrainingStep(std::make_shared<const Parts>(Parts{std::move(device), std::move(model),
+                                                       std::move(loss_function), std::move(optimizer)}),
+                   /*details=*/false) {}
+
+TrainingStep::TrainingStep(const std::shared_ptr<const Parts>& parts, bool details)
+    : Step(parts->device,
+           [parts, details](const Tensors& inputs) { return parts->trace(batch_of(inputs), details); }),
+      parts_(parts) {}
+
+TrainingStep TrainingStep::with_details() const { return {parts_, /*details=*/true}; }
+
+double TrainingStep::loss_sum() const { return parts_->loss_sum.item(); }
+
+void TrainingStep::reset_loss_sum() { parts_->loss_sum.copy_from(parts_->zero); }
+
+const Layer& TrainingStep::model() const { return parts_->model; }
+
+EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function)
+    : Step(std::move(device),
+           [model = std::move(model), loss_function = std::move(loss_function)](const Tensors& inputs) {
+             const Batch batch = batch_of(inputs);
+             Tensors results{model(batch.input, {.mode = Mode::eval, .lengths = batch.lengths})};
+             if (batch.target.defined()) results.push_back(loss_function(results[output], batch.target));
+             return results;
+           }) {}
+
+}  // namespace plumb
