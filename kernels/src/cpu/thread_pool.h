@@ -45,7 +45,9 @@ class ThreadPool {
  private:
   using Call = void (*)(const void*, int64_t, int);
   void dispatch(int64_t tasks, const void* body, Call call);
-  bool take_tasks(int thread);
+  void take_tasks(int thread);
+  void wake_sleepers();
+  void stop();
   void work(int thread);
 
   const int size_;

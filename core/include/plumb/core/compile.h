@@ -20,8 +20,8 @@ struct KernelTime {
 
 /// A function that is traced and planned once for each set of input types, then replayed.
 ///
-/// Real tensors that the function uses are read, and updated, in place at every replay. Its plain C++ values are
-/// fixed when it is traced. Call one Step from one thread at a time.
+/// Real tensors that the function uses are read, and updated, in place at every replay. Its plain C++ values
+/// are fixed when it is traced. Call one Step from one thread at a time.
 class Step {
  public:
   Step(std::shared_ptr<Device> device, StepFunction function);
@@ -29,8 +29,9 @@ class Step {
   Step& operator=(Step&&) noexcept;
   ~Step();
 
-  /// An input may be undefined. The list is reused by the next call, but a Tensor copied from it keeps its values.
-  /// Once warm this allocates nothing, unless the caller holds on to results of more than one earlier call.
+  /// An input may be undefined. The list is reused by the next call, but a Tensor copied from it keeps its
+  /// values. Once warm this allocates nothing, unless the caller holds on to results of more than one earlier
+  /// call.
   const Tensors& run(std::span<const Tensor> inputs);
   /// Takes one real step, waiting for each kernel in order to time it.
   std::vector<KernelTime> profile(std::span<const Tensor> inputs);
@@ -41,12 +42,13 @@ class Step {
  private:
   class Program;
   Program& program_for(std::span<const Tensor> inputs);
+  Program& prepared_program(std::span<const Tensor> inputs);
 
   std::shared_ptr<Device> device_;
   StepFunction function_;
   std::vector<std::unique_ptr<Program>> programs_;
   /// Programs never run at the same time, so a short last batch reuses the full batch's memory.
-  std::shared_ptr<Storage> arena_;
+  std::unique_ptr<Storage> arena_;
 };
 
 /// A Step that is called as its function was.

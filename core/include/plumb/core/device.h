@@ -9,7 +9,8 @@
 
 namespace plumb {
 
-/// The addresses of a node's operands in the device's memory; null for one left out. No output overlaps an input.
+/// The addresses of a node's operands in the device's memory; null for one left out. No output overlaps an
+/// input.
 struct Operands {
   std::vector<void*> inputs;
   std::vector<void*> outputs;

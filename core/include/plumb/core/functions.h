@@ -7,7 +7,8 @@
 #include "plumb/core/ops/recurrent.h"
 #include "plumb/core/tensor.h"
 
-// Tensor functions. Each computes what PyTorch's of that name computes, and throws InputError for wrong operands.
+// Tensor functions. Each computes what PyTorch's of that name computes, and throws InputError for wrong
+// operands.
 
 namespace plumb {
 
@@ -53,7 +54,8 @@ void assign(const Tensor& state, const Tensor& value);
 Tensor matmul(const Tensor& a, const Tensor& b);
 /// Over the last axis of `x`; `weight` is [out, in].
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions& options = {});
 Tensor max_pool2d(const Tensor& x, const PoolOptions& options);
 Tensor avg_pool2d(const Tensor& x, const PoolOptions& options);
 /// [N, C, H, W] to [N, C].
@@ -64,7 +66,8 @@ struct BatchNormOptions {
   double momentum = 0.1;
   double eps = 1e-5;
 };
-/// On [N, C] or [N, C, H, W]. Training updates the running statistics, and needs two values a channel or more.
+/// On [N, C] or [N, C, H, W]. Training updates the running statistics, and needs two values a channel or
+/// more.
 Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
                   const Tensor& running_var, const BatchNormOptions& options);
 /// Over the last axis.
@@ -86,8 +89,8 @@ struct RecurrentResult {
   Tensor last;
 };
 /// One direction of one layer over [N, T, features], from a zero state. `lengths` is int64 [N], or undefined.
-RecurrentResult recurrent(Cell cell, const Tensor& x, const RecurrentWeights& weights, const Tensor& lengths = {},
-                          bool reverse = false);
+RecurrentResult recurrent(Cell cell, const Tensor& x, const RecurrentWeights& weights,
+                          const Tensor& lengths = {}, bool reverse = false);
 
 /// The mean over rows, from logits [N, classes] and int64 labels [N].
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels);

@@ -10,7 +10,8 @@ namespace plumb {
 /// An edge of the graph. An operand that was left out has no id and is not present().
 struct Value : TensorType {
   int id = -1;
-  /// Set by prune() on an output that nothing reads. It still has memory, but a kernel may leave it unwritten.
+  /// Set by prune() on an output that nothing reads. It still has memory, but a kernel may leave it
+  /// unwritten.
   bool unread = false;
 };
 
@@ -36,6 +37,7 @@ struct Node {
   /// The inputs that are present, and the operands of the epilogue.
   std::vector<Value> reads() const;
   bool writes_state() const;
+  double flops() const;
   std::string text() const;
 };
 

@@ -54,7 +54,7 @@ struct IndexInput {
 /// and, where they apply:
 ///
 ///     Tensors gradient(const Backward&) const;                for the leading inputs; undefined means none
-///     double flops(const Types& inputs) const;                of its products, computed directly
+///     double flops(const Types& inputs, const Types& read_outputs) const;  of its products, done directly
 ///     std::string attributes() const;                         for the text dump
 ///     bool writes(int input) const;                           inputs that it changes in place
 ///     std::optional<IndexInput> indices(const Types& inputs) const;
@@ -76,7 +76,9 @@ class Op {
   void reference(Arrays& inputs, Arrays& outputs) const { rules_->reference(op_, inputs, outputs); }
   /// Empty for an op that has no gradient rule.
   Tensors gradient(const Backward& backward) const { return rules_->gradient(op_, backward); }
-  double flops(const Types& inputs) const { return rules_->flops(op_, inputs); }
+  double flops(const Types& inputs, const Types& outputs) const {
+    return rules_->flops(op_, inputs, outputs);
+  }
   std::string attributes() const { return rules_->attributes(op_); }
   bool writes(int input) const { return rules_->writes(op_, input); }
   std::optional<IndexInput> indices(const Types& inputs) const { return rules_->indices(op_, inputs); }
@@ -89,7 +91,7 @@ class Op {
     Types (*infer)(const std::any&, const Types&);
     void (*reference)(const std::any&, Arrays&, Arrays&);
     Tensors (*gradient)(const std::any&, const Backward&);
-    double (*flops)(const std::any&, const Types&);
+    double (*flops)(const std::any&, const Types&, const Types&);
     std::string (*attributes)(const std::any&);
     bool (*writes)(const std::any&, int);
     std::optional<IndexInput> (*indices)(const std::any&, const Types&);
@@ -107,8 +109,9 @@ class Op {
         if constexpr (requires { &T::gradient; }) return std::any_cast<const T&>(op).gradient(backward);
         return {};
       },
-      []([[maybe_unused]] const std::any& op, [[maybe_unused]] const Types& inputs) -> double {
-        if constexpr (requires { &T::flops; }) return std::any_cast<const T&>(op).flops(inputs);
+      []([[maybe_unused]] const std::any& op, [[maybe_unused]] const Types& inputs,
+         [[maybe_unused]] const Types& outputs) -> double {
+        if constexpr (requires { &T::flops; }) return std::any_cast<const T&>(op).flops(inputs, outputs);
         return 0;
       },
       []([[maybe_unused]] const std::any& op) -> std::string {

@@ -7,7 +7,8 @@
 
 #include "plumb/core/device.h"
 
-// The stages behind compile(): trace, prune, fuse, choose kernels, plan memory. None of them touches a device.
+// The stages behind compile(): trace, prune, fuse, choose kernels, plan memory. None of them touches a
+// device.
 
 namespace plumb {
 

@@ -29,7 +29,7 @@ namespace ops {
 struct Convolution {
   ConvGeometry geometry;
 
-  double flops(const Types& in) const;
+  double flops(const Types& in, const Types& out) const;
   std::string attributes() const;
 };
 

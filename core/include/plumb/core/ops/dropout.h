@@ -4,8 +4,8 @@
 
 namespace plumb::ops {
 
-/// (generator) -> key. The generator is int64 [3]: the seed's low and high 32 bits, and the keys drawn so far.
-/// The key is int64 [2]: the low and high 32 bits of random_at(seed, drawn).
+/// (generator) -> key. The generator is int64 [3]: the seed's low and high 32 bits, and the keys drawn so
+/// far. The key is int64 [2]: the low and high 32 bits of random_at(seed, drawn).
 struct DrawKey {
   static constexpr std::string_view name = "draw_key";
   static Types infer(const Types& in);
@@ -13,8 +13,9 @@ struct DrawKey {
   static bool writes(int /*input*/) { return true; }
 };
 
-/// (x, key) -> y. The value at memory offset i is multiplied by scale() if bits(key, i) >= threshold(), else by 0.
-/// The mask depends on nothing else, so every device draws the same one and the gradient draws it again.
+/// (x, key) -> y. The value at memory offset i is multiplied by scale() if bits(key, i) >= threshold(), else
+/// by 0. The mask depends on nothing else, so every device draws the same one and the gradient draws it
+/// again.
 struct Dropout {
   double rate;
 

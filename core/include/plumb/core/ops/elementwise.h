@@ -16,13 +16,14 @@ struct Unary {
   std::string attributes() const;
 };
 
-/// (a, b) -> y, with broadcasting. The `_grad` kinds take the gradient and the value of an activation's result.
+/// (a, b) -> y, with broadcasting. The `_grad` kinds take the gradient and the value of an activation's
+/// result. Only `add` also takes int64.
 struct Binary {
   enum Kind : uint8_t { add, subtract, multiply, divide, relu_grad, tanh_grad, sigmoid_grad };
   Kind kind;
 
   static constexpr std::string_view name = "binary";
-  static Types infer(const Types& in);
+  Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
   std::string attributes() const;

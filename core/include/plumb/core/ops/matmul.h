@@ -13,7 +13,7 @@ struct MatMul {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
-  double flops(const Types& in) const;
+  double flops(const Types& in, const Types& out) const;
   std::string attributes() const;
 };
 

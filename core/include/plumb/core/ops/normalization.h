@@ -29,7 +29,8 @@ struct BatchNormGrad {
   void reference(Arrays& in, Arrays& out) const;
 };
 
-/// (x, weight, bias) -> (y, mean [rows], inverse_std [rows]), over the last axis of x, which is not of rank 4.
+/// (x, weight, bias) -> (y, mean [rows], inverse_std [rows]), over the last axis of x, which is not of
+/// rank 4.
 struct LayerNorm {
   double eps;
 

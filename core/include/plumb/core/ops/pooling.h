@@ -32,8 +32,8 @@ struct Pooling {
   std::string attributes() const { return geometry.text(); }
 };
 
-/// (x) -> (y, winner). `winner` is the int32 tap r * kernel.w + s of the first largest value, or of the last NaN.
-/// Padding never wins.
+/// (x) -> (y, winner). `winner` is the int32 tap r * kernel.w + s of the first largest value, or of the last
+/// NaN. Padding never wins.
 struct MaxPool : Pooling {
   static constexpr std::string_view name = "max_pool";
   Types infer(const Types& in) const;

@@ -31,15 +31,16 @@ struct Recurrent : Recurrence {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
-  static double flops(const Types& in);
+  static double flops(const Types& in, const Types& out);
 };
 
-/// (Recurrent's inputs, reserve, optional d_sequence, optional d_last) -> the gradients of x and the four weights
+/// (Recurrent's inputs, reserve, optional d_sequence, optional d_last) -> the gradients of x and the four
+/// weights
 struct RecurrentGrad : Recurrence {
   static constexpr std::string_view name = "recurrent_grad";
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
-  static double flops(const Types& in);
+  static double flops(const Types& in, const Types& out);
 };
 
 }  // namespace ops

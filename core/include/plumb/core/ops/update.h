@@ -8,9 +8,9 @@
 
 namespace plumb {
 
-/// How the learning rate moves. After `warmup_steps`, over which it rises as (step + 1) / warmup_steps, the chosen
-/// curve starts from its own step 0. The curves are PyTorch's StepLR, CosineAnnealingLR and OneCycleLR (without
-/// cycling the momentum), and the last two hold their final value.
+/// How the learning rate moves. After `warmup_steps`, over which it rises as (step + 1) / warmup_steps, the
+/// chosen curve starts from its own step 0. The curves are PyTorch's StepLR, CosineAnnealingLR and OneCycleLR
+/// (without cycling the momentum), and the last two hold their final value.
 struct Schedule {
   enum Kind : uint8_t { constant, step, cosine, one_cycle };
   Kind kind = constant;
@@ -75,8 +75,8 @@ using UpdateRule = std::variant<AdamRule, SgdRule, RmsPropRule>;
 
 /// (steps, rate, optional scale, three optional slots, weight, gradient, weight, gradient, ...) -> ()
 ///
-/// Updates every weight in one pass. `steps` counts this step too, and `scale` multiplies the gradients. A slot is
-/// one flat tensor for all weights, in which each takes slot_size() values, in its own memory order.
+/// Updates every weight in one pass. `steps` counts this step too, and `scale` multiplies the gradients. A
+/// slot is one flat tensor for all weights, in which each takes slot_size() values, in its own memory order.
 struct Update {
   UpdateRule rule;
 

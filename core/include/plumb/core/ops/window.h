@@ -17,7 +17,8 @@ struct Size2 {
   int64_t h, w;
 };
 
-/// A window sliding over an image. Tap (r, s) of output (y, x) is at y * stride.h - padding.h + r * dilation.h.
+/// A window sliding over an image. Tap (r, s) of output (y, x) is at y * stride.h - padding.h + r *
+/// dilation.h.
 struct Window {
   /// Works out `output`. Throws InputError for a size out of range, or a window larger than the padded image.
   static Window over(Size2 input, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation = 1);

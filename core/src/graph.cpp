@@ -1,0 +1,63 @@
+#include "plumb/core/graph.h"
+
+#include <fmt/core.h>
+
+namespace plumb {
+namespace {
+
+std::string list(const std::vector<Value>& values, bool with_types) {
+  std::string text;
+  for (const Value& value : values) {
+    if (!text.empty()) text += ", ";
+    text += value.present() && !value.unread ? fmt::format("%{}", value.id) : "_";
+    if (with_types && value.present()) text += ": " + value.text();
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<Value> Node::reads() const {
+  std::vector<Value> values = inputs;
+  values.insert(values.end(), {epilogue.addend, epilogue.gate});
+  std::erase_if(values, [](const Value& value) { return !value.present(); });
+  return values;
+}
+
+bool Node::writes_state() const {
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    if (inputs[input].present() && op.writes(input)) return true;
+  }
+  return false;
+}
+
+double Node::flops() const {
+  Types read_outputs;
+  for (const Value& output : outputs) read_outputs.push_back(output.unread ? Value{} : output);
+  return op.flops(input_types(), read_outputs);
+}
+
+std::string Node::text() const {
+  std::string text(op.name());
+  if (const std::string attributes = op.attributes(); !attributes.empty()) text += "{" + attributes + "}";
+  text += "(" + list(inputs, false) + ")";
+  if (epilogue.addend.present()) text += fmt::format(" +add(%{})", epilogue.addend.id);
+  if (epilogue.relu) text += " +relu";
+  if (epilogue.gate.present()) text += fmt::format(" +gate(%{})", epilogue.gate.id);
+  return outputs.empty() ? text : text + " -> " + list(outputs, true);
+}
+
+double Graph::flops() const {
+  double total = 0;
+  for (const Node& node : nodes) total += node.flops();
+  return total;
+}
+
+std::string Graph::text() const {
+  std::string text = "inputs " + list(inputs, true) + "\n";
+  for (const State& state : states) text += "state " + list({state.value}, true) + "\n";
+  for (const Node& node : nodes) text += node.text() + "\n";
+  return text + "outputs " + list(outputs, false) + "\n";
+}
+
+}  // namespace plumb

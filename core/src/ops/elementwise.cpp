@@ -1,0 +1,207 @@
+#include "plumb/core/ops/elementwise.h"
+
+#include <cmath>
+
+#include "check.h"
+#include "indexing.h"
+#include "plumb/core/functions.h"
+
+namespace plumb {
+namespace {
+
+using ops::Binary;
+using ops::Unary;
+
+Tensor unary(Unary::Kind kind, const Tensor& x) { return apply_op(Unary{kind}, {x})[0]; }
+Tensor binary(Binary::Kind kind, const Tensor& a, const Tensor& b) {
+  return apply_op(Binary{kind}, {a, b})[0];
+}
+
+Tensor scalar_like(const Tensor& tensor, double value) {
+  require(is_floating(tensor.dtype()) || value == std::trunc(value), "{} cannot be combined with {}",
+          tensor.type().text(), value);
+  return constant({{}, tensor.dtype()}, value);
+}
+
+double evaluate(Unary::Kind kind, double x) {
+  switch (kind) {
+    case Unary::relu:
+      return x < 0 ? 0 : x;
+    case Unary::tanh:
+      return std::tanh(x);
+    case Unary::sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Unary::exp:
+      return std::exp(x);
+    case Unary::log:
+      return std::log(x);
+    case Unary::sqrt:
+      return std::sqrt(x);
+    case Unary::negate:
+      break;
+  }
+  return -x;
+}
+
+double evaluate(Binary::Kind kind, double a, double b) {
+  switch (kind) {
+    case Binary::add:
+      return a + b;
+    case Binary::subtract:
+      return a - b;
+    case Binary::multiply:
+      return a * b;
+    case Binary::divide:
+      return a / b;
+    case Binary::relu_grad:
+      return b <= 0 ? 0 : a;
+    case Binary::tanh_grad:
+      return a * (1 - b * b);
+    case Binary::sigmoid_grad:
+      break;
+  }
+  return a * b * (1 - b);
+}
+
+}  // namespace
+
+Types Unary::infer(const Types& in) {
+  require_floating(in.at(0), "the operand");
+  return in;
+}
+
+void Unary::reference(Arrays& in, Arrays& out) const {
+  for (size_t i = 0; i < in[0].values.size(); ++i) out[0].values[i] = evaluate(kind, in[0].values[i]);
+}
+
+Tensors Unary::gradient(const Backward& backward) const {
+  const Tensor& dy = backward.gradients[0];
+  const Tensor& y = backward.outputs[0];
+  switch (kind) {
+    case relu:
+      return {binary(Binary::relu_grad, dy, y)};
+    case tanh:
+      return {binary(Binary::tanh_grad, dy, y)};
+    case sigmoid:
+      return {binary(Binary::sigmoid_grad, dy, y)};
+    case exp:
+      return {dy * y};
+    case log:
+      return {dy / backward.inputs[0]};
+    case sqrt:
+      return {dy / (y * 2)};
+    case negate:
+      break;
+  }
+  return {-dy};
+}
+
+std::string Unary::attributes() const {
+  return std::array{"relu", "tanh", "sigmoid", "exp", "log", "sqrt", "negate"}[kind];
+}
+
+Types Binary::infer(const Types& in) const {
+  require(in.at(0).present() && in[0].dtype == in.at(1).dtype,
+          "the operands must have the same element type");
+  // Counters are the only integers that need arithmetic.
+  if (kind != add || in[0].dtype != DType::int64) require_floating(in[0], "the operands");
+  return {{broadcast_shapes(in[0].shape, in[1].shape), in[0].dtype}};
+}
+
+void Binary::reference(Arrays& in, Arrays& out) const {
+  const Shape::Index a = in[0].shape.strides_within(out[0].shape);
+  const Shape::Index b = in[1].shape.strides_within(out[0].shape);
+  for_each_index(out[0].shape, [&](const Shape::Index& index) {
+    out[0].values[offset_of(index, out[0].strides)] =
+        evaluate(kind, in[0].values[offset_of(index, a)], in[1].values[offset_of(index, b)]);
+  });
+}
+
+Tensors Binary::gradient(const Backward& backward) const {
+  const Tensor& a = backward.inputs[0];
+  const Tensor& b = backward.inputs[1];
+  const Tensor& dy = backward.gradients[0];
+  const auto reduced = [&](const Tensor& da, const Tensor& db) {
+    return Tensors{sum_to(da, a.shape()), sum_to(db, b.shape())};
+  };
+  switch (kind) {
+    case add:
+      return reduced(dy, dy);
+    case subtract:
+      return reduced(dy, -dy);
+    case multiply:
+      return reduced(dy * b, dy * a);
+    case divide:
+      return reduced(dy / b, -(dy * backward.outputs[0]) / b);
+    default:
+      return {};
+  }
+}
+
+std::string Binary::attributes() const {
+  return std::array{"add", "subtract", "multiply", "divide", "relu_grad", "tanh_grad", "sigmoid_grad"}[kind];
+}
+
+Types ops::SumTo::infer(const Types& in) const {
+  require_floating(in.at(0), "the operand");
+  require(broadcast_shapes(shape, in[0].shape) == in[0].shape, "it cannot be summed to {}", shape.text());
+  return {{shape, in[0].dtype}};
+}
+
+void ops::SumTo::reference(Arrays& in, Arrays& out) {
+  const Shape::Index strides = out[0].shape.strides_within(in[0].shape);
+  for_each_index(in[0].shape, [&](const Shape::Index& index) {
+    out[0].values[offset_of(index, strides)] += in[0].values[offset_of(index, in[0].strides)];
+  });
+}
+
+Tensors ops::SumTo::gradient(const Backward& backward) {
+  return {broadcast_to(backward.gradients[0], backward.inputs[0].shape())};
+}
+
+Tensor operator+(const Tensor& a, const Tensor& b) { return binary(Binary::add, a, b); }
+Tensor operator-(const Tensor& a, const Tensor& b) { return binary(Binary::subtract, a, b); }
+Tensor operator*(const Tensor& a, const Tensor& b) { return binary(Binary::multiply, a, b); }
+Tensor operator/(const Tensor& a, const Tensor& b) { return binary(Binary::divide, a, b); }
+Tensor operator+(const Tensor& a, double b) { return a + scalar_like(a, b); }
+Tensor operator-(const Tensor& a, double b) { return a - scalar_like(a, b); }
+Tensor operator*(const Tensor& a, double b) { return a * scalar_like(a, b); }
+Tensor operator/(const Tensor& a, double b) { return a / scalar_like(a, b); }
+Tensor operator+(double a, const Tensor& b) { return scalar_like(b, a) + b; }
+Tensor operator-(double a, const Tensor& b) { return scalar_like(b, a) - b; }
+Tensor operator*(double a, const Tensor& b) { return scalar_like(b, a) * b; }
+Tensor operator/(double a, const Tensor& b) { return scalar_like(b, a) / b; }
+Tensor operator-(const Tensor& x) { return unary(Unary::negate, x); }
+Tensor relu(const Tensor& x) { return unary(Unary::relu, x); }
+Tensor tanh(const Tensor& x) { return unary(Unary::tanh, x); }
+Tensor sigmoid(const Tensor& x) { return unary(Unary::sigmoid, x); }
+Tensor exp(const Tensor& x) { return unary(Unary::exp, x); }
+Tensor log(const Tensor& x) { return unary(Unary::log, x); }
+Tensor sqrt(const Tensor& x) { return unary(Unary::sqrt, x); }
+
+Tensor sum_to(const Tensor& x, const Shape& shape) {
+  return x.is_traced() && x.shape() == shape ? x : apply_op(ops::SumTo{shape}, {x})[0];
+}
+
+Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
+  std::vector<bool> summed(x.shape().rank(), axes.empty());
+  for (const int axis : axes) summed[x.shape().resolve(axis)] = true;
+  Shape kept = x.shape();
+  std::vector<int64_t> remaining;
+  for (int axis = 0; axis < kept.rank(); ++axis) {
+    if (summed[axis]) {
+      kept = kept.with(axis, 1);
+    } else {
+      remaining.push_back(kept[axis]);
+    }
+  }
+  const Tensor total = sum_to(x, kept);
+  return keep_axes ? total : reshape(total, Shape(remaining));
+}
+
+Tensor mean(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
+  const Tensor total = sum(x, axes, keep_axes);
+  return total / (static_cast<double>(x.shape().count()) / static_cast<double>(total.shape().count()));
+}
+
+}  // namespace plumb

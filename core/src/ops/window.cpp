@@ -1,0 +1,41 @@
+#include "plumb/core/ops/window.h"
+
+#include "check.h"
+
+namespace plumb {
+namespace {
+
+/// Far past any real window, and small enough that no product of two sizes overflows.
+constexpr int64_t largest_size = 1 << 15;
+
+void require_range(Size2 size, int64_t least, std::string_view what) {
+  require(size.h >= least && size.w >= least && size.h <= largest_size && size.w <= largest_size,
+          "the {} must be from {} to {}, not {}", what, least, largest_size, size.text());
+}
+
+}  // namespace
+
+std::string Size2::text() const { return fmt::format("{}x{}", h, w); }
+
+Window Window::over(Size2 input, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation) {
+  require_range(kernel, 1, "kernel");
+  require_range(stride, 1, "stride");
+  require_range(padding, 0, "padding");
+  require_range(dilation, 1, "dilation");
+  const Size2 span(dilation.h * (kernel.h - 1) + 1, dilation.w * (kernel.w - 1) + 1);
+  const Size2 padded(input.h + 2 * padding.h, input.w + 2 * padding.w);
+  require(span.h <= padded.h && span.w <= padded.w, "the window spans {}, more than the padded image's {}",
+          span.text(), padded.text());
+  const Size2 output((padded.h - span.h) / stride.h + 1, (padded.w - span.w) / stride.w + 1);
+  return {input, output, kernel, stride, padding, dilation};
+}
+
+std::string Window::text() const {
+  std::string text = kernel.text();
+  if (stride != 1) text += ", stride " + stride.text();
+  if (padding != 0) text += ", padding " + padding.text();
+  if (dilation != 1) text += ", dilation " + dilation.text();
+  return text;
+}
+
+}  // namespace plumb

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "plumb/core/plan.h"
+
+namespace plumb {
+
+Arena plan_arena(const Graph& graph, const std::vector<std::optional<Kernel>>& kernels);
+
+}  // namespace plumb

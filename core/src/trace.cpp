@@ -1,0 +1,77 @@
+#include "trace.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "check.h"
+#include "plumb/core/plan.h"
+
+namespace plumb {
+namespace {
+
+thread_local Trace* current_trace = nullptr;
+std::atomic<uint64_t> traces_begun = 0;
+
+}  // namespace
+
+Trace::Trace() : id_(++traces_begun) {
+  require(current_trace == nullptr, "a step cannot be traced inside another; call its function instead");
+  current_trace = this;
+}
+
+Trace::~Trace() { current_trace = nullptr; }
+
+Trace* Trace::current() { return current_trace; }
+
+Value Trace::value_of(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  if (tensor.is_traced()) {
+    require(tensor.trace_ == id_, "a tensor kept from another trace was used; keep values with assign()");
+    return {tensor.type(), tensor.value_};
+  }
+  const auto [entry, is_new] = states_.try_emplace(tensor.storage().get());
+  if (is_new) {
+    entry->second = graph.add_value(tensor.type());
+    graph.states.push_back({entry->second, tensor});
+  }
+  return entry->second;
+}
+
+Tensor Trace::tensor_of(const Value& value) const {
+  Tensor tensor;
+  if (value.present()) {
+    tensor.type_ = value;
+    tensor.trace_ = id_;
+    tensor.value_ = value.id;
+  }
+  return tensor;
+}
+
+Tensors Trace::tensors_of(const std::vector<Value>& values) const {
+  Tensors tensors;
+  for (const Value& value : values) tensors.push_back(tensor_of(value));
+  return tensors;
+}
+
+Tensors Trace::add_node(const Op& op, const Tensors& inputs, const Types& outputs) {
+  Node node{op, {}, {}};
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    require(!op.writes(input) || !inputs[input].is_traced(),
+            "{} changes its operand {} in place, so that must be a real tensor made outside the step",
+            op.name(), input);
+    node.inputs.push_back(value_of(inputs[input]));
+  }
+  for (const TensorType& type : outputs) node.outputs.push_back(graph.add_value(type));
+  return tensors_of(graph.nodes.emplace_back(std::move(node)).outputs);
+}
+
+Graph trace(const StepFunction& function, const Types& inputs) {
+  Trace tracer;
+  for (const TensorType& type : inputs) tracer.graph.inputs.push_back(tracer.graph.add_value(type));
+  for (const Tensor& output : function(tracer.tensors_of(tracer.graph.inputs))) {
+    tracer.graph.outputs.push_back(tracer.value_of(output));
+  }
+  return std::move(tracer.graph);
+}
+
+}  // namespace plumb

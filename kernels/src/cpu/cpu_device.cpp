@@ -1,0 +1,35 @@
+#include "cpu/cpu_device.h"
+
+#include <algorithm>
+#include <fmt/core.h>
+
+#include "cpu/common/common.h"
+#include "cpu/processor.h"
+#include "host_replay.h"
+
+namespace plumb::cpu {
+
+std::string CpuDevice::description() const {
+  return fmt::format("{}, {}, {} thread{}", processor_name(), path_description(), pool_.size(),
+                     pool_.size() == 1 ? "" : "s");
+}
+
+std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
+  const auto is_double = [](const Value& value) { return value.dtype == DType::float64; };
+  if (std::ranges::any_of(node.inputs, is_double) || std::ranges::any_of(node.outputs, is_double)) return {};
+  std::vector<Kernel> kernels = path_candidates(node, pool_);
+  if (kernels.empty() && node.epilogue.empty()) {
+    if (std::optional<Kernel> common = common_kernel(node, pool_)) kernels.push_back(std::move(*common));
+  }
+  return kernels;
+}
+
+Device::Replay CpuDevice::record(std::vector<Launch> launches) {
+  return [this, replay = host_replay(std::move(launches))] {
+    const std::scoped_lock turn(turn_);
+    const FlushDenormals flush;
+    replay();
+  };
+}
+
+}  // namespace plumb::cpu

@@ -1,0 +1,93 @@
+#include "cpu/thread_pool.h"
+
+#include <chrono>
+
+#include "cpu/processor.h"
+
+namespace plumb::cpu {
+namespace {
+
+/// Long enough to bridge the gap between two steps, since waking a sleeper costs tens of microseconds.
+constexpr auto longest_spin = std::chrono::microseconds(500);
+
+/// Spins for a few microseconds at most. Returns ready().
+template <class Ready>
+bool spin_briefly(const Ready& ready) {
+  for (int spins = 0; spins < 256; ++spins) {
+    if (ready()) return true;
+    relax();
+  }
+  // The thread that is waited for may need this very core.
+  std::this_thread::yield();
+  return ready();
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : size_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back(&ThreadPool::work, this, thread);
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  wake_sleepers();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::wake_sleepers() {
+  ++wake_ups_;
+  wake_ups_.notify_all();
+}
+
+void ThreadPool::dispatch(int64_t tasks, const void* body, Call call) {
+  if (tasks <= 1 || size_ == 1) {
+    for (int64_t task = 0; task < tasks; ++task) call(body, task, 0);
+    return;
+  }
+  body_ = body;
+  call_ = call;
+  tasks_ = tasks;
+  unfinished_ = tasks;
+  unclaimed_ = tasks;
+  if (sleepers_ > 0) wake_sleepers();
+  take_tasks(0);
+  // Only tasks are waited for, never workers: one that has not woken yet delays nothing.
+  while (!spin_briefly([&] { return unfinished_ == 0; })) {
+  }
+}
+
+void ThreadPool::take_tasks(int thread) {
+  for (int64_t left = unclaimed_; left > 0;) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    // The job cannot change until this claimed task is finished.
+    call_(body_, tasks_ - left, thread);
+    --unfinished_;
+    left = unclaimed_;
+  }
+}
+
+void ThreadPool::work(int thread) {
+  const FlushDenormals flush;
+  const auto wanted = [&] { return unclaimed_ > 0 || stopping_; };
+  while (!stopping_) {
+    take_tasks(thread);
+    const auto deadline = std::chrono::steady_clock::now() + longest_spin;
+    while (!spin_briefly(wanted)) {
+      if (std::chrono::steady_clock::now() < deadline) continue;
+      const int seen = wake_ups_;
+      ++sleepers_;
+      if (!wanted()) wake_ups_.wait(seen);
+      --sleepers_;
+      break;
+    }
+  }
+}
+
+}  // namespace plumb::cpu
