@@ -1,0 +1,95 @@
+"""Runs clang-tidy once on each source of a finished Ninja build, skipping those that have passed before.
+
+Run it from the root of the checkout. A pass is remembered under a hash of all that it depends on, with the
+checkout's own path left out, so every clone shares the cache.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+CLANG_TIDY = "clang-tidy-19"
+ROOT = Path.cwd()
+
+# An entry of compile_commands.json.
+Compilation = dict[str, str]
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def one_compilation_per_source(build: Path) -> list[Compilation]:
+    """The SIMD sources are compiled once for each instruction set, and clang-tidy would repeat them all."""
+    compilations = json.loads((build / "compile_commands.json").read_text())
+    ours = [entry for entry in compilations if not Path(entry["file"]).is_relative_to(build)]
+    return list({entry["file"]: entry for entry in ours}.values())
+
+
+def files_read(build: Path) -> dict[str, list[str]]:
+    """For each object file, its source and every header, as Ninja recorded them."""
+    records = (block.splitlines() for block in output_of("ninja", "-C", build, "-t", "deps").split("\n\n"))
+    return {
+        lines[0].partition(": #deps")[0]: [line.strip() for line in lines[1:]] for lines in records if lines
+    }
+
+
+@functools.cache
+def fingerprint(build: Path, name: str) -> str:
+    path = (build / name).resolve()
+    return f"{path} {hashlib.sha256(path.read_bytes()).hexdigest()}"
+
+
+def cache_key(compilation: Compilation, build: Path, reads: dict[str, list[str]], version: str) -> str:
+    words = shlex.split(compilation["command"])
+    configs = [folder / ".clang-tidy" for folder in Path(compilation["file"]).parents]
+    files = reads[words[words.index("-o") + 1]] + [str(config) for config in configs if config.exists()]
+    parts = [version, *words, *(fingerprint(build, name) for name in files)]
+    return hashlib.sha256("\n".join(parts).replace(str(ROOT), ".").encode()).hexdigest()
+
+
+def lint(source: str, database: Path, passed: Path) -> bool:
+    command = [CLANG_TIDY, "--quiet", "-p", str(database), source]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    if done.returncode == 0:
+        passed.touch()
+    else:
+        print(done.stdout, flush=True)
+    return done.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help="the build folder")
+    parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
+    options = parser.parse_args()
+    build = options.build.resolve()
+    options.cache.mkdir(parents=True, exist_ok=True)
+
+    compilations = one_compilation_per_source(build)
+    database = build / "tidy"
+    database.mkdir(exist_ok=True)
+    (database / "compile_commands.json").write_text(json.dumps(compilations))
+
+    reads, version = files_read(build), output_of(CLANG_TIDY, "--version").splitlines()[0]
+    passes = {
+        entry["file"]: options.cache / cache_key(entry, build, reads, version) for entry in compilations
+    }
+    due = [source for source, passed in passes.items() if not passed.exists()]
+    print(f"{len(due)} of {len(passes)} sources to lint", flush=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = list(pool.map(lambda source: lint(source, database, passes[source]), due)).count(False)
+    if failures:
+        print(f"clang-tidy found faults in {failures} sources", file=sys.stderr)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
