@@ -154,7 +154,7 @@ Tensor read_tensor(std::istream& stream, const Entry& entry) {
 TensorFile read_contents(std::istream& stream, uint64_t file_bytes) {
   const uint64_t header_bytes = read_values<uint64_t>(stream, 1)[0];
   const uint64_t remaining = file_bytes - sizeof header_bytes;
-  if (stream.peek() != '{' || header_bytes > max_header_bytes) {
+  if (header_bytes > max_header_bytes || (remaining > 0 && stream.peek() != '{')) {
     throw InputError("not a safetensors file (from PyTorch, save with safetensors.torch.save_file)");
   }
   if (header_bytes > remaining) {

@@ -22,7 +22,7 @@ class ImageSet final : public Dataset {
         height_(images_.shape[1]),
         width_(images_.shape[2]),
         channels_last_(format_.input.rank() == 3) {
-    const int64_t largest_padding = std::min(height_, width_) - 1;
+    const int64_t largest_padding = std::max(height_, width_);
     if (augmentation_.crop_padding < 0 || augmentation_.crop_padding > largest_padding) {
       throw InputError(fmt::format("the crop's padding is {}; for images of {} it must be from 0 to {}",
                                    augmentation_.crop_padding, images_.shape.text(), largest_padding));

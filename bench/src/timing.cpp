@@ -1,0 +1,77 @@
+#include "plumb/bench/timing.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <fmt/core.h>
+
+namespace plumb {
+namespace {
+
+constexpr int64_t fewest_windows = 5;
+constexpr int64_t usual_windows = 10;
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+/// Takes steps for about a window's time, and returns how many fill one.
+int64_t warm_up(Device& device, const std::function<void()>& enqueue_step, double window_seconds,
+                const Clock& clock) {
+  // The first step plans and touches its memory, so it says nothing about the others.
+  enqueue_step();
+  for (int64_t steps = 1;; steps *= 2) {
+    const double seconds = time_window(device, enqueue_step, steps, clock);
+    if (seconds >= window_seconds / 2) {
+      return std::max<int64_t>(1, std::llround(static_cast<double>(steps) * window_seconds / seconds));
+    }
+  }
+}
+
+}  // namespace
+
+double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+double time_window(Device& device, const std::function<void()>& enqueue_step, int64_t steps,
+                   const Clock& clock) {
+  device.synchronize();
+  const double start = clock();
+  for (int64_t step = 0; step < steps; ++step) enqueue_step();
+  device.synchronize();
+  return clock() - start;
+}
+
+StepTime time_steps(Device& device, const std::function<void()>& enqueue_step, const TimingOptions& options) {
+  if (!std::isfinite(options.seconds) || options.seconds <= 0) {
+    throw InputError(fmt::format("cannot measure for {} seconds; give a positive time", options.seconds));
+  }
+  const int64_t steps = warm_up(device, enqueue_step, options.seconds / usual_windows, options.clock);
+  std::vector<double> step_seconds;
+  for (double measured = 0; measured < options.seconds || std::ssize(step_seconds) < fewest_windows;) {
+    const double seconds = time_window(device, enqueue_step, steps, options.clock);
+    step_seconds.push_back(seconds / static_cast<double>(steps));
+    measured += seconds;
+  }
+  return {.median = median_of(step_seconds),
+          .low = std::ranges::min(step_seconds),
+          .high = std::ranges::max(step_seconds),
+          .windows = std::ssize(step_seconds),
+          .steps_per_window = steps};
+}
+
+std::vector<KernelTime> profile_kernels(Step& step, std::span<const Tensor> inputs, int steps) {
+  std::vector<KernelTime> kernels;
+  std::vector<std::vector<double>> seconds;
+  for (int taken = 0; taken < steps; ++taken) {
+    kernels = step.profile(inputs);
+    seconds.resize(kernels.size());
+    for (size_t i = 0; i < kernels.size(); ++i) seconds[i].push_back(kernels[i].seconds);
+  }
+  for (size_t i = 0; i < kernels.size(); ++i) kernels[i].seconds = median_of(seconds[i]);
+  return kernels;
+}
+
+}  // namespace plumb

@@ -1,0 +1,186 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <fmt/core.h>
+#include <limits>
+
+#include "commands.h"
+
+namespace plumb::cli {
+namespace {
+
+constexpr int64_t max_count = 1'000'000'000'000;
+constexpr const char* workload_help = "A name from `plumb list`, or the path of a workload file";
+
+/// Parsed here because CLI11 reads 010 as eight, and wraps a negative seed around.
+template <class Number, class Destination>
+CLI::Option* add_number(CLI::App& command, const std::string& name, Destination& destination, Number low,
+                        Number high, const std::string& help) {
+  const auto parse = [=, &destination](const std::string& text) {
+    Number value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size() || !(value >= low && value <= high)) {
+      throw InputError(fmt::format("{} is '{}'; it must be a {} from {} to {}", name, text,
+                                   std::is_integral_v<Number> ? "whole number" : "number", low, high));
+    }
+    destination = value;
+  };
+  return command.add_option_function<std::string>(name, parse, help)->type_name("N");
+}
+
+template <class Destination>
+CLI::Option* add_count(CLI::App& command, const std::string& name, Destination& destination,
+                       const std::string& help) {
+  return add_number(command, name, destination, int64_t{1}, max_count, help);
+}
+
+/// An empty path is refused, since it is usually a shell variable that was never set.
+template <class Destination>
+CLI::Option* add_path(CLI::App& command, const std::string& name, Destination& destination,
+                      const std::string& help) {
+  const auto parse = [name, &destination](const std::string& path) {
+    if (path.empty()) throw InputError(fmt::format("{} is empty; give a path", name));
+    destination = path;
+  };
+  return command.add_option_function<std::string>(name, parse, help)->type_name("PATH");
+}
+
+void add_seed(CLI::App& command, uint64_t& seed, const std::string& help) {
+  add_number(command, "--seed", seed, uint64_t{0}, std::numeric_limits<uint64_t>::max(), help);
+}
+
+void add_device_options(CLI::App& command, SharedOptions& shared) {
+  command.add_option("--device", shared.device, "cpu, the only device of this build");
+  command.add_option("--precision", shared.precision, "fp32, the only precision of this build");
+  command.add_option("--kernels", shared.kernels,
+                     "tuned (default), or library for plain OpenBLAS and Eigen calls");
+  add_number(command, "--threads", shared.threads, 1, CpuOptions::max_threads,
+             "Threads to compute on (default: all that this process may use)");
+}
+
+/// A command on workloads, whose own options are returned for the caller to add to.
+template <class Options>
+std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& name, const std::string& help,
+                                           void (*run)(const Options&, const SharedOptions&)) {
+  const auto options = std::make_shared<Options>();
+  const auto shared = std::make_shared<SharedOptions>();
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.callback([=] { run(*options, *shared); });
+  command.option_defaults()->group("Shared options");
+  add_device_options(command, *shared);
+  add_count(command, "--batch-size", shared->batch_size, "Rows in a batch (default: the workload's)");
+  command.option_defaults()->group("Options");
+  return {command, *options};
+}
+
+void add_describe(CLI::App& app) {
+  auto [command, options] = add_command(
+      app, "describe", "Print a workload's layers, shapes, parameters, FLOPs and memory", describe);
+  command.add_option("WORKLOAD", options.workload, workload_help)->required();
+  CLI::Option* json = command.add_flag("--json", options.json, "Print the workload file instead");
+  command.add_flag("--plan", options.plan, "Print the training step's kernels and memory plan instead")
+      ->excludes(json);
+}
+
+void add_train(CLI::App& app) {
+  auto [command, options] =
+      add_command(app, "train", "Train a workload, and score it after each epoch", train);
+  command.add_option("WORKLOAD", options.workload, workload_help)->required();
+  add_path(command, "--data", options.data, "A folder of IDX, CIFAR-10 or aclImdb data, or `synthetic`")
+      ->required();
+  CLI::Option* out =
+      add_path(command, "--out", options.out, "The folder for model.safetensors and result.json");
+  command.add_flag("--overwrite", options.overwrite, "Replace a run that is already in that folder")
+      ->needs(out);
+  CLI::Option* epochs = add_count(command, "--epochs", options.epochs, "Passes over the data (default: 1)");
+  add_count(command, "--steps", options.steps, "Optimiser steps, instead of epochs")->excludes(epochs);
+  add_seed(command, options.seed,
+           "Decides the weights, the data's order, augmentation and dropout (default: 0)");
+}
+
+void add_eval(CLI::App& app) {
+  auto [command, options] = add_command(app, "eval", "Score saved weights on a data set's test part", eval);
+  command.add_option("WORKLOAD", options.workload, workload_help)->required();
+  add_path(command, "--weights", options.weights, "A safetensors file from `plumb train` or PyTorch")
+      ->required();
+  add_path(command, "--data", options.data, "A folder of IDX, CIFAR-10 or aclImdb data")->required();
+  add_path(command, "--predictions", options.predictions, "Write each sample's prediction to this CSV file");
+}
+
+void add_step(CLI::App& app) {
+  auto [command, options] = add_command(app, "step", "Take exact steps on given tensors, for checking", step);
+  command.add_option("WORKLOAD", options.workload, workload_help)->required();
+  add_path(command, "--weights", options.weights,
+           "A safetensors file of weights (default: drawn from the seed)");
+  add_path(command, "--batch", options.batch, "A safetensors file with input, target and perhaps lengths")
+      ->required();
+  add_path(command, "--out", options.out, "The safetensors file to write")->required();
+  CLI::Option* steps =
+      add_count(command, "--steps", options.steps, "Optimiser steps on that batch (default: 1)");
+  command.add_flag("--eval", options.eval, "Run one forward pass in evaluation mode instead")
+      ->excludes(steps);
+  add_seed(command, options.seed, "Decides dropout, and the weights if none are given (default: 0)");
+}
+
+void add_bench(CLI::App& app) {
+  auto [command, options] = add_command(app, "bench", "Time Plumb's training step on synthetic data", bench);
+  command.add_option("WORKLOAD", options.workloads, workload_help)->required();
+  add_number(command, "--seconds", options.seconds, 0.001, 86400.0,
+             "How long to time each workload (default: 2)");
+  command.add_flag("--profile", options.profile, "Also give the time of each kernel");
+  command.add_flag("--json", options.json, "Print the results as JSON");
+}
+
+void add_runner(CLI::App& app) {
+  const auto shared = std::make_shared<SharedOptions>();
+  CLI::App& command =
+      *app.add_subcommand("runner", "Serve the requests of `plumb compare` on standard input");
+  command.callback([shared] { runner(*shared); });
+  add_device_options(command, *shared);
+}
+
+/// CLI11 would only say that a command is required, or that an argument was not expected.
+void check_command(const CLI::App& app, const std::vector<std::string>& arguments) {
+  const std::string given = arguments.empty() ? "" : arguments[0];
+  if (app.get_option_no_throw(given) != nullptr && !given.empty()) return;
+  std::string names;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_name() == given) return;
+    names += (names.empty() ? "" : ", ") + command->get_name();
+  }
+  throw InputError(fmt::format("{}; start with one of {}, or see `plumb --help`",
+                               arguments.empty() ? "no command given" : "unknown command '" + given + "'",
+                               names));
+}
+
+}  // namespace
+
+void run_command_line(std::vector<std::string> arguments) {
+  if (!arguments.empty() && arguments[0] == "compare") compare(std::span(arguments).subspan(1));
+
+  CLI::App app("Plumb trains neural networks, and compares itself fairly with other frameworks.", "plumb");
+  app.set_version_flag("--version", "plumb " PLUMB_VERSION);
+  app.require_subcommand(1);
+  app.add_subcommand("list", "Name the built-in workloads")->callback(list);
+  add_describe(app);
+  add_train(app);
+  add_eval(app);
+  add_step(app);
+  add_bench(app);
+  app.add_subcommand("compare", "Check and time workloads on Plumb and other frameworks");
+  add_runner(app);
+  check_command(app, arguments);
+
+  const std::string command = arguments[0];
+  // CLI11 takes them from the back.
+  std::ranges::reverse(arguments);
+  try {
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(fmt::format("{}; see `plumb {} --help`", error.what(), command));
+  }
+}
+
+}  // namespace plumb::cli

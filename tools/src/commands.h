@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shared_options.h"
+
+// Each command is in the file of its name. They print results, and report failure by throwing.
+
+namespace plumb::cli {
+
+/// The run's length, for a schedule's sake, in commands whose results do not depend on the learning rate.
+constexpr int64_t endless_run = 1'000'000'000;
+
+void list();
+
+struct DescribeOptions {
+  std::string workload;
+  bool json = false;
+  bool plan = false;
+};
+void describe(const DescribeOptions& options, const SharedOptions& shared);
+
+struct TrainOptions {
+  std::string workload;
+  std::string data;
+  std::optional<std::string> out;
+  int64_t epochs = 1;
+  std::optional<int64_t> steps;
+  uint64_t seed = 0;
+  bool overwrite = false;
+};
+void train(const TrainOptions& options, const SharedOptions& shared);
+
+struct EvalOptions {
+  std::string workload;
+  std::string weights;
+  std::string data;
+  std::optional<std::string> predictions;
+};
+void eval(const EvalOptions& options, const SharedOptions& shared);
+
+struct StepOptions {
+  std::string workload;
+  std::optional<std::string> weights;
+  std::string batch;
+  std::string out;
+  int64_t steps = 1;
+  uint64_t seed = 0;
+  bool eval = false;
+};
+void step(const StepOptions& options, const SharedOptions& shared);
+
+struct BenchOptions {
+  std::vector<std::string> workloads;
+  double seconds = 2;
+  bool profile = false;
+  bool json = false;
+};
+void bench(const BenchOptions& options, const SharedOptions& shared);
+
+/// Replaces this process with the Python harness, which parses the arguments.
+[[noreturn]] void compare(std::span<const std::string> arguments);
+
+void runner(const SharedOptions& shared);
+
+/// Runs the command that the program's arguments name, or prints the help that they ask for.
+void run_command_line(std::vector<std::string> arguments);
+
+}  // namespace plumb::cli

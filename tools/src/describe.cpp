@@ -1,0 +1,58 @@
+#include <fmt/core.h>
+
+#include "commands.h"
+#include "plumb/models/build.h"
+#include "plumb/models/workload_file.h"
+#include "text.h"
+
+namespace plumb::cli {
+namespace {
+
+void print_layers(const Summary& summary) {
+  std::vector<Row> rows{{"layer", "name", "output", "parameters"},
+                        {"input", "", summary.format.input.text(), ""}};
+  for (const LayerSummary& layer : summary.layers) {
+    rows.push_back({fmt::format("{:{}}{}", "", 2 * layer.depth, layer.type), layer.name, layer.output.text(),
+                    layer.parameters > 0 ? with_commas(layer.parameters) : ""});
+  }
+  print_table("lllr", rows);
+}
+
+}  // namespace
+
+void describe(const DescribeOptions& options, const SharedOptions& shared) {
+  const std::shared_ptr<Device> device = shared.open_device();
+  const Workload workload = shared.workload(options.workload);
+  if (options.json) {
+    fmt::print("{}", to_json(workload));
+    return;
+  }
+
+  const Summary summary = summarize(workload);
+  const Layer model = build_model(workload, /*seed=*/0);
+  const Batch batch{.input = Tensor::empty(summary.format.input_type(workload.batch)),
+                    .target = Tensor::empty(summary.format.target_type(workload.batch))};
+  TrainingStep training = training_step(device, workload, model, endless_run);
+  const Plan& plan = training.plan(step_inputs(batch));
+  if (options.plan) {
+    fmt::print("{}", plan.text());
+    return;
+  }
+  EvaluationStep evaluation = evaluation_step(device, workload, model);
+  const double forward_flops = evaluation.plan(step_inputs(batch)).graph.flops();
+
+  fmt::print("{}: {} loss, {}, batch {}\n\n", workload.name, name_of(workload.loss),
+             name_of(workload.optimizer), workload.batch);
+  print_layers(summary);
+  fmt::print("\n");
+  print_table(
+      "ll", {{"parameters", with_commas(summary.parameters)},
+             {"forward pass", flop_count(forward_flops / static_cast<double>(workload.batch)) + " a sample"},
+             {"training step", flop_count(plan.graph.flops()) + " a batch"},
+             {"planned memory", fmt::format("{}: {} of weights and optimiser state, {} for the step",
+                                            byte_size(plan.state_bytes() + plan.arena.bytes),
+                                            byte_size(plan.state_bytes()), byte_size(plan.arena.bytes))},
+             {"device", device->description()}});
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "plumb/optim/fit.h"
+
+namespace plumb::cli {
+
+/// Training's progress on standard error: a bar on a terminal, and otherwise a plain line now and then.
+class ProgressDisplay {
+ public:
+  explicit ProgressDisplay(int64_t epochs);
+  /// Clears the bar, so that an error message starts on a clean line.
+  ~ProgressDisplay() { clear(); }
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+
+  /// `seconds` is the time spent training so far.
+  void show(const Progress& progress, double seconds);
+  /// Makes way for other output.
+  void clear();
+
+ private:
+  int64_t epochs_;
+  bool on_terminal_;
+  size_t drawn_width_ = 0;
+  std::optional<double> last_shown_seconds_;
+};
+
+}  // namespace plumb::cli

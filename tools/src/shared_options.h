@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "plumb/kernels/devices.h"
+#include "plumb/models/workload.h"
+
+namespace plumb::cli {
+
+/// The options that every computing command takes, as they were typed.
+struct SharedOptions {
+  std::string device = "cpu";
+  std::string precision = "fp32";
+  std::string kernels = "tuned";
+  int threads = available_threads();
+  std::optional<int64_t> batch_size;
+
+  /// Throws InputError for a device, precision or kind of kernels that is unknown or not in this build.
+  std::shared_ptr<Device> open_device() const;
+  /// With `batch_size` in place of its own.
+  Workload workload(const std::string& name_or_path) const;
+};
+
+}  // namespace plumb::cli
