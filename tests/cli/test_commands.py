@@ -1,0 +1,125 @@
+"""`plumb list`, `describe`, `bench` and `compare`, and wrong calls of any command."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from cli import samples
+
+
+def test_list(plumb):
+    rows = [line.split() for line in plumb("list").stdout.splitlines()[1:]]
+    assert len(rows) == 15
+    assert rows[0][:2] == ["cnn-mnist", "34,826"]
+
+
+def test_describe(plumb):
+    text = plumb("describe", "cnn-mnist").stdout
+    assert re.search(r"conv2d .* \[32, 26, 26\] +320\n", text)
+    assert re.search(r"parameters +34,826\n", text)
+    flops = 2 * (26 * 26 * 32 * 9 + 11 * 11 * 64 * 32 * 9 + 1600 * 10)
+    assert f"{flops / 1e6:.2f} MFLOP a sample" in text
+    assert re.search(r"planned memory +[\d.]+ MiB", text)
+    assert "float32[7, 10]" in plumb("describe", "cnn-mnist", "--plan", "--batch-size", 7).stdout
+
+
+def test_described_json_is_the_same_workload(plumb, tmp_path):
+    path = tmp_path / "copy.json"
+    path.write_text(plumb("describe", "cnn-simple", "--json").stdout)
+    assert plumb("describe", path).stdout == plumb("describe", "cnn-simple").stdout
+
+
+def test_bench(plumb, mlp):
+    command = ["bench", mlp, mlp, "--seconds", 0.01, "--threads", 1, "--batch-size", 4, "--profile"]
+    report = json.loads(plumb(*command, "--json").stdout)
+    assert (report["format_version"], report["threads"], len(report["results"])) == (1, 1, 2)
+    result = report["results"][0]
+    assert (result["workload"], result["batch_size"]) == ("mlp", 4)
+    assert 0 < result["step_ms"]["low"] <= result["step_ms"]["median"] <= result["step_ms"]["high"]
+    assert sum(kernel["flops"] for kernel in result["profile"]) == result["flops"] > 0
+
+    text = plumb(*command).stdout
+    assert all(kernel["node"] in text for kernel in result["profile"])
+    assert text.splitlines()[-1].split()[:2] == ["mlp", "4"]
+
+
+@pytest.mark.parametrize(
+    ("call", "parts"),
+    [
+        ("", ["no command", "train"]),
+        ("fit", ["unknown command 'fit'", "train"]),
+        ("describe", ["WORKLOAD"]),
+        ("describe cnn-mnst", ["cnn-mnst"]),
+        ("bench cnn-mnist absent.json", ["absent.json"]),
+        ("train cnn-mnist", ["--data"]),
+        ("train cnn-mnist --data synthetic --batch 4", ["--batch", "plumb train --help"]),
+        ("train cnn-mnist --data synthetic --epochs 1 --steps 1", ["--epochs", "--steps"]),
+        ("train cnn-mnist --data synthetic --epochs 0", ["--epochs is '0'"]),
+        ("train cnn-mnist --data synthetic --steps 1.5", ["--steps is '1.5'", "whole number"]),
+        ("train cnn-mnist --data synthetic --seed -1", ["--seed is '-1'"]),
+        ("bench cnn-mnist --seconds nan", ["--seconds"]),
+        ("bench cnn-mnist --threads 0", ["--threads"]),
+        ("bench cnn-mnist --batch-size 0", ["--batch-size"]),
+        ("bench cnn-mnist --device cuda:1", ["this build", "CUDA"]),
+        ("bench cnn-mnist --device gpu", ["unknown device 'gpu'"]),
+        ("bench cnn-mnist --precision mixed-bf16", ["this build", "fp32"]),
+        ("bench cnn-mnist --precision half", ["unknown precision 'half'"]),
+        ("bench cnn-mnist --kernels fast", ["tuned or library"]),
+    ],
+)
+def test_wrong_calls(fails, call, parts):
+    fails(call.split(), *parts)
+
+
+def test_wrong_workload_files(fails, tmp_path):
+    path = tmp_path / "w.json"
+    fails(["describe", samples.write_workload(path, samples.MLP, epochs=3)], path, "epochs")
+    fails(["describe", samples.write_workload(path, samples.CNN, input=[3, 2, 2])], path, "conv2d")
+    path.write_text(json.dumps(samples.MLP)[:-9])
+    fails(["describe", path], path)
+
+
+def test_out_of_memory(fails, mlp):
+    fails(["train", mlp, "--data", "synthetic", "--batch-size", 2**36], "out of memory", status=1)
+
+
+def test_help(plumb):
+    assert "compare" in plumb("--help").stdout
+    assert "--epochs" in plumb("train", "--help").stdout
+
+
+def fake_python(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text('#!/bin/sh\nprintf "%s\\n" "$0" "$PYTHONPATH" "$@"\nexit 7\n')
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_compare_becomes_the_harness(plumb, plumb_binary, tmp_path):
+    environment = {"PLUMB_PYTHON": fake_python(tmp_path / "python"), "PYTHONPATH": "mine"}
+    done = plumb("compare", "a b", "--help", check=False, env=environment)
+    _, search_path, *arguments = done.stdout.splitlines()
+    assert done.returncode == 7
+    assert arguments == ["-m", "plumb_harness", "compare", "--plumb", str(plumb_binary), "a b", "--help"]
+    harness, rest = search_path.split(":")
+    assert (Path(harness) / "plumb_harness/__main__.py").is_file()
+    assert rest == "mine"
+
+
+def test_compare_finds_python(plumb, fails, tmp_path):
+    environment = {"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path)}
+
+    def chosen(*arguments):
+        return plumb("compare", *arguments, check=False, env=environment).stdout.splitlines()[0]
+
+    fails(["compare"], "'python3'", "--python", env=environment)
+    assert fake_python(tmp_path / "bin/python3") == chosen()
+    assert fake_python(tmp_path / ".cache/plumb/env/bin/python") == chosen()
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    assert fake_python(tmp_path / "cache/plumb/env/bin/python") == chosen()
+    environment["PLUMB_PYTHON"] = fake_python(tmp_path / "from environment")
+    assert environment["PLUMB_PYTHON"] == chosen()
+    given = fake_python(tmp_path / "from option")
+    assert given == chosen("--python", given) == chosen(f"--python={given}")
