@@ -1,3 +1,24 @@
-plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLAS Eigen3::Eigen EXCLUDE "/simd/")
+plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLAS Eigen3::Eigen EXCLUDE "/tuned/simd/")
 # The one reference against the order of the folders: core calls default_device(), which is defined here.
 target_link_libraries(plumb_core INTERFACE $<LINK_ONLY:plumb_kernels>)
+
+# Makes plumb_simd_ISA: the tuned path's inner loops for one instruction set, with the compiler flags that follow.
+function(plumb_simd isa name lanes)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/tuned/simd/*.cpp)
+  add_library(plumb_simd_${isa} OBJECT ${sources})
+  plumb_configure(plumb_simd_${isa})
+  target_include_directories(plumb_simd_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src ${PROJECT_SOURCE_DIR}/core/include)
+  target_compile_definitions(plumb_simd_${isa} PRIVATE PLUMB_ISA=${isa} PLUMB_ISA_NAME="${name}" PLUMB_LANES=${lanes})
+  # The loops are vectorised and unrolled by hand, so -O3 would only add code.
+  target_compile_options(plumb_simd_${isa} PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast -Wno-psabi ${ARGN})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  plumb_simd(avx2 AVX2 8 -mavx2 -mfma)
+  plumb_simd(avx512 AVX-512 16 -mavx512f -mavx512vl -mavx512dq -mfma -mprefer-vector-width=512)
+  plumb_simd(baseline SSE2 4)
+  target_sources(plumb_kernels PRIVATE $<TARGET_OBJECTS:plumb_simd_avx2> $<TARGET_OBJECTS:plumb_simd_avx512>)
+else()
+  plumb_simd(baseline NEON 4)
+endif()
+target_sources(plumb_kernels PRIVATE $<TARGET_OBJECTS:plumb_simd_baseline>)

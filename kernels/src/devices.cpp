@@ -4,6 +4,7 @@
 
 #include "cpu/library/library_device.h"
 #include "cpu/processor.h"
+#include "cpu/tuned/tuned_device.h"
 
 namespace plumb {
 
@@ -15,7 +16,8 @@ std::shared_ptr<Device> cpu_device(const CpuOptions& options) {
         fmt::format("threads must be from 1 to {}, not {}", CpuOptions::max_threads, options.threads));
   }
   const int threads = options.threads > 0 ? options.threads : available_threads();
-  return cpu::library_device(threads);
+  if (options.kernels == Kernels::library) return cpu::library_device(threads);
+  return cpu::tuned_device(threads, *cpu::simd::supported_routines().front());
 }
 
 const std::shared_ptr<Device>& default_device() {

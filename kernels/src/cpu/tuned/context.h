@@ -1,0 +1,52 @@
+#pragma once
+
+#include "cpu/thread_pool.h"
+#include "cpu/tuned/simd/routines.h"
+#include "cpu/workspace.h"
+
+namespace plumb::cpu::tuned {
+
+/// What every tuned kernel runs on. Both belong to the device.
+struct Context {
+  ThreadPool& pool;
+  const simd::Routines& simd;
+
+  int threads() const { return pool.size(); }
+};
+
+/// The node's epilogue, for a result that starts at output 0.
+inline simd::Finish finish_of(const Node& node, const Operands& operands, const float* bias = nullptr) {
+  return {bias, static_cast<const float*>(operands.addend), node.epilogue.relu,
+          static_cast<const float*>(operands.gate)};
+}
+
+/// The same for a part of the result, which starts `offset` values in, at column `column`.
+inline simd::Finish shifted(simd::Finish finish, int64_t offset, int64_t column = 0) {
+  if (finish.bias != nullptr) finish.bias += column;
+  if (finish.addend != nullptr) finish.addend += offset;
+  if (finish.gate != nullptr) finish.gate += offset;
+  return finish;
+}
+
+struct Range {
+  int64_t begin, end;
+
+  int64_t size() const { return end - begin; }
+};
+
+/// Part `index` of [0, count), cut at multiples of `grain` into `parts` that are as even as can be.
+inline Range part_of(int64_t count, int64_t parts, int64_t index, int64_t grain = 1) {
+  const int64_t grains = ceil_div(count, grain);
+  return {std::min(count, grains * index / parts * grain),
+          std::min(count, grains * (index + 1) / parts * grain)};
+}
+
+/// The size of the even blocks, multiples of `grain`, that cover `count` without passing `most` by a grain.
+inline int64_t even_block(int64_t count, int64_t most, int64_t grain = 1) {
+  return count > 0 ? round_up(ceil_div(count, ceil_div(count, most)), grain) : grain;
+}
+
+/// An odd number of cache lines, so that rows this far apart do not compete for the same cache sets.
+inline int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+}  // namespace plumb::cpu::tuned

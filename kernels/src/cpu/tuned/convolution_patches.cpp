@@ -1,0 +1,178 @@
+#include "cpu/tuned/convolution.h"
+#include "cpu/tuned/gemm.h"
+
+namespace plumb::cpu::tuned {
+namespace {
+
+using simd::tile_rows;
+
+/// One group of a convolution as a GEMM: y [pixels, filters] = patches [pixels, depth] weight' [depth,
+/// filters].
+struct Patches {
+  Patches(const ConvGeometry& geometry, const Context& context, Workspace& workspace)
+      : images{geometry, geometry.batch, geometry.channels / geometry.groups, geometry.channels},
+        pixels(geometry.batch * geometry.output.area()),
+        depth(geometry.kernel.area() * images.channels),
+        filters(geometry.filters / geometry.groups),
+        are_input(geometry.kernel == 1 && geometry.stride == 1 && geometry.padding == 0),
+        row(are_input    ? geometry.channels
+            : depth < 64 ? depth
+                         : odd_lines(depth)),
+        block(std::min(round_up(pixels, tile_rows),
+                       round_up(std::clamp<int64_t>((32 << 10) / (depth + filters), 96, 384), tile_rows))),
+        scratch(workspace.add(are_input ? 0 : block * row + context.simd.lanes, context.threads())) {}
+
+  /// The patches of at most `block` pixels, `row` apart.
+  const float* gather(const Context& context, const Operands& operands, int thread, const float* x,
+                      int64_t group, Range range) const {
+    x += group * images.channels;
+    if (are_input) return x + range.begin * row;
+    context.simd.gather_patches(images, x, range.begin, range.size(), scratch.at(operands, thread), row);
+    return scratch.at(operands, thread);
+  }
+
+  template <class Visit>
+  void for_each_block(Range range, const Visit& visit) const {
+    const int64_t size = even_block(range.size(), block, tile_rows);
+    for (int64_t first = range.begin; first < range.end; first += size) {
+      visit(Range{first, std::min(range.end, first + size)});
+    }
+  }
+
+  simd::Images images;
+  int64_t pixels, depth, filters;
+  /// A 1 x 1 convolution needs no copy.
+  bool are_input;
+  int64_t row, block;
+  Scratch<float> scratch;
+};
+
+}  // namespace
+
+Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Context& context) {
+  Workspace workspace;
+  const Patches patches(geometry, context, workspace);
+  const PackedMatrix weights(context, workspace, patches.depth, patches.filters, geometry.groups);
+  return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
+            weights.pack(operands, {operands.in(1), 1, patches.depth}, patches.depth * patches.filters);
+            const simd::Finish finish = finish_of(node, operands, operands.in(2));
+            const int64_t parts =
+                std::min(round_up(ceil_div(patches.pixels, patches.block), context.threads()),
+                         int64_t{4} * ThreadPool::tasks_per_thread * context.threads());
+            context.pool.run(parts, [&](int64_t part, int thread) {
+              patches.for_each_block(part_of(patches.pixels, parts, part, tile_rows), [&](Range block) {
+                for (int64_t group = 0; group < geometry.groups; ++group) {
+                  const int64_t column = group * patches.filters;
+                  const int64_t corner = block.begin * geometry.filters + column;
+                  weights.multiply(
+                      operands,
+                      {block.size(), patches.gather(context, operands, thread, operands.in(0), group, block),
+                       patches.row, operands.out() + corner, geometry.filters, false,
+                       shifted(finish, corner, column), group});
+                }
+              });
+            });
+          }};
+}
+
+Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Context& context) {
+  Workspace workspace;
+  const Patches patches(geometry, context, workspace);
+  const PackedMatrix weights(context, workspace, patches.filters, patches.depth, geometry.groups);
+  const int64_t image_values = geometry.input.area() * geometry.channels;
+  const int64_t image_pixels = geometry.output.area();
+  // Patches overlap, so each image is summed by one thread.
+  const int64_t parts =
+      std::min(geometry.batch, round_up(ceil_div(patches.pixels, patches.block), context.threads()));
+  return {
+      "patch gemm", workspace.bytes(), [=](const Operands& operands) {
+        weights.pack(operands, {operands.in(1), patches.depth, 1}, patches.depth * patches.filters);
+        const simd::Finish finish = finish_of(node, operands);
+        context.pool.run(parts, [&](int64_t part, int thread) {
+          const Range images = part_of(geometry.batch, parts, part);
+          float* const dx = operands.out() + images.begin * image_values;
+          if (!patches.are_input) std::fill_n(dx, images.size() * image_values, 0.0F);
+          patches.for_each_block({images.begin * image_pixels, images.end * image_pixels}, [&](Range block) {
+            for (int64_t group = 0; group < geometry.groups; ++group) {
+              const float* dy = operands.in(0) + block.begin * geometry.filters + group * patches.filters;
+              float* const channels = operands.out() + group * patches.images.channels;
+              float* const product = patches.are_input ? channels + block.begin * patches.row
+                                                       : patches.scratch.at(operands, thread);
+              weights.multiply(operands,
+                               {block.size(), dy, geometry.filters, product, patches.row, false, {}, group});
+              if (!patches.are_input) {
+                context.simd.add_patches(patches.images, product, patches.row, block.begin, block.size(),
+                                         channels);
+              }
+            }
+          });
+          if (!node.epilogue.empty()) {
+            context.simd.finish(dx, images.size() * image_values, dx,
+                                shifted(finish, images.begin * image_values));
+          }
+        });
+      }};
+}
+
+// The sums are kept transposed, [depth, filters], so that vectors run along the filters: a first layer's
+// depth is only 9 or 27.
+Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context) {
+  Workspace workspace;
+  const Patches patches(geometry, context, workspace);
+  const int64_t panel = context.simd.panel;
+  const int64_t total = patches.depth * geometry.filters;
+  // Parts share out the pixels, each with sums of its own. Where those would be large, slices share out the
+  // filters.
+  constexpr int64_t most_sum_floats = 4 << 20;
+  const int64_t wanted = int64_t{context.threads()} *
+                         (total < (16 << 10) && context.threads() > 1 ? ThreadPool::tasks_per_thread : 1);
+  const int64_t parts = std::max<int64_t>(
+      1, std::min({wanted, most_sum_floats / total, ceil_div(patches.pixels, patches.block)}));
+  const int64_t slices = std::min(ceil_div(context.threads(), parts), ceil_div(patches.filters, panel));
+  constexpr int64_t width = 256;
+  const Scratch<float> sums = workspace.add(total, parts);
+  const Scratch<float> panels = workspace.add(patches.block * width, context.threads());
+
+  const auto sum_part = [=](const Operands& operands, int64_t part, Range filters, int thread) {
+    const Range pixels = part_of(patches.pixels, parts, part);
+    patches.for_each_block(pixels, [&](Range block) {
+      for (int64_t group = 0; group < geometry.groups; ++group) {
+        const float* a = patches.gather(context, operands, thread, operands.in(1), group, block);
+        for (int64_t j = filters.begin; j < filters.end; j += width) {
+          const int64_t n = std::min(width, filters.end - j);
+          const int64_t column = group * patches.filters + j;
+          float* const b = panels.at(operands, thread);
+          context.simd.pack_columns(
+              {operands.in(0) + block.begin * geometry.filters + column, geometry.filters, 1}, block.size(),
+              n, b, block.size() * panel);
+          context.simd.multiply({patches.depth, n, block.size(), a, tile_rows, 1, patches.row, b,
+                                 block.size() * panel, panel, sums.at(operands, part) + column,
+                                 geometry.filters, block.begin > pixels.begin});
+        }
+      }
+    });
+  };
+  return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
+            context.pool.run(parts * slices, [&](int64_t task, int thread) {
+              sum_part(operands, task / slices, part_of(patches.filters, slices, task % slices, panel),
+                       thread);
+            });
+            constexpr int64_t strip = 32;
+            context.pool.for_ranges(
+                patches.depth, round_up(grain_for(geometry.filters), strip), [&](int64_t begin, int64_t end) {
+                  for (int64_t first = begin; first < end; first += strip) {
+                    const int64_t rows = std::min(strip, end - first);
+                    float* const sum = sums.at(operands) + first * geometry.filters;
+                    for (int64_t part = 1; part < parts; ++part) {
+                      context.simd.binary(ops::Binary::add, sum,
+                                          sums.at(operands, part) + first * geometry.filters,
+                                          rows * geometry.filters, sum, {});
+                    }
+                    context.simd.transpose(sum, geometry.filters, rows, geometry.filters,
+                                           operands.out() + first, patches.depth);
+                  }
+                });
+          }};
+}
+
+}  // namespace plumb::cpu::tuned

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "cpu/tuned/context.h"
+
+namespace plumb::cpu::tuned {
+
+/// C [m, n] = A [m, k] B [k, n], with C stored by rows.
+struct GemmCall {
+  int64_t m, n, k;
+  simd::Matrix a, b;
+  float* c;
+  int64_t c_row;
+  simd::Finish finish{};
+};
+
+/// A GEMM of any size on all threads. The result does not depend on their number.
+class Gemm {
+ public:
+  Gemm(const Context& context, Workspace& workspace);
+  void operator()(const Operands& operands, const GemmCall& call) const;
+
+ private:
+  void multiply_part(const GemmCall& call, Range rows, Range columns, float* tiles, float* panels) const;
+
+  Context context_;
+  Scratch<float> tiles_, panels_;
+};
+
+/// A right-hand side [k, n] that is packed once and then multiplied many times, by one thread each.
+class PackedMatrix {
+ public:
+  PackedMatrix(const Context& context, Workspace& workspace, int64_t k, int64_t n, int64_t copies = 1);
+
+  /// On all threads. Copy i is of the matrix that starts `stride` * i values after `b`.
+  void pack(const Operands& operands, const simd::Matrix& b, int64_t stride = 0) const;
+
+  struct Call {
+    int64_t m;
+    const float* a;
+    int64_t a_row;
+    float* c;
+    int64_t c_row;
+    bool accumulate = false;
+    simd::Finish finish{};
+    int64_t copy = 0;
+  };
+  void multiply(const Operands& operands, const Call& call) const;
+
+ private:
+  Context context_;
+  int64_t k_, n_, copies_;
+  Scratch<float> panels_;
+};
+
+}  // namespace plumb::cpu::tuned

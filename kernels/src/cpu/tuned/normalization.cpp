@@ -1,0 +1,136 @@
+#include "plumb/core/ops/normalization.h"
+
+#include <cmath>
+
+#include "cpu/tuned/column_totals.h"
+#include "cpu/tuned/kernels.h"
+
+namespace plumb::cpu::tuned {
+namespace {
+
+void apply_affine(const Node& node, const Context& context, const Operands& operands,
+                  const simd::ColumnAffine& terms) {
+  const int64_t columns = node.outputs[0].shape[1];
+  context.pool.for_ranges(node.outputs[0].shape.count() / columns, grain_for(columns),
+                          [&](int64_t begin, int64_t end) {
+                            const int64_t offset = begin * columns;
+                            simd::ColumnAffine part = terms;
+                            part.x += offset;
+                            if (part.other != nullptr) part.other += offset;
+                            context.simd.column_affine(part, end - begin, columns, operands.out() + offset,
+                                                       shifted(finish_of(node, operands), offset));
+                          });
+}
+
+Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& context) {
+  const int64_t columns = node.inputs[0].shape[1];
+  const int64_t rows = node.inputs[0].shape.count() / columns;
+  Workspace workspace;
+  const ColumnTotals column_totals(context, workspace, rows, columns);
+  const Scratch<float> scales = workspace.add(columns);
+  return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
+            const float* x = operands.in(0);
+            const auto add_moments = [&](Range some, float* first, float* second) {
+              const float* top = x + some.begin * columns;
+              context.simd.column_moments(top, top, some.size(), columns, first, second);
+            };
+            const double* totals = op.training ? column_totals(operands, rows, add_moments, x) : nullptr;
+            const auto count = static_cast<double>(rows);
+            for (int64_t c = 0; c < columns; ++c) {
+              float& running_mean = operands.in(3)[c];
+              float& running_var = operands.in(4)[c];
+              double mean = running_mean;
+              double variance = running_var;
+              if (op.training) {
+                mean = totals[c] / count;
+                variance = std::max(totals[columns + c] / count - mean * mean, 0.0);
+                running_mean = static_cast<float>(std::lerp(double{running_mean}, mean, op.momentum));
+                running_var = static_cast<float>(
+                    std::lerp(double{running_var}, variance * count / (count - 1), op.momentum));
+              }
+              const double inverse_std = 1 / std::sqrt(variance + op.eps);
+              operands.out(1)[c] = static_cast<float>(mean);
+              operands.out(2)[c] = static_cast<float>(inverse_std);
+              scales.at(operands)[c] = static_cast<float>(inverse_std * operands.in(1)[c]);
+            }
+            apply_affine(node, context, operands,
+                         {x, operands.out(1), scales.at(operands), operands.in(2), nullptr, nullptr});
+          }};
+}
+
+Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Context& context) {
+  const int64_t columns = node.inputs[0].shape[1];
+  const int64_t rows = node.inputs[0].shape.count() / columns;
+  Workspace workspace;
+  const ColumnTotals column_totals(context, workspace, rows, columns);
+  const Scratch<float> terms = workspace.add(columns, 3);
+  return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
+            const float* dy = operands.in(0);
+            const float* x = operands.in(1);
+            const float* mean = operands.in(3);
+            const double* totals =
+                column_totals(operands, rows, [&](Range some, float* first, float* second) {
+                  context.simd.column_products(dy + some.begin * columns, x + some.begin * columns, mean,
+                                               some.size(), columns, first, second);
+                });
+            float* const slope = terms.at(operands, 0);
+            float* const shift = terms.at(operands, 1);
+            float* const scale = terms.at(operands, 2);
+            // Running statistics do not move with x.
+            const double share = op.training ? -1 / static_cast<double>(rows) : 0;
+            for (int64_t c = 0; c < columns; ++c) {
+              const double inverse_std = operands.in(4)[c];
+              const double dweight = totals[columns + c] * inverse_std;
+              operands.out(1)[c] = static_cast<float>(dweight);
+              operands.out(2)[c] = static_cast<float>(totals[c]);
+              scale[c] = static_cast<float>(inverse_std * operands.in(2)[c]);
+              slope[c] = static_cast<float>(share * scale[c] * dweight * inverse_std);
+              shift[c] = static_cast<float>(share * scale[c] * totals[c]);
+            }
+            if (!node.outputs[0].unread)
+              apply_affine(node, context, operands, {x, mean, slope, shift, dy, scale});
+          }};
+}
+
+Kernel layer_norm(const Node& node, const ops::LayerNorm& op, const Context& context) {
+  const int64_t columns = node.inputs[0].shape[-1];
+  const int64_t rows = node.inputs[0].shape.count() / columns;
+  return {"layer norm", 0, [=](const Operands& operands) {
+            context.pool.for_ranges(rows, grain_for(columns), [&](int64_t begin, int64_t end) {
+              context.simd.layer_norm({end - begin, columns, operands.in(0) + begin * columns, operands.in(1),
+                                       operands.out(1) + begin, operands.out(2) + begin},
+                                      operands.in(2), static_cast<float>(op.eps),
+                                      operands.out() + begin * columns);
+            });
+          }};
+}
+
+Kernel layer_norm_grad(const Node& node, const Context& context) {
+  const int64_t columns = node.inputs[0].shape[-1];
+  const int64_t rows = node.inputs[0].shape.count() / columns;
+  Workspace workspace;
+  const ColumnTotals column_totals(context, workspace, rows, columns);
+  return {
+      "layer norm", workspace.bytes(), [=](const Operands& operands) {
+        const double* totals = column_totals(operands, rows, [&](Range some, float* dweight, float* dbias) {
+          const int64_t offset = some.begin * columns;
+          context.simd.layer_norm_grad({some.size(), columns, operands.in(1) + offset, operands.in(2),
+                                        operands.in(3) + some.begin, operands.in(4) + some.begin},
+                                       operands.in(0) + offset, operands.out() + offset, dweight, dbias);
+        });
+        column_totals.store(totals, operands.out(1));
+        column_totals.store(totals + columns, operands.out(2));
+      }};
+}
+
+}  // namespace
+
+std::vector<Kernel> normalization_kernels(const Node& node, const Context& context) {
+  if (const auto* op = node.op.as<ops::BatchNorm>()) return {batch_norm(node, *op, context)};
+  if (const auto* op = node.op.as<ops::BatchNormGrad>()) return {batch_norm_grad(node, *op, context)};
+  if (const auto* op = node.op.as<ops::LayerNorm>()) return {layer_norm(node, *op, context)};
+  if (node.op.as<ops::LayerNormGrad>() != nullptr) return {layer_norm_grad(node, context)};
+  return {};
+}
+
+}  // namespace plumb::cpu::tuned

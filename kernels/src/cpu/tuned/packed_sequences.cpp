@@ -1,0 +1,90 @@
+#include "cpu/tuned/packed_sequences.h"
+
+namespace plumb::cpu::tuned {
+namespace {
+
+int64_t choose_bands(int64_t batch, int64_t threads) {
+  // A step of fewer rows is bound by reading the weights, and one of more outgrows the cache.
+  constexpr int64_t fewest_rows = 2;
+  constexpr int64_t most_rows = 64;
+  return std::min(round_up(ceil_div(batch, most_rows), threads), ceil_div(batch, fewest_rows));
+}
+
+}  // namespace
+
+PackedSequences::PackedSequences(const Context& context, Workspace& workspace, int64_t batch, int64_t time,
+                                 bool reverse)
+    : context_(context),
+      batch_(batch),
+      time_(time),
+      reverse_(reverse),
+      bands_(choose_bands(batch, context.threads())),
+      sorted_(workspace.add<Sequence>(batch)),
+      dealt_(workspace.add<Sequence>(widest_band(), bands_)),
+      band_starts_(workspace.add<int64_t>(bands_ + 1)),
+      places_(workspace.add<int64_t>(batch * time)) {}
+
+int64_t PackedSequences::Band::alive(int64_t step) const {
+  return std::partition_point(sequences.begin(), sequences.end(),
+                              [&](const Sequence& one) { return one.length > step; }) -
+         sequences.begin();
+}
+
+PackedSequences::Band PackedSequences::band(const Operands& operands, int64_t index) const {
+  const int64_t* starts = band_starts_.at(operands);
+  return {{dealt_.at(operands, index), static_cast<size_t>(ceil_div(batch_ - index, bands_))},
+          {starts[index], starts[index + 1]}};
+}
+
+int64_t PackedSequences::arrange(const Operands& operands, const int64_t* lengths) const {
+  Sequence* const sorted = sorted_.at(operands);
+  for (int64_t row = 0; row < batch_; ++row) sorted[row] = {row, lengths != nullptr ? lengths[row] : time_};
+  std::sort(sorted, sorted + batch_, [](const Sequence& a, const Sequence& b) {
+    return a.length != b.length ? a.length > b.length : a.row < b.row;
+  });
+
+  int64_t* const places = places_.at(operands);
+  int64_t packed = 0;
+  for (int64_t index = 0; index < bands_; ++index) {
+    Sequence* const dealt = dealt_.at(operands, index);
+    int64_t count = 0;
+    for (int64_t rank = index; rank < batch_; rank += bands_) dealt[count++] = sorted[rank];
+    band_starts_.at(operands)[index] = packed;
+    for (int64_t step = 0; step < dealt[0].length; ++step) {
+      for (const Sequence* one = dealt; one != dealt + count && one->length > step; ++one) {
+        places[packed++] = one->row * time_ + (reverse_ ? one->length - 1 - step : step);
+      }
+    }
+  }
+  return band_starts_.at(operands)[bands_] = packed;
+}
+
+void PackedSequences::pack(const Operands& operands, const float* padded, int64_t features,
+                           float* packed) const {
+  const int64_t* from = places(operands);
+  context_.pool.for_ranges(band_starts_.at(operands)[bands_], grain_for(features),
+                           [&](int64_t begin, int64_t end) {
+                             for (int64_t row = begin; row < end; ++row)
+                               std::copy_n(padded + from[row] * features, features, packed + row * features);
+                           });
+}
+
+void PackedSequences::unpack(const Operands& operands, const float* packed, int64_t features,
+                             float* padded) const {
+  const int64_t* to = places(operands);
+  context_.pool.run(bands_, [&](int64_t index, int) {
+    const Band part = band(operands, index);
+    for (int64_t row = part.packed.begin; row < part.packed.end; ++row) {
+      std::copy_n(packed + row * features, features, padded + to[row] * features);
+    }
+    clear_padding(part, features, padded);
+  });
+}
+
+void PackedSequences::clear_padding(const Band& band, int64_t features, float* padded) const {
+  for (const Sequence& one : band.sequences) {
+    std::fill_n(padded + (one.row * time_ + one.length) * features, (time_ - one.length) * features, 0.0F);
+  }
+}
+
+}  // namespace plumb::cpu::tuned

@@ -1,0 +1,79 @@
+#include "cpu/tuned/simd/functions.h"
+#include "plumb/core/ops/dropout.h"
+
+namespace plumb::cpu::simd::PLUMB_ISA {
+namespace {
+
+template <class Value>
+PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Value& value) {
+  for_lanes(count, [&](auto at) { at.store(y, finished(value(at), finish, at)); });
+}
+
+[[gnu::flatten]] void finish_values(const float* x, int64_t count, float* y, const Finish& finish) {
+  produce(count, y, finish, [&](auto at) { return at.load(x); });
+}
+
+[[gnu::flatten]] void unary(ops::Unary::Kind kind, const float* x, int64_t count, float* y) {
+  const auto map = [&](const auto& function) {
+    produce(count, y, {}, [&](auto at) { return function(at.load(x)); });
+  };
+  switch (kind) {
+    case ops::Unary::relu:
+      return map([](auto v) { return relu(v); });
+    case ops::Unary::tanh:
+      return map([](auto v) { return tanh(v); });
+    case ops::Unary::sigmoid:
+      return map([](auto v) { return sigmoid(v); });
+    case ops::Unary::exp:
+      return map([](auto v) { return exp(v); });
+    case ops::Unary::sqrt:
+      return map([](auto v) { return sqrt(v); });
+    case ops::Unary::negate:
+      return map([](auto v) { return -v; });
+    case ops::Unary::log:
+      for (int64_t i = 0; i < count; ++i) y[i] = __builtin_logf(x[i]);
+  }
+}
+
+[[gnu::flatten]] void binary(ops::Binary::Kind kind, const float* a, const float* b, int64_t count, float* y,
+                             const Finish& finish) {
+  const auto map = [&](const auto& function) {
+    produce(count, y, finish, [&](auto at) { return function(at.load(a), at.load(b)); });
+  };
+  switch (kind) {
+    case ops::Binary::add:
+      return map([](auto u, auto v) { return u + v; });
+    case ops::Binary::subtract:
+      return map([](auto u, auto v) { return u - v; });
+    case ops::Binary::multiply:
+      return map([](auto u, auto v) { return u * v; });
+    case ops::Binary::divide:
+      return map([](auto u, auto v) { return u / v; });
+    case ops::Binary::relu_grad:
+      return map([](auto dy, auto v) { return relu_grad(dy, v); });
+    case ops::Binary::tanh_grad:
+      return map([](auto dy, auto v) { return dy * (1.0F - v * v); });
+    case ops::Binary::sigmoid_grad:
+      return map([](auto dy, auto v) { return dy * v * (1.0F - v); });
+  }
+}
+
+[[gnu::flatten]] void dropout(const float* x, int64_t count, uint32_t counter, uint32_t key,
+                              uint32_t threshold, float scale, float* y, const Finish& finish) {
+  produce(count, y, finish, [&](auto at) {
+    const auto counters = at.lane_numbers() + (counter + static_cast<uint32_t>(at.index));
+    const auto bits = ops::Dropout::scramble(ops::Dropout::scramble(counters) ^ key);
+    return at.load(x) * (bits >= threshold ? at.splat(scale) : at.splat(0.0F));
+  });
+}
+
+}  // namespace
+
+void add_elementwise(Routines& routines) {
+  routines.finish = finish_values;
+  routines.unary = unary;
+  routines.binary = binary;
+  routines.dropout = dropout;
+}
+
+}  // namespace plumb::cpu::simd::PLUMB_ISA

@@ -1,0 +1,111 @@
+#include "cpu/tuned/simd/vector.h"
+
+namespace plumb::cpu::simd::PLUMB_ISA {
+namespace {
+
+/// Calls add(at, row offset, first, second) down a few rows at a time, which keeps the sums in registers
+/// while memory is still read nearly in order.
+template <class Add>
+PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float* second, const Add& add) {
+  const auto sweep = [&](int64_t top, int64_t height) {
+    for_lanes(columns, [&](auto at) {
+      auto one = at.splat(0.0F);
+      auto two = one;
+      for (int64_t row = top; row < top + height; ++row) add(at, row * columns, one, two);
+      at.add_to(first, one);
+      if (second != nullptr) at.add_to(second, two);
+    });
+  };
+  constexpr int height = 8;
+  int64_t top = 0;
+  for (; top + height <= rows; top += height) sweep(top, height);
+  for (; top < rows; ++top) sweep(top, 1);
+}
+
+[[gnu::flatten]] void column_sums(const float* x, int64_t rows, int64_t columns, float* first) {
+  sum_columns(rows, columns, first, nullptr,
+              [&](auto at, int64_t row, auto& sum, auto&) { sum += at.load(x + row); });
+}
+
+[[gnu::flatten]] void column_moments(const float* x, const float* pivot, int64_t rows, int64_t columns,
+                                     float* first, float* second) {
+  sum_columns(rows, columns, first, second, [&](auto at, int64_t row, auto& sum, auto& squares) {
+    const auto deviation = at.load(x + row) - at.load(pivot);
+    sum += deviation;
+    squares += deviation * deviation;
+  });
+}
+
+[[gnu::flatten]] void column_products(const float* dy, const float* x, const float* pivot, int64_t rows,
+                                      int64_t columns, float* first, float* second) {
+  sum_columns(rows, columns, first, second, [&](auto at, int64_t row, auto& sum, auto& products) {
+    const auto gradient = at.load(dy + row);
+    sum += gradient;
+    products += gradient * (at.load(x + row) - at.load(pivot));
+  });
+}
+
+[[gnu::flatten]] void column_affine(const ColumnAffine& given, int64_t rows, int64_t columns, float* y,
+                                    const Finish& given_finish) {
+  const ColumnAffine terms = given;
+  const Finish finish = given_finish;
+  for (int64_t row = 0; row < rows * columns; row += columns) {
+    for_lanes(columns, [&](auto at) {
+      auto value =
+          (at.load(terms.x + row) - at.load(terms.mean)) * at.load(terms.scale) + at.load(terms.shift);
+      if (terms.other != nullptr) value += at.load(terms.other + row) * at.load(terms.other_scale);
+      at.store(y + row, finished(value, finish, at, row));
+    });
+  }
+}
+
+[[gnu::flatten]] void layer_norm(const NormRows& rows, const float* bias, float eps, float* y) {
+  const int64_t columns = rows.columns;
+  const auto count = static_cast<float>(columns);
+  const float* x = rows.x;
+  for (int64_t row = 0; row < rows.rows; ++row, x += columns, y += columns) {
+    const float pivot = x[0];
+    const float mean = pivot + sum_lanes(columns, [&](auto at) { return at.load(x) - pivot; }) / count;
+    const float squares =
+        sum_lanes(columns, [&](auto at) { return (at.load(x) - mean) * (at.load(x) - mean); });
+    const float inverse_std = 1 / __builtin_sqrtf(squares / count + eps);
+    for_lanes(columns, [&](auto at) {
+      at.store(y, (at.load(x) - mean) * inverse_std * at.load(rows.weight) + at.load(bias));
+    });
+    rows.mean[row] = mean;
+    rows.inverse_std[row] = inverse_std;
+  }
+}
+
+[[gnu::flatten]] void layer_norm_grad(const NormRows& rows, const float* dy, float* dx, float* dweight,
+                                      float* dbias) {
+  const int64_t columns = rows.columns;
+  const auto count = static_cast<float>(columns);
+  const float* x = rows.x;
+  for (int64_t row = 0; row < rows.rows; ++row, x += columns, dy += columns, dx += columns) {
+    const float mean = rows.mean[row];
+    const float inverse_std = rows.inverse_std[row];
+    const auto normal = [&](auto at) { return (at.load(x) - mean) * inverse_std; };
+    const auto dnormal = [&](auto at) { return at.load(dy) * at.load(rows.weight); };
+    const float shift = sum_lanes(columns, dnormal) / count;
+    const float slope = sum_lanes(columns, [&](auto at) { return dnormal(at) * normal(at); }) / count;
+    for_lanes(columns, [&](auto at) {
+      at.add_to(dweight, at.load(dy) * normal(at));
+      at.add_to(dbias, at.load(dy));
+      at.store(dx, (dnormal(at) - shift - normal(at) * slope) * inverse_std);
+    });
+  }
+}
+
+}  // namespace
+
+void add_normalization(Routines& routines) {
+  routines.column_sums = column_sums;
+  routines.column_moments = column_moments;
+  routines.column_products = column_products;
+  routines.column_affine = column_affine;
+  routines.layer_norm = layer_norm;
+  routines.layer_norm_grad = layer_norm_grad;
+}
+
+}  // namespace plumb::cpu::simd::PLUMB_ISA

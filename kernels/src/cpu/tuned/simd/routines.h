@@ -1,0 +1,196 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plumb/core/ops/elementwise.h"
+#include "plumb/core/ops/window.h"
+
+// The inner loops of the tuned path. This folder is compiled once for each instruction set, and each build
+// fills in one table. Blocking and threading are done by the callers, which are compiled once. Strides count
+// floats.
+
+namespace plumb::cpu::simd {
+
+/// What is done to a result before it is stored, in this order. `addend` and `gate` are laid out like the
+/// result.
+struct Finish {
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  bool relu = false;
+  const float* gate = nullptr;
+};
+
+/// The rows of A that the GEMM holds in registers at once. It holds one panel of B's columns, two vectors
+/// wide.
+constexpr int tile_rows = 6;
+
+/// C = A B, or C += A B, for a block whose B fits in cache.
+struct Product {
+  int64_t m, n, k;
+  /// A(i, p) is a[i / tile_rows * a_tile + i % tile_rows * a_row + p * a_step].
+  const float* a;
+  int64_t a_tile, a_row, a_step;
+  /// B(p, j) is b[j / panel * b_panel + p * b_step + j % panel]. It is read in whole vectors.
+  const float* b;
+  int64_t b_panel, b_step;
+  float* c;
+  int64_t c_row;
+  bool accumulate = false;
+  Finish finish{};
+};
+
+/// Value (i, j) is data[i * row + j * column]. One of the two strides is 1.
+struct Matrix {
+  const float* data;
+  int64_t row, column;
+};
+
+/// Images, channels-last, under a window. Only `channels` of the `pixel` values of each pixel are used.
+struct Images {
+  Window window;
+  int64_t count, channels, pixel;
+};
+
+/// A batch of maps cut into Winograd tiles, numbered by image, row and column. It has a vector of channels or
+/// more.
+struct TileGrid {
+  Size2 map, tiles, padding;
+  int64_t channels;
+};
+
+/// Transformed tiles: one matrix of tiles by channels for each position in a tile. With a `panel` stride the
+/// channels are grouped as Product's B wants them, and a last, partial vector repeats channels to be whole.
+struct Spectrum {
+  float* data;
+  int64_t position, tile, panel = 0;
+};
+
+/// Winograd's F(size x size, 3 x 3), which has (size + 2)^2 positions.
+struct Winograd {
+  /// `zeros` stands in for a pixel outside the map.
+  using Transform = void (*)(const float* maps, const TileGrid& grid, int64_t first_tile, int64_t tiles,
+                             const float* zeros, const Spectrum& to);
+  Transform transform_input;
+  Transform transform_output_gradient;
+  /// Nine taps, `count` floats each and in whole vectors, to one run of `count` floats for each position.
+  void (*transform_filters)(const float* taps, int64_t count, float* to, int64_t position);
+  /// Column 0 of `from` is channel `begin`. The range is a vector wide or more.
+  void (*restore_output)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
+                         int64_t begin, int64_t end, float* maps, const Finish& finish);
+  /// `from` has filters for tiles, and is summed over `parts` spectra that lie `part` apart.
+  void (*restore_filter_gradient)(const Spectrum& from, int64_t parts, int64_t part, int64_t filters,
+                                  int64_t begin, int64_t end, int64_t channels, float* dweight);
+};
+
+/// y = (x - mean) * scale + shift + other * other_scale, with a value a column. `other` may be null.
+struct ColumnAffine {
+  const float *x, *mean, *scale, *shift, *other, *other_scale;
+};
+
+/// Rows of a layer norm. `mean` and `inverse_std` are written going forward and read going back.
+struct NormRows {
+  int64_t rows, columns;
+  const float *x, *weight;
+  float *mean, *inverse_std;
+};
+
+/// One time step of `rows` rows. Each array has a row of `hidden` values for each, or that many for each
+/// gate.
+struct CellRows {
+  int64_t rows, hidden;
+  /// The gates' input halves, which the step replaces with the gates.
+  float* gates;
+  /// Saved by the step: h as it was, and the LSTM's c as it was or the GRU's recurrent half of n.
+  float *h_before, *extra;
+  /// Updated in place: the states going forward, their gradients going back. A GRU has no c.
+  float *h, *c;
+};
+
+struct RecurrentCell {
+  void (*step)(const CellRows& rows, const float* recurrent_halves);
+  /// Leaves in h only the gradient that bypasses the recurrent weights. An LSTM's two halves have one
+  /// gradient.
+  void (*step_back)(const CellRows& rows, float* dinput_halves, float* drecurrent_halves);
+};
+
+/// A run of weights with their gradients and slots, as in ops::Update. The gradient used is
+/// gradient * scale + weight * decay.
+struct WeightRun {
+  int64_t count;
+  float* weights;
+  const float* gradients;
+  float *slot0, *slot1, *slot2;
+  float scale, decay;
+};
+
+/// 1 - beta is rounded from double: in float, 1 - 0.999 is wrong in its fifth digit.
+struct Average {
+  float keep, take;
+};
+
+struct Routines {
+  const char* name;
+  int64_t lanes;
+  /// Two vectors.
+  int64_t panel;
+
+  void (*multiply)(const Product& product);
+  /// B [k, n] into panels of k rows, `panel_stride` apart. The last is padded with values that mean nothing.
+  void (*pack_columns)(const Matrix& b, int64_t k, int64_t n, float* panels, int64_t panel_stride);
+  /// A [m, k], stored by columns, into tiles of k * tile_rows values.
+  void (*pack_rows)(const Matrix& a, int64_t m, int64_t k, float* tiles);
+  void (*transpose)(const float* from, int64_t from_row, int64_t rows, int64_t columns, float* to,
+                    int64_t to_row);
+
+  /// A row for each output pixel from `first`, tap by tap. It may write one vector past the last row.
+  void (*gather_patches)(const Images& images, const float* x, int64_t first, int64_t pixels, float* patches,
+                         int64_t patch_row);
+  void (*add_patches)(const Images& images, const float* patches, int64_t patch_row, int64_t first,
+                      int64_t pixels, float* dx);
+  Winograd winograd2, winograd4;
+
+  /// Forward, on lines of the output, numbered through the batch. `winners` may be null.
+  void (*max_pool)(const Images& images, const float* x, int64_t begin, int64_t end, float* y,
+                   int32_t* winners);
+  void (*avg_pool)(const Images& images, const float* x, int64_t begin, int64_t end, float* y);
+  /// Backward, on one image. Null `winners` means average pooling.
+  void (*unpool)(const Images& images, const float* dy, const int32_t* winners, float* dx);
+
+  /// These three add, for each column, to `first` and `second`: the sum of x; the sums of x - pivot and of
+  /// its square; the sums of dy and of dy * (x - pivot).
+  void (*column_sums)(const float* x, int64_t rows, int64_t columns, float* first);
+  void (*column_moments)(const float* x, const float* pivot, int64_t rows, int64_t columns, float* first,
+                         float* second);
+  void (*column_products)(const float* dy, const float* x, const float* pivot, int64_t rows, int64_t columns,
+                          float* first, float* second);
+  void (*column_affine)(const ColumnAffine& terms, int64_t rows, int64_t columns, float* y,
+                        const Finish& finish);
+  void (*layer_norm)(const NormRows& rows, const float* bias, float eps, float* y);
+  /// Adds to `dweight` and `dbias`.
+  void (*layer_norm_grad)(const NormRows& rows, const float* dy, float* dx, float* dweight, float* dbias);
+
+  RecurrentCell lstm, gru;
+
+  /// These work in place too. None takes a bias.
+  void (*finish)(const float* x, int64_t count, float* y, const Finish& finish);
+  void (*unary)(ops::Unary::Kind kind, const float* x, int64_t count, float* y);
+  void (*binary)(ops::Binary::Kind kind, const float* a, const float* b, int64_t count, float* y,
+                 const Finish& finish);
+  /// `counter` and `key` are the two words that ops::Dropout::bits() mixes, for the first value.
+  void (*dropout)(const float* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold,
+                  float scale, float* y, const Finish& finish);
+
+  float (*sum_of_squares)(const float* x, int64_t count);
+  /// weight = weight * shrink - rate * first / (sqrt(second) * correction + eps)
+  void (*adam)(const WeightRun& run, Average first, Average second, float shrink, float rate,
+               float correction, float eps);
+  /// `look_ahead` is the momentum with Nesterov's rule, and otherwise 0.
+  void (*sgd)(const WeightRun& run, Average velocity, float look_ahead, float rate);
+  void (*rmsprop)(const WeightRun& run, Average average, float momentum, float rate, float eps);
+};
+
+/// The builds that this processor can run, the fastest first.
+std::vector<const Routines*> supported_routines();
+
+}  // namespace plumb::cpu::simd

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "cpu/tuned/simd/routines.h"
+
+// The compiler's vector types, PLUMB_LANES wide. Every function in this folder lives in the namespace
+// PLUMB_ISA or is always inlined, so that the linker can never hand one build's instructions to another.
+
+#define PLUMB_INLINE [[gnu::always_inline]] inline
+
+namespace plumb::cpu::simd::PLUMB_ISA {
+
+constexpr int lanes = PLUMB_LANES;
+constexpr int panel = 2 * lanes;
+
+/// A vector at any address.
+template <class V>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  V value;
+};
+
+template <int width>
+struct VectorTypes {
+  // NOLINTBEGIN(modernize-use-using): GCC ignores a dependent vector_size in an alias.
+  typedef float Floats __attribute__((vector_size(4 * width)));
+  typedef int32_t Ints __attribute__((vector_size(4 * width)));
+  typedef uint32_t Bits __attribute__((vector_size(4 * width)));
+  // NOLINTEND(modernize-use-using)
+};
+
+/// A place in arrays that are processed `width` values at a time.
+template <int width>
+struct At {
+  using Floats = typename VectorTypes<width>::Floats;
+  using Ints = typename VectorTypes<width>::Ints;
+  using Bits = typename VectorTypes<width>::Bits;
+
+  PLUMB_INLINE Floats load(const float* array) const {
+    return reinterpret_cast<const Unaligned<Floats>*>(array + index)->value;
+  }
+  PLUMB_INLINE Ints load(const int32_t* array) const {
+    return reinterpret_cast<const Unaligned<Ints>*>(array + index)->value;
+  }
+  PLUMB_INLINE void store(float* array, Floats value) const {
+    reinterpret_cast<Unaligned<Floats>*>(array + index)->value = value;
+  }
+  PLUMB_INLINE void store(int32_t* array, Ints value) const {
+    reinterpret_cast<Unaligned<Ints>*>(array + index)->value = value;
+  }
+  PLUMB_INLINE void add_to(float* array, Floats value) const { store(array, load(array) + value); }
+
+  PLUMB_INLINE static Floats splat(float value) { return value - Floats{}; }
+  PLUMB_INLINE static Ints splat(int32_t value) { return value - Ints{}; }
+  PLUMB_INLINE static Bits lane_numbers() {
+    Bits numbers{};
+    for (int lane = 0; lane < width; ++lane) numbers[lane] = lane;
+    return numbers;
+  }
+
+  int64_t index = 0;
+};
+using Full = At<lanes>;
+using Vector = Full::Floats;
+
+/// Calls body(at) over [0, count): in whole vectors, then in fours, then singly, so nothing past the end is
+/// touched.
+template <class Body>
+PLUMB_INLINE void for_lanes(int64_t count, const Body& body) {
+  int64_t index = 0;
+  for (; index + lanes <= count; index += lanes) body(Full{index});
+  if constexpr (lanes > 4) {
+    for (; index + 4 <= count; index += 4) body(At<4>{index});
+  }
+  for (; index < count; ++index) body(At<1>{index});
+}
+
+/// The sum of term(at) over [0, count).
+template <class Term>
+PLUMB_INLINE float sum_lanes(int64_t count, const Term& term) {
+  Vector sums{};
+  int64_t index = 0;
+  for (; index + lanes <= count; index += lanes) sums += term(Full{index});
+  float total = 0;
+  for (int lane = 0; lane < lanes; ++lane) total += sums[lane];
+  for (; index < count; ++index) total += term(At<1>{index})[0];
+  return total;
+}
+
+PLUMB_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+PLUMB_INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/// `place + step`, hidden from the optimiser. It would otherwise keep a pointer for each of a tile's 36
+/// positions, or turn a loop over a few vectors into a call to memcpy.
+template <class Place>
+PLUMB_INLINE Place advance(Place place, int64_t step) {
+  place += step;
+  asm("" : "+r"(place));
+  return place;
+}
+
+PLUMB_INLINE void fill_zeros(float* array, int64_t count) {
+  __builtin_memset(array, 0, count * sizeof(float));
+}
+
+/// Written so that NaN passes, as in PyTorch.
+template <class V>
+PLUMB_INLINE V relu(V x) {
+  return x < 0 ? V{} : x;
+}
+template <class V>
+PLUMB_INLINE V relu_grad(V dy, V y) {
+  return y <= 0 ? V{} : dy;
+}
+
+/// `at` is the column and `row` the offset of its row in the result.
+template <int width, class V>
+PLUMB_INLINE V finished(V value, const Finish& finish, At<width> at, int64_t row = 0) {
+  if (finish.bias != nullptr) value += at.load(finish.bias);
+  if (finish.addend != nullptr) value += at.load(finish.addend + row);
+  if (finish.relu) value = relu(value);
+  if (finish.gate != nullptr) value = relu_grad(value, at.load(finish.gate + row));
+  return value;
+}
+
+// Each file of this folder fills in its part of the table.
+void add_gemm(Routines& routines);
+void add_patches(Routines& routines);
+void add_winograd(Routines& routines);
+void add_pooling(Routines& routines);
+void add_normalization(Routines& routines);
+void add_cells(Routines& routines);
+void add_elementwise(Routines& routines);
+void add_updates(Routines& routines);
+
+}  // namespace plumb::cpu::simd::PLUMB_ISA

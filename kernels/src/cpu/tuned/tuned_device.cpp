@@ -1,0 +1,54 @@
+#include "cpu/tuned/tuned_device.h"
+
+#include "cpu/cpu_device.h"
+#include "cpu/tuned/kernels.h"
+#include "plumb/core/ops/convolution.h"
+#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/matmul.h"
+#include "plumb/core/ops/normalization.h"
+#include "plumb/core/ops/pooling.h"
+
+namespace plumb::cpu {
+namespace {
+
+template <class... Ops>
+bool is_one_of(const Node& node) {
+  return (... || (node.op.as<Ops>() != nullptr));
+}
+
+class TunedDevice final : public CpuDevice {
+ public:
+  TunedDevice(int threads, const simd::Routines& routines) : CpuDevice(threads), routines_(routines) {}
+
+  bool fuses(const Node& node) const override {
+    if (is_one_of<ops::Binary>(node)) {
+      return node.inputs[0].shape == node.inputs[1].shape && node.inputs[0].dtype == DType::float32;
+    }
+    return is_one_of<ops::MatMul, ops::Conv2d, ops::Conv2dGradInput, ops::BatchNorm, ops::BatchNormGrad,
+                     ops::MaxPoolGrad, ops::AvgPoolGrad, ops::Dropout>(node);
+  }
+
+ private:
+  std::string path_description() const override {
+    return std::string("tuned kernels (") + routines_.name + ")";
+  }
+
+  std::vector<Kernel> path_candidates(const Node& node, ThreadPool& pool) const override {
+    for (const auto family : {tuned::matmul_kernels, tuned::convolution_kernels, tuned::pooling_kernels,
+                              tuned::normalization_kernels, tuned::recurrent_kernels,
+                              tuned::elementwise_kernels, tuned::loss_kernels, tuned::update_kernels}) {
+      if (std::vector<Kernel> kernels = family(node, {pool, routines_}); !kernels.empty()) return kernels;
+    }
+    return {};
+  }
+
+  const simd::Routines& routines_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> tuned_device(int threads, const simd::Routines& routines) {
+  return std::make_shared<TunedDevice>(threads, routines);
+}
+
+}  // namespace plumb::cpu

@@ -1,0 +1,157 @@
+#include "cpu/tuned/winograd.h"
+
+#include "cpu/tuned/knob.h"
+
+namespace plumb::cpu::tuned {
+namespace {
+
+using simd::tile_rows;
+
+/// A forward convolution. The input's gradient is one too: of dy, with the filters mirrored and transposed.
+class WinogradConvolution {
+ public:
+  WinogradConvolution(const Node& node, const ConvGeometry& geometry, WinogradChoice choice,
+                      const Context& context, Workspace& workspace)
+      : node_(node),
+        context_(context),
+        backward_(node.op.as<ops::Conv2dGradInput>() != nullptr),
+        keeps_filters_(choice.kept == Kept::filters),
+        tiling_(choice, backward_ ? geometry.input : geometry.output, geometry.batch, context),
+        source_(backward_
+                    ? simd::TileGrid{geometry.output,
+                                     tiling_.grid,
+                                     {2 - geometry.padding.h, 2 - geometry.padding.w},
+                                     geometry.filters}
+                    : simd::TileGrid{geometry.input, tiling_.grid, geometry.padding, geometry.channels}),
+        result_{backward_ ? geometry.input : geometry.output, tiling_.grid, 0,
+                backward_ ? geometry.channels : geometry.filters},
+        blocks_{result_.channels,
+                round_up(keeps_filters_ ? knob("KA", 64) : knob("KB", 32), context.simd.panel),
+                context.simd.lanes},
+        tile_block_(keeps_filters_ ? choose_tile_block() : tiling_.tiles),
+        depth_block_(keeps_filters_ ? source_.channels : even_block(source_.channels, knob("CB", 128), 16)),
+        zeros_(workspace.add(source_.channels)),
+        taps_(workspace.add(9 * depth_block_ * round_up(blocks_.widest(), context.simd.panel),
+                            context.threads())),
+        tiles_(context, workspace, tiling_.positions, tile_block_, source_.channels, SpectrumBuffer::by_rows,
+               keeps_filters_ ? context.threads() : 1),
+        filters_(context, workspace, tiling_.positions, depth_block_,
+                 keeps_filters_ ? result_.channels : blocks_.widest(), SpectrumBuffer::in_panels,
+                 keeps_filters_ ? 1 : context.threads()),
+        products_(context, workspace, tiling_.positions, tile_block_, blocks_.widest(),
+                  SpectrumBuffer::by_rows, context.threads()) {}
+
+  void operator()(const Operands& operands) const {
+    std::fill_n(zeros_.at(operands), source_.channels, 0.0F);
+    keeps_filters_ ? run_by_tiles(operands) : run_by_filters(operands);
+  }
+
+ private:
+  int64_t choose_tile_block() const {
+    // Enough to fill the second cache, but never so few that streaming the filters past them sets the pace.
+    const int64_t fitting =
+        (knob("L2", 80) << 10) / (tiling_.positions * (source_.channels + blocks_.widest()));
+    const int64_t most = std::clamp<int64_t>(fitting / tile_rows * tile_rows, knob("TB", 24), 96);
+    return even_block(ceil_div(tiling_.tiles, context_.threads()), most, tile_rows);
+  }
+
+  void run_by_tiles(const Operands& operands) const {
+    context_.pool.run(blocks_.count(), [&](int64_t block, int thread) {
+      transform_filters(operands, thread, {0, source_.channels}, blocks_[block],
+                        filters_.at(operands, 0, 0, blocks_[block].begin));
+    });
+    context_.pool.run(ceil_div(tiling_.tiles, tile_block_), [&](int64_t task, int thread) {
+      const Range tiles{task * tile_block_, std::min(tiling_.tiles, (task + 1) * tile_block_)};
+      transform_tiles(operands, tiles, tiles_.at(operands, thread));
+      for (int64_t block = 0; block < blocks_.count(); ++block) {
+        const Range channels = blocks_[block];
+        multiply(tiles.size(), channels.size(), {0, source_.channels}, tiles_.at(operands, thread),
+                 filters_.at(operands, 0, 0, channels.begin), products_.at(operands, thread));
+        restore(operands, thread, tiles, channels);
+      }
+    });
+  }
+
+  void run_by_filters(const Operands& operands) const {
+    context_.pool.for_ranges(tiling_.tiles, 1, [&](int64_t begin, int64_t end) {
+      transform_tiles(operands, {begin, end}, tiles_.at(operands, 0, begin));
+    });
+    context_.pool.run(blocks_.count(), [&](int64_t block, int thread) {
+      for (int64_t first = 0; first < source_.channels; first += depth_block_) {
+        const Range depth{first, std::min(source_.channels, first + depth_block_)};
+        transform_filters(operands, thread, depth, blocks_[block], filters_.at(operands, thread));
+        multiply(tiling_.tiles, blocks_[block].size(), depth, tiles_.at(operands, 0),
+                 filters_.at(operands, thread), products_.at(operands, thread));
+      }
+      restore(operands, thread, {0, tiling_.tiles}, blocks_[block]);
+    });
+  }
+
+  void transform_tiles(const Operands& operands, Range tiles, const simd::Spectrum& to) const {
+    tiling_.routines.transform_input(operands.in(0), source_, tiles.begin, tiles.size(), zeros_.at(operands),
+                                     to);
+  }
+
+  /// The filters that take source channels `depth` to result channels `channels`.
+  void transform_filters(const Operands& operands, int thread, Range depth, Range channels,
+                         const simd::Spectrum& to) const {
+    const int64_t panel = context_.simd.panel;
+    const int64_t count = depth.size() * panel;
+    const int64_t tap_stride = backward_ ? result_.channels : source_.channels;
+    const int64_t row = backward_ ? 9 * tap_stride : 1;
+    const int64_t column = backward_ ? 1 : 9 * tap_stride;
+    const float* corner = operands.in(1) + depth.begin * row + channels.begin * column;
+    float* const taps = taps_.at(operands, thread);
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      context_.simd.pack_columns({corner + (backward_ ? 8 - tap : tap) * tap_stride, row, column},
+                                 depth.size(), channels.size(), taps + tap * count, 9 * count);
+    }
+    for (int64_t index = 0; index * panel < channels.size(); ++index) {
+      tiling_.routines.transform_filters(taps + index * 9 * count, count, to.data + index * to.panel,
+                                         to.position);
+    }
+  }
+
+  void multiply(int64_t m, int64_t n, Range depth, const simd::Spectrum& tiles, const simd::Spectrum& filters,
+                const simd::Spectrum& products) const {
+    for (int64_t position = 0; position < tiling_.positions; ++position) {
+      context_.simd.multiply({m, n, depth.size(), tiles.data + position * tiles.position + depth.begin,
+                              tile_rows * tiles.tile, tiles.tile, 1,
+                              filters.data + position * filters.position, filters.panel, filters.tile,
+                              products.data + position * products.position, products.tile, depth.begin > 0});
+    }
+  }
+
+  void restore(const Operands& operands, int thread, Range tiles, Range channels) const {
+    tiling_.routines.restore_output(products_.at(operands, thread), result_, tiles.begin, tiles.size(),
+                                    channels.begin, channels.end, operands.out(),
+                                    finish_of(node_, operands, backward_ ? nullptr : operands.in(2)));
+  }
+
+  Node node_;
+  Context context_;
+  bool backward_, keeps_filters_;
+  Tiling tiling_;
+  simd::TileGrid source_, result_;
+  ChannelBlocks blocks_;
+  int64_t tile_block_, depth_block_;
+  Scratch<float> zeros_, taps_;
+  SpectrumBuffer tiles_, filters_, products_;
+};
+
+}  // namespace
+
+bool suits_winograd(const ConvGeometry& geometry, const Context& context) {
+  return geometry.kernel == 3 && geometry.stride == 1 && geometry.dilation == 1 && geometry.groups == 1 &&
+         geometry.padding.h <= 2 && geometry.padding.w <= 2 &&
+         std::min(geometry.channels, geometry.filters) >= context.simd.lanes;
+}
+
+Kernel winograd_convolution(const Node& node, const ConvGeometry& geometry, WinogradChoice choice,
+                            const Context& context) {
+  Workspace workspace;
+  WinogradConvolution run(node, geometry, choice, context, workspace);
+  return {name_of(choice), workspace.bytes(), std::move(run)};
+}
+
+}  // namespace plumb::cpu::tuned
