@@ -1,0 +1,1 @@
+plumb_tests(core plumb_kernels)

@@ -1,0 +1,139 @@
+#include "core/fusing_device.h"
+#include "core/outline.h"
+#include "plumb/core/autodiff.h"
+#include "plumb/core/compile.h"
+#include "plumb/core/functions.h"
+#include "support/tensors.h"
+
+namespace plumb::test {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::Not;
+
+/// Runs `function` fused and unfused, expects the same results, and returns the outline of the fused step.
+std::vector<std::string> fused(const std::vector<Shape>& shapes, const StepFunction& function) {
+  Random random(1);
+  Tensors inputs;
+  for (const Shape& shape : shapes) inputs.push_back(random_normal<double>(shape, random));
+  Step plain(reference_device(), function);
+  Step step(std::make_shared<FusingDevice>(), function);
+  const Tensors expected = plain.run(inputs);
+  const Tensors actual = step.run(inputs);
+  for (size_t index = 0; index < expected.size(); ++index) {
+    EXPECT_TRUE(holds(actual[index], values_of(expected[index]), 1e-12)) << step.plan(inputs).text();
+  }
+  return outline(step.plan(inputs).graph);
+}
+
+/// The same for a function of two square matrices.
+std::vector<std::string> fused(const std::function<Tensors(const Tensor&, const Tensor&)>& function) {
+  return fused({{5, 5}, {5, 5}}, [&](const Tensors& in) { return function(in[0], in[1]); });
+}
+
+using In = const Tensor&;
+
+TEST(Fuse, FoldsARelu) {
+  EXPECT_THAT(fused([](In a, In b) { return Tensors{relu(matmul(a, b))}; }), ElementsAre("matmul+relu"));
+}
+
+TEST(Fuse, FoldsAnAddFromEitherSide) {
+  EXPECT_THAT(fused([](In a, In b) { return Tensors{matmul(a, b) + a, b + matmul(b, a)}; }),
+              ElementsAre("matmul+add", "matmul+add"));
+}
+
+TEST(Fuse, FoldsAnAddIntoTheLaterOfTwoKernels) {
+  const auto residual = [](In a, In b) {
+    const Tensor first = matmul(a, b);
+    return Tensors{relu(matmul(b, a) + first)};
+  };
+  EXPECT_THAT(fused(residual), ElementsAre("matmul", "matmul+add+relu"));
+}
+
+TEST(Fuse, FoldsAReluGradient) {
+  const auto function = [](In a, In b) { return gradients(sum(matmul(relu(a), b)), {a}); };
+  EXPECT_THAT(fused(function), Contains("matmul+gate"));
+}
+
+TEST(Fuse, FoldsBothGradientsOfAResidualBlock) {
+  const auto function = [](In a, In b) {
+    const Tensor x = relu(a);
+    return gradients(sum(tanh(matmul(x, b) + x)), {a});
+  };
+  EXPECT_THAT(fused(function), Contains("matmul+add+gate"));
+}
+
+TEST(Fuse, KeepsTheOrderOfAnEpilogue) {
+  EXPECT_THAT(fused([](In a, In b) { return Tensors{relu(matmul(a, b)) + a}; }),
+              ElementsAre("matmul+relu", "add"));
+  EXPECT_THAT(fused([](In a, In b) { return Tensors{matmul(a, b) + a + b}; }),
+              ElementsAre("matmul+add", "add"));
+}
+
+TEST(Fuse, LeavesAValueThatIsReadElsewhere) {
+  const auto also_returned = [](In a, In b) {
+    const Tensor product = matmul(a, b);
+    return Tensors{relu(product), product};
+  };
+  EXPECT_THAT(fused(also_returned), ElementsAre("matmul", "relu"));
+  const auto doubled = [](In a, In b) {
+    const Tensor product = matmul(a, b);
+    return Tensors{product + product};
+  };
+  EXPECT_THAT(fused(doubled), ElementsAre("matmul", "add"));
+}
+
+TEST(Fuse, LeavesAnAddThatBroadcasts) {
+  EXPECT_THAT(fused({{5, 5}, {5}}, [](const Tensors& in) { return Tensors{matmul(in[0], in[0]) + in[1]}; }),
+              ElementsAre("matmul", "add"));
+}
+
+TEST(Fuse, LeavesAnAddendThatIsMadeLater) {
+  const auto function = [](In a, In b) {
+    const Tensor product = matmul(a, b);
+    return Tensors{product + tanh(a)};
+  };
+  EXPECT_THAT(fused(function), ElementsAre("matmul", "tanh", "add"));
+}
+
+TEST(Fuse, LeavesAnAddendThatChangesInBetween) {
+  const auto function = [](In a, In b) {
+    const Tensor state = Tensor::zeros(a.shape(), a.dtype());
+    const Tensor product = matmul(a, b);
+    assign(state, b);
+    return Tensors{product + state};
+  };
+  EXPECT_THAT(fused(function), ElementsAre("matmul", "assign", "add"));
+}
+
+TEST(Fuse, LeavesWhatTheTargetDoesNotFuse) {
+  EXPECT_THAT(fused([](In a, In b) { return Tensors{relu(a * b)}; }), ElementsAre("multiply", "relu"));
+}
+
+TEST(Fuse, GatesAPooledGradientBeforeSpreadingIt) {
+  for (const PoolOptions& options : {PoolOptions{.kernel = 2}, {.kernel = 3, .stride = 2, .padding = 1}}) {
+    const std::vector<std::string> nodes = fused({{2, 3, 6, 6}, {4, 3, 1, 1}}, [&](const Tensors& in) {
+      return gradients(sum(tanh(conv2d(max_pool2d(relu(in[0]), options), in[1]))), {in[0]});
+    });
+    EXPECT_THAT(nodes, Contains("conv2d_grad_input+gate"));
+    EXPECT_EQ(nodes.back(), "max_pool_grad");
+    EXPECT_THAT(nodes, Not(Contains("relu_grad")));
+  }
+}
+
+TEST(Fuse, TurnsASmallCnnIntoTheseKernels) {
+  const auto function = [](const Tensors& in) {
+    const Tensor maps = max_pool2d(relu(conv2d(relu(conv2d(in[0], in[1])), in[2])), {.kernel = 2});
+    return gradients(cross_entropy(linear(flatten(maps), in[3]), integers({2}, {0, 2})),
+                     {in[1], in[2], in[3]});
+  };
+  EXPECT_THAT(fused({{2, 1, 8, 8}, {3, 1, 3, 3}, {4, 3, 3, 3}, {3, 16}}, function),
+              ::testing::UnorderedElementsAreArray(
+                  {"conv2d+relu", "conv2d+relu", "max_pool", "reshape", "matmul", "cross_entropy", "fill",
+                   "multiply", "matmul", "matmul", "reshape+gate", "max_pool_grad", "conv2d_grad_input+gate",
+                   "conv2d_grad_weight", "conv2d_grad_weight"}));
+}
+
+}  // namespace
+}  // namespace plumb::test
