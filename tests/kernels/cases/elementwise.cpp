@@ -1,0 +1,116 @@
+#include "kernels/cases.h"
+#include "support/tensors.h"
+
+namespace plumb::test {
+namespace {
+
+using ShapePairs = std::vector<std::pair<Shape, Shape>>;
+
+/// Repeats `values` until they have fallen in every lane of a vector, and in a tail.
+Input repeated(const std::vector<float>& values) {
+  return given(generate({std::ssize(values) * 19},
+                        [&, next = size_t{0}]() mutable { return values[next++ % values.size()]; }));
+}
+
+void add_unary(Cases& cases) {
+  struct Row {
+    std::string name;
+    Tensor (*function)(const Tensor&);
+    double low, high;
+  };
+  for (const Row& row : std::vector<Row>{{"relu", relu, -3, 3},
+                                         {"tanh", tanh, -5, 5},
+                                         {"sigmoid", sigmoid, -9, 9},
+                                         {"exp", exp, -4, 2},
+                                         {"log", log, 0.1, 9},
+                                         {"sqrt", sqrt, 0.1, 9},
+                                         {"negate", operator-, -3, 3}}) {
+    const auto apply = [function = row.function](const Tensors& in) { return function(in[0]); };
+    for (const Shape& shape : std::vector<Shape>{{7}, {2, 3, 5, 3}, {20011}}) {
+      cases.add(row.name + "_" + label(shape), {uniform(shape, row.low, row.high)}, apply);
+    }
+    cases.add(row.name + "_non_finite", {repeated({not_a_number, infinity, -infinity, 0, -1, 1, -200})},
+              apply);
+  }
+  cases.add("saturated_activations", {repeated({-1e30F, -100, -20, -1e-20F, 20, 100, 1e30F})},
+            [](const Tensors& in) { return tanh(in[0]) + sigmoid(in[0]); });
+}
+
+void add_binary(Cases& cases) {
+  for (const auto& [a, b] : ShapePairs{{{}, {}},
+                                       {{37}, {37}},
+                                       {{3, 6007}, {3, 6007}},
+                                       {{20011}, {}},
+                                       {{}, {5, 7}},
+                                       {{301, 67}, {67}},
+                                       {{9, 1}, {9, 33}},
+                                       {{5, 1, 3}, {4, 1}},
+                                       {{2, 5, 3, 4}, {1, 5, 1, 1}},
+                                       {{2, 5, 3, 4}, {5, 3, 4}},
+                                       {{3, 4}, {2, 5, 3, 4}},
+                                       {{2, 1, 3, 2, 2}, {4, 3, 1, 2}}}) {
+    cases.add_with_results("arithmetic_" + label(a) + "_with_" + label(b), {normal(a), uniform(b, 0.5, 2)},
+                           [](const Tensors& in) {
+                             return Tensors{in[0] + in[1], in[0] - in[1], in[0] * in[1], in[0] / in[1]};
+                           });
+  }
+  cases.add("arithmetic_with_numbers", {uniform({3, 11}, 1, 2)},
+            [](const Tensors& in) { return 3 / (2 * in[0] + 1) - (1 - in[0]) / 4; });
+  cases.add("integer_sum", {indices({3, 5}, int64_t{1} << 40), indices({5}, 100)},
+            [](const Tensors& in) { return in[0] + in[1] + 1; });
+}
+
+void add_sums(Cases& cases) {
+  for (const auto& [from, to] : ShapePairs{{{1}, {}},
+                                           {{70001}, {}},
+                                           {{3001, 10}, {10}},
+                                           {{67, 531}, {531}},
+                                           {{531, 67}, {531, 1}},
+                                           {{3, 20011}, {3, 1}},
+                                           {{9, 17, 13, 11}, {1, 17, 1, 1}},
+                                           {{9, 17, 5, 3}, {9, 17, 1, 1}},
+                                           {{3, 4, 5, 6}, {3, 1, 5, 1}},
+                                           {{3, 4, 5, 6}, {4, 5, 6}},
+                                           {{2, 3, 4, 5, 2}, {3, 4, 5, 2}},
+                                           {{2, 3, 2, 3, 2, 3}, {3, 1, 3, 1, 3}}}) {
+    cases.add("sum_" + label(from) + "_to_" + label(to), {normal(from)},
+              [shape = to](const Tensors& in) { return sum_to(in[0], shape); });
+  }
+  cases.add("mean_over_axes", {normal({3, 4, 5, 6})}, [](const Tensors& in) { return mean(in[0], {0, -1}); });
+}
+
+void add_losses(Cases& cases) {
+  const auto classify = [](const Tensors& in) { return cross_entropy(in[0], in[1]); };
+  for (const Shape& shape :
+       std::vector<Shape>{{1, 1}, {1, 3}, {7, 2}, {33, 10}, {5, 16}, {3, 1001}, {601, 37}}) {
+    cases.add("cross_entropy_" + label(shape),
+              {normal(shape, shape[0] > 1 ? 3 : 0.5), indices({shape[0]}, shape[1])}, classify);
+  }
+  cases.add("cross_entropy_of_masked_classes",
+            {given(floats({2, 3}, {1, -infinity, 2, -infinity, 0, -infinity})), given(integers({2}, {0, 1}))},
+            classify);
+  for (const Shape& shape : std::vector<Shape>{{1}, {9, 5}, {2, 3, 4, 5}, {20011}}) {
+    cases.add("mse_" + label(shape), {normal(shape), normal(shape)},
+              [](const Tensors& in) { return mse(in[0], in[1]); });
+  }
+}
+
+void add_dropout(Cases& cases) {
+  const Input generator = given(make_generator(0xfedcba9876543210)).as(Input::state);
+  for (const int percent : {10, 50, 100}) {
+    for (const Shape& shape : std::vector<Shape>{{5}, {3, 5, 4, 7}, {20011}}) {
+      cases.add(fmt::format("dropout_{}_of_{}", percent, label(shape)), {normal(shape), generator},
+                [=](const Tensors& in) { return dropout(in[0], percent / 100.0, in[1]); });
+    }
+  }
+  cases.add("dropout_non_finite", {repeated({not_a_number, infinity, 1}), generator},
+            [](const Tensors& in) { return dropout(in[0], 0.5, in[1]); });
+}
+
+}  // namespace
+
+void add_elementwise_cases(Cases& cases) {
+  for (const auto add : {add_unary, add_binary, add_sums, add_losses, add_dropout}) add(cases);
+}
+
+}  // namespace plumb::test

@@ -1,0 +1,106 @@
+#include "kernels/cases.h"
+#include "support/tensors.h"
+
+// Chains that fuse() turns into epilogues. A ReLU ahead of an op puts a gate on that op's input gradient, and
+// an input that is used twice puts an addend there.
+
+namespace plumb::test {
+namespace {
+
+/// Adds the chains around one op, which keeps the shape of `inputs[0]`.
+void add_chains(Cases& cases, const std::string& name, const std::vector<Input>& inputs,
+                const Cases::Function& op) {
+  const auto after_relu = [=](Tensors in) {
+    in[0] = relu(in[0]);
+    return in;
+  };
+  cases.add(name + "_between_relus", inputs, [=](const Tensors& in) { return relu(op(after_relu(in))); });
+  cases.add(name + "_plus_input", inputs, [=](const Tensors& in) { return op(in) + in[0]; });
+  cases.add(name + "_residual_block", inputs, [=](const Tensors& in) {
+    const Tensors block = after_relu(in);
+    return relu(op(block) + block[0]);
+  });
+}
+
+void add_convolution_chains(Cases& cases) {
+  struct Row {
+    std::string name;
+    Shape x;
+    int64_t kernel;
+    ConvOptions options;
+  };
+  for (const Row& row :
+       std::vector<Row>{{"conv3x3_wide", {3, 17, 7, 6}, 3, {.padding = 1}},
+                        {"conv3x3_even", {2, 32, 8, 8}, 3, {.padding = 1}},
+                        {"conv3x3_tiny_map", {5, 24, 2, 2}, 3, {.padding = 1}},
+                        {"conv3x3_narrow", {2, 3, 7, 9}, 3, {.padding = 1}},
+                        {"conv5x5", {2, 12, 5, 6}, 5, {.padding = 2}},
+                        {"conv1x1", {3, 19, 5, 5}, 1, {}},
+                        {"conv_strided", {3, 18, 3, 3}, 3, {.stride = 2, .padding = 2}},
+                        {"conv_grouped", {2, 18, 5, 5}, 3, {.padding = 1, .groups = 2}},
+                        {"conv_depthwise", {2, 19, 5, 5}, 3, {.padding = 1, .groups = 19}}}) {
+    const int64_t channels = row.x[1];
+    add_chains(cases, row.name,
+               {normal(row.x), weights({channels, channels / row.options.groups, row.kernel, row.kernel}),
+                normal({channels})},
+               [options = row.options](const Tensors& in) { return conv2d(in[0], in[1], in[2], options); });
+  }
+}
+
+void add_other_chains(Cases& cases) {
+  // The last has an inner size that is cut into blocks, after only one of which the epilogue may run.
+  for (const Shape& x : std::vector<Shape>{{1, 5}, {29, 37}, {7, 530}}) {
+    add_chains(cases, "linear_" + label(x), {normal(x), weights({x[1], x[1]}), normal({x[1]})},
+               [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
+  }
+  const Shape x{3, 19, 5, 6};
+  const Shape channels{x[1]};
+  for (const bool training : {true, false}) {
+    add_chains(cases, training ? "batch_norm_training" : "batch_norm_evaluation",
+               {normal(x), normal(channels), normal(channels), normal(channels).as(Input::state),
+                uniform(channels, 0.5, 2).as(Input::state)},
+               [=](const Tensors& in) {
+                 return batch_norm(in[0], in[1], in[2], in[3], in[4], {.training = training});
+               });
+  }
+  add_chains(cases, "layer_norm", {normal({9, 21}), normal({21}), normal({21})},
+             [](const Tensors& in) { return layer_norm(in[0], in[1], in[2]); });
+  const PoolOptions same{.kernel = 3, .stride = 1, .padding = 1};
+  add_chains(cases, "max_pool", {normal(x)}, [=](const Tensors& in) { return max_pool2d(in[0], same); });
+  add_chains(cases, "avg_pool", {normal(x)}, [=](const Tensors& in) { return avg_pool2d(in[0], same); });
+  add_chains(cases, "dropout", {normal(x), given(make_generator(5)).as(Input::state)},
+             [](const Tensors& in) { return dropout(in[0], 0.25, in[1]); });
+  add_chains(cases, "tanh", {normal(x)}, [](const Tensors& in) { return tanh(in[0]); });
+  add_chains(cases, "product", {normal(x), normal(x)}, [](const Tensors& in) { return in[0] * in[1]; });
+}
+
+void add_networks(Cases& cases) {
+  for (const int64_t kernel : {2, 3}) {
+    cases.add(fmt::format("conv_relu_pool_{}", kernel),
+              {normal({3, 16, 9, 9}), weights({24, 16, 3, 3}), normal({24})}, [=](const Tensors& in) {
+                return max_pool2d(relu(conv2d(in[0], in[1], in[2], {.padding = 1})),
+                                  {.kernel = kernel, .stride = 2});
+              });
+  }
+  cases.add("small_cnn",
+            {normal({5, 1, 12, 12}).as(Input::fixed), weights({16, 1, 3, 3}), normal({16}),
+             weights({17, 16, 3, 3}), normal({17}), weights({21, 272}), normal({21}), weights({10, 21}),
+             indices({5}, 10), given(make_generator(6)).as(Input::state)},
+            [](const Tensors& in) {
+              const Tensor maps =
+                  max_pool2d(relu(conv2d(relu(conv2d(in[0], in[1], in[2])), in[3], in[4])), {.kernel = 2});
+              const Tensor hidden = dropout(relu(linear(flatten(maps), in[5], in[6])), 0.5, in[9]);
+              return cross_entropy(linear(hidden, in[7]), in[8]);
+            });
+  cases.add("linear_relu_non_finite",
+            {given(floats({4, 1}, {not_a_number, infinity, -infinity, 1})), given(Tensor::full({19, 1}, 2))},
+            [](const Tensors& in) { return relu(linear(in[0], in[1])); });
+}
+
+}  // namespace
+
+void add_fusion_cases(Cases& cases) {
+  for (const auto add : {add_convolution_chains, add_other_chains, add_networks}) add(cases);
+}
+
+}  // namespace plumb::test

@@ -1,0 +1,70 @@
+#include "kernels/cases.h"
+#include "support/tensors.h"
+
+namespace plumb::test {
+namespace {
+
+void add_pool(Cases& cases, std::string_view family, const Shape& x, const PoolOptions& options) {
+  const std::string suffix =
+      fmt::format("{}_{}_k{}_s{}_p{}", family, label(x), options.kernel.text(),
+                  options.stride.value_or(options.kernel).text(), options.padding.text());
+  // Below zero, where padding would win if it were counted.
+  cases.add("max_" + suffix, {uniform(x, -9, 1)},
+            [=](const Tensors& in) { return max_pool2d(in[0], options); });
+  cases.add("avg_" + suffix, {normal(x)}, [=](const Tensors& in) { return avg_pool2d(in[0], options); });
+}
+
+void add_pools(Cases& cases) {
+  add_pool(cases, "pool", {1, 1, 1, 1}, {.kernel = 1});
+  add_pool(cases, "pool", {3, 16, 8, 8}, {.kernel = 2});
+  add_pool(cases, "pool", {7, 33, 11, 9}, {.kernel = 2});
+  add_pool(cases, "pool", {2, 19, 9, 10}, {.kernel = 3, .stride = 2, .padding = 1});
+  add_pool(cases, "pool", {2, 5, 6, 7}, {.kernel = 3, .stride = 1, .padding = 1});
+  add_pool(cases, "pool", {2, 3, 11, 11}, {.kernel = 2, .stride = 3});
+  add_pool(cases, "pool", {1, 9, 19, 18}, {.kernel = {19, 18}});
+
+  Random random(3);
+  for (int index = 0; index < 12; ++index) {
+    const Size2 kernel{between(random, 1, 4), between(random, 1, 4)};
+    const Shape x{between(random, 1, 4), between(random, 1, 40), between(random, kernel.h, 10),
+                  between(random, kernel.w, 10)};
+    add_pool(cases, fmt::format("random_pool_{}", index), x,
+             {.kernel = kernel,
+              .stride = Size2{between(random, 1, 3), between(random, 1, 3)},
+              .padding = {between(random, 0, kernel.h / 2), between(random, 0, kernel.w / 2)}});
+  }
+  cases.add("global_avg_pool", {normal({5, 37, 7, 7})},
+            [](const Tensors& in) { return global_avg_pool(in[0]); });
+}
+
+void add_batch_norms(Cases& cases) {
+  for (const Shape& x : std::vector<Shape>{
+           {4, 1}, {5, 3}, {33, 37}, {9, 1030}, {1, 16, 3, 2}, {3, 5, 4, 7}, {11, 19, 13, 13}}) {
+    const Shape channels{x[1]};
+    for (const bool training : {true, false}) {
+      cases.add(fmt::format("batch_norm_{}_{}", label(x), training ? "training" : "evaluation"),
+                {uniform(x, 0, 4), normal(channels), normal(channels), normal(channels).as(Input::state),
+                 uniform(channels, 0.5, 2).as(Input::state)},
+                [=](const Tensors& in) {
+                  return batch_norm(in[0], in[1], in[2], in[3], in[4],
+                                    {.training = training, .momentum = 0.3, .eps = 1e-3});
+                });
+    }
+  }
+}
+
+void add_layer_norms(Cases& cases) {
+  for (const Shape& x :
+       std::vector<Shape>{{5}, {3, 1}, {7, 16}, {3, 1030}, {601, 37}, {3, 4, 19}, {2, 3, 4, 9}}) {
+    cases.add("layer_norm_" + label(x), {uniform(x, 0, 4), normal({x[-1]}), normal({x[-1]})},
+              [](const Tensors& in) { return layer_norm(in[0], in[1], in[2], 1e-2); });
+  }
+}
+
+}  // namespace
+
+void add_layer_cases(Cases& cases) {
+  for (const auto add : {add_pools, add_batch_norms, add_layer_norms}) add(cases);
+}
+
+}  // namespace plumb::test

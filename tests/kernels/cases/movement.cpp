@@ -1,0 +1,80 @@
+#include <fmt/format.h>
+
+#include "kernels/cases.h"
+
+namespace plumb::test {
+namespace {
+
+using ShapePairs = std::vector<std::pair<Shape, Shape>>;
+
+void add_rearrangements(Cases& cases) {
+  for (const auto& [from, to] : ShapePairs{{{1}, {}},
+                                           {{6, 5}, {3, 10}},
+                                           {{3, 5, 4, 7}, {3, 140}},
+                                           {{9, 33, 9, 7}, {9, 2079}},
+                                           {{4, 6, 1, 1}, {4, 6}},
+                                           {{120}, {2, 3, 4, 5}},
+                                           {{2, 3, 4, 5}, {5, 2, 6, 2}},
+                                           {{2, 1, 4, 6}, {2, 4, 3, 2}}}) {
+    cases.add("reshape_" + label(from) + "_to_" + label(to), {normal(from)},
+              [shape = to](const Tensors& in) { return reshape(in[0], shape); });
+  }
+  for (const auto& [from, to] :
+       ShapePairs{{{}, {20011}}, {{7}, {5, 7}}, {{5, 1}, {5, 7}}, {{3, 1, 2}, {2, 3, 4, 2}}}) {
+    cases.add("broadcast_" + label(from) + "_to_" + label(to), {normal(from)},
+              [shape = to](const Tensors& in) { return broadcast_to(in[0], shape); });
+  }
+  for (const auto& [shape, order] :
+       std::vector<std::pair<Shape, std::vector<int>>>{{{131, 157}, {1, 0}},
+                                                       {{3, 4, 5}, {1, 0, 2}},
+                                                       {{2, 3, 4, 5}, {0, 2, 3, 1}},
+                                                       {{2, 3, 4, 5}, {3, 1, 0, 2}},
+                                                       {{2, 3, 1, 2, 4, 3}, {5, 0, 1, 3, 2, 4}}}) {
+    cases.add(fmt::format("permute_{}_by_{}", label(shape), fmt::join(order, "")), {normal(shape)},
+              [axes = order](const Tensors& in) { return permute(in[0], axes); });
+  }
+}
+
+void add_parts(Cases& cases) {
+  for (const Shape& shape : std::vector<Shape>{{9}, {151, 131}, {4, 5, 6, 7}}) {
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      const std::string suffix = fmt::format("{}_along_{}", label(shape), axis);
+      cases.add("concat_" + suffix, {normal(shape), normal(shape.with(axis, 1)), normal(shape.with(axis, 3))},
+                [=](const Tensors& in) { return concat(in, axis); });
+      cases.add_with_results("slice_" + suffix, {normal(shape)}, [=](const Tensors& in) {
+        return Tensors{slice(in[0], axis, 0, 1), slice(in[0], axis, 1, 3),
+                       slice(in[0], axis, 2, shape[axis])};
+      });
+    }
+  }
+}
+
+void add_element_types(Cases& cases) {
+  for (const DType dtype : {DType::float32, DType::int32, DType::int64, DType::uint8}) {
+    const Shape shape{2, 3, 5, 7};
+    const Input values{[=](Random& random) { return indices(shape, 256).make(random).to(dtype); },
+                       Input::fixed};
+    cases.add(fmt::format("movement_of_{}", name_of(dtype)), {values, values.as(Input::state)},
+              [=](const Tensors& in) {
+                const Tensor joined = concat({in[0], in[1], constant({shape, dtype}, 7)}, 1);
+                assign(in[1], slice(joined, 1, 2, 5));
+                return broadcast_to(permute(flatten(joined), {1, 0}), {2, 315, 2});
+              });
+  }
+}
+
+void add_embeddings(Cases& cases) {
+  for (const auto& [ids, table] :
+       ShapePairs{{{1}, {1, 1}}, {{40}, {3, 5}}, {{7, 9}, {50, 16}}, {{11, 59}, {701, 37}}}) {
+    cases.add("embedding_" + label(ids) + "_from_" + label(table), {indices(ids, table[0]), normal(table)},
+              [](const Tensors& in) { return embedding(in[0], in[1]); });
+  }
+}
+
+}  // namespace
+
+void add_movement_cases(Cases& cases) {
+  for (const auto add : {add_rearrangements, add_parts, add_element_types, add_embeddings}) add(cases);
+}
+
+}  // namespace plumb::test

@@ -1,0 +1,82 @@
+#include "kernels/cases.h"
+#include "support/tensors.h"
+
+namespace plumb::test {
+namespace {
+
+enum class Reads : uint8_t { sequence, last, both };
+
+struct Layer {
+  /// [N, T, features]
+  Shape x;
+  int64_t hidden;
+  /// Repeated over the rows. Empty for none.
+  std::vector<int64_t> lengths{};
+  Reads reads = Reads::both;
+  Input::Role x_role = Input::variable;
+
+  int64_t length(int64_t row) const { return lengths.empty() ? x[1] : lengths[row % lengths.size()]; }
+};
+
+/// NaN past each row's length, where nothing may look.
+Input padded_sequence(const Layer& layer) {
+  const auto make = [=](Random& random) {
+    return generate(layer.x, [&, offset = int64_t{0}]() mutable {
+      const int64_t token = offset++ / layer.x[2];
+      return token % layer.x[1] < layer.length(token / layer.x[1]) ? random.normal() : not_a_number;
+    });
+  };
+  return {make, layer.x_role};
+}
+
+void add_layer(Cases& cases, std::string_view family, Cell cell, bool reverse, const Layer& layer) {
+  const int64_t gates = gate_count(cell) * layer.hidden;
+  const Tensor lengths =
+      generate<int64_t>({layer.x[0]}, [&, row = 0]() mutable { return layer.length(row++); });
+  cases.add_with_results(
+      fmt::format("{}{}_{}_to_{}{}{}", family, cell == Cell::lstm ? "lstm" : "gru", label(layer.x),
+                  layer.hidden, reverse ? "_reverse" : "", layer.lengths.empty() ? "" : "_ragged"),
+      {padded_sequence(layer), weights({gates, layer.x[2]}), weights({gates, layer.hidden}),
+       normal({gates}, 0.5), normal({gates}, 0.5), layer.lengths.empty() ? absent() : given(lengths)},
+      [=, reads = layer.reads](const Tensors& in) {
+        const RecurrentResult result = recurrent(cell, in[0], {in[1], in[2], in[3], in[4]}, in[5], reverse);
+        if (reads == Reads::both) return Tensors{result.sequence, result.last};
+        return Tensors{reads == Reads::last ? result.last : result.sequence};
+      });
+}
+
+}  // namespace
+
+void add_recurrent_cases(Cases& cases) {
+  for (const Cell cell : {Cell::lstm, Cell::gru}) {
+    for (const bool reverse : {false, true}) {
+      for (const Layer& layer : std::vector<Layer>{{{1, 1, 1}, 1},
+                                                   {{3, 4, 2}, 1, {4, 0, 2}},
+                                                   {{2, 3, 4}, 5, {0}},
+                                                   {{4, 6, 3}, 5, {3, 6, 0, 1}, Reads::last},
+                                                   {{7, 5, 9}, 16, {}, Reads::last, Input::fixed},
+                                                   {{13, 7, 17}, 16, {5, 1, 0, 4, 2}, Reads::sequence},
+                                                   {{1, 9, 6}, 37, {}, Reads::sequence},
+                                                   {{9, 6, 21}, 37, {6, 2, 5, 0}},
+                                                   {{67, 5, 8}, 12, {1, 5, 3, 0, 4, 5, 2}, Reads::last}}) {
+        add_layer(cases, "", cell, reverse, layer);
+      }
+    }
+    add_layer(cases, "", cell, false, {{5, 3, 270}, 7});
+    add_layer(cases, "", cell, true, {{3, 3, 5}, 260, {3, 1, 2}});
+    add_layer(cases, "", cell, false, {{2, 150, 4}, 8, {150, 77}});
+  }
+
+  Random random(4);
+  for (int index = 0; index < 16; ++index) {
+    Layer layer{{between(random, 1, 15), between(random, 1, 8), between(random, 1, 20)},
+                between(random, 1, 35)};
+    layer.reads = static_cast<Reads>(index % 3);
+    for (int64_t row = 0; index >= 4 && row < layer.x[0]; ++row)
+      layer.lengths.push_back(between(random, 0, layer.x[1]));
+    add_layer(cases, fmt::format("random_{}_", index), index % 2 == 0 ? Cell::lstm : Cell::gru,
+              index % 4 >= 2, layer);
+  }
+}
+
+}  // namespace plumb::test

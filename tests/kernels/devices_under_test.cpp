@@ -1,0 +1,37 @@
+#include "kernels/devices_under_test.h"
+
+#include <fmt/core.h>
+
+#include "cpu/library/library_device.h"
+#include "cpu/tuned/tuned_device.h"
+
+namespace plumb::cpu::simd::emulated {
+Routines make_routines();
+}
+
+namespace plumb::test {
+
+const std::vector<NamedDevice>& devices_under_test() {
+  static const std::vector<NamedDevice> all = [] {
+    std::vector<NamedDevice> devices;
+    const auto add = [&](std::string name, int threads, std::shared_ptr<Device> device) {
+      std::erase(name, '-');
+      devices.push_back({fmt::format("{}_{}", name, threads), std::move(device)});
+    };
+    const auto add_tuned = [&](const cpu::simd::Routines& routines, int threads) {
+      add(std::string("tuned_") + routines.name, threads, cpu::tuned_device(threads, routines));
+    };
+    const std::vector<const cpu::simd::Routines*> supported = cpu::simd::supported_routines();
+    for (const int threads : {1, 2, 5}) {
+      add("library", threads, cpu::library_device(threads));
+      add_tuned(*supported.front(), threads);
+    }
+    for (size_t index = 1; index < supported.size(); ++index) add_tuned(*supported[index], 3);
+    static const cpu::simd::Routines emulated = cpu::simd::emulated::make_routines();
+    add_tuned(emulated, 2);
+    return devices;
+  }();
+  return all;
+}
+
+}  // namespace plumb::test

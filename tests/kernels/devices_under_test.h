@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "plumb/core/device.h"
+
+namespace plumb::test {
+
+struct NamedDevice {
+  /// Letters, digits and underscores, as in a test's name.
+  std::string name;
+  std::shared_ptr<Device> device;
+
+  friend std::ostream& operator<<(std::ostream& out, const NamedDevice& named) { return out << named.name; }
+};
+
+/// Both CPU paths with one thread, with two, and with an awkward number; then the tuned path on each narrower
+/// instruction set, and with 16 emulated lanes.
+const std::vector<NamedDevice>& devices_under_test();
+
+}  // namespace plumb::test

@@ -1,0 +1,57 @@
+#include "cpu/processor.h"
+
+#include <fstream>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+namespace plumb::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A made-up /proc and /sys.
+class Quota : public ::testing::Test {
+ protected:
+  void TearDown() override { fs::remove_all(root_); }
+
+  void write(const fs::path& path, std::string_view text) const {
+    fs::create_directories((root_ / path).parent_path());
+    std::ofstream(root_ / path) << text << '\n';
+  }
+  int threads_on_16_cores() const { return cpu::cap_by_quota(16, root_); }
+
+ private:
+  fs::path root_ = fs::path(::testing::TempDir()) / ("plumb-quota-" + std::to_string(getpid()));
+};
+
+TEST_F(Quota, IsAbsentWithoutControlGroups) { EXPECT_EQ(threads_on_16_cores(), 16); }
+
+TEST_F(Quota, CapsTheThreads) {
+  write("proc/self/cgroup", "0::/");
+  for (const auto& [limit, threads] : {std::pair{"100000 100000", 1},
+                                       {"50000 100000", 1},
+                                       {"250000 100000", 2},
+                                       {"6400000 100000", 16},
+                                       {"max 100000", 16}}) {
+    write("sys/fs/cgroup/cpu.max", limit);
+    EXPECT_EQ(threads_on_16_cores(), threads) << limit;
+  }
+}
+
+TEST_F(Quota, OfAParentGroupCounts) {
+  write("proc/self/cgroup", "0::/pod/container");
+  write("sys/fs/cgroup/pod/cpu.max", "300000 100000");
+  write("sys/fs/cgroup/pod/container/cpu.max", "max 100000");
+  EXPECT_EQ(threads_on_16_cores(), 3);
+}
+
+TEST_F(Quota, IsReadFromVersion1Too) {
+  write("proc/self/cgroup", "5:cpuset:/job\n4:cpu,cpuacct:/job");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1");
+  write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "400000");
+  write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000");
+  EXPECT_EQ(threads_on_16_cores(), 4);
+}
+
+}  // namespace
+}  // namespace plumb::test
