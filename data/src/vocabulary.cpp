@@ -68,7 +68,11 @@ void blank_line_breaks(std::wstring& text) {
 
 std::vector<std::string> tokenize(std::string_view text) {
   const auto& classes = std::use_facet<std::ctype<wchar_t>>(unicode());
-  const auto in_word = [&](wchar_t character) { return classes.is(std::ctype_base::alnum, character); };
+  // Asking the locale is slow, so settle the commonest characters first.
+  const auto in_word = [&](wchar_t character) {
+    if (character >= L'a' && character <= L'z') return true;
+    return character != L' ' && classes.is(std::ctype_base::alnum, character);
+  };
 
   std::wstring characters = decode(text);
   classes.tolower(characters.data(), characters.data() + characters.size());

@@ -17,19 +17,24 @@ namespace fs = std::filesystem;
 constexpr const char* model_file = "model.safetensors";
 constexpr const char* result_file = "result.json";
 
-void prepare_folder(const fs::path& folder, const TrainOptions& options) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error)
-    throw InputError(fmt::format("--out {}: cannot make this folder: {}", folder.string(), error.message()));
+void refuse_to_overwrite(const fs::path& folder) {
   for (const char* name : {model_file, result_file}) {
-    check_output("--out", folder / name, {options.workload});
-    if (!options.overwrite && fs::exists(folder / name)) {
+    std::error_code unreadable;
+    if (fs::exists(folder / name, unreadable)) {
       throw InputError(
           fmt::format("--out {} already holds a run ({}); choose another folder, or add --overwrite",
                       folder.string(), name));
     }
   }
+}
+
+void prepare_folder(const fs::path& folder, const fs::path& workload) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    throw InputError(fmt::format("--out {}: cannot make this folder: {}", folder.string(), error.message()));
+  }
+  for (const char* name : {model_file, result_file}) check_output("--out", folder / name, {workload});
 }
 
 void save_run(const fs::path& folder, const Module& model, const Data& data, std::string_view result) {
@@ -80,6 +85,7 @@ void train(const TrainOptions& options, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   const Workload workload = shared.workload(options.workload);
   const Summary summary = summarize(workload);
+  if (options.out && !options.overwrite) refuse_to_overwrite(*options.out);
   const bool synthetic = options.data == "synthetic";
   const Data data = synthetic ? Data{} : load_data(options.data, data_options(workload));
   const std::unique_ptr<Batches> batches =
@@ -91,7 +97,7 @@ void train(const TrainOptions& options, const SharedOptions& shared) {
   TrainingStep training = training_step(device, workload, model, length.total_steps(*batches));
   // A batch that the model cannot train on is bad input too, so find out before anything is made or printed.
   training.plan(step_inputs(batches->get(0, 0)));
-  if (options.out) prepare_folder(*options.out, options);
+  if (options.out) prepare_folder(*options.out, options.workload);
 
   EvaluationStep forward = evaluation_step(device, workload, model);
   const std::unique_ptr<Batches> test_batches =

@@ -1,0 +1,1 @@
+plumb_tests(bench plumb_bench plumb_kernels)

@@ -1,0 +1,107 @@
+#include "data/sample_files.h"
+
+namespace plumb {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+TEST(Tokenize, GivesLowerCaseWords) {
+  EXPECT_THAT(tokenize("A GREAT film,10/10!<br /><BR>It's 'fine'..."),
+              ElementsAre("a", "great", "film", "10", "10", "it's", "fine"));
+  EXPECT_THAT(tokenize("CAFÉ—“Ёлка” don’t\u00a0naïve…"), ElementsAre("café", "ёлка", "don't", "naïve"));
+  EXPECT_THAT(tokenize(""), IsEmpty());
+  EXPECT_THAT(tokenize("' '"), IsEmpty());
+}
+
+TEST(Tokenize, IgnoresAByteOrderMarkAndLineEndings) {
+  EXPECT_THAT(tokenize("\ufeffone\r\ntwo\r\n"), ElementsAre("one", "two"));
+}
+
+TEST(Tokenize, RefusesOtherEncodings) {
+  EXPECT_THAT([] { tokenize("caf\xe9 noir"); }, Refuses("not UTF-8 at byte 3"));
+  EXPECT_THAT([] { tokenize("caf\xc3"); }, Refuses("not UTF-8"));
+  EXPECT_THAT([] { tokenize(std::string("h\0i\0", 4)); }, Refuses("not UTF-8 at byte 1"));
+}
+
+TEST(Vocabulary, RanksByCountThenByBytes) {
+  const Vocabulary vocabulary =
+      Vocabulary::most_frequent({{"d", 2}, {"c", 2}, {"z", 9}, {"b", 2}, {"a", 1}}, 5);
+  EXPECT_EQ(vocabulary.text(), "z b c");
+  EXPECT_EQ(vocabulary.size(), 5);
+  EXPECT_EQ(vocabulary.id("z"), 2);
+  EXPECT_EQ(vocabulary.id("d"), Vocabulary::unknown_id);
+  EXPECT_EQ(Vocabulary::from_text(vocabulary.text()).id("c"), 4);
+  EXPECT_THAT([] { Vocabulary::from_text("a b a"); }, Refuses("'a' twice"));
+}
+
+class ImdbTest : public DataTest {
+ protected:
+  ImdbTest() {
+    options.format = {.input = {3}, .vocabulary = 5, .classes = 2};
+    put("aclImdb/train/pos/1_9.txt", "good good film");
+    put("aclImdb/train/neg/2_1.txt", "bad");
+    put("aclImdb/train/neg/10_1.txt", "Good? No: a bad film");
+    put("aclImdb/test/neg/1_1.txt", "");
+    put("aclImdb/test/pos/1_9.txt", "new new new new new good");
+  }
+
+  void expect_the_samples() const {
+    const Data data = load();
+    EXPECT_EQ(data.vocabulary->text(), "good bad film");
+    const Batch train = all_of(data.train);
+    EXPECT_THAT(train.input.to_vector<int64_t>(), ElementsAre(1, 3, 4, 3, 0, 0, 2, 2, 4));
+    EXPECT_THAT(train.lengths.to_vector<int64_t>(), ElementsAre(3, 1, 3));
+    EXPECT_THAT(train.target.to_vector<int64_t>(), ElementsAre(0, 0, 1));
+    const Batch test = all_of(data.test);
+    EXPECT_THAT(test.input.to_vector<int64_t>(), ElementsAre(0, 0, 0, 1, 1, 2));
+    EXPECT_THAT(test.lengths.to_vector<int64_t>(), ElementsAre(0, 3));
+  }
+};
+
+TEST_F(ImdbTest, KeepsTheLastTokensAndPadsOnTheRight) { expect_the_samples(); }
+
+TEST_F(ImdbTest, IgnoresWhatIsNotAReview) {
+  for (const char* stray :
+       {"pos/.DS_Store", "pos/._1_9.txt", "neg/Thumbs.db", "unsup/0_0.txt", "urls_pos.txt"}) {
+    put(std::string("aclImdb/train/") + stray, "stray stray stray stray \xff");
+  }
+  expect_the_samples();
+}
+
+TEST_F(ImdbTest, ClearsTheLastBatchsTokens) {
+  const std::unique_ptr<Batches> batches = evaluation_batches(load().train, 1);
+  batches->get(0, 0);
+  EXPECT_THAT(batches->get(0, 1).input.to_vector<int64_t>(), ElementsAre(3, 0, 0));
+}
+
+TEST_F(ImdbTest, UsesAGivenVocabularyWithoutTheTrainingPart) {
+  std::filesystem::remove_all(folder / "aclImdb/train");
+  options.test_only = true;
+  EXPECT_THAT(loading(), Refuses("train/neg", "No such file"));
+  options.vocabulary = Vocabulary({"new"});
+  EXPECT_THAT(all_of(load().test).input.to_vector<int64_t>(), ElementsAre(0, 0, 0, 2, 2, 1));
+  options.vocabulary = Vocabulary::from_text("a b c d");
+  EXPECT_THAT(loading(), Refuses("6 ids", "has 5"));
+}
+
+TEST_F(ImdbTest, NamesTheFileOrFolderThatIsWrong) {
+  const std::filesystem::path review = put("aclImdb/test/pos/1_9.txt", "caf\xe9!");
+  EXPECT_THAT(loading(), Refuses("test/pos/1_9.txt", "UTF-8"));
+  std::filesystem::remove(review);
+  EXPECT_THAT(loading(), Refuses("test/pos", "no .txt files"));
+}
+
+TEST_F(ImdbTest, RefusesAWorkloadThatDoesNotFit) {
+  options.augmentation.flip = true;
+  EXPECT_THAT(loading(), Refuses("augment"));
+  options.format.classes = 1;
+  EXPECT_THAT(loading(), Refuses("label 1"));
+  options.format.vocabulary = 2;
+  EXPECT_THAT(loading(), Refuses("no id for a word"));
+  options.format.vocabulary = 0;
+  EXPECT_THAT(loading(), Refuses("texts", "embedding"));
+}
+
+}  // namespace
+}  // namespace plumb
