@@ -1,0 +1,7 @@
+if(PLUMB_TESTS)
+  enable_testing()
+  add_executable(first_cnn first_cnn.cpp)
+  plumb_configure(first_cnn)
+  target_link_libraries(first_cnn PRIVATE plumb_optim plumb_kernels)
+  add_test(NAME first_cnn COMMAND first_cnn)
+endif()

@@ -1,0 +1,1 @@
+plumb_tests(layers plumb_layers plumb_kernels)

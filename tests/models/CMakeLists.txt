@@ -1,0 +1,1 @@
+plumb_tests(models plumb_models plumb_kernels)

@@ -1,0 +1,1 @@
+plumb_tests(optim plumb_optim plumb_kernels)
