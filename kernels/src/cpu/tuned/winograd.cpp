@@ -1,11 +1,12 @@
 #include "cpu/tuned/winograd.h"
 
-#include "cpu/tuned/knob.h"
-
 namespace plumb::cpu::tuned {
 namespace {
 
 using simd::tile_rows;
+
+/// Source channels whose filters are transformed at a time.
+constexpr int64_t block_depth = 128;
 
 /// A forward convolution. The input's gradient is one too: of dy, with the filters mirrored and transposed.
 class WinogradConvolution {
@@ -25,11 +26,14 @@ class WinogradConvolution {
                     : simd::TileGrid{geometry.input, tiling_.grid, geometry.padding, geometry.channels}),
         result_{backward_ ? geometry.input : geometry.output, tiling_.grid, 0,
                 backward_ ? geometry.channels : geometry.filters},
-        blocks_{result_.channels,
-                round_up(keeps_filters_ ? knob("KA", 64) : knob("KB", 32), context.simd.panel),
-                context.simd.lanes},
+        blocks_{
+            result_.channels,
+            round_up(keeps_filters_ ? block_width
+                                    : std::min(block_width, ceil_div(result_.channels, context.threads())),
+                     context.simd.panel),
+            context.simd.lanes},
         tile_block_(keeps_filters_ ? choose_tile_block() : tiling_.tiles),
-        depth_block_(keeps_filters_ ? source_.channels : even_block(source_.channels, knob("CB", 128), 16)),
+        depth_block_(keeps_filters_ ? source_.channels : even_block(source_.channels, block_depth, 16)),
         zeros_(workspace.add(source_.channels)),
         taps_(workspace.add(9 * depth_block_ * round_up(blocks_.widest(), context.simd.panel),
                             context.threads())),
@@ -49,9 +53,9 @@ class WinogradConvolution {
  private:
   int64_t choose_tile_block() const {
     // Enough to fill the second cache, but never so few that streaming the filters past them sets the pace.
-    const int64_t fitting =
-        (knob("L2", 80) << 10) / (tiling_.positions * (source_.channels + blocks_.widest()));
-    const int64_t most = std::clamp<int64_t>(fitting / tile_rows * tile_rows, knob("TB", 24), 96);
+    const int64_t fitting = cache_floats / (tiling_.positions * (source_.channels + blocks_.widest()));
+    const int64_t most = std::clamp<int64_t>(fitting / tile_rows * tile_rows,
+                                             std::clamp<int64_t>(source_.channels * 3 / 8, 24, 96), 96);
     return even_block(ceil_div(tiling_.tiles, context_.threads()), most, tile_rows);
   }
 

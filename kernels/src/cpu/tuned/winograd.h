@@ -8,6 +8,11 @@
 
 namespace plumb::cpu::tuned {
 
+/// What a block's operands may take of a small second cache.
+constexpr int64_t cache_floats = 80 << 10;
+/// Channels of a result that are made at a time: whole panels, at every vector width.
+constexpr int64_t block_width = 64;
+
 /// Workspace for transformed tiles, `rows` by `columns` at each position.
 class SpectrumBuffer {
  public:

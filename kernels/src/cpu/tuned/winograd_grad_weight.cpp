@@ -1,10 +1,11 @@
-#include "cpu/tuned/knob.h"
 #include "cpu/tuned/winograd.h"
 
 namespace plumb::cpu::tuned {
 namespace {
 
 using simd::tile_rows;
+
+constexpr int64_t filter_block = 8 * tile_rows;
 
 /// At each position, sums [filters, channels] = transformed dy' [filters, tiles] transformed x [tiles,
 /// channels].
@@ -19,14 +20,13 @@ class WinogradGradWeight {
         dy_grid_{geometry.output, tiling_.grid, 0, geometry.filters},
         parts_(std::min<int64_t>(context.threads(), tiling_.tiles)),
         tile_block_(keeps_filters_ ? choose_tile_block() : tiling_.tiles),
-        blocks_{geometry.channels, round_up(knob("WC", 64), context.simd.panel), context.simd.lanes},
-        filter_block_(knob("WK", 48)),
+        blocks_{geometry.channels, block_width, context.simd.lanes},
         zeros_(workspace.add(std::max(geometry.channels, geometry.filters))),
         x_(context, workspace, tiling_.positions, tile_block_, geometry.channels, SpectrumBuffer::in_panels,
            keeps_filters_ ? parts_ : 1),
         dy_(context, workspace, tiling_.positions, tile_block_, geometry.filters, SpectrumBuffer::by_rows,
             keeps_filters_ ? parts_ : 1),
-        sums_(context, workspace, tiling_.positions, keeps_filters_ ? geometry.filters : filter_block_,
+        sums_(context, workspace, tiling_.positions, keeps_filters_ ? geometry.filters : filter_block,
               keeps_filters_ ? geometry.channels : blocks_.widest(), SpectrumBuffer::by_rows,
               keeps_filters_ ? parts_ : context.threads()) {}
 
@@ -37,9 +37,8 @@ class WinogradGradWeight {
 
  private:
   int64_t choose_tile_block() const {
-    const int64_t fitting =
-        (knob("WL2", 80) << 10) / (tiling_.positions * (x_grid_.channels + dy_grid_.channels));
-    return even_block(ceil_div(tiling_.tiles, parts_), std::clamp<int64_t>(fitting, knob("WT", 64), 256));
+    const int64_t fitting = cache_floats / (tiling_.positions * (x_grid_.channels + dy_grid_.channels));
+    return even_block(ceil_div(tiling_.tiles, parts_), std::clamp<int64_t>(fitting, 64, 256));
   }
 
   void run_by_tiles(const Operands& operands) const {
@@ -65,10 +64,10 @@ class WinogradGradWeight {
     context_.pool.for_ranges(tiling_.tiles, 1, [&](int64_t begin, int64_t end) {
       transform(operands, {begin, end}, x_.at(operands, 0, begin), dy_.at(operands, 0, begin));
     });
-    const int64_t filter_blocks = ceil_div(dy_grid_.channels, filter_block_);
+    const int64_t filter_blocks = ceil_div(dy_grid_.channels, filter_block);
     context_.pool.run(filter_blocks * blocks_.count(), [&](int64_t task, int thread) {
-      const int64_t first = task / blocks_.count() * filter_block_;
-      const int64_t filters = std::min(filter_block_, dy_grid_.channels - first);
+      const int64_t first = task / blocks_.count() * filter_block;
+      const int64_t filters = std::min(filter_block, dy_grid_.channels - first);
       const Range channels = blocks_[task % blocks_.count()];
       multiply(filters, channels.size(), tiling_.tiles, dy_.at(operands, 0, 0, first),
                x_.at(operands, 0, 0, channels.begin), sums_.at(operands, thread), false);
@@ -106,7 +105,6 @@ class WinogradGradWeight {
   simd::TileGrid x_grid_, dy_grid_;
   int64_t parts_, tile_block_;
   ChannelBlocks blocks_;
-  int64_t filter_block_;
   Scratch<float> zeros_;
   SpectrumBuffer x_, dy_, sums_;
 };

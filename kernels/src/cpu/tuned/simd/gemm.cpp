@@ -156,7 +156,16 @@ void transpose(const float* from, int64_t from_row, int64_t rows, int64_t column
   }
 }
 
-void pack_columns(const Matrix& b, int64_t k, int64_t n, float* panels, int64_t panel_stride) {
+/// The processor fetches ahead along a row, but not from one short piece of a row to the next.
+PLUMB_INLINE void prefetch_piece(const float* matrix, int64_t row, int64_t rows, int64_t stride,
+                                 int64_t count) {
+  const int64_t ahead = row + 2 + 512 / larger(count, 32);
+  if (ahead >= rows) return;
+  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(matrix + ahead * stride + i);
+}
+
+void pack_columns(const Matrix& given, int64_t k, int64_t n, float* panels, int64_t panel_stride) {
+  const Matrix b = given;
   const auto place = [&](int64_t j) { return panels + j / panel * panel_stride + j % panel; };
   if (b.column != 1) {
     for (int64_t j = 0; j < n; j += lanes)
@@ -165,6 +174,7 @@ void pack_columns(const Matrix& b, int64_t k, int64_t n, float* panels, int64_t 
   }
   const int64_t whole = n / panel * panel;
   for (int64_t p = 0; p < k; ++p) {
+    prefetch_piece(b.data, p, k, b.row, n);
     const float* row = b.data + p * b.row;
     float* to = panels + p * panel;
     for (int64_t j = 0; j < whole; j += panel, to += panel_stride) {
@@ -178,8 +188,10 @@ void pack_columns(const Matrix& b, int64_t k, int64_t n, float* panels, int64_t 
   }
 }
 
-void pack_rows(const Matrix& a, int64_t m, int64_t k, float* tiles) {
+void pack_rows(const Matrix& given, int64_t m, int64_t k, float* tiles) {
+  const Matrix a = given;
   for (int64_t p = 0; p < k; ++p) {
+    prefetch_piece(a.data, p, k, a.column, m);
     const float* column = a.data + p * a.column;
     float* to = tiles + p * tile_rows;
     int64_t i = 0;
