@@ -17,8 +17,7 @@ class Tolerance:
     output: float
     gradient: float
     loss: float
-    # Added to each gradient's bound, as a share of the largest gradient. One that cancels to zero, like that
-    # of a bias before batch norm, is all rounding error.
+    # Added to each gradient's bound, as a share of the largest: a small one may be the rest of large terms.
     cancellation: float
 
 
@@ -38,13 +37,27 @@ def difference(name: str, actual: Tensors, expected: Array, bound: float) -> str
     return f"{name} is off by {error:.2g} (allowed: {bound:.2g}) on values of about {rms(expected):.2g}"
 
 
+def _gradient_sizes(tensors: Tensors) -> dict[str, float]:
+    return {name: rms(values) for name, values in tensors.items() if name.startswith(GRADIENT)}
+
+
+def gradient_noise(expected: Tensors, tolerance: Tolerance) -> dict[str, float]:
+    """The error that each gradient is allowed, however small it is."""
+    sizes = _gradient_sizes(expected)
+    largest = max(sizes.values(), default=0)
+    # One that is zero but for float64's rounding, as of a bias before batch norm, has no size to go by.
+    return {
+        name: largest * (tolerance.gradient if size < 1e-10 * largest else tolerance.cancellation)
+        for name, size in sizes.items()
+    }
+
+
 def differences(actual: Tensors, expected: Tensors, tolerance: Tolerance) -> Iterator[str]:
     """Goes through the output, the gradients and the losses, in that order."""
-    gradients = {name: rms(values) for name, values in expected.items() if name.startswith(GRADIENT)}
-    noise = tolerance.cancellation * max(gradients.values(), default=0)
+    noise = gradient_noise(expected, tolerance)
     bounds = {
         "output": tolerance.output * rms(expected["output"]),
-        **{name: tolerance.gradient * size + noise for name, size in gradients.items()},
+        **{name: tolerance.gradient * size + noise[name] for name, size in _gradient_sizes(expected).items()},
         "loss": tolerance.loss * rms(expected["loss"]),
     }
     for name, bound in bounds.items():
