@@ -1,0 +1,68 @@
+"""How tensors and times become verdicts."""
+
+import numpy as np
+import pytest
+
+from plumb_harness import summary
+from plumb_harness.agreement import differences
+from plumb_harness.gate import SMOOTH
+from plumb_harness.results import Result
+
+EXPECTED = {"output": np.ones(4), "grad.a.weight": np.ones(4), "grad.a.bias": np.zeros(4), "loss": np.ones(3)}
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({"output": np.array([1, 1, np.nan, 1])}, "output is off by nan"),
+        ({"output": np.ones((4, 1))}, "output has shape [4, 1], not [4]"),
+        ({"grad.a.weight": np.zeros(4)}, "grad.a.weight is off"),
+        ({"grad.a.bias": np.full(4, 2e-3)}, "grad.a.bias is off"),
+        ({"loss": np.array([1, 1, 1.02])}, "loss is off"),
+        ({"loss": None}, "loss is missing"),
+    ],
+)
+def test_a_wrong_tensor_is_named(changes, verdict):
+    actual = {name: values for name, values in (EXPECTED | changes).items() if values is not None}
+    (found,) = differences(actual, EXPECTED, SMOOTH)
+    assert found.startswith(verdict)
+
+
+def test_rounding_is_no_difference_even_in_a_gradient_of_zero():
+    assert not list(differences({name: values + 1e-6 for name, values in EXPECTED.items()}, EXPECTED, SMOOTH))
+
+
+def timed(plumb, default, tuned):
+    times = {("plumb", "tuned"): plumb, ("torch", "default"): default, ("torch", "tuned"): tuned}
+    return [
+        Result("w", *key, 8, status="ok" if ms else "failed", samples_ms=[ms]) for key, ms in times.items()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("times", "answer", "standings"),
+    [
+        (
+            (10, 40, 20),
+            "plumb (tuned) is 2.00× as fast as torch (tuned), 10.0 against 20.0",
+            "fastest|4.00× slower|2.00× slower",
+        ),
+        (
+            (10, 15, 20),
+            "plumb (tuned) is 1.50× as fast as torch (default)",
+            "fastest|1.50× slower|2.00× slower",
+        ),
+        (
+            (30, 40, 20),
+            "torch (tuned) is 1.50× as fast as plumb (tuned)",
+            "1.50× slower|2.00× slower|fastest",
+        ),
+        ((10, 40, 10.9), "plumb (tuned) ties with torch (tuned)", "tie|4.00× slower|tie"),
+        ((10, None, None), "plumb (tuned) takes 10.0 ms a step.", "fastest|failed|failed"),
+        ((None, None, None), "nothing was timed.", "failed|failed|failed"),
+    ],
+)
+def test_plumb_is_set_against_the_best_of_the_rest(times, answer, standings):
+    results = timed(*times)
+    assert summary.answer(results).startswith(answer)
+    assert [summary.standing(result, results) for result in results] == standings.split("|")
