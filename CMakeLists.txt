@@ -12,6 +12,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 
 # In dependency order: a folder may use only those before it.
 foreach(folder core kernels layers data optim models bench tools examples)

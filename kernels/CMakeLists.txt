@@ -1,4 +1,10 @@
-plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLAS Eigen3::Eigen EXCLUDE "/tuned/simd/")
+if(PLUMB_WITH_CUDA)
+  set(left_out "/no_cuda.cpp")
+else()
+  set(left_out "/kernels/src/cuda/")
+endif()
+plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLAS Eigen3::Eigen nlohmann_json::nlohmann_json
+             EXCLUDE "/tuned/simd/|${left_out}")
 # The one reference against the order of the folders: core calls default_device(), which is defined here.
 target_link_libraries(plumb_core INTERFACE $<LINK_ONLY:plumb_kernels>)
 
@@ -22,3 +28,13 @@ else()
   plumb_simd(baseline NEON 4)
 endif()
 target_sources(plumb_kernels PRIVATE $<TARGET_OBJECTS:plumb_simd_baseline>)
+
+if(PLUMB_WITH_CUDA)
+  plumb_cuda_code()
+  # Only the runtime is linked, and statically. cuDNN and cuBLASLt are opened when a GPU is used.
+  add_library(plumb_nvidia INTERFACE)
+  target_include_directories(plumb_nvidia SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR} ${CUBLAS_INCLUDE_DIR})
+  target_link_libraries(plumb_nvidia INTERFACE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  target_link_libraries(plumb_kernels PRIVATE plumb_nvidia)
+  target_sources(plumb_kernels PRIVATE $<TARGET_OBJECTS:plumb_cuda_code>)
+endif()

@@ -32,6 +32,10 @@ Tensors run_now(const Op& op, const Tensors& inputs, const Types& types) {
     launch.node.inputs.push_back(values.add_value(input.type()));
     launch.operands.inputs.push_back(input.defined() ? input.storage()->data() : nullptr);
   }
+  if (const std::optional<IndexInput> indices = op.indices(launch.node.input_types())) {
+    const Tensor on_host = inputs[indices->input].clone();
+    indices->check(op.name(), on_host.shape(), on_host.data<int64_t>().data());
+  }
   Tensors outputs;
   for (const TensorType& type : types) {
     launch.node.outputs.push_back(values.add_value(type));
@@ -48,6 +52,14 @@ Tensors run_now(const Op& op, const Tensors& inputs, const Types& types) {
 }
 
 }  // namespace
+
+void IndexInput::check(std::string_view op, const Shape& shape, const int64_t* values) const {
+  for (int64_t i = 0; i < shape.count(); ++i) {
+    if (values[i] >= 0 && values[i] < limit) continue;
+    throw InputError(fmt::format("{}: {} {} in row {} is out of range: it must be from 0 to {}", op, meaning,
+                                 values[i], i / (shape.count() / shape[0]), limit - 1));
+  }
+}
 
 Tensors apply_op(const Op& op, const Tensors& inputs) {
   const Types outputs = infer_outputs(op, inputs);

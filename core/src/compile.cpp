@@ -1,7 +1,6 @@
 #include "plumb/core/compile.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "check.h"
 #include "trace.h"
@@ -15,7 +14,15 @@ class Step::Program {
       : device_(device),
         plan_(std::move(plan)),
         results_(plan_.graph.outputs.size()),
-        spare_results_(results_.size()) {}
+        spare_results_(results_.size()) {
+    for (const Node& node : plan_.graph.nodes) {
+      const std::optional<IndexInput> indices = node.op.indices(node.input_types());
+      for (size_t input = 0; indices && input < plan_.graph.inputs.size(); ++input) {
+        if (plan_.graph.inputs[input].id == node.inputs[indices->input].id)
+          index_inputs_.push_back({input, node.op.name(), *indices});
+      }
+    }
+  }
 
   const Plan& plan() const { return plan_; }
 
@@ -27,6 +34,11 @@ class Step::Program {
 
   /// Binds again if the arena has grown or another device has taken the state away.
   void prepare(const Storage& arena, std::span<const Tensor> inputs) {
+    // Before anything runs, so that bad input changes nothing. A GPU's kernels could not report it.
+    for (const auto& [input, op, indices] : index_inputs_) {
+      const Tensor& tensor = inputs[input];
+      if (tensor.storage()->on_host()) indices.check(op, tensor.shape(), tensor.data<int64_t>().data());
+    }
     const auto in_place = [&](const State& state) {
       const Storage& storage = *state.tensor.storage();
       return &storage.memory() == device_.memory().get() && storage.data() == addresses_[state.value.id];
@@ -53,23 +65,22 @@ class Step::Program {
   }
 
   std::vector<KernelTime> profile() {
+    const std::vector<Launch> all = launches();
+    const std::vector<double> seconds = device_.time_each(all);
     std::vector<KernelTime> times;
-    std::vector<Device::Replay> replays;
-    for (const Launch& launch : launches()) {
-      times.push_back({launch.node.text(), launch.kernel.name, launch.node.flops()});
-      replays.push_back(device_.record({launch}));
-    }
-    device_.synchronize();
-    for (size_t index = 0; index < replays.size(); ++index) {
-      const auto start = std::chrono::steady_clock::now();
-      replays[index]();
-      device_.synchronize();
-      times[index].seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    }
+    times.reserve(all.size());
+    for (const Launch& launch : all)
+      times.push_back({launch.node.text(), launch.kernel.name, launch.node.flops(), seconds[times.size()]});
     return times;
   }
 
  private:
+  struct IndexUse {
+    size_t input;
+    std::string_view op;
+    IndexInput indices;
+  };
+
   bool is_reusable(const Tensor& result) const {
     return result.storage().use_count() == 1 && &result.storage()->memory() == device_.memory().get();
   }
@@ -113,6 +124,7 @@ class Step::Program {
   Device::Replay replay_;
   Tensors results_;
   Tensors spare_results_;
+  std::vector<IndexUse> index_inputs_;
 };
 
 Step::Step(std::shared_ptr<Device> device, StepFunction function)

@@ -1,5 +1,6 @@
 #include "plumb/core/device.h"
 
+#include <chrono>
 #include <utility>
 
 #include "check.h"
@@ -14,7 +15,22 @@ thread_local DeviceScope* innermost_scope = nullptr;
 Kernel Target::choose(const Node& node) const {
   std::vector<Kernel> kernels = candidates(node);
   if (kernels.empty()) throw InputError(fmt::format("{} has no kernel for {}", description(), node.text()));
-  return std::move(kernels.front());
+  return pick(node, std::move(kernels));
+}
+
+std::vector<double> Device::time_each(const std::vector<Launch>& launches) {
+  std::vector<Replay> replays;
+  replays.reserve(launches.size());
+  for (const Launch& launch : launches) replays.push_back(record({launch}));
+  synchronize();
+  std::vector<double> seconds;
+  for (const Replay& replay : replays) {
+    const auto start = std::chrono::steady_clock::now();
+    replay();
+    synchronize();
+    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return seconds;
 }
 
 DeviceScope::DeviceScope(std::shared_ptr<Device> device)

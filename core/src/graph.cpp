@@ -1,5 +1,6 @@
 #include "plumb/core/graph.h"
 
+#include <algorithm>
 #include <fmt/core.h>
 
 namespace plumb {
@@ -31,6 +32,11 @@ bool Node::writes_state() const {
   return false;
 }
 
+bool Node::uses(DType dtype) const {
+  const auto has_type = [&](const Value& value) { return value.dtype == dtype; };
+  return std::ranges::any_of(reads(), has_type) || std::ranges::any_of(outputs, has_type);
+}
+
 double Node::flops() const {
   Types read_outputs;
   for (const Value& output : outputs) read_outputs.push_back(output.unread ? Value{} : output);
@@ -41,6 +47,7 @@ std::string Node::text() const {
   std::string text(op.name());
   if (const std::string attributes = op.attributes(); !attributes.empty()) text += "{" + attributes + "}";
   text += "(" + list(inputs, false) + ")";
+  if (tf32) text += " tf32";
   if (epilogue.addend.present()) text += fmt::format(" +add(%{})", epilogue.addend.id);
   if (epilogue.relu) text += " +relu";
   if (epilogue.gate.present()) text += fmt::format(" +gate(%{})", epilogue.gate.id);

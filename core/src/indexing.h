@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "plumb/core/error.h"
+#include "plumb/core/half.h"
 #include "plumb/core/shape.h"
 
 namespace plumb {
@@ -36,6 +37,10 @@ void with_type(DType dtype, void* values, const Visit& visit) {
       return visit(static_cast<int64_t*>(values));
     case DType::uint8:
       return visit(static_cast<uint8_t*>(values));
+    case DType::float16:
+      return visit(static_cast<Float16*>(values));
+    case DType::bfloat16:
+      return visit(static_cast<BFloat16*>(values));
     case DType::none:
       throw InputError("the tensor is undefined");
   }

@@ -67,12 +67,13 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
 }
 
 size_t size_of(DType dtype) {
-  constexpr std::array<size_t, 6> sizes{0, 4, 8, 4, 8, 1};
+  constexpr std::array<size_t, 8> sizes{0, 4, 8, 4, 8, 1, 2, 2};
   return sizes[static_cast<size_t>(dtype)];
 }
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, 6> names{"none", "float32", "float64", "int32", "int64", "uint8"};
+  constexpr std::array<std::string_view, 8> names{"none",  "float32", "float64", "int32",
+                                                  "int64", "uint8",   "float16", "bfloat16"};
   return names[static_cast<size_t>(dtype)];
 }
 

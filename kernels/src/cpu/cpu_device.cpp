@@ -1,6 +1,5 @@
 #include "cpu/cpu_device.h"
 
-#include <algorithm>
 #include <fmt/core.h>
 
 #include "cpu/common/common.h"
@@ -15,8 +14,7 @@ std::string CpuDevice::description() const {
 }
 
 std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
-  const auto is_double = [](const Value& value) { return value.dtype == DType::float64; };
-  if (std::ranges::any_of(node.inputs, is_double) || std::ranges::any_of(node.outputs, is_double)) return {};
+  if (node.uses(DType::float64)) return {};
   std::vector<Kernel> kernels = path_candidates(node, pool_);
   if (kernels.empty() && node.epilogue.empty()) {
     if (std::optional<Kernel> common = common_kernel(node, pool_)) kernels.push_back(std::move(*common));

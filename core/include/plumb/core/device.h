@@ -53,8 +53,16 @@ class Target {
   virtual bool fuses(const Node& node) const = 0;
   /// Every kernel that can compute the node, the likely fastest first. Empty if there is none.
   virtual std::vector<Kernel> candidates(const Node& node) const = 0;
-  /// Takes the first candidate; a device that times them overrides this. Throws InputError if there is none.
-  virtual Kernel choose(const Node& node) const;
+  /// One of the candidates. Throws InputError if there is none.
+  Kernel choose(const Node& node) const;
+  /// Whether it only rounds as this precision does, and so gains no speed from it.
+  virtual bool emulates(Precision /*precision*/) const { return false; }
+
+ protected:
+  /// The first of one or more. A device that checks and times them overrides this.
+  virtual Kernel pick(const Node& /*node*/, std::vector<Kernel> kernels) const {
+    return std::move(kernels.front());
+  }
 };
 
 class Device : public Target {
@@ -63,10 +71,14 @@ class Device : public Target {
   using Replay = std::function<void()>;
 
   virtual const std::shared_ptr<Memory>& memory() const = 0;
-  /// Runs nothing yet. On a GPU this is where the graph is captured.
+  /// Runs nothing yet.
   virtual Replay record(std::vector<Launch> launches) = 0;
   /// Waits for everything enqueued so far.
   virtual void synchronize() = 0;
+  /// Runs the launches once, in order, and returns the seconds that each took.
+  virtual std::vector<double> time_each(const std::vector<Launch>& launches);
+  /// What a user should be told although nothing failed, such as that a faulty kernel was passed over.
+  virtual std::vector<std::string> notices() const { return {}; }
 };
 
 /// Where ops run outside a trace when no DeviceScope is open. Defined by kernels/, which has the devices.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "plumb/core/op.h"
+#include "plumb/core/precision.h"
 
 namespace plumb {
 
@@ -32,11 +33,15 @@ struct Node {
   std::vector<Value> inputs;
   std::vector<Value> outputs;
   Epilogue epilogue{};
+  /// Whether its float32 products may round their operands to TF32.
+  bool tf32 = false;
 
   Types input_types() const { return {inputs.begin(), inputs.end()}; }
   /// The inputs that are present, and the operands of the epilogue.
   std::vector<Value> reads() const;
   bool writes_state() const;
+  /// Whether any operand or result has this element type.
+  bool uses(DType dtype) const;
   double flops() const;
   std::string text() const;
 };
@@ -54,6 +59,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Value> outputs;
   int value_count = 0;
+  Precision precision = Precision::fp32;
 
   Value add_value(const TensorType& type) { return {type, type.present() ? value_count++ : -1}; }
   double flops() const;

@@ -40,6 +40,9 @@ struct Backward {
 
 /// An int64 input whose values must lie in [0, limit).
 struct IndexInput {
+  /// Throws InputError, naming the first value that does not.
+  void check(std::string_view op, const Shape& shape, const int64_t* values) const;
+
   int input;
   int64_t limit;
   std::string_view meaning;
@@ -69,6 +72,12 @@ class Op {
   template <class T>
   const T* as() const {
     return std::any_cast<T>(&op_);
+  }
+
+  /// Whether this is one of those ops.
+  template <class... Ts>
+  bool is() const {
+    return (... || (as<Ts>() != nullptr));
   }
 
   std::string_view name() const { return rules_->name; }

@@ -56,11 +56,16 @@ class Shape {
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 
 /// `none` marks an optional operand that was left out. Only the reference device computes in float64.
-enum class DType : uint8_t { none, float32, float64, int32, int64, uint8 };
+enum class DType : uint8_t { none, float32, float64, int32, int64, uint8, float16, bfloat16 };
+class Float16;
+class BFloat16;
 
 size_t size_of(DType dtype);
 std::string_view name_of(DType dtype);
-inline bool is_floating(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+inline bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+inline bool is_floating(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::float64 || is_half(dtype);
+}
 
 template <class T>
 inline constexpr DType dtype_of = DType::none;
@@ -74,6 +79,10 @@ template <>
 inline constexpr DType dtype_of<int64_t> = DType::int64;
 template <>
 inline constexpr DType dtype_of<uint8_t> = DType::uint8;
+template <>
+inline constexpr DType dtype_of<Float16> = DType::float16;
+template <>
+inline constexpr DType dtype_of<BFloat16> = DType::bfloat16;
 
 struct TensorType {
   Shape shape{};

@@ -7,9 +7,9 @@
 namespace plumb {
 
 enum class Kernels : uint8_t {
-  /// The fastest way we know: fused, threaded SIMD.
+  /// The fastest way we know.
   tuned,
-  /// Each op as a plain call to OpenBLAS or Eigen, unfused.
+  /// Each op as a plain library call, unfused.
   library,
 };
 
@@ -23,6 +23,19 @@ struct CpuOptions {
 
 /// Computes in float32, flushing denormals to zero while a step runs.
 std::shared_ptr<Device> cpu_device(const CpuOptions& options = {});
+
+struct CudaOptions {
+  int index = 0;
+  Kernels kernels = Kernels::tuned;
+  /// Whether a step is replayed as one CUDA graph, or launched kernel by kernel.
+  bool graphs = true;
+};
+
+/// Throws InputError, saying why, when there is no usable GPU.
+std::shared_ptr<Device> cuda_device(const CudaOptions& options = {});
+
+/// Whether this build has the CUDA back end, and the driver reports a GPU.
+bool has_gpu();
 
 /// Runs each op's naive reference, in float64 and rounded to the type of the result. It is slow.
 std::shared_ptr<Device> reference_device();

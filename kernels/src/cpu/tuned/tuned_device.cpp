@@ -11,21 +11,16 @@
 namespace plumb::cpu {
 namespace {
 
-template <class... Ops>
-bool is_one_of(const Node& node) {
-  return (... || (node.op.as<Ops>() != nullptr));
-}
-
 class TunedDevice final : public CpuDevice {
  public:
   TunedDevice(int threads, const simd::Routines& routines) : CpuDevice(threads), routines_(routines) {}
 
   bool fuses(const Node& node) const override {
-    if (is_one_of<ops::Binary>(node)) {
+    if (node.op.is<ops::Binary>()) {
       return node.inputs[0].shape == node.inputs[1].shape && node.inputs[0].dtype == DType::float32;
     }
-    return is_one_of<ops::MatMul, ops::Conv2d, ops::Conv2dGradInput, ops::BatchNorm, ops::BatchNormGrad,
-                     ops::MaxPoolGrad, ops::AvgPoolGrad, ops::Dropout>(node);
+    return node.op.is<ops::MatMul, ops::Conv2d, ops::Conv2dGradInput, ops::BatchNorm, ops::BatchNormGrad,
+                      ops::MaxPoolGrad, ops::AvgPoolGrad, ops::Dropout>();
   }
 
  private:

@@ -1,0 +1,218 @@
+#include <fmt/core.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include "cuda/chooser.h"
+#include "cuda/gpu_memory.h"
+#include "cuda/kernels.h"
+#include "plumb/core/ops/convolution.h"
+#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/elementwise.h"
+#include "plumb/core/ops/matmul.h"
+#include "plumb/core/ops/normalization.h"
+#include "plumb/core/ops/pooling.h"
+
+namespace plumb {
+namespace cuda {
+namespace {
+
+constexpr int oldest_architecture = 8;
+
+std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+
+/// Throws InputError, saying why, unless that GPU is there and can run our kernels.
+cudaDeviceProp usable_gpu(int index) {
+  int driver = 0;
+  check(runtime().cudaDriverGetVersion(&driver));
+  if (driver == 0) throw InputError("no usable GPU: NVIDIA's driver (libcuda.so.1) is not installed");
+  int count = 0;
+  if (const cudaError_t status = runtime().cudaGetDeviceCount(&count); status != cudaSuccess) {
+    runtime().cudaGetLastError();
+    throw InputError(fmt::format("no usable GPU: {} (the driver supports CUDA {}, and this build uses {})",
+                                 runtime().cudaGetErrorString(status), version_text(driver),
+                                 version_text(CUDART_VERSION)));
+  }
+  if (index < 0 || index >= count)
+    throw InputError(fmt::format("there is no GPU {}: this process sees {}, counted from 0", index, count));
+  cudaDeviceProp gpu{};
+  check(runtime().cudaGetDeviceProperties(&gpu, index));
+  if (gpu.major < oldest_architecture) {
+    throw InputError(
+        fmt::format("no usable GPU: {} has compute capability {}.{}, and Plumb needs {}.0 or later", gpu.name,
+                    gpu.major, gpu.minor, oldest_architecture));
+  }
+  return gpu;
+}
+
+std::string describe(const cudaDeviceProp& gpu, Kernels kernels) {
+  int driver = 0;
+  check(runtime().cudaDriverGetVersion(&driver));
+  return fmt::format("{} (sm_{}{}, {} SMs), {} kernels, driver {}, CUDA {}, cuDNN {}, cuBLASLt {}", gpu.name,
+                     gpu.major, gpu.minor, gpu.multiProcessorCount,
+                     kernels == Kernels::tuned ? "tuned" : "library", version_text(driver),
+                     version_text(CUDART_VERSION), libraries().cudnnGetVersion(),
+                     libraries().cublasLtGetVersion());
+}
+
+void enqueue(const Launch& launch) {
+  struct Range {
+    explicit Range(const char* name) { nvtxRangePushA(name); }
+    ~Range() { nvtxRangePop(); }
+  };
+  const Range range(fmt::format("{}: {}", launch.node.op.name(), launch.kernel.name).c_str());
+  launch.kernel.enqueue(launch.operands);
+}
+
+class GpuDevice final : public Device {
+ public:
+  GpuDevice(const CudaOptions& options, const cudaDeviceProp& gpu)
+      : options_(options),
+        description_(describe(gpu, options.kernels)),
+        gpu_(GpuMemory::of(options.index)),
+        memory_(gpu_),
+        chooser_(description_) {
+    const Turn turn(*gpu_);
+    cudnn_ = make_handle(libraries().cudnnCreate, libraries().cudnnDestroy);
+    cublas_ = make_handle(libraries().cublasLtCreate, libraries().cublasLtDestroy);
+    check(libraries().cudnnSetStream(cudnn_.get(), gpu_->stream()));
+    context_ = {gpu_->stream(), cudnn_.get(), cublas_.get(), gpu.multiProcessorCount, options.kernels};
+  }
+  ~GpuDevice() override { runtime().cudaStreamSynchronize(gpu_->stream()); }
+
+  std::string description() const override { return description_; }
+  const std::shared_ptr<Memory>& memory() const override { return memory_; }
+
+  std::vector<std::string> notices() const override {
+    const Turn turn(*gpu_);
+    std::vector<std::string> all = chooser_.failures();
+    all.insert(all.end(), capture_failures_.begin(), capture_failures_.end());
+    return all;
+  }
+
+  bool fuses(const Node& node) const override {
+    if (options_.kernels == Kernels::library) return false;
+    if (node.op.is<ops::Binary>())
+      return node.inputs[0].shape == node.inputs[1].shape && is_floating(node.inputs[0].dtype);
+    return node.op.is<ops::MatMul, ops::Conv2d, ops::Conv2dGradInput, ops::BatchNorm, ops::BatchNormGrad,
+                      ops::MaxPoolGrad, ops::AvgPoolGrad, ops::Dropout>();
+  }
+
+  std::vector<Kernel> candidates(const Node& node) const override {
+    if (node.uses(DType::float64)) return {};
+    const Turn turn(*gpu_);
+    for (const auto family : {matmul_kernels, convolution_kernels, recurrent_kernels, elementwise_kernels,
+                              movement_kernels, pooling_kernels, normalization_kernels, embedding_kernels,
+                              loss_kernels, update_kernels, gather_kernels}) {
+      if (std::vector<Kernel> kernels = family(node, context_); !kernels.empty()) return kernels;
+    }
+    return {};
+  }
+
+  Replay record(std::vector<Launch> launches) override {
+    return [this, recording = Recording{std::move(launches)}]() mutable { replay(recording); };
+  }
+
+  void synchronize() override {
+    const Turn turn(*gpu_);
+    check(runtime().cudaStreamSynchronize(gpu_->stream()));
+  }
+
+  std::vector<double> time_each(const std::vector<Launch>& launches) override {
+    const Turn turn(*gpu_);
+    std::vector<Handle<cudaEvent_t>> marks(launches.size() + 1);
+    for (auto& mark : marks)
+      mark = make_handle(runtime().cudaEventCreateWithFlags, runtime().cudaEventDestroy, cudaEventDefault);
+    for (size_t index = 0; index < marks.size(); ++index) {
+      check(runtime().cudaEventRecord(marks[index].get(), gpu_->stream()));
+      if (index < launches.size()) enqueue(launches[index]);
+    }
+    synchronize();
+    std::vector<double> seconds;
+    for (size_t index = 0; index < launches.size(); ++index) {
+      float milliseconds = 0;
+      check(runtime().cudaEventElapsedTime(&milliseconds, marks[index].get(), marks[index + 1].get()));
+      seconds.push_back(milliseconds / 1e3);
+    }
+    return seconds;
+  }
+
+ private:
+  class Turn {
+   public:
+    explicit Turn(GpuMemory& gpu) : lock_(gpu.turn()), use_(gpu.index()) {}
+
+   private:
+    std::scoped_lock<std::recursive_mutex> lock_;
+    UseGpu use_;
+  };
+
+  struct Recording {
+    std::vector<Launch> launches;
+    int64_t runs = 0;
+    Handle<cudaGraphExec_t> graph{};
+  };
+
+  Kernel pick(const Node& node, std::vector<Kernel> kernels) const override {
+    const Turn turn(*gpu_);
+    // Trying kernels runs them, on operands of their own.
+    return chooser_.choose(const_cast<GpuDevice&>(*this), node, std::move(kernels));
+  }
+
+  void replay(Recording& recording) {
+    const Turn turn(*gpu_);
+    // The first run is eager, and a real one: the libraries set themselves up in it, which a capture forbids.
+    if (++recording.runs == 2 && options_.graphs) recording.graph = capture(recording.launches);
+    if (recording.graph) return check(runtime().cudaGraphLaunch(recording.graph.get(), gpu_->stream()));
+    for (const Launch& launch : recording.launches) enqueue(launch);
+  }
+
+  /// Null if it cannot be done. A capture runs nothing, so the launches can still be enqueued one by one.
+  Handle<cudaGraphExec_t> capture(const std::vector<Launch>& launches) {
+    check(runtime().cudaStreamBeginCapture(gpu_->stream(), cudaStreamCaptureModeThreadLocal));
+    std::exception_ptr failure;
+    try {
+      for (const Launch& launch : launches) enqueue(launch);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    cudaGraph_t raw = nullptr;
+    const cudaError_t ended = runtime().cudaStreamEndCapture(gpu_->stream(), &raw);
+    const std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)> graph(raw, runtime().cudaGraphDestroy);
+    try {
+      if (failure) std::rethrow_exception(failure);
+      check(ended);
+      return make_handle(runtime().cudaGraphInstantiateWithFlags, runtime().cudaGraphExecDestroy, graph.get(),
+                         0ULL);
+    } catch (const Error& error) {
+      runtime().cudaGetLastError();
+      capture_failures_.push_back(
+          fmt::format("a step is not replayed as a CUDA graph, and so is slower: {}", error.what()));
+      return nullptr;
+    }
+  }
+
+  CudaOptions options_;
+  std::string description_;
+  std::shared_ptr<GpuMemory> gpu_;
+  std::shared_ptr<Memory> memory_;
+  Handle<cudnnHandle_t> cudnn_;
+  Handle<cublasLtHandle_t> cublas_;
+  Context context_;
+  mutable Chooser chooser_;
+  std::vector<std::string> capture_failures_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+bool has_gpu() {
+  int count = 0;
+  const bool found = cuda::runtime().cudaGetDeviceCount(&count) == cudaSuccess && count > 0;
+  cuda::runtime().cudaGetLastError();
+  return found;
+}
+
+std::shared_ptr<Device> cuda_device(const CudaOptions& options) {
+  return std::make_shared<cuda::GpuDevice>(options, cuda::usable_gpu(options.index));
+}
+
+}  // namespace plumb

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "cuda/context.h"
+
+// Each function gives the kernels of one family for a node, the likely fastest first, or none for another op.
+// Their names are distinct and the same from run to run, since a choice is remembered by name.
+
+namespace plumb::cuda {
+
+std::vector<Kernel> matmul_kernels(const Node& node, const Context& context);
+std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
+std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
+/// Unary, Binary, SumTo, Dropout and DrawKey.
+std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
+std::vector<Kernel> movement_kernels(const Node& node, const Context& context);
+std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);
+std::vector<Kernel> normalization_kernels(const Node& node, const Context& context);
+std::vector<Kernel> embedding_kernels(const Node& node, const Context& context);
+std::vector<Kernel> loss_kernels(const Node& node, const Context& context);
+/// What works on all the weights at once: casts, the gradients' norm and the optimiser.
+std::vector<Kernel> update_kernels(const Node& node, const Context& context);
+std::vector<Kernel> gather_kernels(const Node& node, const Context& context);
+
+}  // namespace plumb::cuda

@@ -1,0 +1,7 @@
+#include "cuda/kernels.h"
+
+namespace plumb::cuda {
+
+std::vector<Kernel> recurrent_kernels(const Node& /*node*/, const Context& /*context*/) { return {}; }
+
+}  // namespace plumb::cuda

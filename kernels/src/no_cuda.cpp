@@ -1,0 +1,14 @@
+#include "plumb/kernels/devices.h"
+
+// Takes the place of cuda/ in a build without the toolkit.
+
+namespace plumb {
+
+bool has_gpu() { return false; }
+
+std::shared_ptr<Device> cuda_device(const CudaOptions& /*options*/) {
+  throw InputError(
+      "no usable GPU: this build has no CUDA back end; install the CUDA toolkit and cuDNN, and build again");
+}
+
+}  // namespace plumb
