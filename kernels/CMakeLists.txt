@@ -15,8 +15,8 @@ function(plumb_simd isa name lanes)
   plumb_configure(plumb_simd_${isa})
   target_include_directories(plumb_simd_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src ${PROJECT_SOURCE_DIR}/core/include)
   target_compile_definitions(plumb_simd_${isa} PRIVATE PLUMB_ISA=${isa} PLUMB_ISA_NAME="${name}" PLUMB_LANES=${lanes})
-  # The loops are vectorised and unrolled by hand, so -O3 would only add code.
-  target_compile_options(plumb_simd_${isa} PRIVATE $<$<CONFIG:Release>:-O2> -ffp-contract=fast -Wno-psabi ${ARGN})
+  # The loops are vectorised and unrolled by hand, so -O3 would only add code. Even a debug build must inline.
+  target_compile_options(plumb_simd_${isa} PRIVATE $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O1,-O2> -ffp-contract=fast -Wno-psabi ${ARGN})
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

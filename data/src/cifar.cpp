@@ -12,6 +12,7 @@ namespace fs = std::filesystem;
 /// A label, then the red, green and blue planes. CIFAR-100 has a second label byte.
 constexpr size_t record_bytes = 1 + 3 * 32 * 32;
 constexpr size_t cifar100_record_bytes = record_bytes + 1;
+constexpr size_t published_records = 10'000;
 constexpr std::array train_files{"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin",
                                  "data_batch_4.bin", "data_batch_5.bin"};
 constexpr std::array test_files{"test_batch.bin"};
@@ -48,6 +49,17 @@ void append_file(const fs::path& path, const SampleFormat& format, Images& image
   check_labels(path, std::span(images.labels).subspan(first), format);
 }
 
+/// The format has no count, so a cut between two records shows only beside a file of the published size.
+void check_none_is_short(const fs::path& folder, FileNames names) {
+  const auto records = [&](const char* name) { return fs::file_size(folder / name) / record_bytes; };
+  if (std::ranges::count(names, published_records, records) == 0) return;
+  for (const char* name : names) {
+    if (records(name) >= published_records) continue;
+    reject(folder / name, "the file is cut off: it has {} records, where the others have {}", records(name),
+           published_records);
+  }
+}
+
 std::shared_ptr<const Dataset> load_part(const fs::path& folder, FileNames names,
                                          const DataOptions& options) {
   Images images{.shape = {3, 32, 32}};
@@ -56,6 +68,7 @@ std::shared_ptr<const Dataset> load_part(const fs::path& folder, FileNames names
   for (const char* name : names) bytes += fs::file_size(folder / name);
   images.pixels.reserve(bytes);
   for (const char* name : names) append_file(folder / name, options.format, images);
+  check_none_is_short(folder, names);
   return make_image_set(std::move(images), options);
 }
 

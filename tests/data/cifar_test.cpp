@@ -54,6 +54,11 @@ TEST_F(CifarTest, ScalesAndNormalisesEachChannelInEitherLayout) {
   }
 }
 
+TEST_F(CifarTest, RefusesAFileCutBetweenRecordsBesideAWholeOne) {
+  put(set / "data_batch_1.bin", std::string(10'000 * record(0).size(), '\0'));
+  EXPECT_THAT(loading(), Refuses("data_batch_2.bin", "cut off"));
+}
+
 TEST_F(CifarTest, AugmentsAlikeInEitherLayout) {
   options.augmentation = {.crop_padding = 4, .flip = true};
   const std::vector<float> images = training_batches(load().train, 5, 1)->get(0, 0).input.to_vector();

@@ -4,3 +4,10 @@ target_include_directories(kernels_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels/s
 # The code that AVX-512 runs, in a form that any processor can.
 plumb_simd(emulated emulated16 16 -O1)
 target_sources(kernels_tests PRIVATE $<TARGET_OBJECTS:plumb_simd_emulated>)
+
+# The linker keeps any one copy of an inline function. Were it AVX-512's, other processors would crash on it.
+if(TARGET plumb_simd_avx512)
+  add_test(NAME simd_symbols COMMAND_EXPAND_LISTS
+           COMMAND ${CMAKE_NM} --demangle --defined-only $<TARGET_OBJECTS:plumb_simd_avx512> $<TARGET_OBJECTS:plumb_simd_avx2>)
+  set_tests_properties(simd_symbols PROPERTIES FAIL_REGULAR_EXPRESSION " W ")
+endif()
