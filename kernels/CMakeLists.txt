@@ -38,3 +38,7 @@ if(PLUMB_WITH_CUDA)
   target_link_libraries(plumb_kernels PRIVATE plumb_nvidia)
   target_sources(plumb_kernels PRIVATE $<TARGET_OBJECTS:plumb_cuda_code>)
 endif()
+
+# The table of op cases only describes work, so compile time matters more than its speed.
+file(GLOB case_sources CONFIGURE_DEPENDS src/verify/cases/*.cpp)
+set_source_files_properties(${case_sources} PROPERTIES COMPILE_OPTIONS -O1)

@@ -7,7 +7,7 @@ function(plumb_tests name)
   plumb_configure(${name}_tests)
   # Tests check results, so compile time matters more than their speed.
   target_compile_options(${name}_tests PRIVATE -O1)
-  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/kernels/src)
   target_link_libraries(${name}_tests PRIVATE ${ARGN} fmt::fmt GTest::gmock_main)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)

@@ -1,15 +1,19 @@
-#include <map>
 #include <numeric>
 
 #include "kernels/devices_under_test.h"
-#include "kernels/node_check.h"
-#include "kernels/trial.h"
+#include "kernels/without_allocation.h"
 #include "plumb/core/compile.h"
 #include "plumb/kernels/devices.h"
 #include "support/tensors.h"
+#include "verify/case_check.h"
 
 namespace plumb::test {
 namespace {
+
+using verify::all_cases;
+using verify::Case;
+using verify::Input;
+using verify::Trial;
 
 class OpCase : public ::testing::TestWithParam<Case> {
   void TearDown() override {
@@ -29,21 +33,23 @@ Tensors outcome(Step& step, const Trial& trial) {
 }
 
 TEST_P(OpCase, EveryKernelMatchesTheReference) {
-  const Trial trial(GetParam(), DType::float32);
-  const Graph plain = trial.graph_of(trial.forward_and_backward());
-  // By the graph's text: most devices fuse alike, and the reference is slow.
-  std::map<std::string, std::vector<NodeRun>> references;
-  const auto check = [&](Device& device, const Graph& graph) {
-    const auto [entry, is_new] = references.try_emplace(graph.text());
-    if (is_new) entry->second = run_references(graph, trial.arguments());
-    check_kernels(device, entry->second);
-  };
+  verify::CaseCheck check(GetParam(), Precision::fp32);
   for (const NamedDevice& named : devices_under_test()) {
-    SCOPED_TRACE(named.name);
-    check(*named.device, plain);
-    const Graph fused = fuse(plain, *named.device);
-    if (fused.text() != plain.text()) check(*named.device, fused);
-    if (HasFailure()) return;
+    WithoutAllocation device(named.device);
+    ASSERT_THAT(check.on(device).failures, ::testing::IsEmpty()) << "on " << named;
+  }
+}
+
+class SmallCase : public OpCase {};
+
+TEST_P(SmallCase, EveryKernelMatchesTheReferenceInOtherPrecisions) {
+  // A graph with no weights in it is the same in a pure precision as in its mixed one.
+  for (const Precision precision : {Precision::tf32, Precision::mixed_bf16, Precision::mixed_fp16}) {
+    verify::CaseCheck check(GetParam(), precision);
+    for (const NamedDevice& named : std::span(devices_under_test()).first(2)) {
+      WithoutAllocation device(named.device);
+      ASSERT_THAT(check.on(device).failures, ::testing::IsEmpty()) << name_of(precision) << " on " << named;
+    }
   }
 }
 
@@ -72,6 +78,14 @@ TEST_P(OpCase, StepMatchesTheReferenceAndRepeatsItsBits) {
 std::string name_of_case(const ::testing::TestParamInfo<Case>& info) { return info.param.name; }
 
 INSTANTIATE_TEST_SUITE_P(, OpCase, ::testing::ValuesIn(all_cases()), name_of_case);
+
+std::vector<Case> small_cases() {
+  std::vector<Case> cases = all_cases();
+  std::erase_if(cases, std::not_fn(&Case::is_small));
+  return cases;
+}
+
+INSTANTIATE_TEST_SUITE_P(, SmallCase, ::testing::ValuesIn(small_cases()), name_of_case);
 
 class GradientCase : public OpCase {};
 

@@ -1,11 +1,11 @@
-#include "kernels/trial.h"
+#include "verify/trial.h"
 
-#include "kernels/node_check.h"
 #include "plumb/core/autodiff.h"
 #include "plumb/core/ops/elementwise.h"
-#include "support/tensors.h"
+#include "verify/node_run.h"
+#include "verify/values.h"
 
-namespace plumb::test {
+namespace plumb::verify {
 namespace {
 
 /// A gap of exactly zero comes from a ReLU or a mask, and stays zero.
@@ -33,23 +33,23 @@ bool has_close_runner_up(const PoolGeometry& pool, const Tensor& input, const Te
 
 }  // namespace
 
-Trial::Trial(const Case& row, DType precision) : row_(row) {
+Trial::Trial(const Case& row, DType dtype) : row_(row) {
   for (size_t index = 0; index < row.inputs.size(); ++index) {
     if (row.inputs[index].role == Input::variable) variables_.push_back(index);
   }
   for (uint64_t seed = 0; seed < 100; ++seed) {
-    draw(seed, precision);
+    draw(seed, dtype);
     if (!is_near_a_kink()) return;
   }
   throw Error("every draw is near a kink; make the case smaller");
 }
 
-void Trial::draw(uint64_t seed, DType precision) {
+void Trial::draw(uint64_t seed, DType dtype) {
   Random random(seed);
   arguments_ = state_ = drawn_state_ = Tensors(row_.inputs.size());
   for (size_t index = 0; index < row_.inputs.size(); ++index) {
     Tensor tensor = row_.inputs[index].make(random);
-    if (is_floating(tensor.dtype())) tensor = tensor.to(precision);
+    if (is_floating(tensor.dtype())) tensor = tensor.to(dtype);
     if (row_.inputs[index].role == Input::state) {
       drawn_state_[index] = tensor;
       state_[index] = tensor.clone();
@@ -104,10 +104,12 @@ StepFunction Trial::forward_and_backward() const {
   };
 }
 
-Graph Trial::graph_of(const StepFunction& function) const {
+Graph Trial::graph_of(const StepFunction& function, Precision precision) const {
   Types types;
   for (const Tensor& argument : arguments_) types.push_back(argument.type());
-  return prune(trace(function, types));
+  Graph graph = trace(function, types);
+  graph.precision = precision;
+  return prune(std::move(graph));
 }
 
 Tensor Trial::probe(size_t index, const TensorType& type) {
@@ -116,4 +118,4 @@ Tensor Trial::probe(size_t index, const TensorType& type) {
   return type.dtype == DType::float64 ? generate<double>(type.shape, next) : generate(type.shape, next);
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

@@ -9,10 +9,9 @@
 #include "plumb/core/plan.h"
 #include "plumb/core/random.h"
 
-// The one table of op cases. A row added here is checked on every device, in every way that op_test.cpp
-// knows.
+// The one table of op cases. A row added here is checked on every device, by the tests and `plumb verify`.
 
-namespace plumb::test {
+namespace plumb::verify {
 
 struct Input {
   enum Role : uint8_t {
@@ -44,6 +43,8 @@ struct Case {
   std::vector<Input> inputs;
   StepFunction function;
 
+  /// Whether it has so few values that it is quick even under a sanitizer.
+  bool is_small() const;
   friend std::ostream& operator<<(std::ostream& out, const Case& row) { return out << row.name; }
 };
 
@@ -74,4 +75,4 @@ void add_fusion_cases(Cases& cases);
 
 std::vector<Case> all_cases();
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

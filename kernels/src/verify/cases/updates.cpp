@@ -1,8 +1,10 @@
-#include "kernels/cases.h"
-#include "plumb/core/ops/update.h"
-#include "support/tensors.h"
+#include <fmt/core.h>
 
-namespace plumb::test {
+#include "plumb/core/ops/update.h"
+#include "verify/cases.h"
+#include "verify/values.h"
+
+namespace plumb::verify {
 namespace {
 
 using ops::Update;
@@ -74,4 +76,4 @@ void add_update_cases(Cases& cases) {
   });
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

@@ -1,10 +1,12 @@
-#include "kernels/cases.h"
-#include "support/tensors.h"
+#include <fmt/core.h>
+
+#include "verify/cases.h"
+#include "verify/values.h"
 
 // Chains that fuse() turns into epilogues. A ReLU ahead of an op puts a gate on that op's input gradient, and
 // an input that is used twice puts an addend there.
 
-namespace plumb::test {
+namespace plumb::verify {
 namespace {
 
 /// Adds the chains around one op, which keeps the shape of `inputs[0]`.
@@ -103,4 +105,4 @@ void add_fusion_cases(Cases& cases) {
   for (const auto add : {add_convolution_chains, add_other_chains, add_networks}) add(cases);
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

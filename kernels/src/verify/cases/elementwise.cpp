@@ -1,7 +1,9 @@
-#include "kernels/cases.h"
-#include "support/tensors.h"
+#include <fmt/core.h>
 
-namespace plumb::test {
+#include "verify/cases.h"
+#include "verify/values.h"
+
+namespace plumb::verify {
 namespace {
 
 using ShapePairs = std::vector<std::pair<Shape, Shape>>;
@@ -113,4 +115,4 @@ void add_elementwise_cases(Cases& cases) {
   for (const auto add : {add_unary, add_binary, add_sums, add_losses, add_dropout}) add(cases);
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "kernels/cases.h"
+#include "verify/cases.h"
 
-namespace plumb::test {
+namespace plumb::verify {
 namespace {
 
 using ShapePairs = std::vector<std::pair<Shape, Shape>>;
@@ -77,4 +77,4 @@ void add_movement_cases(Cases& cases) {
   for (const auto add : {add_rearrangements, add_parts, add_element_types, add_embeddings}) add(cases);
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

@@ -1,10 +1,10 @@
-#include "kernels/cases.h"
+#include "verify/cases.h"
 
 #include <fmt/format.h>
 
-#include "support/tensors.h"
+#include "verify/values.h"
 
-namespace plumb::test {
+namespace plumb::verify {
 
 Input normal(const Shape& shape, double deviation) {
   return {[=](Random& random) { return random_normal(shape, random, deviation); }, Input::variable};
@@ -30,6 +30,13 @@ Input given(const Tensor& tensor) {
 
 Input absent() { return given({}); }
 
+bool Case::is_small() const {
+  Random random(0);
+  int64_t values = 0;
+  for (const Input& input : inputs) values += input.make(random).shape().count();
+  return values <= 2048;
+}
+
 void Cases::add(std::string name, std::vector<Input> inputs, Function function) {
   add_with_results(std::move(name), std::move(inputs),
                    [function = std::move(function)](const Tensors& in) { return Tensors{function(in)}; });
@@ -54,4 +61,4 @@ std::vector<Case> all_cases() {
   return cases.rows();
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "kernels/cases.h"
+#include "verify/cases.h"
 
-namespace plumb::test {
+namespace plumb::verify {
 
 /// A case with values for its inputs.
 class Trial {
  public:
   /// Draws again until no ReLU or max pool is so near a kink that rounding, or a small step, could cross it.
-  Trial(const Case& row, DType precision);
+  Trial(const Case& row, DType dtype);
 
   /// What to call a step with. State is left undefined, since the functions below hold it themselves.
   const Tensors& arguments() const { return arguments_; }
@@ -21,13 +21,13 @@ class Trial {
   StepFunction forward() const;
   /// The results, then the gradient by each variable of the sum of result i times probe(i).
   StepFunction forward_and_backward() const;
-  Graph graph_of(const StepFunction& function) const;
+  Graph graph_of(const StepFunction& function, Precision precision = Precision::fp32) const;
 
   /// A fixed random tensor, so that each value of a result gets a gradient of its own.
   static Tensor probe(size_t index, const TensorType& type);
 
  private:
-  void draw(uint64_t seed, DType precision);
+  void draw(uint64_t seed, DType dtype);
   bool is_near_a_kink() const;
 
   const Case& row_;
@@ -35,4 +35,4 @@ class Trial {
   std::vector<size_t> variables_;
 };
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

@@ -1,7 +1,9 @@
-#include "kernels/cases.h"
-#include "support/tensors.h"
+#include <fmt/core.h>
 
-namespace plumb::test {
+#include "verify/cases.h"
+#include "verify/values.h"
+
+namespace plumb::verify {
 namespace {
 
 void add_pool(Cases& cases, std::string_view family, const Shape& x, const PoolOptions& options) {
@@ -67,4 +69,4 @@ void add_layer_cases(Cases& cases) {
   for (const auto add : {add_pools, add_batch_norms, add_layer_norms}) add(cases);
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "kernels/cases.h"
 #include "plumb/core/ops/matmul.h"
+#include "verify/cases.h"
 
-namespace plumb::test {
+namespace plumb::verify {
 namespace {
 
 void add_matmul(Cases& cases, std::string_view family, int64_t m, int64_t n, int64_t k, ops::MatMul op,
@@ -150,4 +150,4 @@ void add_product_cases(Cases& cases) {
     add(cases);
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify

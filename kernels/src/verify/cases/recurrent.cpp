@@ -1,7 +1,9 @@
-#include "kernels/cases.h"
-#include "support/tensors.h"
+#include <fmt/core.h>
 
-namespace plumb::test {
+#include "verify/cases.h"
+#include "verify/values.h"
+
+namespace plumb::verify {
 namespace {
 
 enum class Reads : uint8_t { sequence, last, both };
@@ -79,4 +81,4 @@ void add_recurrent_cases(Cases& cases) {
   }
 }
 
-}  // namespace plumb::test
+}  // namespace plumb::verify
