@@ -1,7 +1,58 @@
+#include "plumb/core/ops/matmul.h"
+
+#include "cuda/finish_in_place.h"
+#include "cuda/gemm.h"
 #include "cuda/kernels.h"
+#include "plumb/core/error.h"
 
 namespace plumb::cuda {
+namespace {
 
-std::vector<Kernel> matmul_kernels(const Node& /*node*/, const Context& /*context*/) { return {}; }
+constexpr size_t most_candidates = 4;
+
+/// What `problem` leaves out of the node is done by a kernel of ours.
+Kernel kernel_of(const Gemm& gemm, const GemmProblem& problem, const Node& node, const Context& context) {
+  return {gemm.name() + (problem.has_bias ? "+bias" : "") + (problem.has_addend ? "+addend" : ""),
+          gemm.workspace_bytes(), [=](const Operands& operands) {
+            gemm.enqueue({operands.inputs[0], operands.inputs[1], operands.outputs[0], operands.addend,
+                          operands.inputs[2], operands.workspace});
+            Finish rest = finish_of(node, operands);
+            if (problem.has_addend) rest.addend = {};
+            finish_in_place(context, output_of(node, operands), node.outputs[0].shape,
+                            problem.has_bias ? Buffer{} : input_of(node, operands, 2), rest);
+          }};
+}
+
+}  // namespace
+
+std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
+  const auto* op = node.op.as<ops::MatMul>();
+  if (op == nullptr) return {};
+  const Value& y = node.outputs[0];
+  const GemmProblem bare{.m = y.shape[0],
+                         .n = y.shape[1],
+                         .k = node.inputs[0].shape[op->transpose_a ? 0 : 1],
+                         .transpose_a = op->transpose_a,
+                         .transpose_b = op->transpose_b,
+                         .operand_type = y.dtype,
+                         .result_type = y.dtype,
+                         .tf32 = node.tf32};
+  GemmProblem whole = bare;
+  whole.has_bias = node.inputs[2].present();
+  whole.has_addend = node.epilogue.addend.present();
+
+  std::vector<Kernel> kernels;
+  const auto fill_to = [&](size_t count, const GemmProblem& problem) {
+    if (kernels.size() == count) return;
+    for (const Gemm& gemm : Gemm::candidates(context, problem, count - kernels.size()))
+      kernels.push_back(kernel_of(gemm, problem, node, context));
+  };
+  const bool tuned = context.kernels == Kernels::tuned;
+  // One place is kept for the bare product, which has more algorithms to choose from.
+  if (whole.has_bias || whole.has_addend) fill_to(tuned ? most_candidates - 1 : 1, whole);
+  fill_to(tuned ? most_candidates : 1, bare);
+  if (kernels.empty()) throw Error("cuBLASLt has no algorithm for " + node.text());
+  return kernels;
+}
 
 }  // namespace plumb::cuda

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "cuda/backend.h"
+
+namespace plumb::cuda {
+
+/// The GPU to plan for: the one behind a handle, or one that need not be there, given by its properties
+/// (CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR).
+using PlannedGpu = std::variant<cudnnHandle_t, Descriptor>;
+
+struct EngineLimits {
+  bool tensor_cores = true;
+  size_t workspace_bytes = 0;
+  size_t plans = 1;
+};
+
+struct EnginePlan {
+  bool has(cudnnBackendNumericalNote_t note) const { return std::ranges::count(notes, note) > 0; }
+
+  /// The engine's number and its knobs.
+  std::string name;
+  std::vector<cudnnBackendNumericalNote_t> notes;
+  Descriptor descriptor;
+  size_t workspace_bytes = 0;
+};
+
+/// Distinct, finalised plans for a cuDNN operation, the likely fastest first. All are deterministic and keep
+/// the precision that the operation asks for. Empty if cuDNN has none.
+std::vector<EnginePlan> plan_engines(const Descriptor& operation, const PlannedGpu& gpu,
+                                     const EngineLimits& limits);
+
+}  // namespace plumb::cuda
