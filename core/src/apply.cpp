@@ -1,7 +1,8 @@
+#include <algorithm>
 #include <optional>
 
 #include "check.h"
-#include "plumb/core/device.h"
+#include "plumb/core/compile.h"
 #include "trace.h"
 
 namespace plumb {
@@ -9,7 +10,7 @@ namespace {
 
 Types infer_outputs(const Op& op, const Tensors& inputs) {
   Types types;
-  for (const Tensor& input : inputs) types.push_back(input.type());
+  for (const Tensor& input : inputs) types.push_back(widened(input.type()));
   try {
     return op.infer(types);
   } catch (const InputError& error) {
@@ -19,6 +20,15 @@ Types infer_outputs(const Op& op, const Tensors& inputs) {
     throw InputError(fmt::format("{}{}({}): {}", op.name(), attributes.empty() ? "" : "{" + attributes + "}",
                                  operands, error.what()));
   }
+}
+
+/// 16-bit operands may need casts, which only a plan has.
+Tensors run_as_step(const Op& op, const Tensors& inputs, Device& device) {
+  Step step({std::shared_ptr<void>(), &device},
+            [&](const Tensors& /*none*/) { return apply_op(op, inputs); });
+  Tensors outputs = step.run({});
+  device.synchronize();
+  return outputs;
 }
 
 Tensors run_now(const Op& op, const Tensors& inputs, const Types& types) {
@@ -36,6 +46,8 @@ Tensors run_now(const Op& op, const Tensors& inputs, const Types& types) {
     const Tensor on_host = inputs[indices->input].clone();
     indices->check(op.name(), on_host.shape(), on_host.data<int64_t>().data());
   }
+  const auto is_16_bit = [](const TensorType& type) { return is_half(type.dtype); };
+  if (std::ranges::any_of(launch.node.inputs, is_16_bit)) return run_as_step(op, inputs, device);
   Tensors outputs;
   for (const TensorType& type : types) {
     launch.node.outputs.push_back(values.add_value(type));

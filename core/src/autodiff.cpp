@@ -37,11 +37,12 @@ void track_overwrites(const Node& node, bool differentiated, std::vector<bool>& 
 
 }  // namespace
 
-Tensors gradients(const Tensor& loss, const Tensors& sources) {
+Tensors gradients(const Tensor& loss, const Tensors& sources, const Tensor& scale) {
   Trace* trace = Trace::current();
   require(trace != nullptr, "gradients are taken inside a step: wrap the computation in compile()");
   require(is_floating(loss.dtype()) && loss.shape().count() == 1,
           "a gradient is taken of one floating-point value, not of {}", loss.type().text());
+  require_optional(widened(scale.type()), widened({{}, loss.dtype()}), "the scale");
   std::vector<Value> source_values;
   for (const Tensor& source : sources) {
     require_floating(source.type(), "the source of a gradient");
@@ -52,7 +53,8 @@ Tensors gradients(const Tensor& loss, const Tensors& sources) {
   const std::vector<bool> depends = find_dependents(trace->graph, source_values);
   std::vector<bool> overwritten(depends.size());
   Tensors sums(depends.size());
-  sums[loss_id] = constant(loss.type(), 1);
+  sums[loss_id] = scale.defined() ? reshape(trace->tensor_of(trace->value_of(scale)), loss.shape())
+                                  : constant(loss.type(), 1);
 
   for (size_t index = forward.size(); index-- > 0;) {
     const Node& node = forward[index];

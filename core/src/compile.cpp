@@ -27,9 +27,10 @@ class Step::Program {
   const Plan& plan() const { return plan_; }
 
   bool takes(std::span<const Tensor> inputs) const {
-    return std::ranges::equal(inputs, plan_.graph.inputs, [](const Tensor& input, const TensorType& type) {
-      return input.type() == type;
-    });
+    const auto has_type = [](const Tensor& tensor, const TensorType& type) { return tensor.type() == type; };
+    return std::ranges::equal(inputs, plan_.graph.inputs, has_type) &&
+           std::ranges::all_of(plan_.graph.states,
+                               [&](const State& state) { return has_type(state.tensor, state.value); });
   }
 
   /// Binds again if the arena has grown or another device has taken the state away.
@@ -127,8 +128,8 @@ class Step::Program {
   std::vector<IndexUse> index_inputs_;
 };
 
-Step::Step(std::shared_ptr<Device> device, StepFunction function)
-    : device_(std::move(device)), function_(std::move(function)) {
+Step::Step(std::shared_ptr<Device> device, StepFunction function, const CompileOptions& options)
+    : device_(std::move(device)), function_(std::move(function)), options_(options) {
   require(device_ != nullptr, "a step needs a device");
 }
 
@@ -139,6 +140,7 @@ Step& Step::operator=(Step&& other) noexcept {
   // Swapping leaves the old programs with their device, which must outlive them.
   std::swap(device_, other.device_);
   std::swap(function_, other.function_);
+  std::swap(options_, other.options_);
   std::swap(programs_, other.programs_);
   std::swap(arena_, other.arena_);
   return *this;
@@ -153,7 +155,7 @@ Step::Program& Step::program_for(std::span<const Tensor> inputs) {
   Types types;
   for (const Tensor& input : inputs) types.push_back(input.type());
   return *programs_.emplace_back(
-      std::make_unique<Program>(*device_, make_plan(trace(function_, types), *device_)));
+      std::make_unique<Program>(*device_, make_plan(trace(function_, types, precision()), *device_)));
 }
 
 Step::Program& Step::prepared_program(std::span<const Tensor> inputs) {

@@ -18,6 +18,11 @@ Kernel Target::choose(const Node& node) const {
   return pick(node, std::move(kernels));
 }
 
+std::string Target::description_in(Precision precision) const {
+  if (!emulates(precision)) return description();
+  return fmt::format("{}; emulating {} (same rounding, no speed-up)", description(), name_of(precision));
+}
+
 std::vector<double> Device::time_each(const std::vector<Launch>& launches) {
   std::vector<Replay> replays;
   replays.reserve(launches.size());

@@ -45,8 +45,7 @@ void require_bytes(const TensorType& type, size_t bytes) {
 Tensor Tensor::empty(const TensorType& type, const std::shared_ptr<Memory>& memory) {
   require(type.present(), "a tensor needs an element type");
   Tensor tensor;
-  tensor.type_ = type;
-  tensor.storage_ = std::make_shared<Storage>(memory, type.bytes());
+  tensor.storage_ = std::make_shared<Stored>(Stored{{memory, type.bytes()}, type});
   return tensor;
 }
 
@@ -66,14 +65,14 @@ Tensor Tensor::from_bytes(const TensorType& type, std::span<const std::byte> byt
 
 void Tensor::to_bytes(std::span<std::byte> bytes) const {
   const Tensor source = readable().on_host() ? *this : clone();
-  require_bytes(type_, bytes.size());
-  reorder(type_, static_cast<const std::byte*>(source.storage_->data()), bytes.data(),
+  require_bytes(type(), bytes.size());
+  reorder(type(), static_cast<const std::byte*>(source.storage_->data()), bytes.data(),
           Direction::out_of_memory_order);
 }
 
 double Tensor::item() const {
   const Storage& storage = readable();
-  if (shape().count() != 1) throw InputError(fmt::format("item() needs one value, not {}", type_.text()));
+  if (shape().count() != 1) throw InputError(fmt::format("item() needs one value, not {}", type().text()));
   double result = 0;
   with_type(dtype(), nullptr, [&]<class T>(T* /*type*/) {
     T value{};
@@ -85,7 +84,7 @@ double Tensor::item() const {
 
 Tensor Tensor::clone() const {
   const Storage& storage = readable();
-  Tensor copy = empty(type_);
+  Tensor copy = empty(type());
   storage.copy_to(copy.storage_->data(), *host_memory());
   return copy;
 }
@@ -101,17 +100,22 @@ Tensor Tensor::to(DType dtype) const {
   return result;
 }
 
+void Tensor::store_as(DType dtype) const {
+  auto& stored = static_cast<Stored&>(readable());
+  if (dtype != stored.type.dtype) stored = static_cast<Stored&>(*to(dtype).storage_);
+}
+
 void Tensor::copy_from(const Tensor& source) const {
   const Storage& storage = readable();
-  if (source.type_ != type_) {
-    throw InputError(fmt::format("cannot copy {} into {}", source.type_.text(), type_.text()));
+  if (source.type() != type()) {
+    throw InputError(fmt::format("cannot copy {} into {}", source.type().text(), type().text()));
   }
   if (source.storage_ != storage_) source.readable().copy_to(storage.data(), storage.memory());
 }
 
 void Tensor::expect(DType dtype) const {
-  if (dtype != type_.dtype) {
-    throw InputError(fmt::format("a tensor of {} was read as {}", type_.text(), name_of(dtype)));
+  if (dtype != type().dtype) {
+    throw InputError(fmt::format("a tensor of {} was read as {}", type().text(), name_of(dtype)));
   }
 }
 

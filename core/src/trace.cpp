@@ -34,13 +34,13 @@ Value Trace::value_of(const Tensor& tensor) {
     entry->second = graph.add_value(tensor.type());
     graph.states.push_back({entry->second, tensor});
   }
-  return entry->second;
+  return {widened(entry->second), entry->second.id};
 }
 
 Tensor Trace::tensor_of(const Value& value) const {
   Tensor tensor;
   if (value.present()) {
-    tensor.type_ = value;
+    tensor.traced_type_ = widened(value);
     tensor.trace_ = id_;
     tensor.value_ = value.id;
   }
@@ -61,17 +61,22 @@ Tensors Trace::add_node(const Op& op, const Tensors& inputs, const Types& output
             op.name(), input);
     node.inputs.push_back(value_of(inputs[input]));
   }
-  for (const TensorType& type : outputs) node.outputs.push_back(graph.add_value(type));
+  for (const TensorType& type : outputs) node.outputs.push_back(graph.add_value(widened(type)));
   return tensors_of(graph.nodes.emplace_back(std::move(node)).outputs);
 }
 
-Graph trace(const StepFunction& function, const Types& inputs) {
+Graph trace(const StepFunction& function, const Types& inputs, Precision precision) {
   Trace tracer;
+  tracer.graph.precision = precision;
   for (const TensorType& type : inputs) tracer.graph.inputs.push_back(tracer.graph.add_value(type));
   for (const Tensor& output : function(tracer.tensors_of(tracer.graph.inputs))) {
     tracer.graph.outputs.push_back(tracer.value_of(output));
   }
   return std::move(tracer.graph);
+}
+
+Precision traced_precision() {
+  return current_trace != nullptr ? current_trace->graph.precision : Precision::fp32;
 }
 
 }  // namespace plumb

@@ -40,6 +40,11 @@ Tensors Module::parameters() const {
   return tensors;
 }
 
+void Module::store_parameters_as(DType dtype) const {
+  if (!is_floating(dtype)) throw InputError(fmt::format("parameters cannot be stored as {}", name_of(dtype)));
+  for (const Tensor& parameter : parameters()) parameter.store_as(dtype);
+}
+
 TensorMap Module::state_dict() const {
   TensorMap state;
   for (const Entry& entry : entries_) {

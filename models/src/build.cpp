@@ -80,6 +80,10 @@ class Builder {
 
 LossFunction loss_function(Loss loss) { return loss == Loss::mse ? mse : cross_entropy; }
 
+void prepare_weights(const Layer& model, Precision precision) {
+  if (is_half(weight_type(precision))) model.store_parameters_as(weight_type(precision));
+}
+
 }  // namespace
 
 Sequential build_model(const Workload& workload, uint64_t seed) {
@@ -87,13 +91,19 @@ Sequential build_model(const Workload& workload, uint64_t seed) {
 }
 
 TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
-                           int64_t run_steps) {
-  return {std::move(device), model, loss_function(workload.loss),
-          Optimizer(model.parameters(), workload.optimizer, update_options(workload, run_steps))};
+                           int64_t run_steps, Precision precision) {
+  prepare_weights(model, precision);
+  return {std::move(device),
+          model,
+          loss_function(workload.loss),
+          Optimizer(model.parameters(), workload.optimizer, update_options(workload, run_steps)),
+          {precision}};
 }
 
-EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model) {
-  return {std::move(device), model, loss_function(workload.loss)};
+EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
+                               Precision precision) {
+  prepare_weights(model, precision);
+  return {std::move(device), model, loss_function(workload.loss), {precision}};
 }
 
 }  // namespace plumb

@@ -20,7 +20,9 @@ struct TrainingStep::Parts {
   Layer model;
   LossFunction loss_function;
   Optimizer optimizer;
+  CompileOptions options;
   Tensor loss_sum = Tensor::zeros({});
+  Tensor skipped_samples = Tensor::zeros({});
   /// Kept so that resetting the sum allocates nothing.
   Tensor zero = Tensor::zeros({});
 
@@ -29,7 +31,10 @@ struct TrainingStep::Parts {
     const Tensor y = model(batch.input, {.mode = Mode::train, .lengths = batch.lengths});
     const Tensor mean_loss = loss_function(y, batch.target);
     const Tensors gradients = optimizer.minimize(mean_loss);
-    assign(loss_sum, loss_sum + reshape(mean_loss, {}) * static_cast<double>(batch.rows()));
+    const Tensor rows = constant(loss_sum.type(), static_cast<double>(batch.rows()));
+    assign(loss_sum, loss_sum + optimizer.unless_skipped(reshape(mean_loss, {}) * rows));
+    if (options.precision == Precision::mixed_fp16)
+      assign(skipped_samples, skipped_samples + (rows - optimizer.unless_skipped(rows)));
     if (!details) return {mean_loss};
     Tensors results{mean_loss, y};
     results.insert(results.end(), gradients.begin(), gradients.end());
@@ -38,31 +43,44 @@ struct TrainingStep::Parts {
 };
 
 TrainingStep::TrainingStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
-                           Optimizer optimizer)
-    : TrainingStep(std::make_shared<const Parts>(Parts{std::move(device), std::move(model),
-                                                       std::move(loss_function), std::move(optimizer)}),
-                   /*details=*/false) {}
+                           Optimizer optimizer, const CompileOptions& options)
+    : TrainingStep(
+          std::make_shared<const Parts>(Parts{std::move(device), std::move(model), std::move(loss_function),
+                                              std::move(optimizer), options}),
+          /*details=*/false) {}
 
 TrainingStep::TrainingStep(const std::shared_ptr<const Parts>& parts, bool details)
-    : Step(parts->device,
-           [parts, details](const Tensors& inputs) { return parts->trace(batch_of(inputs), details); }),
+    : Step(
+          parts->device,
+          [parts, details](const Tensors& inputs) { return parts->trace(batch_of(inputs), details); },
+          parts->options),
       parts_(parts) {}
 
 TrainingStep TrainingStep::with_details() const { return {parts_, /*details=*/true}; }
 
 double TrainingStep::loss_sum() const { return parts_->loss_sum.item(); }
 
-void TrainingStep::reset_loss_sum() { parts_->loss_sum.copy_from(parts_->zero); }
+int64_t TrainingStep::skipped_samples() const { return static_cast<int64_t>(parts_->skipped_samples.item()); }
+
+void TrainingStep::reset_loss_sum() {
+  parts_->loss_sum.copy_from(parts_->zero);
+  parts_->skipped_samples.copy_from(parts_->zero);
+}
+
+const Optimizer& TrainingStep::optimizer() const { return parts_->optimizer; }
 
 const Layer& TrainingStep::model() const { return parts_->model; }
 
-EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function)
-    : Step(std::move(device),
-           [model = std::move(model), loss_function = std::move(loss_function)](const Tensors& inputs) {
-             const Batch batch = batch_of(inputs);
-             Tensors results{model(batch.input, {.mode = Mode::eval, .lengths = batch.lengths})};
-             if (batch.target.defined()) results.push_back(loss_function(results[output], batch.target));
-             return results;
-           }) {}
+EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+                               const CompileOptions& options)
+    : Step(
+          std::move(device),
+          [model = std::move(model), loss_function = std::move(loss_function)](const Tensors& inputs) {
+            const Batch batch = batch_of(inputs);
+            Tensors results{model(batch.input, {.mode = Mode::eval, .lengths = batch.lengths})};
+            if (batch.target.defined()) results.push_back(loss_function(results[output], batch.target));
+            return results;
+          },
+          options) {}
 
 }  // namespace plumb

@@ -21,8 +21,8 @@ struct BareOptimizer {
 
   /// Returns the rate that it used.
   Tensor step(const Tensor& gradient) const {
-    Tensor now = apply_op(ops::BeginStep{schedule}, {steps, rate})[0];
-    apply_op(update, {steps, now, {}, slots[0], slots[1], slots[2], weight, gradient});
+    Tensor now = apply_op(ops::BeginStep{schedule}, {steps, rate, {}, {}, {}, {}})[0];
+    apply_op(update, {steps, now, {}, {}, slots[0], slots[1], slots[2], weight, gradient});
     return now;
   }
 

@@ -1,19 +1,10 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "check.h"
 #include "plumb/core/ops/update.h"
 
 namespace plumb {
-namespace {
-
-double anneal(double from, double to, double progress) {
-  return to + (from - to) * (1 + std::cos(std::numbers::pi * std::min(progress, 1.0))) / 2;
-}
-
-}  // namespace
-
 void Schedule::validate() const {
   require(warmup_steps >= 0, "warmup_steps must not be negative");
   if (kind == step)
@@ -29,38 +20,40 @@ void Schedule::validate() const {
   }
 }
 
-double Schedule::factor(int64_t steps_taken) const {
-  if (steps_taken < warmup_steps)
-    return static_cast<double>(steps_taken + 1) / static_cast<double>(warmup_steps);
-  const auto now = static_cast<double>(steps_taken - warmup_steps);
-  const auto length = static_cast<double>(total_steps - warmup_steps);
-  switch (kind) {
-    case step:
-      return std::pow(gamma, std::floor(now / static_cast<double>(step_size)));
-    case cosine:
-      return anneal(1, final_factor, now / length);
-    case one_cycle: {
-      const double peak = pct_start * length - 1;
-      if (now < peak) return anneal(1 / div_factor, 1, now / peak);
-      if (now == peak) return 1;
-      return anneal(1, 1 / (div_factor * final_div_factor), (now - peak) / (length - 1 - peak));
-    }
-    case constant:
-      break;
-  }
-  return 1;
-}
-
 Types ops::BeginStep::infer(const Types& in) const {
   schedule.validate();
-  require_type(in.at(0), {{}, DType::int64}, "the step count");
-  require(is_floating(in.at(1).dtype) && in[1].shape.rank() == 0, "the rate must be a floating-point scalar");
-  return {in[1]};
+  require(max_norm >= 0, "the largest norm must not be negative");
+  require_type(in.at(steps), {{}, DType::int64}, "the step count");
+  const TensorType& scalar = in.at(base_rate);
+  require(is_floating(scalar.dtype) && scalar.shape.rank() == 0, "the rate must be a floating-point scalar");
+  const bool scaled = in.at(loss_scale).present();
+  require_optional(in[loss_scale], scalar, "the loss scale");
+  require_type(in[norm], scaled || max_norm > 0 ? scalar : TensorType{}, "the norm");
+  require_type(in.at(clean_steps), in[loss_scale], "the count of clean steps");
+  require_type(in.at(skips), scaled ? TensorType{{2}, DType::int64} : TensorType{}, "the counts of skips");
+  return {scalar, scalar, {{}, DType::int32}};
 }
 
 void ops::BeginStep::reference(Arrays& in, Arrays& out) const {
-  out[0].values[0] = in[1].values[0] * schedule.factor(static_cast<int64_t>(in[0].values[0]));
-  in[0].values[0] += 1;
+  const auto scalar = [&](Input input) -> double& { return in[input].values[0]; };
+  const bool scaled = in[loss_scale].present();
+  out[0].values[0] = scalar(base_rate) * schedule.factor(static_cast<int64_t>(scalar(steps)));
+  if (scaled && !std::isfinite(scalar(norm))) {
+    out[2].values[0] = 1;
+    in[skips](0) += 1;
+    in[skips](1) += scalar(loss_scale) <= loss_scaling::lowest ? 1 : 0;
+    scalar(loss_scale) = std::max<double>(scalar(loss_scale) / 2, loss_scaling::lowest);
+    scalar(clean_steps) = 0;
+    return;
+  }
+  scalar(steps) += 1;
+  const double unscale = scaled ? 1 / scalar(loss_scale) : 1;
+  const double clip = max_norm > 0 ? std::min(max_norm / (scalar(norm) * unscale + 1e-6), 1.0) : 1;
+  out[1].values[0] = (maximize ? -1 : 1) * unscale * clip;
+  if (!scaled) return;
+  scalar(clean_steps) = std::fmod(scalar(clean_steps), loss_scaling::steps_to_grow) + 1;
+  if (scalar(clean_steps) == loss_scaling::steps_to_grow)
+    scalar(loss_scale) = std::min<double>(scalar(loss_scale) * 2, loss_scaling::highest);
 }
 
 }  // namespace plumb

@@ -49,8 +49,7 @@ void update(const RmsPropRule& rule, Element e) {
 
 }  // namespace
 
-Types ClipScale::infer(const Types& in) const {
-  require(max_norm > 0, "the largest norm must be positive");
+Types GradientNorm::infer(const Types& in) {
   require(!in.empty(), "it needs a gradient");
   for (const TensorType& gradient : in) {
     require(is_floating(gradient.dtype) && gradient.dtype == in[0].dtype,
@@ -59,12 +58,12 @@ Types ClipScale::infer(const Types& in) const {
   return {{{}, in[0].dtype}};
 }
 
-void ClipScale::reference(Arrays& in, Arrays& out) const {
+void GradientNorm::reference(Arrays& in, Arrays& out) {
   double squares = 0;
   for (const Array& gradient : in) {
     for (const double value : gradient.values) squares += value * value;
   }
-  out[0].values[0] = std::min(max_norm / (std::sqrt(squares) + 1e-6), 1.0);
+  out[0].values[0] = std::sqrt(squares);
 }
 
 bool Update::uses_slot(int slot) const {
@@ -81,6 +80,7 @@ Types Update::infer(const Types& in) const {
   require_type(in[steps], {{}, DType::int64}, "the step count");
   require_type(in[rate], {{}, dtype}, "the rate");
   require_optional(in[scale], {{}, dtype}, "the scale");
+  require_optional(in[skip], {{}, DType::int32}, "the skip flag");
   int64_t total = 0;
   for (size_t weight = first_weight; weight < in.size(); weight += 2) {
     require(in[weight].dtype == dtype, "the weights must be of one type");
@@ -95,6 +95,7 @@ Types Update::infer(const Types& in) const {
 }
 
 void Update::reference(Arrays& in, Arrays& /*out*/) const {
+  if (in[skip].present() && in[skip].values[0] != 0) return;
   int64_t first = 0;
   for (size_t weight = first_weight; weight < in.size(); weight += 2) {
     for (int64_t i = 0; i < in[weight].shape.count(); ++i) {

@@ -78,6 +78,8 @@ void fold_epilogues(Graph& graph, const Target& target) {
     Value operand = node.inputs.front();
     Value other = node.inputs.back();
     if (add && flow.maker[other.id] > flow.maker[operand.id]) std::swap(operand, other);
+    // A product's epilogue must have the product's type.
+    if (other.dtype != operand.dtype || node.outputs[0].dtype != operand.dtype) continue;
     Node* maker = fusable_maker(graph, flow, operand, target);
     if (maker == nullptr) continue;
     const int position = flow.maker[operand.id];

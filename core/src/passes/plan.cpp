@@ -20,7 +20,7 @@ bool is_view(const Node& node, const Graph& graph) {
 }  // namespace
 
 Plan make_plan(Graph graph, const Target& target) {
-  Plan plan{fuse(prune(std::move(graph)), target), {}, {}};
+  Plan plan{fuse(assign_types(prune(std::move(graph))), target), {}, {}};
   for (const Node& node : plan.graph.nodes) {
     plan.kernels.push_back(is_view(node, plan.graph) ? std::nullopt : std::optional(target.choose(node)));
   }

@@ -15,6 +15,7 @@ class CpuDevice : public Device {
   std::string description() const final;
   /// The path's own kernels, or else the common one. None for float64.
   std::vector<Kernel> candidates(const Node& node) const final;
+  bool emulates(Precision precision) const final { return precision != Precision::fp32; }
   const std::shared_ptr<Memory>& memory() const final { return host_memory(); }
   Replay record(std::vector<Launch> launches) override;
   void synchronize() final {}

@@ -13,6 +13,7 @@ struct RunnerOptions {
   /// For the reply to `hello`.
   int threads = 0;
   std::string version;
+  Precision precision = Precision::fp32;
 };
 
 /// Plumb's side of docs/runner-protocol.md. Answers each line of `requests`, and returns when they end.

@@ -23,6 +23,8 @@ struct TimingOptions {
   /// windows.
   double seconds = 2;
   Clock clock = steady_seconds;
+  /// The steps that loss scaling has skipped so far. Their time counts, but they do not.
+  std::function<int64_t()> skipped_steps = [] { return 0; };
 };
 
 /// Seconds a step: the median, fastest and slowest of the windows.
@@ -30,6 +32,8 @@ struct StepTime {
   double median = 0, low = 0, high = 0;
   int64_t windows = 0;
   int64_t steps_per_window = 0;
+  /// In the windows.
+  int64_t skipped_steps = 0;
 };
 
 /// Warms up, then times windows of many steps, so that costs which come only now and then count too.

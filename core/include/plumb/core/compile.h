@@ -18,13 +18,17 @@ struct KernelTime {
   double seconds = 0;
 };
 
+struct CompileOptions {
+  Precision precision = Precision::fp32;
+};
+
 /// A function that is traced and planned once for each set of input types, then replayed.
 ///
 /// Real tensors that the function uses are read, and updated, in place at every replay. Its plain C++ values
 /// are fixed when it is traced. Call one Step from one thread at a time.
 class Step {
  public:
-  Step(std::shared_ptr<Device> device, StepFunction function);
+  Step(std::shared_ptr<Device> device, StepFunction function, const CompileOptions& options = {});
   Step(Step&&) noexcept;
   Step& operator=(Step&&) noexcept;
   ~Step();
@@ -38,6 +42,7 @@ class Step {
   /// Plans for these inputs without running.
   const Plan& plan(std::span<const Tensor> inputs);
   Device& device() const { return *device_; }
+  Precision precision() const { return options_.precision; }
 
  private:
   class Program;
@@ -46,6 +51,7 @@ class Step {
 
   std::shared_ptr<Device> device_;
   StepFunction function_;
+  CompileOptions options_;
   std::vector<std::unique_ptr<Program>> programs_;
   /// Programs never run at the same time, so a short last batch reuses the full batch's memory.
   std::unique_ptr<Storage> arena_;
@@ -55,12 +61,16 @@ class Step {
 template <class Result, class... Inputs>
 class Compiled : public Step {
  public:
-  Compiled(std::shared_ptr<Device> device, std::function<Result(Inputs...)> function)
-      : Step(std::move(device), [function = std::move(function)](const Tensors& inputs) {
-          return [&]<size_t... I>(std::index_sequence<I...>) {
-            return Tensors{function(inputs[I]...)};
-          }(std::index_sequence_for<Inputs...>{});
-        }) {}
+  Compiled(std::shared_ptr<Device> device, std::function<Result(Inputs...)> function,
+           const CompileOptions& options = {})
+      : Step(
+            std::move(device),
+            [function = std::move(function)](const Tensors& inputs) {
+              return [&]<size_t... I>(std::index_sequence<I...>) {
+                return Tensors{function(inputs[I]...)};
+              }(std::index_sequence_for<Inputs...>{});
+            },
+            options) {}
 
   decltype(auto) operator()(const std::remove_cvref_t<Inputs>&... inputs) {
     const Tensors& results = run(std::array<Tensor, sizeof...(Inputs)>{inputs...});
@@ -72,10 +82,10 @@ class Compiled : public Step {
   }
 };
 
-/// `function` takes Tensor arguments and returns a Tensor or Tensors.
+/// `function` takes Tensor arguments and returns a Tensor or Tensors. Results are never 16-bit.
 template <class Function>
-auto compile(std::shared_ptr<Device> device, Function function) {
-  return Compiled(std::move(device), std::function(std::move(function)));
+auto compile(std::shared_ptr<Device> device, Function function, const CompileOptions& options = {}) {
+  return Compiled(std::move(device), std::function(std::move(function)), options);
 }
 
 }  // namespace plumb

@@ -57,6 +57,8 @@ class Target {
   Kernel choose(const Node& node) const;
   /// Whether it only rounds as this precision does, and so gains no speed from it.
   virtual bool emulates(Precision /*precision*/) const { return false; }
+  /// description(), with a warning if the precision is emulated.
+  std::string description_in(Precision precision) const;
 
  protected:
   /// The first of one or more. A device that checks and times them overrides this.

@@ -15,9 +15,8 @@ class BFloat16 {
     const auto wide = std::bit_cast<uint32_t>(value);
     bits_ = static_cast<uint16_t>(std::isnan(value) ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16);
   }
-  operator float() const {
-    return std::bit_cast<float>(uint32_t{bits_} << 16);
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator float() const { return std::bit_cast<float>(uint32_t{bits_} << 16); }
 
  private:
   uint16_t bits_ = 0;

@@ -7,18 +7,27 @@
 
 #include "plumb/core/device.h"
 
-// The stages behind compile(): trace, prune, fuse, choose kernels, plan memory. None of them touches a
-// device.
+// The stages behind compile(): trace, prune, assign types, fuse, choose kernels, plan memory. None of them
+// touches a device.
 
 namespace plumb {
 
 using StepFunction = std::function<Tensors(const Tensors&)>;
 
 /// Calls `function` on placeholders and records its ops, those of gradients and optimisers included.
-Graph trace(const StepFunction& function, const Types& inputs);
+/// The nodes are float32 until assign_types(), even where an input or state is stored in 16 bits.
+Graph trace(const StepFunction& function, const Types& inputs, Precision precision = Precision::fp32);
+
+/// That of the step being traced, and fp32 outside a trace.
+Precision traced_precision();
 
 /// Drops the nodes that reach neither an output nor state, and marks the outputs that nothing reads.
 Graph prune(Graph graph);
+
+/// Gives each value the element type that the graph's precision calls for, and adds the casts that this
+/// needs. The floating operands and results of a product then have one type, as do those of a movement op;
+/// other ops may have any mix. Outputs are never 16-bit. Expects a pruned graph and returns one.
+Graph assign_types(Graph graph);
 
 /// Applies the rewrites that `target` has kernels for. Expects a pruned graph and returns one.
 Graph fuse(Graph graph, const Target& target);

@@ -41,4 +41,9 @@ constexpr DType weight_type(Precision precision) {
                                                                       : DType::float32;
 }
 
+/// Shape rules and gradient rules see a 16-bit tensor as float32.
+inline TensorType widened(const TensorType& type) {
+  return {type.shape, is_half(type.dtype) ? DType::float32 : type.dtype};
+}
+
 }  // namespace plumb

@@ -28,11 +28,11 @@ class Tensor {
     return from_bytes({shape, dtype_of<T>}, std::as_bytes(std::span(values)));
   }
 
-  bool defined() const { return type_.present(); }
+  bool defined() const { return type().present(); }
   bool is_traced() const { return trace_ != 0; }
-  const TensorType& type() const { return type_; }
-  const Shape& shape() const { return type_.shape; }
-  DType dtype() const { return type_.dtype; }
+  const TensorType& type() const { return storage_ ? static_cast<Stored&>(*storage_).type : traced_type_; }
+  const Shape& shape() const { return type().shape; }
+  DType dtype() const { return type().dtype; }
 
   // Everything below reads or writes values, so it throws InputError inside a trace: a replay would skip it.
 
@@ -56,6 +56,8 @@ class Tensor {
   Tensor clone() const;
   /// A host copy with another element type.
   Tensor to(DType dtype) const;
+  /// Changes the element type of this tensor and of every handle to it. Steps that use it are planned again.
+  void store_as(DType dtype) const;
   /// Overwrites the values in place, so compiled steps that use this tensor see the new ones.
   void copy_from(const Tensor& source) const;
 
@@ -65,11 +67,15 @@ class Tensor {
  private:
   friend class Trace;
 
+  struct Stored : Storage {
+    TensorType type;
+  };
+
   void expect(DType dtype) const;
   Storage& readable() const;
   void* host_address(DType dtype) const;
 
-  TensorType type_;
+  TensorType traced_type_;
   std::shared_ptr<Storage> storage_;
   uint64_t trace_ = 0;
   int value_ = -1;

@@ -1,3 +1,4 @@
+#include "begin_step.h"
 #include "cpu/common/kernels.h"
 #include "plumb/core/ops/dropout.h"
 #include "plumb/core/ops/update.h"
@@ -14,18 +15,13 @@ void draw_key(const Operands& at) {
   at.out<int64_t>()[1] = static_cast<int64_t>(key >> 32);
 }
 
-Kernel begin_step(const Schedule& schedule) {
-  return {"begin step", 0, [schedule](const Operands& at) {
-            int64_t& steps = *at.in<int64_t>(0);
-            *at.out() = static_cast<float>(*at.in(1) * schedule.factor(steps++));
-          }};
-}
-
 }  // namespace
 
 std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& /*pool*/) {
   if (node.op.as<ops::DrawKey>()) return Kernel{"draw key", 0, draw_key};
-  if (const auto* op = node.op.as<ops::BeginStep>()) return begin_step(op->schedule);
+  if (const auto* op = node.op.as<ops::BeginStep>()) {
+    return Kernel{"begin step", 0, [op = *op](const Operands& at) { StepScalars::of(op, at).run(); }};
+  }
   return std::nullopt;
 }
 

@@ -32,7 +32,7 @@ std::vector<Chunk> chunks_of(const Node& node, size_t first, size_t step) {
   return chunks;
 }
 
-Kernel clip_scale(const Node& node, double max_norm, ThreadPool& pool) {
+Kernel gradient_norm(const Node& node, ThreadPool& pool) {
   const std::vector<Chunk> chunks = chunks_of(node, 0, 1);
   const auto count = std::ssize(chunks);
   Workspace workspace;
@@ -44,8 +44,7 @@ Kernel clip_scale(const Node& node, double max_norm, ThreadPool& pool) {
                     Floats(at.in(chunks[i].input) + chunks[i].begin, chunks[i].length).square().sum();
               }
             });
-            const double scale = max_norm / (std::sqrt(Values<double>(squares.at(at), count).sum()) + 1e-6);
-            *at.out() = static_cast<float>(scale > 1 ? 1 : scale);
+            *at.out() = static_cast<float>(std::sqrt(Values<double>(squares.at(at), count).sum()));
           }};
 }
 
@@ -128,6 +127,7 @@ auto stepper(const ops::RmsPropRule& rule, int64_t /*steps*/, double rate) {
 template <class Rule>
 Kernel update(const Node& node, const Rule& rule, ThreadPool& pool) {
   return {"eigen", 0, [rule, chunks = chunks_of(node, Update::first_weight, 2), &pool](const Operands& at) {
+            if (const int32_t* skip = at.in<int32_t>(Update::skip); skip != nullptr && *skip != 0) return;
             const auto step = stepper(rule, *at.in<int64_t>(Update::steps), *at.in(Update::rate));
             const float scale = at.in(Update::scale) ? *at.in(Update::scale) : 1;
             pool.for_ranges(
@@ -145,7 +145,7 @@ Kernel update(const Node& node, const Rule& rule, ThreadPool& pool) {
 }  // namespace
 
 std::optional<Kernel> update_kernel(const Node& node, ThreadPool& pool) {
-  if (const auto* op = node.op.as<ops::ClipScale>()) return clip_scale(node, op->max_norm, pool);
+  if (node.op.is<ops::GradientNorm>()) return gradient_norm(node, pool);
   if (const auto* op = node.op.as<Update>()) {
     return std::visit([&](const auto& rule) { return update(node, rule, pool); }, op->rule);
   }

@@ -77,6 +77,8 @@ auto updater(const ops::RmsPropRule& rule, const simd::Routines& simd, double /*
 template <class Rule>
 Kernel update(const Node& node, const Rule& rule, const Context& context) {
   return {"one-pass update", 0, [=, flat = FlatRun(node, Update::first_weight, 2)](const Operands& operands) {
+            if (const int32_t* skip = operands.in<int32_t>(Update::skip); skip != nullptr && *skip != 0)
+              return;
             const auto apply =
                 updater(rule, context.simd, static_cast<double>(*operands.in<int64_t>(Update::steps)),
                         *operands.in(Update::rate));
@@ -95,7 +97,7 @@ Kernel update(const Node& node, const Rule& rule, const Context& context) {
           }};
 }
 
-Kernel clip_scale(const Node& node, const ops::ClipScale& op, const Context& context) {
+Kernel gradient_norm(const Node& node, const Context& context) {
   // Short enough to be summed in float.
   static constexpr int64_t piece = 4096;
   const FlatRun flat(node, 0, 1);
@@ -113,8 +115,7 @@ Kernel clip_scale(const Node& node, const ops::ClipScale& op, const Context& con
                 });
               }
             });
-            const double norm = std::sqrt(std::accumulate(squares, squares + pieces, 0.0));
-            *operands.out() = static_cast<float>(std::min(op.max_norm / (norm + 1e-6), 1.0));
+            *operands.out() = static_cast<float>(std::sqrt(std::accumulate(squares, squares + pieces, 0.0)));
           }};
 }
 
@@ -124,7 +125,7 @@ std::vector<Kernel> update_kernels(const Node& node, const Context& context) {
   if (const auto* op = node.op.as<Update>()) {
     return {std::visit([&](const auto& rule) { return update(node, rule, context); }, op->rule)};
   }
-  if (const auto* op = node.op.as<ops::ClipScale>()) return {clip_scale(node, *op, context)};
+  if (node.op.is<ops::GradientNorm>()) return {gradient_norm(node, context)};
   return {};
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "plumb/core/ops/cast.h"
 #include "plumb/core/ops/update.h"
 #include "verify/cases.h"
 #include "verify/values.h"
@@ -7,19 +8,46 @@
 namespace plumb::verify {
 namespace {
 
+using ops::BeginStep;
 using ops::Update;
 
 Input step_count(int64_t steps) { return given(integers({}, {steps})); }
 Input scalar(float value) { return given(floats({}, {value})); }
+Input stored_as(DType dtype, const Input& input) {
+  return {[=](Random& random) { return input.make(random).to(dtype); }, input.role};
+}
+
+/// More small tensors than one launch on a GPU has room for.
+std::vector<Shape> many_shapes() {
+  std::vector<Shape> shapes;
+  for (int64_t index = 0; index < 150; ++index) shapes.push_back({index % 9 + 1});
+  return shapes;
+}
+
+struct UpdateCase {
+  int64_t steps = 7;
+  std::vector<Shape> shapes{{}, {3}, {16}, {5, 3, 3, 3}, {20011}, {33}};
+  DType weights = DType::float32;
+  DType gradients = DType::float32;
+  bool skipped = false;
+};
 
 /// The rate, decay and eps are all large, so that a slip in any of them shows in the weights.
-void add_update(Cases& cases, const std::string& name, const ops::UpdateRule& rule, int64_t steps) {
+void add_update(Cases& cases, const std::string& name, const ops::UpdateRule& rule, const UpdateCase& row) {
   const Update op{rule};
-  std::vector<Input> inputs{step_count(steps), scalar(0.25), steps > 1 ? scalar(0.75) : absent(),
-                            absent(),          absent(),     absent()};
+  const int64_t steps = row.steps;
+  const Input skip = given(Tensor::full({}, row.skipped ? 1 : 0, DType::int32));
+  std::vector<Input> inputs{step_count(steps),
+                            scalar(0.25),
+                            steps > 1 ? scalar(0.75) : absent(),
+                            steps > 1 ? skip : absent(),
+                            absent(),
+                            absent(),
+                            absent()};
   int64_t slot_size = 0;
-  for (const Shape& shape : std::vector<Shape>{{}, {3}, {16}, {5, 3, 3, 3}, {20011}, {33}}) {
-    inputs.insert(inputs.end(), {normal(shape).as(Input::state), normal(shape).as(Input::fixed)});
+  for (const Shape& shape : row.shapes) {
+    inputs.insert(inputs.end(), {stored_as(row.weights, normal(shape)).as(Input::state),
+                                 stored_as(row.gradients, normal(shape)).as(Input::fixed)});
     slot_size += Update::slot_size(shape);
   }
   const bool is_adam = std::holds_alternative<ops::AdamRule>(rule);
@@ -36,7 +64,7 @@ void add_update(Cases& cases, const std::string& name, const ops::UpdateRule& ru
 void add_rules(Cases& cases) {
   for (const int64_t steps : {1, 7}) {
     const auto add = [&](const std::string& name, const ops::UpdateRule& rule) {
-      add_update(cases, name, rule, steps);
+      add_update(cases, name, rule, {.steps = steps});
     };
     add("adam", ops::AdamRule{0.9, 0.999, 1e-8, 0, false, false});
     add("adam_with_decay", ops::AdamRule{0.8, 0.9, 0.1, 0.2, false, false});
@@ -52,28 +80,81 @@ void add_rules(Cases& cases) {
   }
 }
 
-void add_clipping(Cases& cases) {
-  const auto clip = [](double max_norm) {
-    return [=](const Tensors& in) { return apply_op(ops::ClipScale{max_norm}, in); };
+void add_operand_kinds(Cases& cases) {
+  const ops::AdamRule adam{0.8, 0.9, 0.1, 0.2, true, false};
+  add_update(cases, "adam_skipped", adam, {.skipped = true});
+  add_update(cases, "adam_on_many_weights", adam, {.shapes = many_shapes()});
+  for (const DType half : {DType::float16, DType::bfloat16}) {
+    add_update(cases, fmt::format("adam_with_{}_gradients", name_of(half)), adam, {.gradients = half});
+    add_update(cases, fmt::format("adam_on_{}_weights", name_of(half)), adam, {.weights = half});
+  }
+}
+
+/// Of the three types in turn.
+std::vector<Input> mixed_tensors(const std::vector<Shape>& shapes) {
+  constexpr std::array types{DType::float16, DType::float32, DType::bfloat16};
+  std::vector<Input> tensors;
+  tensors.reserve(shapes.size());
+  for (const Shape& shape : shapes)
+    tensors.push_back(stored_as(types[tensors.size() % types.size()], normal(shape)).as(Input::fixed));
+  return tensors;
+}
+
+void add_norms_and_casts(Cases& cases) {
+  const std::vector<Input> few = mixed_tensors({{7, 5}, {40013}, {2, 3, 3, 3}, {4101}, {}});
+  const auto norm = [](const Tensors& in) { return apply_op(ops::GradientNorm{}, in); };
+  cases.add_with_results("gradient_norm", few, norm);
+  cases.add_with_results("gradient_norm_of_many", mixed_tensors(many_shapes()), norm);
+  cases.add_with_results("gradient_norm_zero", {scalar(0)}, norm);
+  cases.add_with_results("gradient_norm_infinity", {scalar(1), scalar(infinity)}, norm);
+  cases.add_with_results("gradient_norm_nan", {scalar(1), scalar(not_a_number)}, norm);
+
+  const Input edges = given(floats({7}, {65519, 65520, 1e-7F, -1e-8F, 257, -infinity, not_a_number}));
+  for (const DType to : {DType::float16, DType::bfloat16}) {
+    const auto cast = [=](const Tensors& in) { return apply_op(ops::Cast{to}, in); };
+    cases.add_with_results(fmt::format("cast_to_{}", name_of(to)), few, cast);
+    cases.add_with_results(fmt::format("cast_many_to_{}", name_of(to)), mixed_tensors(many_shapes()), cast);
+    cases.add_with_results(fmt::format("cast_edges_to_{}", name_of(to)), {edges}, cast);
+  }
+}
+
+void add_step_beginnings(Cases& cases) {
+  const auto add = [&](const std::string& name, const BeginStep& op, const std::vector<Input>& from_norm_on) {
+    std::vector<Input> inputs{step_count(11).as(Input::state), scalar(0.5)};
+    inputs.insert(inputs.end(), from_norm_on.begin(), from_norm_on.end());
+    inputs.resize(BeginStep::skips + 1, absent());
+    cases.add_with_results("begin_step_" + name, inputs, [=](const Tensors& in) { return apply_op(op, in); });
   };
-  std::vector<Input> gradients;
-  for (const Shape& shape : std::vector<Shape>{{}, {7, 5}, {40013}, {2, 3, 3, 3}})
-    gradients.push_back(normal(shape).as(Input::fixed));
-  cases.add_with_results("clip_above_the_norm", gradients, clip(5));
-  cases.add_with_results("clip_below_the_norm", gradients, clip(1000));
-  cases.add_with_results("clip_zero", {scalar(0)}, clip(1));
-  cases.add_with_results("clip_infinity", {scalar(1), scalar(infinity)}, clip(1));
-  cases.add_with_results("clip_nan", {scalar(1), scalar(not_a_number)}, clip(1));
+  add("cosine", {{.kind = Schedule::cosine, .warmup_steps = 3, .total_steps = 20}}, {});
+  add("one_cycle", {{.kind = Schedule::one_cycle, .total_steps = 20}}, {});
+  add("stepwise", {{.kind = Schedule::step, .step_size = 4, .gamma = 0.5}}, {});
+  add("maximizing", {.maximize = true}, {});
+  add("clipping", {.max_norm = 5, .maximize = true}, {scalar(20)});
+  add("below_the_norm", {.max_norm = 5}, {scalar(0)});
+  add("clipping_infinity", {.max_norm = 5}, {scalar(infinity)});
+  add("clipping_nan", {.max_norm = 5}, {scalar(not_a_number)});
+
+  const auto add_scaled = [&](const std::string& name, float norm, float loss_scale, float clean_steps) {
+    add(name, {.max_norm = 5},
+        {scalar(norm), scalar(loss_scale).as(Input::state), scalar(clean_steps).as(Input::state),
+         given(integers({2}, {3, 0})).as(Input::state)});
+  };
+  add_scaled("unscaling", 16, 4, 0);
+  add_scaled("unscaling_and_clipping", 40, 4, 5);
+  add_scaled("growing", 16, 4, loss_scaling::steps_to_grow - 1);
+  add_scaled("having_grown", 16, 4, loss_scaling::steps_to_grow);
+  add_scaled("at_the_highest_scale", 16, loss_scaling::highest, loss_scaling::steps_to_grow - 1);
+  add_scaled("overflowing", infinity, 4, 5);
+  add_scaled("overflowing_at_the_lowest_scale", not_a_number, loss_scaling::lowest, 0);
 }
 
 }  // namespace
 
 void add_update_cases(Cases& cases) {
   add_rules(cases);
-  add_clipping(cases);
-  cases.add_with_results("begin_step", {step_count(11).as(Input::state), scalar(0.5)}, [](const Tensors& in) {
-    return apply_op(ops::BeginStep{{.kind = Schedule::cosine, .warmup_steps = 3, .total_steps = 20}}, in);
-  });
+  add_operand_kinds(cases);
+  add_norms_and_casts(cases);
+  add_step_beginnings(cases);
 }
 
 }  // namespace plumb::verify

@@ -39,11 +39,15 @@ class Module {
   std::vector<NamedTensor> named_parameters() const;
   /// In the order of named_parameters().
   Tensors parameters() const;
+  /// Converts the parameters, for every copy of the module. Buffers, such as running statistics, keep their
+  /// type.
+  void store_parameters_as(DType dtype) const;
 
   /// The parameters and buffers themselves, not copies. Throws InputError if two have one name.
   TensorMap state_dict() const;
-  /// Overwrites the parameters and buffers in place, converting float64. Throws InputError, having changed
-  /// nothing, if a tensor is missing or unknown or has the wrong shape or type. Counters may be left out.
+  /// Overwrites the parameters and buffers in place, converting floating-point types. Throws InputError,
+  /// having changed nothing, if a tensor is missing or unknown or has the wrong shape or type. Counters may
+  /// be left out.
   void load_state_dict(const TensorMap& state) const;
 
  protected:

@@ -15,10 +15,12 @@ namespace plumb {
 Sequential build_model(const Workload& workload, uint64_t seed);
 
 /// The step that trains `model` with the workload's loss and a new optimiser. `run_steps` is the length of
-/// the run, for a schedule that has no total_steps of its own.
+/// the run, for a schedule that has no total_steps of its own. In bf16 and fp16, this and evaluation_step()
+/// convert the model's parameters.
 TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
-                           int64_t run_steps);
+                           int64_t run_steps, Precision precision = Precision::fp32);
 
-EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model);
+EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
+                               Precision precision = Precision::fp32);
 
 }  // namespace plumb

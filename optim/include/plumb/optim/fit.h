@@ -20,6 +20,8 @@ struct Progress {
   double loss = 0;
   /// Trained on since the run began.
   int64_t samples = 0;
+  /// Of `step`, those that loss scaling skipped. Their samples count neither in `loss` nor in `samples`.
+  int64_t skipped_steps = 0;
 };
 
 struct FitOptions {
@@ -37,6 +39,8 @@ struct FitOptions {
 
 /// Trains, and returns the last Progress. Once each batch shape has been seen, a step allocates nothing.
 /// Throws Error, naming the steps, if the loss stops being finite, or if the final weights are not finite.
+/// In mixed-fp16 such steps are skipped, and it throws if that goes on at the lowest loss scale, or to the
+/// end.
 Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options = {});
 
 struct EvaluateOptions {

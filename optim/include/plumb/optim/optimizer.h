@@ -61,6 +61,15 @@ struct UpdateOptions {
 void validate(const OptimizerOptions& options);
 void validate(const UpdateOptions& options);
 
+/// Where dynamic loss scaling has got to. Only steps in mixed-fp16 use it.
+struct LossScale {
+  double scale = loss_scaling::initial;
+  /// Steps whose gradients were not finite. They changed no weight, moment or step count.
+  int64_t skipped_steps = 0;
+  /// Whether one of them had the lowest scale, so that scaling was not the cause.
+  bool exhausted = false;
+};
+
 /// Updates parameters in place. Its moments, rate and step count are tensors, so they move on at each replay
 /// of a compiled step. Copies share them.
 class Optimizer {
@@ -70,25 +79,32 @@ class Optimizer {
   Optimizer(Tensors parameters, const OptimizerOptions& options, const UpdateOptions& update = {});
 
   /// One step down the gradients of `loss`, which it returns as they were before clipping. Call it inside
-  /// compile().
+  /// compile(). In mixed-fp16 it scales the loss, and skips a step that overflows; what it returns is
+  /// unscaled.
   Tensors minimize(const Tensor& loss) const;
   /// One step with a gradient for each parameter, inside or outside compile().
+  /// It scales nothing.
   void apply(const Tensors& gradients) const;
+  /// After minimize(), in the same step: the scalar `value`, or 0 if the step is skipped.
+  Tensor unless_skipped(const Tensor& value) const;
 
   /// Sets the rate that the schedule multiplies, for the steps that follow. Call it outside compile().
   void set_rate(double lr) const;
   /// The rate of the next step, schedule included.
   double rate() const;
+  /// Skipped steps do not count.
   int64_t steps_taken() const;
+  /// Waits for the device.
+  LossScale loss_scale() const;
 
  private:
-  Tensor gradient_scale(const Tensors& gradients) const;
+  void update(const Tensors& gradients, bool scaled) const;
 
   Tensors parameters_;
-  UpdateOptions options_;
+  ops::BeginStep begin_;
   ops::Update update_;
-  bool maximize_;
   Tensor steps_, base_rate_;
+  Tensor loss_scale_, clean_steps_, skips_;
   std::array<Tensor, 3> slots_;
 };
 

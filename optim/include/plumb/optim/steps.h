@@ -25,7 +25,8 @@ class TrainingStep : public Step {
   /// Places in the list of results. Only a step from with_details() has more than the loss.
   enum Result : uint8_t { loss, output, first_gradient };
 
-  TrainingStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function, Optimizer optimizer);
+  TrainingStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function, Optimizer optimizer,
+               const CompileOptions& options = {});
 
   /// A step on the same model and optimiser that also returns the model's output and, before clipping, the
   /// gradient of each of the optimiser's parameters. Calls to the two may be mixed.
@@ -34,11 +35,15 @@ class TrainingStep : public Step {
   /// See Step::run() for how long the results last.
   const Tensors& operator()(const Batch& batch) { return run(step_inputs(batch)); }
 
-  /// The loss of every sample since reset_loss_sum(). It is added up on the device, and only this call waits.
+  /// The loss of every sample since reset_loss_sum(), but for those of skipped steps. It is added up on the
+  /// device, and only reading it waits.
   double loss_sum() const;
+  /// The samples that loss_sum() leaves out.
+  int64_t skipped_samples() const;
   void reset_loss_sum();
 
   const Layer& model() const;
+  const Optimizer& optimizer() const;
 
  private:
   struct Parts;
@@ -53,7 +58,8 @@ class EvaluationStep : public Step {
   /// Places in the list of results. A batch with no target gives only the output.
   enum Result : uint8_t { output, loss };
 
-  EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function);
+  EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+                 const CompileOptions& options = {});
 
   /// See Step::run() for how long the results last.
   const Tensors& operator()(const Batch& batch) { return run(step_inputs(batch)); }

@@ -3,55 +3,38 @@
 #include <variant>
 
 #include "plumb/core/op.h"
+#include "plumb/core/ops/schedule.h"
 
 // The device's share of an optimiser. Whatever changes from step to step is an operand, never an attribute.
 
-namespace plumb {
+namespace plumb::ops {
 
-/// How the learning rate moves. After `warmup_steps`, over which it rises as (step + 1) / warmup_steps, the
-/// chosen curve starts from its own step 0. The curves are PyTorch's StepLR, CosineAnnealingLR and OneCycleLR
-/// (without cycling the momentum), and the last two hold their final value.
-struct Schedule {
-  enum Kind : uint8_t { constant, step, cosine, one_cycle };
-  Kind kind = constant;
-  int64_t warmup_steps = 0;
-  /// cosine and one_cycle: the length of the run, warm-up included.
-  int64_t total_steps = 0;
-  /// step: every `step_size` steps the rate is multiplied by `gamma`.
-  int64_t step_size = 0;
-  double gamma = 0.1;
-  /// cosine: the last rate, as a share of the first.
-  double final_factor = 0;
-  /// one_cycle, whose peak is the optimiser's rate.
-  double pct_start = 0.3;
-  double div_factor = 25;
-  double final_div_factor = 1e4;
-
-  /// Throws InputError for a field out of range.
-  void validate() const;
-  /// What the rate is multiplied by once `steps_taken` steps are done.
-  double factor(int64_t steps_taken) const;
+/// (gradients...) -> their joint L2 norm, a scalar
+struct GradientNorm {
+  static constexpr std::string_view name = "gradient_norm";
+  static Types infer(const Types& in);
+  static void reference(Arrays& in, Arrays& out);
 };
 
-namespace ops {
-
-/// (int64 steps, base_rate) -> the rate of the step that now begins. Adds one to `steps`. All are scalars.
+/// (the inputs below) -> Update's (rate, scale, skip) for the step that now begins
+///
+/// It adds one to the int64 `steps`. `norm`, that of the gradients as Update gets them, is needed to clip or
+/// to scale the loss. The last three inputs are there only when the loss is scaled; then a norm that is not
+/// finite skips the step, which leaves `steps` alone. `clean_steps` is 0 after a skipped step, and otherwise
+/// goes round from 1 to loss_scaling::steps_to_grow. `skips` is int64 [2]: the steps skipped, and those of
+/// them that already had the lowest scale. All else is a scalar.
 struct BeginStep {
-  Schedule schedule;
+  Schedule schedule{};
+  /// As in clip_grad_norm_, on the unscaled gradients. 0 clips nothing.
+  double max_norm = 0;
+  bool maximize = false;
+
+  enum Input : uint8_t { steps, base_rate, norm, loss_scale, clean_steps, skips };
 
   static constexpr std::string_view name = "begin_step";
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
-  static bool writes(int input) { return input == 0; }
-};
-
-/// (gradients...) -> the scalar min(1, max_norm / (their joint L2 norm + 1e-6)), as in clip_grad_norm_.
-struct ClipScale {
-  double max_norm;
-
-  static constexpr std::string_view name = "clip_scale";
-  Types infer(const Types& in) const;
-  void reference(Arrays& in, Arrays& out) const;
+  static bool writes(int input) { return input == steps || input >= loss_scale; }
 };
 
 /// Slots: the two moments and, with amsgrad, the largest second moment.
@@ -73,14 +56,16 @@ struct RmsPropRule {
 };
 using UpdateRule = std::variant<AdamRule, SgdRule, RmsPropRule>;
 
-/// (steps, rate, optional scale, three optional slots, weight, gradient, weight, gradient, ...) -> ()
+/// (steps, rate, optional scale, optional skip, three optional slots, weight, gradient, weight, gradient,
+/// ...) -> ()
 ///
 /// Updates every weight in one pass. `steps` counts this step too, and `scale` multiplies the gradients. A
 /// slot is one flat tensor for all weights, in which each takes slot_size() values, in its own memory order.
+/// If the int32 `skip` is not 0, nothing changes.
 struct Update {
   UpdateRule rule;
 
-  enum Input : uint8_t { steps, rate, scale, first_slot, first_weight = first_slot + 3 };
+  enum Input : uint8_t { steps, rate, scale, skip, first_slot, first_weight = first_slot + 3 };
   /// Padded so that each weight's share starts on a cache line. The padding is never written.
   static int64_t slot_size(const Shape& weight) { return round_up(weight.count(), 16); }
   bool uses_slot(int slot) const;
@@ -94,5 +79,4 @@ struct Update {
   std::string attributes() const;
 };
 
-}  // namespace ops
-}  // namespace plumb
+}  // namespace plumb::ops

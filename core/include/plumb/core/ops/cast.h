@@ -1,0 +1,18 @@
+#pragma once
+
+#include "plumb/core/op.h"
+
+namespace plumb::ops {
+
+/// (tensors...) -> each as `to`, rounded to nearest even. It takes many so that one launch casts all the
+/// weights. Every type is float32, float16 or bfloat16.
+struct Cast {
+  DType to;
+
+  static constexpr std::string_view name = "cast";
+  Types infer(const Types& in) const;
+  static void reference(Arrays& in, Arrays& out) { out = in; }
+  static Tensors gradient(const Backward& backward) { return backward.gradients; }
+};
+
+}  // namespace plumb::ops
