@@ -6,7 +6,7 @@
 namespace plumb::cuda {
 namespace {
 
-std::string name_of(const Descriptor& engine, const Descriptor& configuration) {
+std::string name_of(int64_t engine, const Descriptor& configuration) {
   std::map<int, int64_t> knobs;
   for (const Descriptor& knob : configuration.get_parts(
            CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS)) {
@@ -14,7 +14,7 @@ std::string name_of(const Descriptor& engine, const Descriptor& configuration) {
         knob.get<int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
   }
   // As cuDNN's own logs and errata spell it.
-  std::string name = fmt::format("cudnn-eng{}", engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+  std::string name = fmt::format("cudnn-eng{}", engine);
   for (const auto& [knob, value] : knobs) name += fmt::format("_k{}={}", knob, value);
   return name;
 }
@@ -31,13 +31,17 @@ class Planner {
   }
 
   std::vector<EnginePlan> plans(bool compiled_at_run_time) const {
+    const auto most_of_one_engine = std::max<int64_t>(1, limits_.plans - 1);
     std::vector<EnginePlan> found;
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       for (const Descriptor& configuration : suggestions(mode)) {
         const Descriptor engine =
             configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
         if (compiles(engine) != compiled_at_run_time) continue;
-        EnginePlan plan{name_of(engine, configuration),
+        const auto number = engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+        // The last place is kept for a second engine, in case the first proves faulty or slow.
+        if (std::ranges::count(found, number, &EnginePlan::engine) >= most_of_one_engine) continue;
+        EnginePlan plan{number, name_of(number, configuration),
                         engine.get_all<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                                                     CUDNN_NUMERICAL_NOTE_TYPE_COUNT),
                         Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)};

@@ -21,7 +21,8 @@ struct EngineLimits {
 struct EnginePlan {
   bool has(cudnnBackendNumericalNote_t note) const { return std::ranges::count(notes, note) > 0; }
 
-  /// The engine's number and its knobs.
+  int64_t engine;
+  /// The engine and its knobs.
   std::string name;
   std::vector<cudnnBackendNumericalNote_t> notes;
   Descriptor descriptor;
