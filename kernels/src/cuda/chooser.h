@@ -1,27 +1,41 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
+#include "cuda/choice_cache.h"
 #include "plumb/core/device.h"
+#include "verify/node_run.h"
 
 namespace plumb::cuda {
 
 /// Picks a node's kernel by checking and timing the candidates, and remembers the outcome on disk.
 class Chooser {
  public:
+  /// Seconds since any fixed moment.
+  using Clock = std::function<double()>;
+
   /// `identity` names the GPU, driver, libraries and path: what is known of one says nothing of another.
-  explicit Chooser(std::string identity) : identity_(std::move(identity)) {}
+  explicit Chooser(const std::string& identity, const std::filesystem::path& folder = default_cache_folder(),
+                   Clock clock = wall_clock);
 
   /// There is at least one candidate. Throws Error if none of them is right.
-  Kernel choose(Device& /*device*/, const Node& /*node*/, std::vector<Kernel> candidates) {
-    return std::move(candidates.front());
-  }
-  /// A line for each kernel that was passed over because it failed its check.
+  Kernel choose(Device& device, const Node& node, std::vector<Kernel> candidates);
+  /// A line for each kernel that was passed over because it failed its check, in this run or an earlier one.
   const std::vector<std::string>& failures() const { return failures_; }
 
  private:
-  std::string identity_;
+  static double wall_clock();
+
+  /// Checks those not known to be faulty, and returns the name of the fastest that passes, or else nothing.
+  std::string try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates);
+  verify::NodeRun reference_for(Device& device, const Node& node);
+  double seconds_of(Device& device, const verify::NodeInputs& given, const Kernel& kernel) const;
+
+  ChoiceCache cache_;
+  Clock clock_;
+  std::set<std::pair<std::string, std::string>> reported_;
   std::vector<std::string> failures_;
 };
 

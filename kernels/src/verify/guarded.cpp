@@ -74,6 +74,10 @@ void* Bench::copy_of(const Tensor& tensor) {
   return tensor.defined() ? add(tensor.type().bytes(), tensor) : nullptr;
 }
 
+void Bench::fill() const {
+  for (const Guarded& buffer : buffers_) buffer.fill();
+}
+
 void Bench::run(Device& device, const Device::Replay& replay) const {
   struct Watch {
     explicit Watch(const std::vector<Guarded>& all) : buffers(all) {
@@ -84,7 +88,7 @@ void Bench::run(Device& device, const Device::Replay& replay) const {
     }
     const std::vector<Guarded>& buffers;
   };
-  for (const Guarded& buffer : buffers_) buffer.fill();
+  fill();
   device.synchronize();
   const Watch watch(buffers_);
   replay();

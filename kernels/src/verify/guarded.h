@@ -43,7 +43,9 @@ class Bench {
   Bench(Memory& memory, const NodeInputs& given, size_t workspace_bytes);
 
   const Operands& operands() const { return operands_; }
-  /// Puts every operand back as it began, then replays and waits.
+  /// Gives every operand its first contents.
+  void fill() const;
+  /// Fills, replays and waits.
   void run(Device& device, const Device::Replay& replay) const;
   /// A host copy; undefined for a null address.
   Tensor read(const void* address, const TensorType& type) const;

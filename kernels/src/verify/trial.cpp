@@ -107,9 +107,7 @@ StepFunction Trial::forward_and_backward() const {
 Graph Trial::graph_of(const StepFunction& function, Precision precision) const {
   Types types;
   for (const Tensor& argument : arguments_) types.push_back(argument.type());
-  Graph graph = trace(function, types);
-  graph.precision = precision;
-  return prune(std::move(graph));
+  return assign_types(prune(trace(function, types, precision)));
 }
 
 Tensor Trial::probe(size_t index, const TensorType& type) {

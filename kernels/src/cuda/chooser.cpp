@@ -1,0 +1,153 @@
+#include "cuda/chooser.h"
+
+#include <algorithm>
+#include <chrono>
+#include <fmt/core.h>
+
+#include "cuda/signature.h"
+#include "plumb/core/ops/gather.h"
+#include "plumb/core/ops/recurrent.h"
+#include "verify/draw_inputs.h"
+#include "verify/node_check.h"
+#include "verify/repeated_rows.h"
+
+namespace plumb::cuda {
+namespace {
+
+/// A real layer's sums are up to a hundred times as long as those of the op cases, and errors grow as the
+/// root.
+constexpr double tolerance = 10 * verify::float32_tolerance;
+
+/// The node to try kernels on: itself, but for a whole data set, which there may be no room to copy.
+Node stand_in_for(Node node) {
+  if (node.op.is<ops::GatherRows, ops::GatherImages>()) {
+    Shape& table = node.inputs[1].shape;
+    table = table.with(0, std::min<int64_t>(table[0], 256));
+  }
+  return node;
+}
+
+Node forward_of(const Node& gradient) {
+  using enum ops::Recurrence::Input;
+  const ops::Recurrent op{*gradient.op.as<ops::RecurrentGrad>()};
+  Node forward{op, {gradient.inputs.begin(), gradient.inputs.begin() + reserve}, {}, {}, gradient.tf32};
+  const Types types = op.infer(forward.input_types());
+  // As in the step itself, so that its choice is known already.
+  forward.outputs = {{types[0], -1, !gradient.inputs[d_sequence].present()},
+                     {types[1], -1, !gradient.inputs[d_last].present()},
+                     gradient.inputs[reserve]};
+  return forward;
+}
+
+}  // namespace
+
+Chooser::Chooser(const std::string& identity, const std::filesystem::path& folder, Clock clock)
+    : cache_(identity, folder), clock_(std::move(clock)) {}
+
+double Chooser::wall_clock() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> candidates) {
+  const Node stand_in = stand_in_for(node);
+  const std::string signature = signature_of(stand_in);
+  auto chosen = std::ranges::find(candidates, cache_.find(signature).kernel, &Kernel::name);
+  if (chosen == candidates.end()) {
+    const bool is_same = stand_in.input_types() == node.input_types();
+    const std::string name = try_out(device, stand_in, is_same ? candidates : device.candidates(stand_in));
+    chosen = std::ranges::find(candidates, name, &Kernel::name);
+  }
+
+  const Choice known = cache_.find(signature);
+  if (chosen == candidates.end()) {
+    std::string message = "no kernel passes its check for " + node.text();
+    for (const auto& [kernel, fault] : known.faults) message += fmt::format("; '{}': {}", kernel, fault);
+    if (!cache_.path().empty()) message += fmt::format("; to try again, delete {}", cache_.path().string());
+    throw Error(message);
+  }
+  for (const auto& [kernel, fault] : known.faults) {
+    if (reported_.emplace(signature, kernel).second)
+      failures_.push_back("passed over " + verify::failure_text(kernel, node, fault));
+  }
+  return std::move(*chosen);
+}
+
+std::string Chooser::try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates) {
+  const std::string signature = signature_of(node);
+  // A failure of earlier work must not be put down to a candidate.
+  device.synchronize();
+  const verify::NodeRun run = reference_for(device, node);
+  const verify::NodeCheck check(run, tolerance);
+
+  std::vector<Kernel> passed;
+  std::exception_ptr lack_of_memory;
+  for (const Kernel& kernel : candidates) {
+    if (cache_.find(signature).faults.contains(kernel.name)) continue;
+    try {
+      if (const std::optional<std::string> fault = check.judge(device, kernel).fault) {
+        // At once, since a bad address ends all work on a GPU, and the next run must not repeat it.
+        cache_.update(signature, [&](Choice& choice) { choice.faults[kernel.name] = *fault; });
+      } else {
+        passed.push_back(kernel);
+      }
+    } catch (const Error&) {
+      lack_of_memory = std::current_exception();
+    }
+  }
+  if (passed.empty() && lack_of_memory) std::rethrow_exception(lack_of_memory);
+  if (passed.empty()) return {};
+
+  std::vector<double> seconds;
+  seconds.reserve(passed.size());
+  for (const Kernel& kernel : passed)
+    seconds.push_back(passed.size() > 1 ? seconds_of(device, run, kernel) : 0);
+  const Kernel& fastest = passed[std::ranges::min_element(seconds) - seconds.begin()];
+  cache_.update(signature, [&](Choice& choice) {
+    // Another process may have chosen meanwhile. Following it keeps the bits of all runs the same.
+    if (std::ranges::find(passed, choice.kernel, &Kernel::name) == passed.end()) choice.kernel = fastest.name;
+  });
+  return cache_.find(signature).kernel;
+}
+
+verify::NodeRun Chooser::reference_for(Device& device, const Node& node) {
+  verify::NodeRun run = verify::run_on_repeated_rows(verify::draw_inputs(node));
+  if (!node.op.is<ops::RecurrentGrad>()) return run;
+
+  const auto reserve = run.inputs.begin() + ops::Recurrence::reserve;
+  const verify::NodeInputs forward{forward_of(node), {run.inputs.begin(), reserve}};
+  const Kernel kernel = choose(device, forward.node, device.candidates(forward.node));
+  const verify::Bench bench(*device.memory(), forward, kernel.workspace_bytes);
+  bench.run(device, device.record({{forward.node, kernel, bench.operands()}}));
+  *reserve = bench.read(bench.operands().outputs[ops::Recurrent::private_output], reserve->type());
+  return run;
+}
+
+double Chooser::seconds_of(Device& device, const verify::NodeInputs& given, const Kernel& kernel) const {
+  constexpr double shortest_replay = 1e-3;
+  constexpr double most_copies = 16;
+  constexpr int most_replays = 5;
+  constexpr double enough_seconds = 20e-3;
+
+  const verify::Bench bench(*device.memory(), given, kernel.workspace_bytes);
+  const Launch launch{given.node, kernel, bench.operands()};
+  const auto time = [&](const Device::Replay& replay) {
+    const double start = clock_();
+    replay();
+    device.synchronize();
+    return clock_() - start;
+  };
+  // It is timed as it will run, in a graph. A short one is repeated, to drown the cost of starting that.
+  bench.fill();
+  device.synchronize();
+  const auto copies =
+      static_cast<size_t>(std::clamp(shortest_replay / time(device.record({launch})), 1.0, most_copies));
+  const Device::Replay replay = device.record(std::vector(copies, launch));
+  // The first replay is eager, and the second makes the graph.
+  double least = std::min(time(replay), time(replay));
+  const double start = clock_();
+  for (int count = 0; count < most_replays && clock_() - start < enough_seconds; ++count)
+    least = std::min(least, time(replay));
+  return least / static_cast<double>(copies);
+}
+
+}  // namespace plumb::cuda
