@@ -8,6 +8,9 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 
+# Every command that a test starts sees no GPU, whatever the machine has.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("full") and os.environ.get("PLUMB_FULL_TESTS") != "1":

@@ -50,10 +50,12 @@ void add_seed(CLI::App& command, uint64_t& seed, const std::string& help) {
 }
 
 void add_device_options(CLI::App& command, SharedOptions& shared) {
-  command.add_option("--device", shared.device, "cpu, the only device of this build");
+  command.add_option_function<std::string>(
+      "--device", [&shared](const std::string& name) { shared.device = name; },
+      "cpu, cuda or cuda:N (default: a GPU if there is a usable one)");
   command.add_option("--precision", shared.precision, "fp32, the only precision of this build");
   command.add_option("--kernels", shared.kernels,
-                     "tuned (default), or library for plain OpenBLAS and Eigen calls");
+                     "tuned (default), or library for plain, unfused library calls");
   add_number(command, "--threads", shared.threads, 1, CpuOptions::max_threads,
              "Threads to compute on (default: all that this process may use)");
 }

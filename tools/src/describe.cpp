@@ -8,6 +8,29 @@
 namespace plumb::cli {
 namespace {
 
+/// Another device, but planning takes each node's first candidate, without checking or timing any.
+class Untuned final : public Device {
+ public:
+  explicit Untuned(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+
+  std::string description() const override { return device_->description(); }
+  bool fuses(const Node& node) const override { return device_->fuses(node); }
+  std::vector<Kernel> candidates(const Node& node) const override { return device_->candidates(node); }
+  bool emulates(Precision precision) const override { return device_->emulates(precision); }
+  const std::shared_ptr<Memory>& memory() const override { return device_->memory(); }
+  Replay record(std::vector<Launch> launches) override { return device_->record(std::move(launches)); }
+  void synchronize() override { device_->synchronize(); }
+
+ private:
+  std::shared_ptr<Device> device_;
+};
+
+/// The CPU unless a GPU is asked for, since starting one takes seconds.
+std::shared_ptr<Device> device_to_plan_for(SharedOptions shared) {
+  shared.device = shared.device.value_or("cpu");
+  return std::make_shared<Untuned>(shared.open_device());
+}
+
 void print_layers(const Summary& summary) {
   std::vector<Row> rows{{"layer", "name", "output", "parameters"},
                         {"input", "", summary.format.input.text(), ""}};
@@ -21,7 +44,7 @@ void print_layers(const Summary& summary) {
 }  // namespace
 
 void describe(const DescribeOptions& options, const SharedOptions& shared) {
-  const std::shared_ptr<Device> device = shared.open_device();
+  const std::shared_ptr<Device> device = device_to_plan_for(shared);
   const Workload workload = shared.workload(options.workload);
   if (options.json) {
     fmt::print("{}", to_json(workload));

@@ -3,18 +3,11 @@
 #include <algorithm>
 #include <fmt/format.h>
 
+#include "devices.h"
 #include "plumb/models/workload_file.h"
 
 namespace plumb::cli {
 namespace {
-
-void check_device(const std::string& device) {
-  if (device == "cpu") return;
-  if (device == "cuda" || device.starts_with("cuda:")) {
-    throw InputError(fmt::format("--device {}: this build has no CUDA back end; use --device cpu", device));
-  }
-  throw InputError(fmt::format("--device: unknown device '{}'; use cpu", device));
-}
 
 void check_precision(const std::string& precision) {
   if (precision == "fp32") return;
@@ -34,10 +27,9 @@ Kernels kernels_named(const std::string& name) {
 
 }  // namespace
 
-std::shared_ptr<Device> SharedOptions::open_device() const {
-  check_device(device);
+std::shared_ptr<Device> SharedOptions::open_device(bool graphs) const {
   check_precision(precision);
-  return cpu_device({.kernels = kernels_named(kernels), .threads = threads});
+  return open_named_device(device, {.kernels = kernels_named(kernels), .threads = threads}, graphs);
 }
 
 Workload SharedOptions::workload(const std::string& name_or_path) const {

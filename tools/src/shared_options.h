@@ -10,14 +10,14 @@ namespace plumb::cli {
 
 /// The options that every computing command takes, as they were typed.
 struct SharedOptions {
-  std::string device = "cpu";
+  std::optional<std::string> device;
   std::string precision = "fp32";
   std::string kernels = "tuned";
   int threads = available_threads();
   std::optional<int64_t> batch_size;
 
   /// Throws InputError for a device, precision or kind of kernels that is unknown or not in this build.
-  std::shared_ptr<Device> open_device() const;
+  std::shared_ptr<Device> open_device(bool graphs = true) const;
   /// With `batch_size` in place of its own.
   Workload workload(const std::string& name_or_path) const;
 };

@@ -205,10 +205,13 @@ class GpuDevice final : public Device {
 }  // namespace cuda
 
 bool has_gpu() {
+  int driver = 0;
   int count = 0;
-  const bool found = cuda::runtime().cudaGetDeviceCount(&count) == cudaSuccess && count > 0;
+  cuda::runtime().cudaDriverGetVersion(&driver);
+  const cudaError_t status = cuda::runtime().cudaGetDeviceCount(&count);
   cuda::runtime().cudaGetLastError();
-  return found;
+  // A driver that is too old or broken counts no GPUs, but the user should hear why.
+  return status == cudaSuccess ? count > 0 : driver != 0 && status != cudaErrorNoDevice;
 }
 
 std::shared_ptr<Device> cuda_device(const CudaOptions& options) {
