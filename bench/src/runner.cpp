@@ -59,6 +59,9 @@ class Runner {
   Json hello() const {
     return {{"protocol", protocol_version},
             {"threads", options_.threads},
+            {"device", options_.device->memory() == host_memory() ? "cpu" : "cuda"},
+            {"device_description", options_.device->description()},
+            {"emulated", options_.device->emulates(options_.precision)},
             {"versions", {{"plumb", options_.version}}}};
   }
 

@@ -139,7 +139,14 @@ def test_the_runner_steps_and_times(plumb):
     hello, loaded, stepped, _, first, second = replies_to(
         plumb, {"op": "hello"}, load, step, load, {"op": "time", "steps": 3}, {"op": "time", "steps": 1}
     )
-    assert hello == {"protocol": 1, "threads": 1, "versions": {"plumb": plumb("--version").stdout.split()[1]}}
+    assert hello == {
+        "protocol": 1,
+        "threads": 1,
+        "device": "cpu",
+        "device_description": loaded["description"],
+        "emulated": False,
+        "versions": {"plumb": plumb("--version").stdout.split()[1]},
+    }
     assert "1 thread" in loaded["description"]
     assert stepped == {}
     assert_holds("out", expected_steps([BATCH] * 2))

@@ -32,7 +32,7 @@ TINY = {
 class Harness:
     """Runs `python -m plumb_harness compare` briefly, in a folder of its own that holds `tiny.json`."""
 
-    BRIEFLY = ("--rounds", "2", "--window", "0.01", "--out", "out")
+    BRIEFLY = ("--rounds", "2", "--window", "0.01", "--out", "out", "--device", "cpu")
 
     def __init__(self, binary, folder):
         self.binary, self.folder = binary, folder

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 from safetensors.numpy import load_file, save_file
 
 fault, *command = sys.argv[1:]
@@ -14,6 +15,7 @@ if command[1:4] != ["runner", "--kernels", "tuned"]:
     os.execv(command[0], command)
 
 runner = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+skips_left = 3
 for line in sys.stdin:
     request = json.loads(line)
     if fault == "hang" and request["op"] == "time":
@@ -23,6 +25,12 @@ for line in sys.stdin:
     if fault == "crash" and request["op"] == "time":
         print("<b>last words</b>", file=sys.stderr, flush=True)
         os.kill(os.getpid(), signal.SIGKILL)
+
+    if fault == "overflow" and request["op"] == "step" and skips_left:
+        skips_left -= 1
+        save_file({"grad.head.bias": np.array([np.inf])}, request["out"])
+        print("{}", flush=True)
+        continue
 
     print(json.dumps(request), file=runner.stdin, flush=True)
     reply = json.loads(runner.stdout.readline())
@@ -34,6 +42,8 @@ for line in sys.stdin:
         reply["threads"] += 1
     if fault == "diverge" and request["op"] == "time":
         reply["loss"] = None
+    if fault == "skip" and request["op"] == "time":
+        reply["skipped_steps"] = request["steps"]
     if fault == "refuse" and request["op"] == "load":
         reply = {"error": "out of memory"}
     print("Welcome!" if fault == "chatter" else json.dumps(reply), flush=True)

@@ -44,6 +44,21 @@ def test_every_stack_is_checked_timed_and_reported(plumb, harness):
     assert "http" not in harness.page()
 
 
+@pytest.mark.parametrize(
+    "precision",
+    ["mixed-fp16", *(pytest.param(p, marks=pytest.mark.full) for p in ("tf32", "mixed-bf16", "bf16"))],
+)
+def test_an_emulated_precision_is_checked_and_marked_and_gets_no_headline(harness, precision):
+    done = harness.run("tiny.json", "--with", "plumb,torch", "--precision", precision)
+    assert [(r["precision"], r["status"], r["checked"], r["emulated"]) for r in harness.results()] == [
+        (precision, "ok", True, emulated) for emulated in (True, False, False)
+    ], done.stdout
+    for report in (done.stdout, harness.page()):
+        assert f"Plumb only emulates {precision}" in report
+        assert "emulated" in report
+        assert "as fast as" not in report
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("workload", ["vgg16", "cnn-complex", "mlp-simple", "lstm-simple", "gru-imdb"])
 def test_real_workloads_pass_the_gate(harness, workload):
@@ -97,8 +112,9 @@ def test_names_stay_text(torchless):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--device cuda", "--device cpu"),
-        ("--precision mixed-bf16", "fp32"),
+        ("--device tpu", "cuda:N"),
+        ("--device cuda:999", "GPU"),
+        ("--precision fp8", "mixed-bf16"),
         ("--with plumb,caffe", "'caffe'"),
         ("--threads 0", "--threads"),
         ("--window nan", "--window"),

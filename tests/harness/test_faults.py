@@ -1,27 +1,12 @@
 """Stacks that are wrong, crash or hang."""
 
 import signal
-import time
-from pathlib import Path
 
 import pytest
 
+from harness.processes import has_ended, wait_until
+
 BOTH_PLUMBS = ("tiny.json", "--with", "plumb,plumb-library")
-
-
-def wait_until(condition):
-    """The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def has_ended(pid):
-    try:
-        return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return True
 
 
 def assert_hung_processes_end(harness):
@@ -48,6 +33,13 @@ def test_a_gradient_one_percent_off_is_a_mismatch(harness):
     assert "grad.head.bias" in result["reason"]
 
 
+def test_the_check_waits_for_the_loss_scale(harness):
+    harness.plant("overflow")
+    harness.run("tiny.json", "--with", "plumb", "--precision", "mixed-fp16")
+    (result,) = harness.results()
+    assert (result["status"], result["checked"]) == ("ok", True), result["reason"]
+
+
 def test_a_model_without_gradients_passes_nothing(harness):
     dead_end = [{"type": "dropout", "rate": 0}, {"type": "linear", "features": 1}, {"type": "layer_norm"}]
     harness.write_workload(input=[5], layers=[*dead_end, {"type": "linear", "features": 2}])
@@ -68,7 +60,13 @@ def test_a_crash_is_recorded_with_its_log(torchless):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("chatter", "Welcome!"), ("refuse", "out of memory"), ("threads", "threads"), ("diverge", "non-finite")],
+    [
+        ("chatter", "Welcome!"),
+        ("refuse", "out of memory"),
+        ("threads", "threads"),
+        ("diverge", "non-finite"),
+        ("skip", "steps in a row"),
+    ],
 )
 def test_a_runner_that_breaks_the_rules_fails(torchless, fault, cause):
     torchless.plant(fault)

@@ -1,12 +1,15 @@
 """How tensors and times become verdicts."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from plumb_harness import summary
+from plumb_harness import summary, timing
 from plumb_harness.agreement import differences
 from plumb_harness.gate import SMOOTH
 from plumb_harness.results import Result
+from plumb_harness.runner import Window
 
 EXPECTED = {"output": np.ones(4), "grad.a.weight": np.ones(4), "grad.a.bias": np.zeros(4), "loss": np.ones(3)}
 
@@ -30,6 +33,18 @@ def test_a_wrong_tensor_is_named(changes, verdict):
 
 def test_rounding_is_no_difference_even_in_a_gradient_of_zero():
     assert not list(differences({name: values + 1e-6 for name, values in EXPECTED.items()}, EXPECTED, SMOOTH))
+
+
+@pytest.mark.parametrize(
+    ("skips", "milliseconds"),
+    [([0], 250), ([2], 500), ([4, 4, 3], 3000)],
+    ids=["none", "some", "whole windows"],
+)
+def test_skipped_steps_take_time_and_do_not_count(monkeypatch, skips, milliseconds):
+    monkeypatch.setattr(timing, "SETTLE_SECONDS", 0)
+    windows = (Window(1.0, skipped, "") for skipped in skips)
+    runner = SimpleNamespace(time=lambda _: next(windows))
+    assert timing.milliseconds_per_update(runner, 4) == (milliseconds, sum(skips))
 
 
 def timed(plumb, default, tuned):

@@ -2,20 +2,21 @@
 
 import argparse
 import shlex
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
+from .binary import describe
 from .contest import Rules, run_contest
 from .errors import StackError, UsageError
-from .inputs import describe
-from .options import chosen_contenders, parse
+from .exits import exit_status
+from .options import make_out_folder, parse
 from .protocol import Json
 from .report import print_report, write_report
 from .results import Comparison
-from .stacks import library_contender
+from .runner import Greeting
+from .stacks import all_contenders, library_contender
 
 
 def _tell(subject: str, message: str) -> None:
@@ -34,10 +35,16 @@ def _read_workloads(options: argparse.Namespace) -> list[Json]:
     return list(workloads.values())
 
 
-def _thread_count(options: argparse.Namespace) -> int:
-    """Plumb's count honours CPU affinity and the container's quota, which frameworks' own may not."""
-    with closing(library_contender(options.plumb).start(options.threads, options.timeout)) as runner:
-        return runner.hello()[0]
+def _ask_plumb(options: argparse.Namespace) -> Greeting:
+    """For the device, and the thread count: Plumb's honours the container's quota, which others' may not."""
+    contender = library_contender(options.plumb, options.device, options.precision)
+    with closing(contender.start(options.threads, options.timeout)) as runner:
+        try:
+            return runner.hello()
+        except StackError as error:
+            if runner.exit_status == 2:
+                raise UsageError(error.log.strip().removeprefix("plumb: ")) from None
+            raise
 
 
 def _as_typed(arguments: Sequence[str]) -> str:
@@ -49,15 +56,20 @@ def _as_typed(arguments: Sequence[str]) -> str:
 
 def _compare(arguments: Sequence[str]) -> int:
     options = parse(arguments)
-    contenders = chosen_contenders(options)
     workloads = _read_workloads(options)
-    try:
-        options.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"--out {options.out} cannot be made a folder: {error.strerror}") from None
+    plumb = _ask_plumb(options)
+    device = options.device or plumb.device
+    contenders = [
+        contender
+        for contender in all_contenders(options.plumb, device, options.precision)
+        if contender.stack in options.stacks
+    ]
+    make_out_folder(options.out)
 
-    rules = Rules(_thread_count(options), options.rounds, options.window, options.timeout)
-    comparison = Comparison(_as_typed(arguments), rules.threads)
+    rules = Rules(plumb.threads, options.precision, options.rounds, options.window, options.timeout)
+    comparison = Comparison(
+        _as_typed(arguments), rules.threads, device, plumb.device_description, rules.precision
+    )
     report = options.out / "report.html"
     for workload in workloads:
         tell = partial(_tell, workload["name"])
@@ -71,22 +83,4 @@ def _compare(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    # These unwind like Ctrl-C, which ends the runners on the way.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-    tell = partial(_tell, "plumb compare")
-    try:
-        return _compare(arguments)
-    except UsageError as error:
-        tell(str(error))
-        return 2
-    except StackError as error:
-        tell(f"{error}\n{error.log}".strip())
-        return 1
-    except OSError as error:
-        tell(str(error))
-        return 1
-    except KeyboardInterrupt:
-        tell("interrupted")
-        return 130
+    return exit_status("plumb compare", partial(_compare, arguments))

@@ -11,6 +11,7 @@ from . import timing
 from .errors import StackError, UnavailableError
 from .gate import Gate
 from .inputs import Inputs
+from .precisions import PRECISIONS
 from .protocol import Json
 from .results import Result
 from .runner import Runner
@@ -22,6 +23,7 @@ class Rules:
     """The same for every stack."""
 
     threads: int
+    precision: str
     rounds: int
     window_seconds: float
     timeout_seconds: float
@@ -33,22 +35,26 @@ class _Entry:
     result: Result
 
     def greet(self, threads: int) -> None:
-        used, self.result.versions = self.runner.hello()
-        if used != threads:
-            raise StackError(f"the runner computes on {used} threads, not {threads}")
+        greeting = self.runner.hello()
+        self.result.versions, self.result.emulated = greeting.versions, greeting.emulated
+        if greeting.threads != threads:
+            raise StackError(f"the runner computes on {greeting.threads} threads, not {threads}")
 
     def check(self, gate: Gate) -> None:
         gate.check(self.runner, self.result.setting)
         self.result.checked = True
 
     def warm_up(self, inputs: Inputs, window_seconds: float) -> None:
-        self.result.description = self.runner.load(
+        description = self.runner.load(
             inputs.workload_file, inputs.weights, inputs.timed_batches, self.result.setting
         )
-        self.result.window_steps = timing.warm_up(self.runner, window_seconds)
+        self.result.window_steps, variant = timing.warm_up(self.runner, window_seconds)
+        self.result.description = ", ".join(filter(None, (description, variant)))
 
     def time_window(self) -> None:
-        self.result.samples_ms.append(timing.milliseconds_per_step(self.runner, self.result.window_steps))
+        milliseconds, skipped = timing.milliseconds_per_update(self.runner, self.result.window_steps)
+        self.result.samples_ms.append(milliseconds)
+        self.result.skipped_steps += skipped
 
 
 def _each(entries: Sequence[_Entry], action: Callable[[_Entry], None]) -> None:
@@ -67,7 +73,7 @@ def _make_gate(inputs: Inputs, rules: Rules) -> Gate | None:
     with closing(REFERENCE.start(rules.threads, rules.timeout_seconds)) as reference:
         try:
             reference.hello()
-            return Gate(inputs, reference)
+            return Gate(inputs, reference, PRECISIONS[rules.precision])
         except UnavailableError:
             return None
         except StackError as error:
@@ -82,7 +88,9 @@ def run_contest(
         entries = []
         for contender in contenders:
             runner = cleanup.enter_context(closing(contender.start(rules.threads, rules.timeout_seconds)))
-            result = Result(workload["name"], contender.stack, contender.setting, workload["batch"])
+            result = Result(
+                workload["name"], contender.stack, contender.setting, workload["batch"], rules.precision
+            )
             result.environment.update(contender.environment)
             entries.append(_Entry(runner, result))
         results = [entry.result for entry in entries]

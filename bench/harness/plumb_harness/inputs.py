@@ -1,14 +1,13 @@
 """The files from which every stack starts: workloads, weights and batches."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from .batches import Array, random_input, random_target
-from .errors import StackError, UsageError
+from .binary import run_plumb
 from .protocol import Json
 from .workloads import with_run_length
 
@@ -18,21 +17,6 @@ GATE_ROWS = 8
 TIMED_INPUTS = 4
 TARGETS_PER_INPUT = 2
 SCHEDULE_STEPS = 10_000
-
-
-def _run(plumb: Path, *arguments: str | Path) -> str:
-    done = subprocess.run([plumb, *arguments], capture_output=True, text=True, errors="replace", check=False)
-    if done.returncode != 0:
-        raise StackError(f"`plumb {arguments[0]}` exited ({done.returncode})", done.stderr)
-    return done.stdout
-
-
-def describe(plumb: Path, name_or_path: str) -> Json:
-    """Plumb reads and validates every workload, so runners can trust theirs."""
-    try:
-        return dict(json.loads(_run(plumb, "describe", name_or_path, "--json")))
-    except StackError as error:
-        raise UsageError(error.log.strip().removeprefix("plumb: ") or str(error)) from None
 
 
 class Inputs:
@@ -67,12 +51,14 @@ class Inputs:
         """The checkpoint of the shortest run: the workload's own initialiser, with no framework needed."""
         run = self.folder / "start"
         options = f"--data synthetic --steps 1 --batch-size {GATE_ROWS} --device cpu --kernels library"
-        _run(plumb, "train", self.workload_file, *options.split(), "--out", run)
+        run_plumb(plumb, "train", self.workload_file, *options.split(), "--out", run)
         return run / "model.safetensors"
 
     def _output(self, plumb: Path, values: Array) -> Array:
         batch, out = self.folder / "probe.safetensors", self.folder / "probe-output.safetensors"
         save_file({"input": values}, batch)
         files: list[str | Path] = ["--weights", self.weights, "--batch", batch, "--out", out]
-        _run(plumb, "step", self.workload_file, *files, "--eval", "--device", "cpu", "--kernels", "library")
+        run_plumb(
+            plumb, "step", self.workload_file, *files, "--eval", "--device", "cpu", "--kernels", "library"
+        )
         return load_file(out)["output"]

@@ -2,16 +2,18 @@
 
 import argparse
 import math
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from .errors import UsageError
-from .stacks import Contender, all_contenders
+from .precisions import PRECISIONS
+from .stacks import STACKS
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message)
 
@@ -22,7 +24,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _seconds(text: str) -> float:
+def duration(text: str) -> float:
     try:
         seconds = float(text)
     except ValueError:
@@ -32,14 +34,38 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def _program(text: str) -> Path:
+def program(text: str) -> Path:
     if not (found := shutil.which(text)):
         raise argparse.ArgumentTypeError(f"{text} is not a program")
     return Path(found).absolute()
 
 
+def device_name(text: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]{0,2}))?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
+    return text
+
+
+def list_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    def split(text: str) -> list[str]:
+        names = [name.strip() for name in text.split(",")]
+        for name in names:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"there is no {name!r}; choose from {', '.join(known)}")
+        return list(dict.fromkeys(names))
+
+    return split
+
+
+def make_out_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"--out {folder} cannot be made a folder: {error.strerror}") from None
+
+
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(
+    parser = Parser(
         prog="plumb compare",
         description="Checks that the stacks compute the same thing, then times a training step on each.",
         allow_abbrev=False,
@@ -49,39 +75,26 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add(
         "--with",
         dest="stacks",
-        default="plumb,plumb-library,torch",
+        type=list_of(STACKS),
+        default=",".join(STACKS),
         metavar="STACK,...",
         help="(%(default)s)",
     )
     add("--out", type=Path, default="runs/compare", metavar="DIR", help="for the results (%(default)s)")
     add("--python", metavar="EXE", help="the interpreter that has the frameworks")
-    add("--device", default="cpu", help="only cpu")
-    add("--precision", default="fp32", help="only fp32")
+    add("--device", type=device_name, metavar="cpu|cuda[:N]", help="(a GPU if there is one)")
+    add("--precision", choices=PRECISIONS, default="fp32", help="for every stack (%(default)s)")
     add("--kernels", choices=("tuned", "library"), default="tuned", help="library: plumb-library for plumb")
     add("--threads", type=_count, metavar="N", help="for every stack (all that are available)")
     add("--batch-size", type=_count, metavar="N", help="(the workload's)")
     add("--rounds", type=_count, default=7, metavar="N", help="timed windows a stack (%(default)s)")
-    add("--window", type=_seconds, default=0.5, metavar="SECONDS", help="length of a window (%(default)s)")
-    add("--timeout", type=_seconds, default=600, metavar="SECONDS", help="for a runner's reply (%(default)s)")
-    add("--plumb", type=_program, required=True, help=argparse.SUPPRESS)
+    add("--window", type=duration, default=0.5, metavar="SECONDS", help="length of a window (%(default)s)")
+    add("--timeout", type=duration, default=600, metavar="SECONDS", help="for a runner's reply (%(default)s)")
+    add("--plumb", type=program, required=True, help=argparse.SUPPRESS)
 
     if not arguments or arguments[0] != "compare":
         raise UsageError("expected: python -m plumb_harness compare --plumb BINARY [WORKLOAD...]")
     options = parser.parse_intermixed_args(arguments[1:])
-    if options.device != "cpu":
-        raise UsageError(f"--device {options.device} is not supported: comparisons run with --device cpu")
-    if options.precision != "fp32":
-        raise UsageError(f"--precision {options.precision} is not supported: comparisons run in fp32")
-    return options
-
-
-def chosen_contenders(options: argparse.Namespace) -> list[Contender]:
-    contenders = all_contenders(options.plumb)
-    known = list(dict.fromkeys(contender.stack for contender in contenders))
-    stacks = [stack.strip() for stack in options.stacks.split(",")]
-    for stack in stacks:
-        if stack not in known:
-            raise UsageError(f"--with: there is no runner for {stack!r}; choose from {', '.join(known)}")
     if options.kernels == "library":
-        stacks = ["plumb-library" if stack == "plumb" else stack for stack in stacks]
-    return [contender for contender in contenders if contender.stack in stacks]
+        options.stacks = ["plumb-library" if stack == "plumb" else stack for stack in options.stacks]
+    return options

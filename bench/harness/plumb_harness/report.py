@@ -38,6 +38,8 @@ def print_report(comparison: Comparison) -> None:
                 console.print(f"{result.label} {result.status}: {result.reason}", style="yellow")
                 for line in result.log.splitlines()[-LOG_LINES:]:
                     console.print(f"    {line}", style="dim")
+            elif result.skipped_steps:
+                console.print(f"{result.label}: {summary.skips(result)}")
         console.print(f"{workload}: {summary.answer(results)}", style="bold")
     console.print(summary.assurance(comparison))
 

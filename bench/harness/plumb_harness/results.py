@@ -25,6 +25,7 @@ class Result:
     setting: str
     batch: int
     precision: str = "fp32"
+    emulated: bool = False
     status: str = "ok"
     checked: bool = False
     reason: str = ""
@@ -33,6 +34,7 @@ class Result:
     versions: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     window_steps: int = 0
+    skipped_steps: int = 0
     samples_ms: list[float] = field(default_factory=list)
 
     @property
@@ -69,7 +71,7 @@ def _hardware() -> Json:
     }
 
 
-def _now() -> str:
+def now() -> str:
     return datetime.datetime.now().astimezone().isoformat(timespec="seconds")
 
 
@@ -79,8 +81,10 @@ class Comparison:
 
     command: str
     threads: int
-    device: str = "cpu"
-    started: str = field(default_factory=_now)
+    device: str
+    device_description: str
+    precision: str
+    started: str = field(default_factory=now)
     hardware: Json = field(default_factory=_hardware)
     results: list[Result] = field(default_factory=list)
 

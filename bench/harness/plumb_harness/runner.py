@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,23 @@ from .errors import StackError, UnavailableError
 from .protocol import Json
 
 LOG_BYTES = 20_000
+
+
+@dataclass(frozen=True)
+class Greeting:
+    threads: int
+    versions: dict[str, str]
+    # cpu or cuda.
+    device: str
+    device_description: str
+    emulated: bool
+
+
+@dataclass(frozen=True)
+class Window:
+    seconds: float
+    skipped_steps: int
+    variant: str
 
 
 class Runner:
@@ -47,12 +65,23 @@ class Runner:
         for file in (self._requests, self._replies, self._log):
             file.close()
 
-    def hello(self) -> tuple[int, dict[str, str]]:
-        """The thread count and the versions."""
-        version, threads, versions = self._ask({"op": "hello"}, "protocol", "threads", "versions")
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.returncode
+
+    def hello(self) -> Greeting:
+        version, *fields = self._ask(
+            {"op": "hello"},
+            "protocol",
+            "threads",
+            "versions",
+            device="",
+            device_description="",
+            emulated=False,
+        )
         if version != protocol.VERSION:
             raise self._failure(f"speaks protocol {version}, not {protocol.VERSION}")
-        return threads, versions
+        return Greeting(*fields)
 
     def load(self, workload: Path, weights: Path, batches: Sequence[Path], setting: str) -> str:
         """Returns the runner's description of how it runs the model."""
@@ -63,16 +92,18 @@ class Runner:
     def step(self, steps: int, out: Path) -> None:
         self._ask({"op": "step", "steps": steps, "out": out})
 
-    def time(self, steps: int) -> float:
-        """The seconds that a window of steps takes."""
-        seconds, loss = self._ask({"op": "time", "steps": steps}, "seconds", "loss")
+    def time(self, steps: int) -> Window:
+        request = {"op": "time", "steps": steps}
+        seconds, loss, skipped, variant = self._ask(request, "seconds", "loss", skipped_steps=0, variant="")
         if loss is None:
             raise self._failure("the loss became non-finite while it was being timed")
         if not (isinstance(seconds, int | float) and seconds > 0):
             raise self._failure(f"gave {seconds!r} as the seconds of a window")
-        return seconds
+        if not (isinstance(skipped, int) and 0 <= skipped <= steps):
+            raise self._failure(f"gave {skipped!r} as the skipped steps of a window of {steps}")
+        return Window(seconds, skipped, str(variant))
 
-    def _ask(self, request: Json, *fields: str) -> list[Any]:
+    def _ask(self, request: Json, *fields: str, **optional: object) -> list[Any]:
         op = request["op"]
         # A runner that has died shows as the end of its output, with an exit status to report.
         with contextlib.suppress(BrokenPipeError):
@@ -84,7 +115,7 @@ class Runner:
                 raise UnavailableError(reply["unavailable"])
             if "error" in reply:
                 raise self._failure(f"refused `{op}`: {reply['error']}")
-            return [reply[field] for field in fields]
+            return [(optional | reply)[field] for field in (*fields, *optional)]
         except (ValueError, TypeError, KeyError):
             raise self._failure(f"answered `{op}` outside the protocol: {line[:200]!r}") from None
 

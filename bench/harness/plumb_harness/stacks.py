@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .pytorch.settings import SETTINGS as TORCH_SETTINGS
+from .pytorch.settings import settings as torch_settings
 from .runner import Runner
 
 
@@ -29,18 +29,30 @@ class Contender:
 
 _TORCH = (sys.executable, "-m", "plumb_harness.pytorch")
 
-REFERENCE = Contender("torch", "default", (*_TORCH, "--float64"))
+REFERENCE = Contender("torch", "default", (*_TORCH, "--device", "cpu", "--precision", "float64"))
+
+STACKS = ("plumb", "plumb-library", "torch")
 
 
-def library_contender(plumb: Path) -> Contender:
-    return Contender("plumb-library", "default", (str(plumb), "runner", "--kernels", "library"))
+def _options(device: str | None, precision: str) -> tuple[str, ...]:
+    return (*(("--device", device) if device else ()), "--precision", precision)
 
 
-def all_contenders(plumb: Path) -> list[Contender]:
+def library_contender(plumb: Path, device: str | None, precision: str) -> Contender:
+    """Without a device, Plumb takes its default."""
+    command = (str(plumb), "runner", "--kernels", "library", *_options(device, precision))
+    return Contender("plumb-library", "default", command)
+
+
+def all_contenders(plumb: Path, device: str, precision: str) -> list[Contender]:
+    options = _options(device, precision)
     return [
-        Contender("plumb", "tuned", (str(plumb), "runner", "--kernels", "tuned")),
-        library_contender(plumb),
-        *(Contender("torch", name, _TORCH, setting.environment) for name, setting in TORCH_SETTINGS.items()),
+        Contender("plumb", "tuned", (str(plumb), "runner", "--kernels", "tuned", *options)),
+        library_contender(plumb, device, precision),
+        *(
+            Contender("torch", name, (*_TORCH, *options), setting.environment)
+            for name, setting in torch_settings(device).items()
+        ),
     ]
 
 

@@ -13,12 +13,18 @@ def milliseconds(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
+def _ranked(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if result.ok and not result.emulated]
+
+
 def _fastest(results: Sequence[Result]) -> Result | None:
-    return min((result for result in results if result.ok), key=lambda result: result.median_ms, default=None)
+    return min(_ranked(results), key=lambda result: result.median_ms, default=None)
 
 
 def answer(results: Sequence[Result]) -> str:
     """One workload in a sentence: Plumb against the best of the rest."""
+    if emulated := next((result for result in results if result.emulated), None):
+        return f"no verdict on speed, since Plumb only emulates {emulated.precision} on this device."
     ours = [result for result in results if is_plumb(result.stack)]
     subject = next((result for result in ours if result.ok), None) or _fastest(results)
     if not subject:
@@ -37,13 +43,19 @@ def answer(results: Sequence[Result]) -> str:
 
 def standing(result: Result, results: Sequence[Result]) -> str:
     """Where a result stands among those of its workload."""
+    if result.ok and result.emulated:
+        return "emulated"
     best = _fastest(results)
     if not (best and result.ok):
         return result.status
-    ties = [other for other in results if other.ok and other.median_ms < TIE_RATIO * best.median_ms]
+    ties = [other for other in _ranked(results) if other.median_ms < TIE_RATIO * best.median_ms]
     if result not in ties:
         return f"{result.median_ms / best.median_ms:.2f}× slower"
     return "tie" if len(ties) > 1 else "fastest"
+
+
+def skips(result: Result) -> str:
+    return f"loss scaling skipped {result.skipped_steps} of the timed steps, which took time but do not count"
 
 
 def assurance(comparison: Comparison) -> str:
@@ -58,4 +70,7 @@ def assurance(comparison: Comparison) -> str:
 
 def conditions(comparison: Comparison) -> str:
     threads = f"{comparison.threads} thread{'' if comparison.threads == 1 else 's'}"
-    return f"{comparison.hardware['processor']}, {threads}, fp32"
+    processor = f"{comparison.hardware['processor']}, {threads}"
+    # A GPU's description goes on, after its name, with the versions of its libraries.
+    gpu = comparison.device_description.partition(" (")[0]
+    return f"{processor if comparison.device == 'cpu' else gpu}, {comparison.precision}"

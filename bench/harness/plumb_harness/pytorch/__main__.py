@@ -1,14 +1,21 @@
-"""The PyTorch runner: `python -m plumb_harness.pytorch --threads N [--float64]`."""
+"""The PyTorch runner: `python -m plumb_harness.pytorch --threads N --device D --precision P`."""
 
 import argparse
+import os
 import sys
 
+from ..precisions import FLOAT64, PRECISIONS
 from ..protocol import serve
 
+precisions = {**PRECISIONS, "float64": FLOAT64}
 parser = argparse.ArgumentParser()
 parser.add_argument("--threads", type=int, required=True)
-parser.add_argument("--float64", action="store_true", help="be the reference")
+parser.add_argument("--device", required=True)
+parser.add_argument("--precision", choices=precisions, required=True)
 options = parser.parse_args()
+
+# NVIDIA's containers set it, and it turns TF32 on whatever a program asks for.
+os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)
 
 try:
     import torch
@@ -19,4 +26,4 @@ else:
     from .session import Session
 
     torch.set_num_threads(options.threads)
-    serve(Session(torch.float64 if options.float64 else torch.float32).answer)
+    serve(Session(torch.device(options.device), precisions[options.precision]).answer)

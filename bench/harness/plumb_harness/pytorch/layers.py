@@ -51,7 +51,7 @@ class Recurrent(nn.Module):
         # PyTorch cannot pack an empty row: it takes one step, and its result is reset to the initial state.
         packed = pack_padded_sequence(x, lengths.clamp(min=1), batch_first=True, enforce_sorted=False)
         sequence, state = self.rnn(packed)
-        empty = lengths == 0
+        empty = (lengths == 0).to(x.device)
         if not self.whole_sequence:
             return self._last(state).masked_fill(empty[:, None], 0)
         padded, _ = pad_packed_sequence(sequence, batch_first=True, total_length=x.shape[1])

@@ -1,5 +1,6 @@
 """A workload's loss, optimiser and schedule, and the training step made of them."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -8,8 +9,10 @@ import torch
 from torch import Tensor, nn, optim
 from torch.optim import lr_scheduler
 
+from ..precisions import FLOAT64, Precision
 from ..protocol import Json
 from .model import Model
+from .settings import Setting
 
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "cross_entropy": nn.functional.cross_entropy,
@@ -21,6 +24,9 @@ _OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "sgd": optim.SGD,
     "rmsprop": optim.RMSprop,
 }
+_PLAIN = Setting()
+# The loss scale never grows, so that its fall counts the skipped steps.
+_NEVER = 2**31 - 1
 
 
 class Batch(NamedTuple):
@@ -30,20 +36,29 @@ class Batch(NamedTuple):
 
     @staticmethod
     def of(
-        tensors: Mapping[str, Tensor], dtype: torch.dtype, layout: torch.memory_format = torch.preserve_format
+        tensors: Mapping[str, Tensor],
+        dtype: torch.dtype,
+        layout: torch.memory_format = torch.preserve_format,
+        device: torch.device | str = "cpu",
     ) -> "Batch":
         # Copied, because a loaded tensor maps its file and lacks the alignment of PyTorch's own.
         cast = {k: v.to(dtype if v.is_floating_point() else v.dtype, copy=True) for k, v in tensors.items()}
-        return Batch(cast["input"].to(memory_format=layout), cast["target"], cast.get("lengths"))
+        # PyTorch packs sequences by lengths that are on the host.
+        return Batch(
+            cast["input"].to(device, memory_format=layout), cast["target"].to(device), cast.get("lengths")
+        )
 
 
-def _make_optimizer(parameters: Iterable[Tensor], spec: Json, fused: bool) -> optim.Optimizer:
+def _make_optimizer(parameters: Iterable[Tensor], spec: Json, setting: Setting) -> optim.Optimizer:
     options = {key: value for key, value in spec.items() if key != "type"}
     if "betas" in options:
         options["betas"] = tuple(map(float, options["betas"]))
     # PyTorch has no fused RMSprop.
-    if fused and spec["type"] != "rmsprop":
+    if setting.fused_optimizer and spec["type"] != "rmsprop":
         options["fused"] = True
+    # SGD has no step count to keep on the device, and so no such option.
+    if setting.graphs and spec["type"] != "sgd":
+        options["capturable"] = True
     return _OPTIMIZERS[spec["type"]](parameters, **options)
 
 
@@ -80,42 +95,88 @@ def _scheduled_rates(schedule: Json, rate: float) -> Iterator[float]:
 
 
 class Trainer:
-    """A step is backward() and then update(). Both hold only what a plain training script would."""
+    """A step is step() and then advance_schedule(). Both hold only what a plain training script would."""
 
-    def __init__(self, model: Model, workload: Json, fused: bool = False) -> None:
+    def __init__(
+        self, model: Model, workload: Json, setting: Setting = _PLAIN, precision: Precision = FLOAT64
+    ) -> None:
         self.model = model
-        self.optimizer = _make_optimizer(model.parameters(), workload["optimizer"], fused)
+        self.device = next(model.parameters()).device
+        self.optimizer = _make_optimizer(model.parameters(), workload["optimizer"], setting)
+        # The output and the loss. It may be replaced with a compiled one.
+        self.forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._forward
         self._loss = _LOSSES[workload["loss"]]
         self._clip_norm = workload.get("clip_norm")
+        self._autocast_type = getattr(torch, precision.activations) if precision.mixed else None
+        self._scaler = torch.amp.GradScaler(
+            self.device.type, growth_interval=_NEVER, enabled=precision.scales_loss
+        )
+
         schedule = workload.get("schedule")
         self._rates = _scheduled_rates(schedule, self.optimizer.defaults["lr"]) if schedule else None
+        if schedule and setting.graphs:
+            # A number would be frozen into the graph.
+            self.optimizer.param_groups[0]["lr"] = torch.zeros((), device=self.device)
+        self.advance_schedule()
 
-    def backward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Returns the output and the loss."""
-        self.optimizer.zero_grad()
-        output = self.model(batch.input, batch.lengths)
-        loss = self._loss(output, batch.target)
-        loss.backward()  # type: ignore[no-untyped-call]
-        return output, loss
+    def step(self, batch: Batch) -> Tensor:
+        """Returns the loss. This much can be captured as a CUDA graph."""
+        _, loss = self._backward(batch)
+        self._update()
+        return loss.detach()
 
-    def update(self) -> None:
-        if self._clip_norm:
-            nn.utils.clip_grad_norm_(self.model.parameters(), self._clip_norm)
-        if self._rates:
-            self.optimizer.param_groups[0]["lr"] = next(self._rates)
-        self.optimizer.step()
+    def advance_schedule(self) -> None:
+        if not self._rates:
+            return
+        group = self.optimizer.param_groups[0]
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(next(self._rates))
+        else:
+            group["lr"] = next(self._rates)
+
+    def loss_scale(self) -> float:
+        """1 if the loss is not scaled. Waits for the device."""
+        return self._scaler.get_scale()
 
     def exact_steps(self, batch: Batch, steps: int) -> dict[str, Tensor]:
         """What `plumb step` writes."""
         tensors, losses = {}, []
         for step in range(steps):
-            output, loss = self.backward(batch)
+            scale = self.loss_scale()
+            output, loss = self._backward(batch)
             if step == 0:
-                # Cloned before clipping scales them in place.
+                # Copies, since clipping scales them in place.
                 weights = self.model.weights().items()
-                tensors = {f"grad.{name}": w.grad.clone() for name, w in weights if w.grad is not None}
+                tensors = {f"grad.{name}": w.grad / scale for name, w in weights if w.grad is not None}
                 tensors["output"] = output
             losses.append(loss.detach())
-            self.update()
+            self._update()
+            # As in Plumb, a skipped step does not count.
+            if self.loss_scale() == scale:
+                self.advance_schedule()
         tensors |= {"loss": torch.stack(losses), **self.model.weights()}
-        return {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
+        return {name: _for_file(tensor) for name, tensor in tensors.items()}
+
+    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        dtype = self._autocast_type
+        with torch.autocast(self.device.type, dtype) if dtype else contextlib.nullcontext():
+            output = self.model(batch.input, batch.lengths)
+            return output, self._loss(output, batch.target)
+
+    def _backward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        self.optimizer.zero_grad()
+        output, loss = self.forward(batch)
+        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        return output, loss
+
+    def _update(self) -> None:
+        if self._clip_norm:
+            self._scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self._clip_norm)
+        self._scaler.step(self.optimizer)
+        self._scaler.update()
+
+
+def _for_file(tensor: Tensor) -> Tensor:
+    wide = tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+    return wide.detach().cpu().contiguous()

@@ -1,0 +1,23 @@
+"""Single calls of the `plumb` command."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from .errors import StackError, UsageError
+from .protocol import Json
+
+
+def run_plumb(plumb: Path, *arguments: str | Path) -> str:
+    done = subprocess.run([plumb, *arguments], capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0:
+        raise StackError(f"`plumb {arguments[0]}` exited ({done.returncode})", done.stderr)
+    return done.stdout
+
+
+def describe(plumb: Path, name_or_path: str) -> Json:
+    """Plumb reads and validates every workload, so runners can trust theirs."""
+    try:
+        return dict(json.loads(run_plumb(plumb, "describe", name_or_path, "--json")))
+    except StackError as error:
+        raise UsageError(error.log.strip().removeprefix("plumb: ") or str(error)) from None
