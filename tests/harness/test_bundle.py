@@ -1,0 +1,45 @@
+"""The real bundle, unpacked away from the checkout."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.full
+def test_the_bundle_runs_elsewhere_on_its_own_libraries(plumb_binary, tmp_path):
+    output_of(ROOT / "tools/bundle", tmp_path, env=os.environ | {"PLUMB_BIN": str(plumb_binary)})
+    elsewhere = tmp_path / "some node"
+    elsewhere.mkdir()
+    output_of("tar", "-C", elsewhere, "-xf", tmp_path / "plumb-bundle.tar.xz")
+    bundle = elsewhere / "plumb-bundle"
+
+    loaded = dict(re.findall(r"(\S+) => (.*) \(0x", output_of("ldd", bundle / "bin/plumb")))
+    outside = {name for name, path in loaded.items() if not Path(path).resolve().is_relative_to(bundle)}
+    assert "libopenblas.so.0" in loaded
+    assert outside <= {"libc.so.6", "libm.so.6"}
+
+    # -S hides this Python's own packages.
+    imports = "import jinja2, rich.console, safetensors"
+    output_of(sys.executable, "-S", "-c", imports, env={"PYTHONPATH": str(bundle / "share/plumb/harness")})
+
+    # The time limit is far off, since a busy machine is no fault of the bundle's.
+    check = (bundle / "check-gpu", "--device", "cpu", "--seconds", "7200", "--out", "out", "cnn-mnist")
+    output_of(*check, cwd=elsewhere, env={"PATH": os.defpath, "PLUMB_PYTHON": sys.executable})
+    parts = json.loads((elsewhere / "out/report.json").read_text())["parts"]
+    assert {part["name"]: part["status"] for part in parts} == {
+        **dict.fromkeys(("versions", "verify", "replay", "train", "profile", "speed"), "passed"),
+        "sanitizer": "skipped",
+    }

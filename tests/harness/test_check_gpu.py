@@ -1,0 +1,203 @@
+"""The logic of `check-gpu`, with a stub in place of the binary. No GPU takes part."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.processes import has_ended, wait_until
+
+ROOT = Path(__file__).resolve().parents[2]
+PARTS = ["versions", "verify", "sanitizer", "replay", "train", "profile", "speed"]
+HANG = "trap '' TERM; sleep 600 & echo $$ $! >hanging.tmp; mv hanging.tmp hanging; wait"
+
+
+class StubBundle:
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "share/plumb").mkdir(parents=True)
+        (folder / "share/plumb/harness").symlink_to(ROOT / "bench/harness")
+        (folder / "COMMIT").write_text("abc123\n")
+        shutil.copy(ROOT / "tools/support/check-gpu", folder)
+        (folder / "bin").mkdir()
+        shutil.copy(Path(__file__).with_name("stub_plumb.sh"), folder / "bin/plumb")
+        for tool in ("ldd", "nvidia-smi", "compute-sanitizer"):
+            self.add_tool(tool, f'echo {tool} "$*"')
+        self.set_times()
+
+    def add_tool(self, name, script):
+        (self.folder / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (self.folder / "bin" / name).chmod(0o755)
+
+    def before(self, command, script):
+        (self.folder / f"{command}.sh").write_text(script)
+
+    def set_times(self, workload="cnn-mnist", torch_status="ok", emulated=False):
+        rows = [
+            ("plumb", "tuned", 1, "ok"),
+            ("torch", "default", 6, torch_status),
+            ("torch", "tuned", 1.2, "ok"),
+        ]
+        common = {
+            "workload": workload,
+            "precision": "bf16",
+            "emulated": emulated,
+            "reason": "why",
+            "description": "",
+        }
+        results = [
+            {"stack": stack, "setting": setting, "step_ms": {"median": ms}, "status": status, **common}
+            for stack, setting, ms, status in rows
+        ]
+        (self.folder / "results.json").write_text(json.dumps({"device": "cuda:0", "results": results}))
+
+    def start(self, *arguments):
+        path = f"{self.folder / 'bin'}:{os.environ['PATH']}"
+        return subprocess.Popen(
+            [self.folder / "check-gpu", "--out", "out", *arguments],
+            cwd=self.folder,
+            env=os.environ | {"PLUMB_PYTHON": sys.executable, "PATH": path},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def run(self, *arguments):
+        """Returns the exit status."""
+        process = self.start(*arguments)
+        self.output, _ = process.communicate()
+        assert "Traceback" not in self.output
+        return process.returncode
+
+    def report(self):
+        return json.loads((self.folder / "out/report.json").read_text())
+
+    def statuses(self):
+        return {part["name"]: part["status"] for part in self.report()["parts"]}
+
+    def checks(self):
+        return [check for part in self.report()["parts"] for check in part["checks"]]
+
+    def calls(self):
+        return (self.folder / "calls").read_text().splitlines()
+
+    def assert_hung_processes_end(self):
+        pids = (self.folder / "hanging").read_text().split()
+        wait_until(lambda: all(map(has_ended, pids)))
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    folder = tmp_path / "a bundle"
+    return StubBundle(folder)
+
+
+def test_every_part_runs_and_is_reported(bundle):
+    assert bundle.run() == 0
+    assert list(bundle.statuses().items()) == [(part, "passed") for part in PARTS]
+    calls = bundle.calls()
+    for precision in ("fp32", "tf32", "mixed-bf16", "mixed-fp16", "bf16", "fp16"):
+        assert f"verify --device cuda --precision {precision}" in calls
+    for workload in ("cnn-mnist", "vgg16", "lstm-imdb"):
+        assert {call.split()[0] for call in calls if workload in call} >= {"verify", "bench", "compare"}
+    text = (bundle.folder / "out/report.txt").read_text()
+    for expected in ("abc123", "a stub", "bench went well", "--tool racecheck", "fp32 --small"):
+        assert expected in text
+
+
+def test_a_part_runs_singly_on_any_workload(bundle):
+    assert bundle.run("--only", "replay", "--device", "cuda:1", "--precision", "tf32", "my model.json") == 0
+    assert bundle.calls()[1:] == ["verify --device cuda:1 --precision tf32 --replay my model.json"]
+    assert bundle.statuses() == {"replay": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "part", "reason"),
+    [
+        ("verify", 'case "$*" in *tf32) echo wrong stride; exit 1;; esac', "verify", "wrong stride"),
+        ("verify", "kill -SEGV $$", "verify", "Segmentation fault"),
+        ("train", "echo note: passed over a kernel; echo more", "train", "passed over a kernel"),
+        ("train", "accuracy=0.1", "train", "10.0%"),
+        ("train", "exit 0", "train", "cannot be read"),
+    ],
+)
+def test_it_goes_on_after_a_failure(bundle, command, script, part, reason):
+    bundle.before(command, script)
+    assert bundle.run("--only", f"{part},profile") == 1
+    assert bundle.statuses() == {part: "failed", "profile": "passed"}
+    assert all(reason in check["summary"] for check in bundle.checks() if check["status"] == "failed")
+
+
+def test_a_hang_is_ended_with_its_children_and_leaves_time_for_the_rest(bundle):
+    bundle.before("verify", f"echo last words; {HANG}")
+    assert bundle.run("--only", "replay,speed", "--precision", "fp32", "--seconds", "12", "vgg16") == 1
+    assert bundle.statuses() == {"replay": "timed out", "speed": "passed"}
+    assert "last words" in bundle.checks()[0]["log"]
+    bundle.assert_hung_processes_end()
+
+
+def test_an_interrupt_leaves_a_report_and_no_process(bundle):
+    bundle.before("bench", HANG)
+    process = bundle.start("--only", "train,profile")
+    wait_until((bundle.folder / "hanging").exists)
+    process.send_signal(signal.SIGTERM)
+    process.communicate()
+    assert (process.returncode, bundle.statuses(), bundle.report()["pending"]) == (
+        130,
+        {"train": "passed"},
+        ["profile"],
+    )
+    bundle.assert_hung_processes_end()
+
+
+def test_a_skip_has_a_reason_and_is_no_pass(bundle):
+    assert bundle.run("--only", "sanitizer,train", "--device", "cpu", "vgg16") == 0
+    assert bundle.statuses() == {"sanitizer": "skipped", "train": "skipped"}
+    sanitizer, train = bundle.checks()
+    assert "needs a GPU" in sanitizer["summary"]
+    assert "Fashion-MNIST" in train["summary"]
+
+    bundle.add_tool("compute-sanitizer", "echo Error: Device not supported; exit 1")
+    assert bundle.run("--only", "sanitizer") == 0
+    assert bundle.statuses() == {"sanitizer": "skipped"}
+
+
+@pytest.mark.parametrize(
+    ("times", "status", "summary"),
+    [
+        ({}, "passed", "6.00× as fast as PyTorch's default, 6 ms (H100 target 5×: met)"),
+        ({}, "passed", "1.20× as fast as PyTorch's best, 1.2 ms (H100 target 1.3×: missed)"),
+        ({"workload": "vgg16"}, "passed", "best, 1.2 ms (H100 target 1×: met)"),
+        ({"torch_status": "unavailable"}, "skipped", "torch (default) unavailable: why"),
+        ({"torch_status": "mismatch"}, "failed", "torch (default) mismatch: why"),
+        ({"emulated": True}, "skipped", "only emulates bf16"),
+    ],
+)
+def test_times_are_set_against_the_targets(bundle, times, status, summary):
+    bundle.set_times(**times)
+    assert bundle.run("--only", "speed", "any") == (status == "failed")
+    (check,) = bundle.checks()
+    assert check["status"] == status
+    assert summary in check["summary"]
+
+
+def test_pythons_nvidia_wheels_are_passed_on(bundle):
+    # The working folder comes first on Python's path.
+    (bundle.folder / "nvidia/cudnn/lib").mkdir(parents=True)
+    bundle.before("verify", 'echo "$LD_LIBRARY_PATH"')
+    bundle.run("--only", "verify", "--precision", "fp32")
+    assert str(bundle.folder / "nvidia/cudnn/lib") in bundle.checks()[0]["log"]
+
+
+@pytest.mark.parametrize(
+    "arguments", ["--only speed,sped", "--precision fp8", "--device gpu", "--out COMMIT"]
+)
+def test_a_wrong_call_gets_one_message(bundle, arguments):
+    assert bundle.run(*arguments.split()) == 2
+    (message,) = bundle.output.splitlines()
+    assert arguments.split()[0] in message
