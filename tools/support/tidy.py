@@ -26,10 +26,16 @@ def output_of(*command: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+def is_for_nvcc(compilation: Compilation) -> bool:
+    return Path(shlex.split(compilation["command"])[0]).name == "nvcc"
+
+
 def one_compilation_per_source(build: Path) -> list[Compilation]:
     """The SIMD sources are compiled once for each instruction set, and clang-tidy would repeat them all."""
     compilations = json.loads((build / "compile_commands.json").read_text())
-    ours = [entry for entry in compilations if not Path(entry["file"]).is_relative_to(build)]
+    # nvcc's options mean nothing to clang-tidy, which meets the .cu sources in their build for the host.
+    readable = [entry for entry in compilations if not is_for_nvcc(entry)]
+    ours = [entry for entry in readable if not Path(entry["file"]).is_relative_to(build)]
     return list({entry["file"]: entry for entry in ours}.values())
 
 
@@ -69,11 +75,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="the build folder")
     parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
+    parser.add_argument("paths", type=Path, nargs="*", help="lint only the sources in these files or folders")
     options = parser.parse_args()
     build = options.build.resolve()
     options.cache.mkdir(parents=True, exist_ok=True)
 
     compilations = one_compilation_per_source(build)
+    if options.paths:
+        compilations = [
+            entry
+            for entry in compilations
+            if any(Path(entry["file"]).resolve().is_relative_to(path.resolve()) for path in options.paths)
+        ]
+        if not compilations:
+            parser.error("the build has no source in those paths")
     database = build / "tidy"
     database.mkdir(exist_ok=True)
     (database / "compile_commands.json").write_text(json.dumps(compilations))
