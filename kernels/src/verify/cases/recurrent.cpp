@@ -16,6 +16,7 @@ struct Layer {
   std::vector<int64_t> lengths{};
   Reads reads = Reads::both;
   Input::Role x_role = Input::variable;
+  Input::Role weights_role = Input::variable;
 
   int64_t length(int64_t row) const { return lengths.empty() ? x[1] : lengths[row % lengths.size()]; }
 };
@@ -35,11 +36,13 @@ void add_layer(Cases& cases, std::string_view family, Cell cell, bool reverse, c
   const int64_t gates = gate_count(cell) * layer.hidden;
   const Tensor lengths =
       generate<int64_t>({layer.x[0]}, [&, row = 0]() mutable { return layer.length(row++); });
+  const Input bias = normal({gates}, 0.5).as(layer.weights_role);
   cases.add_with_results(
       fmt::format("{}{}_{}_to_{}{}{}", family, cell == Cell::lstm ? "lstm" : "gru", label(layer.x),
                   layer.hidden, reverse ? "_reverse" : "", layer.lengths.empty() ? "" : "_ragged"),
-      {padded_sequence(layer), weights({gates, layer.x[2]}), weights({gates, layer.hidden}),
-       normal({gates}, 0.5), normal({gates}, 0.5), layer.lengths.empty() ? absent() : given(lengths)},
+      {padded_sequence(layer), weights({gates, layer.x[2]}).as(layer.weights_role),
+       weights({gates, layer.hidden}).as(layer.weights_role), bias, bias,
+       layer.lengths.empty() ? absent() : given(lengths)},
       [=, reads = layer.reads](const Tensors& in) {
         const RecurrentResult result = recurrent(cell, in[0], {in[1], in[2], in[3], in[4]}, in[5], reverse);
         if (reads == Reads::both) return Tensors{result.sequence, result.last};
@@ -63,6 +66,14 @@ void add_recurrent_cases(Cases& cases) {
                                                    {{67, 5, 8}, 12, {1, 5, 3, 0, 4, 5, 2}, Reads::last}}) {
         add_layer(cases, "", cell, reverse, layer);
       }
+      add_layer(cases, "", cell, reverse, {{3, 4, 5}, 6});
+      add_layer(cases, "frozen_", cell, reverse,
+                {{2, 3, 4}, 3, {}, Reads::both, Input::variable, Input::fixed});
+      // With no gradient, nothing reads the reserve.
+      add_layer(cases, "inference_", cell, reverse,
+                {{3, 4, 5}, 6, {}, Reads::both, Input::fixed, Input::fixed});
+      add_layer(cases, "inference_", cell, reverse,
+                {{2, 3, 4}, 33, {}, Reads::last, Input::fixed, Input::fixed});
     }
     add_layer(cases, "", cell, false, {{5, 3, 270}, 7});
     add_layer(cases, "", cell, true, {{3, 3, 5}, 260, {3, 1, 2}});

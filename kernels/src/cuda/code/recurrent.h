@@ -1,0 +1,85 @@
+#pragma once
+
+#include "cuda/code/operands.h"
+
+// An op's sequences are [row, time, value]. These kernels work on [step, row, value], where a row's step 0 is
+// the first that the cell takes: its last time in reverse. Steps from a row's length on are idle.
+
+namespace plumb::cuda {
+
+struct Sequences {
+  int64_t rows, time;
+  bool reverse;
+  /// Optional. One that is out of range is clamped.
+  const int64_t* lengths;
+};
+
+/// Between the two orders, with zeros in what is idle. An item is a value.
+struct ReorderArguments {
+  Sequences sequences;
+  int64_t width;
+  Buffer by_row, by_step;
+};
+extern const Entry<ReorderArguments> order_by_step;
+extern const Entry<ReorderArguments> order_by_row;
+
+/// What the forward pass keeps for its gradient, by step. Idle steps hold anything.
+struct Reserve {
+  /// [step, row, gate, hidden]: the input's products before a step is taken, and the gates' values after.
+  float* gates;
+  /// [step, row, hidden]: an LSTM's cell state, or the recurrent half of a GRU's candidate.
+  float* inner;
+  float* states;
+};
+
+/// One step of every row. An item is one unit of one row.
+struct CellStep {
+  Sequences sequences;
+  bool is_lstm;
+  int64_t hidden, step;
+  Reserve reserve;
+};
+
+struct CellArguments {
+  CellStep at;
+  /// [row, gate, hidden]: the products of the state before.
+  const float* from_state;
+  Buffer bias_ih, bias_hh;
+  /// [row, hidden]: the new state, as an operand of the next product.
+  Buffer state;
+  /// The op's results, each optional.
+  Buffer sequence, last;
+};
+extern const Entry<CellArguments> advance_cell;
+
+/// An LSTM's four gates, or a GRU's three and then the recurrent half of its candidate.
+constexpr int bias_parts = 4;
+
+struct CellGradArguments {
+  CellStep at;
+  /// The op's operands, each optional.
+  Buffer d_sequence, d_last;
+  /// [row, hidden]: what the next step passes back through its product, and directly. The step replaces the
+  /// second with its own. Neither is read at a row's last step.
+  const float* through_product;
+  float* carried;
+  /// [row, bias_parts, hidden], added to.
+  float* bias_sums;
+  /// [step, row, gate, hidden]: the gradients of the two halves of the gates, which an LSTM has in one
+  /// buffer.
+  Buffer d_from_input, d_from_state;
+  /// [step, row, hidden]
+  Buffer states_before;
+};
+extern const Entry<CellGradArguments> retreat_cell;
+
+/// Totals `bias_sums` over the rows. An item is one of its columns.
+struct BiasGradArguments {
+  bool is_lstm;
+  int64_t rows, hidden;
+  const float* bias_sums;
+  Buffer d_bias_ih, d_bias_hh;
+};
+extern const Entry<BiasGradArguments> total_biases;
+
+}  // namespace plumb::cuda
