@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 #include <numeric>
 
+#include "device_set.h"
+#include "plumb/core/plan.h"
 #include "plumb/core/random.h"
 
 namespace plumb {
@@ -31,7 +33,8 @@ void check_index(int64_t index, int64_t count) {
 class GatheredBatches final : public Batches {
  public:
   /// With a seed they are for training.
-  GatheredBatches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, std::optional<uint64_t> seed)
+  GatheredBatches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, std::optional<uint64_t> seed,
+                  const Placement& placement)
       : dataset_(std::move(dataset)), seed_(seed) {
     if (!dataset_ || dataset_->size() == 0) throw InputError("there are no samples to make batches of");
     order_.resize(dataset_->size());
@@ -44,6 +47,7 @@ class GatheredBatches final : public Batches {
     last_ = dataset_->make_batch(last_rows);
     full_ = last_rows == batch_size_ ? last_ : dataset_->make_batch(batch_size_);
     if (seed_) keys_.reserve(std::max(batch_size_, last_rows));
+    if (placement.device && placement.device->memory() != host_memory()) hold_on_device(placement);
   }
 
   int64_t count() const override { return count_; }
@@ -53,8 +57,9 @@ class GatheredBatches final : public Batches {
     check_index(index, count_);
     const Batch& batch = index + 1 == count_ ? last_ : full_;
     const int64_t first = index * batch_size_;
+    if (seed_ && epoch != shuffled_epoch_) shuffle(epoch);
+    if (on_device_) return on_device_->gather(first, batch.rows());
     if (seed_) {
-      if (epoch != shuffled_epoch_) shuffle(epoch);
       const uint64_t stream = stream_seed(*seed_, Stream::augment, epoch);
       keys_.clear();
       for (int64_t row = 0; row < batch.rows(); ++row) keys_.push_back(random_at(stream, first + row));
@@ -64,11 +69,30 @@ class GatheredBatches final : public Batches {
   }
 
  private:
+  void hold_on_device(const Placement& placement) {
+    const std::shared_ptr<Memory>& memory = placement.device->memory();
+    try {
+      const Storage room(memory, placement.room);
+      std::optional<SampleTables> tables = dataset_->tables(memory);
+      if (!tables) return;
+      on_device_.emplace(placement.device, std::move(*tables), /*augment=*/seed_.has_value());
+      on_device_->add_batch(full_);
+      if (last_.rows() != full_.rows()) on_device_->add_batch(last_);
+      if (!seed_) on_device_->set_order(order_, /*augment_seed=*/0);
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error&) {
+      // Out of memory. The host can make the same batches.
+      on_device_.reset();
+    }
+  }
+
   /// Not std::shuffle, whose order differs between standard libraries.
   void shuffle(int64_t epoch) {
     Random random(stream_seed(*seed_, Stream::shuffle, epoch));
     std::iota(order_.begin(), order_.end(), 0);
     for (int64_t i = samples() - 1; i > 0; --i) std::swap(order_[i], order_[random.below(i + 1)]);
+    if (on_device_) on_device_->set_order(order_, stream_seed(*seed_, Stream::augment, epoch));
     shuffled_epoch_ = epoch;
   }
 
@@ -80,6 +104,7 @@ class GatheredBatches final : public Batches {
   std::optional<int64_t> shuffled_epoch_;
   std::vector<uint64_t> keys_;
   Batch full_, last_;
+  std::optional<DeviceSet> on_device_;
 };
 
 /// Whole numbers below `limit` for an int64 type.
@@ -95,11 +120,14 @@ Tensor draw(const TensorType& type, int64_t limit, Random& random) {
 
 class SyntheticBatches final : public Batches {
  public:
-  SyntheticBatches(const SampleFormat& format, int64_t batch_size, uint64_t seed) {
+  SyntheticBatches(const SampleFormat& format, int64_t batch_size, uint64_t seed,
+                   const std::shared_ptr<Memory>& memory) {
     Random random(stream_seed(seed, Stream::synthetic));
     for (Batch& batch : batches_) {
       batch.input = draw(format.input_type(batch_size), format.vocabulary, random);
       batch.target = draw(format.target_type(batch_size), format.classes, random);
+      batch.input.storage()->move_to(memory);
+      batch.target.storage()->move_to(memory);
     }
   }
 
@@ -116,17 +144,27 @@ class SyntheticBatches final : public Batches {
 
 }  // namespace
 
+size_t room_for(const Plan& plan) {
+  // A GPU's libraries load code and take memory of their own as they are first used.
+  constexpr size_t for_libraries = size_t{512} << 20;
+  // One arena each to train, to evaluate, and to try the kernels of another batch size.
+  return plan.state_bytes() + 3 * plan.arena.bytes + for_libraries;
+}
+
 std::unique_ptr<Batches> training_batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size,
-                                          uint64_t seed) {
-  return std::make_unique<GatheredBatches>(std::move(dataset), batch_size, seed);
+                                          uint64_t seed, const Placement& placement) {
+  return std::make_unique<GatheredBatches>(std::move(dataset), batch_size, seed, placement);
 }
 
-std::unique_ptr<Batches> evaluation_batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size) {
-  return std::make_unique<GatheredBatches>(std::move(dataset), batch_size, std::nullopt);
+std::unique_ptr<Batches> evaluation_batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size,
+                                            const Placement& placement) {
+  return std::make_unique<GatheredBatches>(std::move(dataset), batch_size, std::nullopt, placement);
 }
 
-std::unique_ptr<Batches> synthetic_batches(const SampleFormat& format, int64_t batch_size, uint64_t seed) {
-  return std::make_unique<SyntheticBatches>(format, checked_batch_size(batch_size), seed);
+std::unique_ptr<Batches> synthetic_batches(const SampleFormat& format, int64_t batch_size, uint64_t seed,
+                                           const std::shared_ptr<Device>& device) {
+  return std::make_unique<SyntheticBatches>(format, checked_batch_size(batch_size), seed,
+                                            device ? device->memory() : host_memory());
 }
 
 }  // namespace plumb

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "plumb/core/random.h"
+#include "crop.h"
 #include "readers.h"
+#include "upload.h"
 
 namespace plumb {
 namespace {
@@ -55,11 +56,22 @@ class ImageSet final : public Dataset {
       if (keys.empty() || augmentation_.empty()) {
         std::transform(image, image + values, out, [](uint8_t pixel) { return scaled(pixel); });
       } else {
-        augment(image, Random(keys[row]), out);
+        augment(image, draw_crop(augmentation_, keys[row]), out);
       }
       for (size_t i = 0; i < means_.size(); ++i) out[i] = (out[i] - means_[i]) / deviations_[i];
       target[row] = images_.labels[indices[row]];
     }
+  }
+
+  std::optional<SampleTables> tables(const std::shared_ptr<Memory>& memory) const override {
+    const int64_t values = images_.shape.count();
+    const std::vector<int32_t> labels(images_.labels.begin(), images_.labels.end());
+    return SampleTables{.inputs = upload({size(), values}, images_.pixels, memory),
+                        .labels = upload({size()}, labels, memory),
+                        .image = images_.shape,
+                        .means = means_.empty() ? Tensor() : upload({values}, means_, memory),
+                        .deviations = means_.empty() ? Tensor() : upload({values}, deviations_, memory),
+                        .augmentation = augmentation_};
   }
 
  private:
@@ -96,12 +108,10 @@ class ImageSet final : public Dataset {
     return values;
   }
 
-  void augment(const uint8_t* image, Random random, float* out) const {
-    const int64_t padding = augmentation_.crop_padding;
-    const int64_t top = random.below(2 * padding + 1) - padding;
-    const int64_t left = random.below(2 * padding + 1) - padding;
-    const bool flip = augmentation_.flip && random.below(2) == 1;
-
+  void augment(const uint8_t* image, const Crop& crop, float* out) const {
+    const int64_t top = crop.top;
+    const int64_t left = crop.left;
+    const bool flip = crop.flip != 0;
     std::fill_n(out, images_.shape.count(), 0.0F);
     for (int64_t channel = 0; channel < channels_; ++channel) {
       for (int64_t y = std::max<int64_t>(0, -top); y < std::min(height_, height_ - top); ++y) {

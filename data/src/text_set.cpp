@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "upload.h"
+
 namespace plumb {
 
 void TextSet::add(std::span<const std::string> words, const Vocabulary& vocabulary, int64_t label) {
@@ -29,6 +31,22 @@ void TextSet::gather(std::span<const int64_t> indices, std::span<const uint64_t>
     target[row] = text.label;
     lengths[row] = std::ssize(text.ids);
   }
+}
+
+std::optional<SampleTables> TextSet::tables(const std::shared_ptr<Memory>& memory) const {
+  const int64_t time = format_.input.count();
+  std::vector<int32_t> ids(size() * time, Vocabulary::padding_id);
+  std::vector<int32_t> labels(size());
+  std::vector<int32_t> lengths(size());
+  for (int64_t row = 0; row < size(); ++row) {
+    const Text& text = texts_[row];
+    std::ranges::copy(text.ids, &ids[row * time]);
+    labels[row] = static_cast<int32_t>(text.label);
+    lengths[row] = static_cast<int32_t>(text.ids.size());
+  }
+  return SampleTables{.inputs = upload({size(), time}, ids, memory),
+                      .labels = upload({size()}, labels, memory),
+                      .lengths = upload({size()}, lengths, memory)};
 }
 
 }  // namespace plumb

@@ -19,6 +19,7 @@ class TextSet final : public Dataset {
   Batch make_batch(int64_t rows) const override;
   void gather(std::span<const int64_t> indices, std::span<const uint64_t> keys,
               const Batch& batch) const override;
+  std::optional<SampleTables> tables(const std::shared_ptr<Memory>& memory) const override;
 
  private:
   struct Text {

@@ -11,6 +11,25 @@
 
 namespace plumb {
 
+/// A whole data set as tensors, from which a device can gather batches itself.
+struct SampleTables {
+  /// uint8 [samples, values], each image in the order in which a batch stores it, or int32 [samples, time].
+  Tensor inputs{};
+  /// int32 [samples]
+  Tensor labels{};
+  /// int32 [samples], for texts only.
+  Tensor lengths{};
+
+  // The rest is for images only.
+
+  /// [channels, height, width]
+  Shape image{};
+  /// float32 [values], or both undefined.
+  Tensor means{};
+  Tensor deviations{};
+  Augmentation augmentation{};
+};
+
 /// Samples that can be copied into a batch in any order.
 class Dataset {
  public:
@@ -23,6 +42,10 @@ class Dataset {
   /// only if there are `keys`: one random number for each index.
   virtual void gather(std::span<const int64_t> indices, std::span<const uint64_t> keys,
                       const Batch& batch) const = 0;
+  /// A copy of the set in `memory`. Without one, batches are always gathered on the host.
+  virtual std::optional<SampleTables> tables(const std::shared_ptr<Memory>& /*memory*/) const {
+    return std::nullopt;
+  }
 };
 
 struct DataOptions {
