@@ -7,7 +7,8 @@ std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context) 
   const auto* forward = node.op.as<ops::Recurrent>();
   const auto* gradient = node.op.as<ops::RecurrentGrad>();
   if (forward == nullptr && gradient == nullptr) return {};
-  const RecurrentLayer layer(forward != nullptr ? ops::Recurrence(*forward) : *gradient, node, context);
+  const RecurrentLayer layer(forward != nullptr ? ops::Recurrence(*forward) : ops::Recurrence(*gradient),
+                             node, context);
   std::vector<Kernel> kernels{forward != nullptr ? stepwise_forward(layer, node)
                                                  : stepwise_gradient(layer, node)};
   // A graph would freeze the lengths, which cuDNN reads on the host.
