@@ -27,7 +27,7 @@ void CaseCheck::check(Device& device, const Graph& graph, Findings& findings) {
 
 void verify_kernels(Device& device, const VerifyOptions& options,
                     const std::function<void(const CaseReport&)>& report) {
-  std::vector<verify::Case> cases = verify::all_cases();
+  std::vector<verify::Case> cases = verify::cases_for(device);
   std::erase_if(cases, [&](const verify::Case& row) {
     return row.name.find(options.filter) == std::string::npos || (options.small && !row.is_small());
   });

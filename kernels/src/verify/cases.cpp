@@ -61,4 +61,12 @@ std::vector<Case> all_cases() {
   return cases.rows();
 }
 
+std::vector<Case> cases_for(const Device& device) {
+  Cases own;
+  if (device.memory() != host_memory()) add_gather_cases(own);
+  std::vector<Case> rows = all_cases();
+  rows.insert(rows.end(), own.rows().begin(), own.rows().end());
+  return rows;
+}
+
 }  // namespace plumb::verify

@@ -72,7 +72,11 @@ void add_layer_cases(Cases& cases);
 void add_recurrent_cases(Cases& cases);
 void add_update_cases(Cases& cases);
 void add_fusion_cases(Cases& cases);
+void add_gather_cases(Cases& cases);
 
+/// Those that every device has kernels for.
 std::vector<Case> all_cases();
+/// Those and, for a device with memory of its own, the cases of gathering batches there.
+std::vector<Case> cases_for(const Device& device);
 
 }  // namespace plumb::verify
