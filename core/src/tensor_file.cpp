@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <fmt/core.h>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "plumb/core/files.h"
@@ -22,24 +20,9 @@ constexpr const char* version = "1";
 /// The limit that the format itself sets.
 constexpr uint64_t max_header_bytes = 100'000'000;
 
-float widen_bf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
-float widen_f16(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  const float sign = (bits >> 15) != 0 ? -1.0F : 1.0F;
-  if (exponent == 31) return fraction == 0 ? sign * INFINITY : std::numeric_limits<float>::quiet_NaN();
-  if (exponent == 0) return sign * std::ldexp(static_cast<float>(fraction), -24);
-  return sign * std::ldexp(static_cast<float>(fraction + 1024), exponent - 25);
-}
-
 struct Encoding {
   std::string_view name;
   DType dtype;
-  /// For the 16-bit types, which are only read.
-  float (*widen)(uint16_t) = nullptr;
-
-  size_t value_bytes() const { return widen != nullptr ? sizeof(uint16_t) : size_of(dtype); }
 };
 
 constexpr std::array<Encoding, 7> encodings{{{"F32", DType::float32},
@@ -47,8 +30,8 @@ constexpr std::array<Encoding, 7> encodings{{{"F32", DType::float32},
                                              {"I32", DType::int32},
                                              {"I64", DType::int64},
                                              {"U8", DType::uint8},
-                                             {"F16", DType::float32, widen_f16},
-                                             {"BF16", DType::float32, widen_bf16}}};
+                                             {"F16", DType::float16},
+                                             {"BF16", DType::bfloat16}}};
 
 struct Entry {
   std::string name;
@@ -77,7 +60,7 @@ Entry parse_entry(const std::string& name, const Json& description) {
     throw InputError(fmt::format("its type is {}; use F32, F64, F16, BF16, I32, I64 or U8", dtype->dump()));
   }
   const Shape shape(whole_numbers(description, "shape"));
-  const auto bytes = shape.count() * static_cast<int64_t>(encoding->value_bytes());
+  const auto bytes = shape.count() * static_cast<int64_t>(size_of(encoding->dtype));
   const std::vector<int64_t> offsets = whole_numbers(description, "data_offsets");
   if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
     throw InputError(fmt::format("{} {} takes {} bytes, but its 'data_offsets' are {}", encoding->name,
@@ -142,13 +125,9 @@ std::vector<T> read_values(std::istream& stream, size_t count) {
 }
 
 Tensor read_tensor(std::istream& stream, const Entry& entry) {
-  if (entry.encoding->widen == nullptr) {
-    return Tensor::from_bytes({entry.shape, entry.encoding->dtype},
-                              read_values<std::byte>(stream, entry.bytes));
-  }
-  std::vector<float> values(entry.shape.count());
-  std::ranges::transform(read_values<uint16_t>(stream, values.size()), values.begin(), entry.encoding->widen);
-  return Tensor::from(entry.shape, values);
+  const Tensor tensor =
+      Tensor::from_bytes({entry.shape, entry.encoding->dtype}, read_values<std::byte>(stream, entry.bytes));
+  return is_half(tensor.dtype()) ? tensor.to(DType::float32) : tensor;
 }
 
 TensorFile read_contents(std::istream& stream, uint64_t file_bytes) {

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include "cpu/common/common.h"
+#include "cpu/emulation.h"
 #include "cpu/processor.h"
 #include "host_replay.h"
+#include "plumb/core/ops/cast.h"
 
 namespace plumb::cpu {
 
@@ -15,6 +17,12 @@ std::string CpuDevice::description() const {
 
 std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
   if (node.uses(DType::float64)) return {};
+  if (node.op.is<ops::Cast>()) return {cast_kernel(node, pool_)};
+  if (needs_emulation(node)) {
+    std::vector<Kernel> kernels = candidates(in_float32(node));
+    for (Kernel& kernel : kernels) kernel = emulated(node, kernel, pool_);
+    return kernels;
+  }
   std::vector<Kernel> kernels = path_candidates(node, pool_);
   if (kernels.empty() && node.epilogue.empty()) {
     if (std::optional<Kernel> common = common_kernel(node, pool_)) kernels.push_back(std::move(*common));

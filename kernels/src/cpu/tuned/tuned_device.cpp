@@ -17,7 +17,7 @@ class TunedDevice final : public CpuDevice {
 
   bool fuses(const Node& node) const override {
     if (node.op.is<ops::Binary>()) {
-      return node.inputs[0].shape == node.inputs[1].shape && node.inputs[0].dtype == DType::float32;
+      return node.inputs[0].shape == node.inputs[1].shape && widened(node.inputs[0]).dtype == DType::float32;
     }
     return node.op.is<ops::MatMul, ops::Conv2d, ops::Conv2dGradInput, ops::BatchNorm, ops::BatchNormGrad,
                       ops::MaxPoolGrad, ops::AvgPoolGrad, ops::Dropout>();

@@ -1,0 +1,152 @@
+#include "cpu/emulation.h"
+
+#include "cpu/workspace.h"
+#include "plumb/core/half.h"
+#include "plumb/core/ops/recurrent.h"
+
+namespace plumb::cpu {
+namespace {
+
+/// To the nearest value with a 10-bit mantissa, ties away from zero, as a GPU's conversion does.
+float round_to_tf32(float value) {
+  return std::isnan(value) ? value
+                           : std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU);
+}
+
+template <class From, class To, class Function>
+void transform(const From* from, To* to, int64_t count, ThreadPool& pool, const Function& function) {
+  pool.for_ranges(count, grain_for(1), [&](int64_t begin, int64_t end) {
+    std::transform(from + begin, from + end, to + begin, function);
+  });
+}
+
+template <class Visit>
+void with_floating_type(DType dtype, const Visit& visit) {
+  if (dtype == DType::float16) return visit(Float16{});
+  if (dtype == DType::bfloat16) return visit(BFloat16{});
+  visit(float{});
+}
+
+void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count, ThreadPool& pool) {
+  with_floating_type(from_type, [&]<class From>(From /*type*/) {
+    with_floating_type(to_type, [&]<class To>(To /*type*/) {
+      transform(static_cast<const From*>(from), static_cast<To*>(to), count, pool,
+                [](float value) { return To(value); });
+    });
+  });
+}
+
+/// The leading inputs that a product multiplies, as against those it adds.
+size_t factor_count(const Node& node) {
+  return node.op.is<ops::Recurrent, ops::RecurrentGrad>() ? size_t{ops::Recurrence::bias_ih} : 2;
+}
+
+/// An operand's float32 stand-in. The default is for an operand that needs none.
+class Copy {
+ public:
+  Copy() = default;
+  Copy(const TensorType& type, Workspace& workspace)
+      : dtype_(type.dtype),
+        count_(type.shape.count()),
+        values_(workspace.add(round_up(count_, aligned_floats))) {}
+
+  /// These two return the address that the kernel is to use.
+  void* reserve(void* own, const Operands& at) const { return count_ > 0 ? values_.at(at) : own; }
+  void* fill(const void* own, const Operands& at, ThreadPool& pool) const {
+    if (is_half(dtype_)) {
+      convert(own, dtype_, values_.at(at), DType::float32, count_, pool);
+    } else if (count_ > 0) {
+      transform(static_cast<const float*>(own), values_.at(at), count_, pool,
+                [](float value) { return round_to_tf32(value); });
+    }
+    return reserve(const_cast<void*>(own), at);
+  }
+
+  void write_back(void* own, const Operands& at, ThreadPool& pool) const {
+    if (is_half(dtype_)) convert(values_.at(at), DType::float32, own, dtype_, count_, pool);
+  }
+
+ private:
+  static constexpr int64_t aligned_floats = Memory::alignment / sizeof(float);
+
+  DType dtype_ = DType::none;
+  int64_t count_ = 0;
+  Scratch<float> values_;
+};
+
+class Emulation {
+ public:
+  Emulation(const Node& node, const Kernel& wide, ThreadPool& pool) : node_(node), wide_(wide), pool_(pool) {
+    const auto copy_of = [&](const Value& value, bool rounded = false) {
+      return is_half(value.dtype) || rounded ? Copy(value, workspace_) : Copy();
+    };
+    for (const Value& input : node.inputs)
+      inputs_.push_back(copy_of(input, node.tf32 && inputs_.size() < factor_count(node)));
+    for (const Value& output : node.outputs) outputs_.push_back(copy_of(output));
+    addend_ = copy_of(node.epilogue.addend);
+    gate_ = copy_of(node.epilogue.gate);
+    wide_workspace_ = workspace_.add<std::byte>(static_cast<int64_t>(wide.workspace_bytes));
+    operands_.inputs.resize(inputs_.size());
+    operands_.outputs.resize(outputs_.size());
+  }
+
+  size_t workspace_bytes() const { return workspace_.bytes(); }
+
+  void operator()(const Operands& at) {
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      operands_.inputs[i] = inputs_[i].fill(at.inputs[i], at, pool_);
+    for (size_t i = 0; i < outputs_.size(); ++i)
+      operands_.outputs[i] = outputs_[i].reserve(at.outputs[i], at);
+    operands_.addend = addend_.fill(at.addend, at, pool_);
+    operands_.gate = gate_.fill(at.gate, at, pool_);
+    operands_.workspace = wide_workspace_.at(at);
+    wide_.enqueue(operands_);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (!node_.outputs[i].unread) outputs_[i].write_back(at.outputs[i], at, pool_);
+    }
+    for (int i = 0; i < std::ssize(inputs_); ++i) {
+      if (node_.op.writes(i)) inputs_[i].write_back(at.inputs[i], at, pool_);
+    }
+  }
+
+ private:
+  Node node_;
+  Kernel wide_;
+  ThreadPool& pool_;
+  Workspace workspace_;
+  std::vector<Copy> inputs_, outputs_;
+  Copy addend_, gate_;
+  Scratch<std::byte> wide_workspace_;
+  /// A member, so that a run allocates nothing.
+  Operands operands_;
+};
+
+}  // namespace
+
+bool needs_emulation(const Node& node) {
+  return node.tf32 || node.uses(DType::float16) || node.uses(DType::bfloat16);
+}
+
+Node in_float32(Node node) {
+  const auto widen = [](Value& value) { value.dtype = widened(value).dtype; };
+  std::ranges::for_each(node.inputs, widen);
+  std::ranges::for_each(node.outputs, widen);
+  widen(node.epilogue.addend);
+  widen(node.epilogue.gate);
+  node.tf32 = false;
+  return node;
+}
+
+Kernel emulated(const Node& node, const Kernel& wide, ThreadPool& pool) {
+  const Emulation emulation(node, wide, pool);
+  return {wide.name + ", emulated", emulation.workspace_bytes(), emulation};
+}
+
+Kernel cast_kernel(const Node& node, ThreadPool& pool) {
+  return {"cast", 0, [from = node.inputs, to = node.outputs, &pool](const Operands& at) {
+            for (size_t i = 0; i < from.size(); ++i)
+              convert(at.inputs[i], from[i].dtype, at.outputs[i], to[i].dtype, from[i].shape.count(), pool);
+          }};
+}
+
+}  // namespace plumb::cpu
