@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # Makes NAME_tests from every source in the current folder, linked with the targets that follow the name.
 function(plumb_tests name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_tests ${sources})
   plumb_configure(${name}_tests)
   # Tests check results, so compile time matters more than their speed.
@@ -13,8 +13,11 @@ function(plumb_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
 endfunction()
 
-foreach(folder core kernels layers data optim models bench)
+foreach(folder core kernels layers data optim models bench cudnn)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
 endforeach()
+if(PLUMB_WITH_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -239,10 +239,17 @@ std::vector<NamedDevice> with_the_reference() {
   return devices;
 }
 
+std::vector<NamedDevice> on_the_host() {
+  std::vector<NamedDevice> devices = devices_under_test();
+  std::erase_if(devices, [](const NamedDevice& named) { return named.device->memory() != host_memory(); });
+  return devices;
+}
+
 INSTANTIATE_TEST_SUITE_P(, Pitfall, ::testing::ValuesIn(with_the_reference()),
                          ::testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(, CpuPitfall, ::testing::ValuesIn(devices_under_test()),
+INSTANTIATE_TEST_SUITE_P(, CpuPitfall, ::testing::ValuesIn(on_the_host()),
                          ::testing::PrintToStringParamName());
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CpuPitfall);
 
 }  // namespace
 }  // namespace plumb::test

@@ -1,0 +1,125 @@
+#include "cuda/double/cudnn_convolution.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace plumb::test::gpu {
+namespace {
+
+constexpr int bad = CUDNN_STATUS_BAD_PARAM;
+
+/// Calls visit(place, offset) for each value, with places counted in the order N, H, W, C.
+template <class Visit>
+void for_each_value(const Image& image, Visit visit) {
+  const std::vector<int64_t>& strides = image.strides;
+  int64_t place = 0;
+  for (int64_t n = 0; n < image.sizes[0]; ++n) {
+    for (int64_t h = 0; h < image.sizes[2]; ++h) {
+      for (int64_t w = 0; w < image.sizes[3]; ++w) {
+        for (int64_t c = 0; c < image.sizes[1]; ++c)
+          visit(place++, n * strides[0] + c * strides[1] + h * strides[2] + w * strides[3]);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Image::Image(const Descriptor& tensor)
+    : id(tensor.value(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
+      alignment(tensor.value(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)),
+      type(type_of(tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))),
+      sizes(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS)),
+      strides(tensor.list(CUDNN_ATTR_TENSOR_STRIDES)) {
+  require(sizes.size() == 4 && strides.size() == 4, bad, "a tensor is not of rank 4");
+  require(std::ranges::min(sizes) > 0 && std::ranges::min(strides) > 0, bad, "a size or stride is under 1");
+  require(alignment > 0 && alignment % size_of(type) == 0, bad, "the alignment does not suit the type");
+}
+
+size_t Image::bytes() const {
+  int64_t last = 0;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) last += (sizes[axis] - 1) * strides[axis];
+  return (last + 1) * size_of(type);
+}
+
+Convolution::Convolution(const Descriptor& operation)
+    : result_(std::ranges::find(directions, operation.kind, &Direction::kind) - directions.begin()) {
+  require(result_ < directions.size(), CUDNN_STATUS_NOT_SUPPORTED, "the double has only convolutions");
+  const Direction& names = directions[result_];
+  for (const Descriptor::Name name : {names.x, names.w, names.y}) images_.emplace_back(operation.part(name));
+  alpha_ = operation.value<float>(names.alpha);
+  beta_ = operation.value<float>(names.beta);
+
+  const Descriptor& settings = operation.part(names.settings);
+  steps_ = settings.list(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
+  dilations_ = settings.list(CUDNN_ATTR_CONVOLUTION_DILATIONS);
+  padding_ = settings.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
+  const std::vector<int64_t> after = settings.list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS);
+  flips_ = settings.value<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CONVOLUTION;
+  require(settings.value<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT,
+          CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE, "the compute type is not float32");
+  require(settings.value(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS) == 2 && steps_.size() == 2 &&
+              dilations_.size() == 2 && padding_.size() == 2 && after.size() == 2,
+          bad, "the convolution does not have two spatial dimensions");
+
+  const Image &x = images_[0], &w = images_[1], &y = images_[2];
+  require(x.id != w.id && x.id != y.id && w.id != y.id, bad, "two tensors have one id");
+  require(x.sizes[0] == y.sizes[0] && x.sizes[1] == w.sizes[1] && y.sizes[1] == w.sizes[0], bad,
+          "the batch sizes or the channels do not fit");
+  for (int axis = 0; axis < 2; ++axis) {
+    require(steps_[axis] > 0 && dilations_[axis] > 0 && padding_[axis] >= 0 && after[axis] >= 0, bad,
+            "a stride, dilation or padding is out of range");
+    const int64_t slack =
+        x.sizes[axis + 2] + padding_[axis] + after[axis] - ((w.sizes[axis + 2] - 1) * dilations_[axis] + 1);
+    require(slack >= 0 && y.sizes[axis + 2] == slack / steps_[axis] + 1, bad,
+            "the output has the wrong size");
+  }
+}
+
+void Convolution::accumulate(std::array<std::vector<double>, 3>& values) const {
+  const int64_t channels = images_[0].sizes[1], height = images_[0].sizes[2], width = images_[0].sizes[3];
+  const int64_t filters = images_[1].sizes[0], rows = images_[1].sizes[2], columns = images_[1].sizes[3];
+  const int64_t out_height = images_[2].sizes[2], out_width = images_[2].sizes[3];
+  for (int64_t pixel = 0; pixel < images_[2].sizes[0] * out_height * out_width; ++pixel) {
+    const int64_t n = pixel / out_width / out_height, p = pixel / out_width % out_height,
+                  q = pixel % out_width;
+    for (int64_t tap = 0; tap < rows * columns; ++tap) {
+      const int64_t row = p * steps_[0] - padding_[0] + tap / columns * dilations_[0];
+      const int64_t column = q * steps_[1] - padding_[1] + tap % columns * dilations_[1];
+      if (row < 0 || row >= height || column < 0 || column >= width) continue;
+      double* x = &values[0][((n * height + row) * width + column) * channels];
+      for (int64_t k = 0; k < filters; ++k) {
+        double* w = &values[1][(k * rows * columns + (flips_ ? rows * columns - 1 - tap : tap)) * channels];
+        double& y = values[2][pixel * filters + k];
+        if (result_ == 2) {
+          y += std::transform_reduce(x, x + channels, w, 0.0);
+          continue;
+        }
+        double* sums = result_ == 0 ? x : w;
+        const double* factors = result_ == 0 ? w : x;
+        const double gradient = y;
+        for (int64_t c = 0; c < channels; ++c) sums[c] += gradient * factors[c];
+      }
+    }
+  }
+}
+
+void Convolution::run(const std::array<void*, 3>& data, double (*round_input)(double), double error) const {
+  std::array<std::vector<double>, 3> values;
+  for (size_t index = 0; index < values.size(); ++index) {
+    const Image& image = images_[index];
+    values[index].resize(image.sizes[0] * image.sizes[1] * image.sizes[2] * image.sizes[3]);
+    if (index == result_) continue;
+    for_each_value(image, [&](int64_t place, int64_t offset) {
+      values[index][place] = round_input(read(data[index], image.type, offset));
+    });
+  }
+  accumulate(values);
+  const DType type = images_[result_].type;
+  for_each_value(images_[result_], [&](int64_t place, int64_t offset) {
+    const double before = beta_ == 0 ? 0 : beta_ * read(data[result_], type, offset);
+    write(data[result_], type, offset, alpha_ * error * values[result_][place] + before);
+  });
+}
+
+}  // namespace plumb::test::gpu

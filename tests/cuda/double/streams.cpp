@@ -1,0 +1,226 @@
+#include <cstring>
+#include <deque>
+#include <fmt/core.h>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "cuda/double/double.h"
+#include "cuda/double/frame.h"
+#include "cuda/shim/grid.h"
+
+// A stream does its work as late as it may: when the host waits for it. So a missing wait reads stale data.
+
+struct CUgraph_st {
+  std::vector<std::function<void()>> work;
+};
+
+struct CUgraphExec_st {
+  std::shared_ptr<const CUgraph_st> graph;
+};
+
+struct CUstream_st {
+  std::deque<std::function<void()>> queue;
+  /// The first failure of work that has run, until a wait reports it.
+  std::optional<std::string> fault;
+};
+
+struct CUevent_st {
+  bool timed;
+  cudaStream_t stream = nullptr;
+  /// Of the latest record. It is empty until the stream gets there.
+  std::shared_ptr<std::optional<int64_t>> time{};
+};
+
+namespace plumb::test::gpu {
+namespace {
+
+struct Capture {
+  cudaStream_t stream;
+  CUgraph_st graph{};
+  /// What invalidated it.
+  std::string spoiler{};
+};
+thread_local Capture* capture = nullptr;
+
+/// Each piece of work takes one millisecond, so that choices made by timing repeat.
+int64_t clock_milliseconds = 0;
+
+std::set<cudaStream_t>& streams() {
+  // Never destroyed, since static tensors are freed late.
+  static auto& all = *new std::set<cudaStream_t>;
+  return all;
+}
+
+void require_stream(cudaStream_t stream, int status = cudaErrorInvalidResourceHandle) {
+  if (streams().contains(stream)) return;
+  forbid_in_capture("the default stream", status);
+  throw Refusal{status, "the stream is destroyed, or is the default one, which is not ordered with ours"};
+}
+
+void run_next(cudaStream_t stream) {
+  const std::function<void()> work = std::move(stream->queue.front());
+  stream->queue.pop_front();
+  const DeviceAccess access;
+  try {
+    work();
+  } catch (const Refusal& refusal) {
+    if (!stream->fault) stream->fault = refusal.reason;
+  }
+}
+
+void finish(cudaStream_t stream) {
+  while (!stream->queue.empty()) run_next(stream);
+}
+
+/// Unlike a GPU's, a fault is reported once, so that the tests can go on.
+void report_fault(cudaStream_t stream) {
+  if (stream->fault) throw Refusal{cudaErrorLaunchFailure, *std::exchange(stream->fault, {})};
+}
+
+void create_stream(cudaStream_t* stream, unsigned /*flags*/) {
+  forbid_in_capture("making a stream", cudaErrorStreamCaptureUnsupported);
+  streams().insert(*stream = new CUstream_st);
+}
+
+void destroy_stream(cudaStream_t stream) {
+  require_stream(stream);
+  finish(stream);
+  streams().erase(stream);
+  delete stream;
+}
+
+void synchronize(cudaStream_t stream) {
+  forbid_in_capture("cudaStreamSynchronize", cudaErrorStreamCaptureUnsupported);
+  require_stream(stream);
+  ++counters().synchronizations;
+  finish(stream);
+  report_fault(stream);
+}
+
+void begin_capture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  require_stream(stream);
+  require(capture == nullptr, cudaErrorIllegalState, "a capture is already under way");
+  capture = new Capture{stream};
+}
+
+void end_capture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = nullptr;
+  require(capture != nullptr && capture->stream == stream, cudaErrorIllegalState, "no capture is under way");
+  const std::unique_ptr<Capture> ended(std::exchange(capture, nullptr));
+  require(ended->spoiler.empty(), cudaErrorStreamCaptureInvalidated, ended->spoiler);
+  *graph = new CUgraph_st(std::move(ended->graph));
+}
+
+void instantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
+  require(graph != nullptr, cudaErrorInvalidValue, "there is no graph");
+  *executable = new CUgraphExec_st{std::make_shared<CUgraph_st>(*graph)};
+}
+
+void launch_graph(cudaGraphExec_t executable, cudaStream_t stream) {
+  forbid_in_capture("cudaGraphLaunch", cudaErrorStreamCaptureUnsupported);
+  require_stream(stream);
+  ++counters().graph_launches;
+  stream->queue.emplace_back([graph = executable->graph] {
+    for (const auto& work : graph->work) work();
+  });
+}
+
+void destroy_graph(cudaGraph_t graph) { delete graph; }
+void destroy_executable(cudaGraphExec_t executable) { delete executable; }
+
+void create_event(cudaEvent_t* event, unsigned flags) {
+  *event = new CUevent_st{(flags & cudaEventDisableTiming) == 0};
+}
+
+void destroy_event(cudaEvent_t event) { delete event; }
+
+void record_event(cudaEvent_t event, cudaStream_t stream) {
+  // CUDA allows it, but the host could then neither wait for the event nor time it.
+  forbid_in_capture("cudaEventRecord", cudaErrorCapturedEvent);
+  require_stream(stream);
+  event->stream = stream;
+  event->time = std::make_shared<std::optional<int64_t>>();
+  stream->queue.emplace_back([time = event->time] { *time = clock_milliseconds; });
+}
+
+void wait_for_event(cudaEvent_t event) {
+  forbid_in_capture("cudaEventSynchronize", cudaErrorStreamCaptureUnsupported);
+  if (!event->time || *event->time) return;
+  while (!*event->time) run_next(event->stream);
+  report_fault(event->stream);
+}
+
+void time_between(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  require(start->timed && end->timed && start->time && end->time, cudaErrorInvalidResourceHandle,
+          "an event was not recorded, or has no timing");
+  require(*start->time && *end->time, cudaErrorNotReady, "the stream has not reached an event");
+  *milliseconds = static_cast<float>(**end->time - **start->time);
+}
+
+void launch_kernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
+                   cudaStream_t stream) {
+  const auto& program = *static_cast<const shim::Program*>(function);
+  const bool is_flat = grid.y == 1 && grid.z == 1 && block.y == 1 && block.z == 1 && shared_bytes == 0;
+  if (!is_flat || grid.x == 0 || grid.x > 0x7fffffff || block.x == 0 ||
+      block.x > std::min(program.max_threads, shim::max_block_threads)) {
+    throw Refusal{cudaErrorInvalidConfiguration,
+                  fmt::format("{} cannot have {} blocks of {} threads", program.name, grid.x, block.x)};
+  }
+  std::vector<std::max_align_t> frozen(ceil_div(program.argument_bytes, sizeof(std::max_align_t)));
+  std::memcpy(frozen.data(), arguments[0], program.argument_bytes);
+  submit(stream, cudaErrorInvalidResourceHandle, [=, &program, frozen = std::move(frozen)] {
+    if (const char* fault = shim::run_grid(program, grid.x, block.x, frozen.data()))
+      throw Refusal{cudaErrorLaunchFailure, fmt::format("in {}, {}", program.name, fault)};
+  });
+}
+
+}  // namespace
+
+void submit(cudaStream_t stream, int status_if_refused, std::function<void()> work) {
+  require_stream(stream, status_if_refused);
+  auto timed = [work = std::move(work)] {
+    ++clock_milliseconds;
+    work();
+  };
+  if (capture == nullptr) {
+    ++counters().launches;
+    stream->queue.emplace_back(std::move(timed));
+    return;
+  }
+  // CUDA would run it once, now, and leave it out of the graph.
+  if (stream != capture->stream) forbid_in_capture("work on another stream", status_if_refused);
+  require(capture->spoiler.empty(), status_if_refused, capture->spoiler);
+  capture->graph.work.emplace_back(std::move(timed));
+}
+
+void forbid_in_capture(std::string_view what, int status) {
+  if (capture == nullptr) return;
+  capture->spoiler = fmt::format("{} is not permitted while a stream is capturing", what);
+  throw Refusal{status, capture->spoiler};
+}
+
+void finish_all_streams() {
+  for (cudaStream_t stream : streams()) finish(stream);
+}
+
+void add_streams(cuda::Runtime& table) {
+  implement<create_stream>(table.cudaStreamCreateWithFlags);
+  implement<destroy_stream>(table.cudaStreamDestroy);
+  implement<synchronize>(table.cudaStreamSynchronize);
+  implement<begin_capture>(table.cudaStreamBeginCapture);
+  implement<end_capture>(table.cudaStreamEndCapture);
+  implement<instantiate>(table.cudaGraphInstantiateWithFlags);
+  implement<launch_graph>(table.cudaGraphLaunch);
+  implement<destroy_graph>(table.cudaGraphDestroy);
+  implement<destroy_executable>(table.cudaGraphExecDestroy);
+  implement<create_event>(table.cudaEventCreateWithFlags);
+  implement<destroy_event>(table.cudaEventDestroy);
+  implement<record_event>(table.cudaEventRecord);
+  implement<wait_for_event>(table.cudaEventSynchronize);
+  implement<time_between>(table.cudaEventElapsedTime);
+  implement<launch_kernel>(table.cudaLaunchKernel);
+}
+
+}  // namespace plumb::test::gpu

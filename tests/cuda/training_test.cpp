@@ -1,0 +1,155 @@
+#include <fmt/core.h>
+#include <numeric>
+
+#include "cuda/on_double.h"
+#include "plumb/data/batches.h"
+#include "plumb/models/build.h"
+#include "plumb/models/catalogue.h"
+#include "plumb/models/workload_file.h"
+#include "support/tensors.h"
+
+namespace plumb::test {
+namespace {
+
+using namespace ::testing;
+
+// Adam would turn the rounding errors of a gradient that is all but zero into whole steps, so it has a large
+// eps.
+const std::map<std::string, std::string> workloads{
+    {"cnn", R"({"input": [1, 12, 12], "loss": "cross_entropy", "batch": 8,
+       "optimizer": {"type": "adam", "lr": 0.01, "eps": 0.1}, "layers": [
+       {"type": "conv2d", "channels": 8, "kernel": 3}, {"type": "relu"}, {"type": "max_pool2d", "kernel": 2},
+       {"type": "conv2d", "channels": 6, "kernel": 2}, {"type": "relu"}, {"type": "avg_pool2d", "kernel": 2},
+       {"type": "flatten"}, {"type": "dropout", "rate": 0.2}, {"type": "linear", "features": 10}]})"},
+    {"resnet", R"({"input": [3, 8, 8], "loss": "cross_entropy", "batch": 8, "clip_norm": 1,
+       "optimizer": {"type": "sgd", "lr": 0.02, "momentum": 0.9}, "schedule": {"type": "cosine"}, "layers": [
+       {"type": "conv2d", "channels": 8, "kernel": 3, "padding": 1}, {"type": "batch_norm"}, {"type": "relu"},
+       {"type": "residual", "shortcut": [{"type": "conv2d", "channels": 16, "kernel": 1, "stride": 2}], "body": [
+         {"type": "conv2d", "channels": 16, "kernel": 3, "padding": 1, "stride": 2}, {"type": "relu"},
+         {"type": "conv2d", "channels": 16, "kernel": 3, "padding": 1, "bias": false}, {"type": "batch_norm"}]},
+       {"type": "relu"}, {"type": "global_avg_pool"}, {"type": "linear", "features": 10}]})"},
+    {"lstm", R"({"input": [6], "loss": "cross_entropy", "batch": 8,
+       "optimizer": {"type": "adamw", "lr": 0.01, "eps": 0.1}, "layers": [
+       {"type": "embedding", "vocabulary": 20, "features": 8},
+       {"type": "lstm", "hidden": 8, "output": "sequence", "bidirectional": true}, {"type": "layer_norm"},
+       {"type": "lstm", "hidden": 12}, {"type": "linear", "features": 3}]})"},
+    {"gru", R"({"input": [5, 7], "loss": "mse", "batch": 6,
+       "optimizer": {"type": "rmsprop", "lr": 0.01, "eps": 0.1}, "layers": [
+       {"type": "gru", "hidden": 10}, {"type": "tanh"}, {"type": "linear", "features": 2}]})"}};
+
+std::string identifier(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+double distance(const Tensor& a, const Tensor& b) {
+  const std::vector<double> first = values_of(a);
+  return std::sqrt(std::transform_reduce(first.begin(), first.end(), values_of(b).begin(), 0.0, std::plus{},
+                                         [](double x, double y) { return (x - y) * (x - y); }));
+}
+
+class Training : public OnDouble, public WithParamInterface<std::tuple<std::string, Kernels, Precision>> {
+ protected:
+  static constexpr int steps = 4;
+
+  TrainingStep step_on(std::shared_ptr<Device> device) const {
+    return training_step(std::move(device), workload_, build_model(workload_, 1), steps, precision_);
+  }
+
+  const Workload workload_ = parse_workload(workloads.at(std::get<0>(GetParam())), "w.json");
+  const std::shared_ptr<Device> gpu_ = cuda_device({.kernels = std::get<1>(GetParam())});
+  const Precision precision_ = std::get<2>(GetParam());
+  const std::unique_ptr<Batches> batches_ =
+      synthetic_batches(summarize(workload_).format, workload_.batch, 1);
+};
+INSTANTIATE_TEST_SUITE_P(Small, Training,
+                         Combine(Values("cnn", "resnet", "lstm", "gru"),
+                                 Values(Kernels::tuned, Kernels::library),
+                                 Values(Precision::fp32, Precision::mixed_bf16, Precision::mixed_fp16)),
+                         [](const auto& test) {
+                           return identifier(
+                               fmt::format("{}_{}_{}", std::get<0>(test.param),
+                                           std::get<1>(test.param) == Kernels::tuned ? "tuned" : "library",
+                                           name_of(std::get<2>(test.param))));
+                         });
+
+TEST_P(Training, MatchesTheCpu) {
+  // In 16 bits, two roundings of the type.
+  const double loss_tolerance =
+      precision_ == Precision::fp32 ? 1e-5 : (precision_ == Precision::mixed_fp16 ? 0x1p-10 : 0x1p-7);
+  // A share of how far a tensor moved. Rounding moves that share of the values across a ReLU's kink, each of
+  // which changes a whole term of a gradient, so in 16 bits the error goes as the root.
+  const double weight_tolerance = precision_ == Precision::fp32 ? 1e-3 : std::sqrt(loss_tolerance);
+
+  TrainingStep expected = step_on(cpu_device({.kernels = std::get<1>(GetParam()), .threads = 1}));
+  TrainingStep actual = step_on(gpu_);
+  for (int index = 0; index < steps; ++index) {
+    shim::settings.reverse_order = index % 2 == 1;
+    const double loss = expected(batches_->get(0, index))[TrainingStep::loss].item();
+    EXPECT_NEAR(actual(batches_->get(0, index))[TrainingStep::loss].item(), loss, loss_tolerance * loss)
+        << "at step " << index;
+  }
+  EXPECT_EQ(actual.optimizer().steps_taken(), expected.optimizer().steps_taken());
+  EXPECT_GT(actual.optimizer().steps_taken(), 0);
+
+  const TensorMap start = build_model(workload_, 1).state_dict();
+  const TensorMap weights = actual.model().state_dict();
+  for (const auto& [name, tensor] : expected.model().state_dict()) {
+    // The floor is for a bias before a batch norm, whose gradient is nothing but rounding errors.
+    const double moved = std::max(distance(tensor, start.at(name)), 1e-3);
+    EXPECT_LE(distance(weights.at(name), tensor), weight_tolerance * moved) << name;
+  }
+  EXPECT_THAT(gpu_->notices(), IsEmpty());
+}
+
+TEST_P(Training, AWarmStepIsOneGraphLaunchThatNeitherWaitsNorAllocates) {
+  TrainingStep step = step_on(gpu_);
+  // As many as fill every pinned buffer once.
+  for (int count = 0; count < 8; ++count) step(batches_->get(0, count % steps));
+  gpu::counters() = {};
+  gpu::machine().runtime.cudaLaunchKernel = [](auto...) { return cudaErrorNotPermitted; };
+  step(batches_->get(0, 0));
+  EXPECT_EQ(gpu::counters().graph_launches, 1);
+  EXPECT_EQ(gpu::counters().synchronizations, 0);
+  EXPECT_EQ(gpu::counters().allocations, 0);
+  // Copies of the batch's three tensors in, and of the loss out.
+  EXPECT_LE(gpu::counters().launches, 4);
+}
+
+/// Plans as a device does, but takes the first kernel without running any.
+class FirstKernels : public Device {
+ public:
+  explicit FirstKernels(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+
+  std::string description() const override { return device_->description(); }
+  bool fuses(const Node& node) const override { return device_->fuses(node); }
+  std::vector<Kernel> candidates(const Node& node) const override { return device_->candidates(node); }
+  const std::shared_ptr<Memory>& memory() const override { return host_memory(); }
+  Replay record(std::vector<Launch> /*launches*/) override { return {}; }
+  void synchronize() override {}
+
+ private:
+  std::shared_ptr<Device> device_;
+};
+
+class Catalogue : public OnDouble, public WithParamInterface<size_t> {};
+INSTANTIATE_TEST_SUITE_P(, Catalogue, Range(size_t{0}, catalogue().size()),
+                         [](const auto& test) { return identifier(catalogue()[test.param].workload.name); });
+
+TEST_P(Catalogue, EveryNodeHasAKernelInEveryPrecision) {
+  const Workload& workload = catalogue()[GetParam()].workload;
+  const Layer model = build_model(workload, 1);
+  const std::unique_ptr<Batches> batches = synthetic_batches(summarize(workload).format, workload.batch, 1);
+  const auto inputs = step_inputs(batches->get(0, 0));
+  for (const Precision precision : all_precisions) {
+    for (const Kernels kernels : {Kernels::tuned, Kernels::library}) {
+      SCOPED_TRACE(name_of(precision));
+      const auto device = std::make_shared<FirstKernels>(cuda_device({.kernels = kernels}));
+      EXPECT_NO_THROW(training_step(device, workload, model, 100, precision).plan(inputs));
+      EXPECT_NO_THROW(evaluation_step(device, workload, model, precision).plan(inputs));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plumb::test
