@@ -81,8 +81,9 @@ class Runner {
     if (batches.empty()) throw InputError("'batches' is empty; name at least one batch file");
     // The protocol has every schedule state its own length, so the run's does not matter.
     loaded_.emplace(
-        Loaded{training_step(options_.device, workload, model, /*run_steps=*/1), std::move(batches)});
-    return {{"description", options_.device->description()}};
+        Loaded{training_step(options_.device, workload, model, /*run_steps=*/1, options_.precision),
+               std::move(batches)});
+    return {{"description", options_.device->description_in(options_.precision)}};
   }
 
   Json step(const Json& request) {
@@ -98,9 +99,13 @@ class Runner {
     const auto enqueue_step = [&] {
       results = &run.step(run.batches[run.next_batch++ % run.batches.size()]);
     };
+    const auto skipped_steps = [&] { return run.step.optimizer().loss_scale().skipped_steps; };
+    const int64_t earlier_skips = skipped_steps();
     const double seconds = time_window(*options_.device, enqueue_step, steps_of(request));
     // A loss that is not finite is written as null.
-    return {{"seconds", seconds}, {"loss", (*results)[TrainingStep::loss].item()}};
+    return {{"seconds", seconds},
+            {"loss", (*results)[TrainingStep::loss].item()},
+            {"skipped_steps", skipped_steps() - earlier_skips}};
   }
 
   Loaded& loaded() {

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t fewest_windows = 5;
 constexpr int64_t usual_windows = 10;
+/// Far more than it takes the loss scale to fall to its floor.
+constexpr int64_t most_skips_in_a_row = 200;
 
 double median_of(std::vector<double> values) {
   std::ranges::sort(values);
@@ -27,6 +29,27 @@ int64_t warm_up(Device& device, const std::function<void()>& enqueue_step, doubl
       return std::max<int64_t>(1, std::llround(static_cast<double>(steps) * window_seconds / seconds));
     }
   }
+}
+
+struct Window {
+  double seconds = 0;
+  int64_t updates = 0;
+};
+
+/// Goes on for longer if all its steps are skipped.
+Window time_updates(Device& device, const std::function<void()>& enqueue_step, int64_t steps,
+                    const TimingOptions& options) {
+  const int64_t earlier_skips = options.skipped_steps();
+  Window window;
+  for (int64_t taken = 0; window.updates == 0;) {
+    if (taken > most_skips_in_a_row)
+      throw Error(
+          fmt::format("loss scaling skipped {} steps in a row, so there is no training to time", taken));
+    window.seconds += time_window(device, enqueue_step, steps, options.clock);
+    taken += steps;
+    window.updates = taken - (options.skipped_steps() - earlier_skips);
+  }
+  return window;
 }
 
 }  // namespace
@@ -49,17 +72,19 @@ StepTime time_steps(Device& device, const std::function<void()>& enqueue_step, c
     throw InputError(fmt::format("cannot measure for {} seconds; give a positive time", options.seconds));
   }
   const int64_t steps = warm_up(device, enqueue_step, options.seconds / usual_windows, options.clock);
+  const int64_t earlier_skips = options.skipped_steps();
   std::vector<double> step_seconds;
   for (double measured = 0; measured < options.seconds || std::ssize(step_seconds) < fewest_windows;) {
-    const double seconds = time_window(device, enqueue_step, steps, options.clock);
-    step_seconds.push_back(seconds / static_cast<double>(steps));
+    const auto [seconds, updates] = time_updates(device, enqueue_step, steps, options);
+    step_seconds.push_back(seconds / static_cast<double>(updates));
     measured += seconds;
   }
   return {.median = median_of(step_seconds),
           .low = std::ranges::min(step_seconds),
           .high = std::ranges::max(step_seconds),
           .windows = std::ssize(step_seconds),
-          .steps_per_window = steps};
+          .steps_per_window = steps,
+          .skipped_steps = options.skipped_steps() - earlier_skips};
 }
 
 std::vector<KernelTime> profile_kernels(Step& step, std::span<const Tensor> inputs, int steps) {

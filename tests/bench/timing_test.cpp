@@ -41,6 +41,20 @@ class TimingTest : public testing::Test {
   DeferringDevice device;
 };
 
+TEST_F(TimingTest, SkippedStepsTakeTimeButDoNotCount) {
+  int64_t taken = 0;
+  const auto step = [&] {
+    device.enqueue(1);
+    ++taken;
+  };
+  const StepTime time =
+      time_steps(device, step, {.clock = device.clock(), .skipped_steps = [&] { return (taken + 1) / 2; }});
+  EXPECT_EQ(time.median, 2);
+  EXPECT_EQ(time.skipped_steps, time.windows);
+  EXPECT_THROW(time_steps(device, step, {.clock = device.clock(), .skipped_steps = [&] { return taken; }}),
+               Error);
+}
+
 TEST_F(TimingTest, TwiceTheStepsTakeTwiceTheTime) {
   const auto step = [&] { device.enqueue(0.25); };
   EXPECT_EQ(time_window(device, step, 10, device.clock()), 2.5);

@@ -1,6 +1,8 @@
+#include <cmath>
 #include <gmock/gmock.h>
 
 #include "models/allocations.h"
+#include "plumb/core/ops/cast.h"
 #include "plumb/kernels/devices.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_file.h"
@@ -37,9 +39,9 @@ const std::map<std::string, std::string> workloads{
 
 class Training : public TestWithParam<std::tuple<std::string, Kernels>> {
  protected:
-  TrainingStep new_step(uint64_t seed) const {
+  TrainingStep new_step(uint64_t seed, Precision precision = Precision::fp32) const {
     return training_step(cpu_device({.kernels = std::get<1>(GetParam()), .threads = 2}), workload_,
-                         build_model(workload_, seed), 24);
+                         build_model(workload_, seed), 24, precision);
   }
 
   const Workload workload_ = parse_workload(workloads.at(std::get<0>(GetParam())), "w.json");
@@ -56,13 +58,57 @@ INSTANTIATE_TEST_SUITE_P(Small, Training,
 
 TEST_P(Training, ASteadyStateStepAllocatesNothing) {
   if (!allocation_count()) GTEST_SKIP() << "allocations cannot be counted in this build";
-  const std::optional<int64_t> cold = allocation_count();
-  TrainingStep step = new_step(1);
-  step(batches_->get(0, 0));
-  const std::optional<int64_t> warm = allocation_count();
-  for (int index = 1; index < 4; ++index) step(batches_->get(0, index));
-  EXPECT_EQ(allocation_count(), warm);
-  EXPECT_GT(warm, cold);
+  for (const Precision precision : all_precisions) {
+    const std::optional<int64_t> cold = allocation_count();
+    TrainingStep step = new_step(1, precision);
+    step(batches_->get(0, 0));
+    const std::optional<int64_t> warm = allocation_count();
+    for (int index = 1; index < 4; ++index) step(batches_->get(0, index));
+    EXPECT_EQ(allocation_count(), warm) << name_of(precision);
+    EXPECT_GT(warm, cold);
+  }
+}
+
+TEST_P(Training, SixteenBitsAddOneCastAndLoseNoFusion) {
+  const auto nodes = [&](Precision precision) {
+    return new_step(1, precision).plan(step_inputs(batches_->get(0, 0))).graph.nodes;
+  };
+  for (const Precision precision : {Precision::mixed_bf16, Precision::bf16, Precision::fp16}) {
+    std::vector<Node> narrow = nodes(precision);
+    EXPECT_LE(std::erase_if(narrow, [](const Node& node) { return node.op.is<ops::Cast>(); }), 1U);
+    EXPECT_EQ(narrow.size(), nodes(Precision::fp32).size()) << name_of(precision);
+  }
+}
+
+TEST_P(Training, EveryPrecisionAgreesWithFp32) {
+  // The output, and all the gradients as one vector.
+  const auto first_step = [&](Precision precision) {
+    TrainingStep step = new_step(1, precision).with_details();
+    const Tensors& results = step(batches_->get(0, 0));
+    EXPECT_EQ(step.optimizer().steps_taken(), 1);
+    std::vector<float> gradients;
+    for (const Tensor& gradient : std::span(results).subspan(TrainingStep::first_gradient))
+      std::ranges::copy(gradient.data(), std::back_inserter(gradients));
+    return std::pair(results[TrainingStep::output].to_vector(), gradients);
+  };
+  const auto error = [](const std::vector<float>& actual, const std::vector<float>& expected) {
+    double difference = 0, size = 0;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      difference += std::pow(actual[i] - expected[i], 2);
+      size += std::pow(expected[i], 2);
+    }
+    return std::sqrt(difference / size);
+  };
+  const auto exact = first_step(Precision::fp32);
+  for (const Precision precision : std::span(all_precisions).subspan(1)) {
+    SCOPED_TRACE(name_of(precision));
+    const double unit = activation_type(precision) == DType::bfloat16 ? 0x1p-8 : 0x1p-11;
+    const auto [output, gradients] = first_step(precision);
+    EXPECT_THAT(error(output, exact.first), AllOf(Gt(unit / 16), Lt(4 * unit)));
+    // Rounding flips about that share of the ReLUs and pooling winners, and each changes its terms wholly.
+    const bool has_kinks = std::get<0>(GetParam()) != "lstm";
+    EXPECT_LT(error(gradients, exact.second), has_kinks ? 2 * std::sqrt(unit) : 4 * unit);
+  }
 }
 
 TEST_P(Training, TheLoopLowersTheLossAndAllocatesNothingAfterItsFirstStep) {
