@@ -68,7 +68,9 @@ TEST_P(OpCase, StepMatchesTheReferenceAndRepeatsItsBits) {
     for (size_t index = 0; index < expected.size(); ++index) {
       SCOPED_TRACE(fmt::format("result {} on {}", index, named.name));
       const double norm = is_floating(first[index].dtype()) ? std::max(1.0, max_norm(expected[index])) : 0;
-      ASSERT_TRUE(holds(first[index], expected[index], relative_tolerance * norm))
+      // A 16-bit weight may round to its neighbour.
+      const double tolerance = is_half(first[index].dtype()) ? 0x1p-7 : relative_tolerance;
+      ASSERT_TRUE(holds(first[index], expected[index], tolerance * norm))
           << step.plan(trial.arguments()).text();
       ASSERT_TRUE(same_bits(first[index], second[index]));
     }

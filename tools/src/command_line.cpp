@@ -53,7 +53,9 @@ void add_device_options(CLI::App& command, SharedOptions& shared) {
   command.add_option_function<std::string>(
       "--device", [&shared](const std::string& name) { shared.device = name; },
       "cpu, cuda or cuda:N (default: a GPU if there is a usable one)");
-  command.add_option("--precision", shared.precision, "fp32, the only precision of this build");
+  command.add_option_function<std::string>(
+      "--precision", [&shared](const std::string& name) { shared.precision = precision_named(name); },
+      "fp32 (the default), tf32, mixed-bf16, mixed-fp16, bf16 or fp16");
   command.add_option("--kernels", shared.kernels,
                      "tuned (default), or library for plain, unfused library calls");
   add_number(command, "--threads", shared.threads, 1, CpuOptions::max_threads,
@@ -133,6 +135,18 @@ void add_bench(CLI::App& app) {
   command.add_flag("--json", options.json, "Print the results as JSON");
 }
 
+void add_verify(CLI::App& app) {
+  auto [command, options] =
+      add_command(app, "verify", "Check every kernel of a device against the float64 reference", verify);
+  CLI::Option* filter =
+      command.add_option("--filter", options.filter, "Only the cases with this in their name");
+  CLI::Option* small = command.add_flag("--small", options.small, "Only the small cases, as for a sanitizer");
+  command.add_option("--replay", options.replay, "Instead, compare graph replays of these with eager steps")
+      ->type_name("WORKLOAD")
+      ->excludes(filter)
+      ->excludes(small);
+}
+
 void add_runner(CLI::App& app) {
   const auto shared = std::make_shared<SharedOptions>();
   CLI::App& command =
@@ -170,6 +184,7 @@ void run_command_line(std::vector<std::string> arguments) {
   add_step(app);
   add_bench(app);
   app.add_subcommand("compare", "Check and time workloads on Plumb and other frameworks");
+  add_verify(app);
   add_runner(app);
   check_command(app, arguments);
 

@@ -61,6 +61,14 @@ struct BenchOptions {
 };
 void bench(const BenchOptions& options, const SharedOptions& shared);
 
+struct VerifyCommandOptions {
+  std::string filter;
+  bool small = false;
+  /// Workloads.
+  std::vector<std::string> replay;
+};
+void verify(const VerifyCommandOptions& options, const SharedOptions& shared);
+
 /// Replaces this process with the Python harness, which parses the arguments.
 [[noreturn]] void compare(std::span<const std::string> arguments);
 

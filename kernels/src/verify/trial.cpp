@@ -49,7 +49,7 @@ void Trial::draw(uint64_t seed, DType dtype) {
   arguments_ = state_ = drawn_state_ = Tensors(row_.inputs.size());
   for (size_t index = 0; index < row_.inputs.size(); ++index) {
     Tensor tensor = row_.inputs[index].make(random);
-    if (is_floating(tensor.dtype())) tensor = tensor.to(dtype);
+    if (tensor.dtype() == DType::float32) tensor = tensor.to(dtype);
     if (row_.inputs[index].role == Input::state) {
       drawn_state_[index] = tensor;
       state_[index] = tensor.clone();
