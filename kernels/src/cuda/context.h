@@ -33,6 +33,13 @@ struct Context {
     launch(entry, std::min(ceil_div(items, entry.threads), int64_t{multiprocessors} * 4096 / entry.threads),
            arguments);
   }
+
+  /// The same over `count` values, `width` to an item.
+  template <class Arguments>
+  void launch_over(const Widths<Arguments>& kernel, int width, int64_t count,
+                   const Arguments& arguments) const {
+    launch_over(kernel.of(width), count / width, arguments);
+  }
 };
 
 inline Buffer input_of(const Node& node, const Operands& operands, size_t index) {
@@ -41,6 +48,10 @@ inline Buffer input_of(const Node& node, const Operands& operands, size_t index)
 
 inline Buffer output_of(const Node& node, const Operands& operands, size_t index = 0) {
   return {operands.outputs[index], node.outputs[index].dtype};
+}
+
+inline Buffer output_if_read(const Node& node, const Operands& operands, size_t index) {
+  return node.outputs[index].unread ? Buffer{} : output_of(node, operands, index);
 }
 
 inline Finish finish_of(const Node& node, const Operands& operands) {

@@ -28,4 +28,16 @@ struct Entry {
   int threads;
 };
 
+/// One kernel, made by PLUMB_KERNEL_WIDTHS, whose threads take values singly or in packs of four.
+template <class Arguments>
+struct Widths {
+  const Entry<Arguments>& of(int width) const { return width == 4 ? *in_fours : *singly; }
+
+  const Entry<Arguments>* singly;
+  const Entry<Arguments>* in_fours;
+};
+
+/// The widest pack that divides a run of `count` values.
+constexpr int width_for(int64_t count) { return count % 4 == 0 ? 4 : 1; }
+
 }  // namespace plumb::cuda

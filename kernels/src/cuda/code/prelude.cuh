@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -10,12 +12,20 @@
 // inline PTX.
 
 #ifndef PLUMB_KERNEL
-/// Defines `const Entry<Arguments> name`. The body follows, and sees its arguments as `args`.
-#define PLUMB_KERNEL(name, Arguments, threads)                                                             \
-  static __global__ void __launch_bounds__(threads) name##_kernel(const __grid_constant__ Arguments args); \
-  const Entry<Arguments> name{reinterpret_cast<const void*>(name##_kernel), threads};                      \
-  static __global__ void __launch_bounds__(threads) name##_kernel(const __grid_constant__ Arguments args)
+/// Defines `const Entry<Arguments> name`. The body follows, and sees its arguments as `args`. Asking for only
+/// one block to a multiprocessor keeps the compiler from spilling registers in order to fit more.
+#define PLUMB_KERNEL(name, Arguments, threads)                                        \
+  static __global__ void __launch_bounds__(threads, 1)                                \
+      name##_kernel(const __grid_constant__ Arguments args);                          \
+  const Entry<Arguments> name{reinterpret_cast<const void*>(name##_kernel), threads}; \
+  static __global__ void __launch_bounds__(threads, 1) name##_kernel(const __grid_constant__ Arguments args)
 #endif
+
+/// Defines `const Widths<Arguments> name` from `template <int width> void body(const Arguments&)`.
+#define PLUMB_KERNEL_WIDTHS(name, Arguments, threads, body)            \
+  PLUMB_KERNEL(name##_singly, Arguments, threads) { body<1>(args); }   \
+  PLUMB_KERNEL(name##_in_fours, Arguments, threads) { body<4>(args); } \
+  const Widths<Arguments> name { &name##_singly, &name##_in_fours }
 
 namespace plumb::cuda {
 
@@ -26,23 +36,47 @@ __device__ inline int64_t thread_in_grid() {
 }
 __device__ inline int64_t threads_in_grid() { return static_cast<int64_t>(gridDim.x) * blockDim.x; }
 
+/// Calls body(index of the first value) for this thread's packs among `count` values.
+template <int width, class Body>
+__device__ inline void for_each_pack(int64_t count, const Body& body) {
+  for (int64_t i = thread_in_grid() * width; i < count; i += threads_in_grid() * width) body(i);
+}
+
 /// `width` values that are read or written in one access, whose index must be a multiple of `width`.
 template <class T, int width>
 struct alignas(sizeof(T) * width) Pack {
   __device__ T& operator[](int lane) { return values[lane]; }
   __device__ T operator[](int lane) const { return values[lane]; }
+  __device__ void operator+=(const Pack other) {
+#pragma unroll
+    for (int lane = 0; lane < width; ++lane) values[lane] += other[lane];
+  }
 
   T values[width];
 };
 template <int width>
 using Floats = Pack<float, width>;
 
+/// The pack of value(lane).
+template <int width, class Value>
+__device__ inline auto each(const Value& value) -> Pack<decltype(value(0)), width> {
+  Pack<decltype(value(0)), width> pack;
+#pragma unroll
+  for (int lane = 0; lane < width; ++lane) pack[lane] = value(lane);
+  return pack;
+}
+
 template <class To, class From, int width>
 __device__ inline Pack<To, width> convert(const Pack<From, width> from) {
-  Pack<To, width> to;
+  return each<width>([&](int lane) { return static_cast<To>(from[lane]); });
+}
+
+template <int width>
+__device__ inline float sum_of(const Floats<width>& values) {
+  float total = 0;
 #pragma unroll
-  for (int lane = 0; lane < width; ++lane) to[lane] = static_cast<To>(from[lane]);
-  return to;
+  for (int lane = 0; lane < width; ++lane) total += values[lane];
+  return total;
 }
 
 template <class T, int width>
@@ -75,12 +109,56 @@ __device__ inline void store(const Buffer& buffer, int64_t index, float value) {
   store(buffer, index, Floats<1>{value});
 }
 
+template <int width>
+__device__ inline void store_if_read(const Buffer& buffer, int64_t index, const Floats<width>& values) {
+  if (buffer.data != nullptr) store(buffer, index, values);
+}
+
+/// Values as they are in memory. A thread waits for a load only when it uses the result, so several can be
+/// under way if they are fetched first and widened later. Not for a buffer that the same kernel writes.
+template <int width>
+using Fetched = Pack<uint32_t, width>;
+
+template <int width>
+__device__ inline Fetched<width> fetch(const Buffer& buffer, int64_t index) {
+  if (buffer.type == DType::float32) return pack_at<uint32_t, width>(buffer.data, index);
+  if constexpr (width == 1) {
+    return {static_cast<const uint16_t*>(buffer.data)[index]};
+  } else {
+    static_assert(width == 4);
+    const auto pairs = pack_at<uint32_t, 2>(static_cast<uint16_t*>(buffer.data) + index, 0);
+    return {pairs[0], pairs[1]};
+  }
+}
+
+template <int width>
+__device__ inline Floats<width> widen(const Buffer& buffer, const Fetched<width>& bits) {
+  const auto narrow = [&](int lane) { return static_cast<uint16_t>(bits[lane / 2] >> lane % 2 * 16); };
+  if (buffer.type == DType::float16)
+    return each<width>([&](int lane) { return static_cast<float>(__half(__half_raw{narrow(lane)})); });
+  if (buffer.type == DType::bfloat16)
+    return each<width>([&](int lane) { return std::bit_cast<float>(uint32_t{narrow(lane)} << 16); });
+  return each<width>([&](int lane) { return std::bit_cast<float>(bits[lane]); });
+}
+
+/// Zeros for an operand that is not there.
+template <int width>
+struct FetchedFinish {
+  Fetched<width> addend, gate;
+};
+
+template <int width>
+__device__ inline FetchedFinish<width> fetch(const Finish& finish, int64_t index) {
+  return {finish.addend.data != nullptr ? fetch<width>(finish.addend, index) : Fetched<width>{},
+          finish.gate.data != nullptr ? fetch<width>(finish.gate, index) : Fetched<width>{}};
+}
+
 /// Written so that NaN passes, which fmaxf would hide from the loss scaler.
 template <int width>
-__device__ inline Floats<width> finished(Floats<width> values, const Finish& finish, int64_t index) {
-  const Floats<width> addend =
-      finish.addend.data != nullptr ? load<width>(finish.addend, index) : Floats<width>{};
-  const Floats<width> gate = finish.gate.data != nullptr ? load<width>(finish.gate, index) : Floats<width>{};
+__device__ inline Floats<width> finished(Floats<width> values, const Finish& finish,
+                                         const FetchedFinish<width>& fetched) {
+  const Floats<width> addend = widen(finish.addend, fetched.addend);
+  const Floats<width> gate = widen(finish.gate, fetched.gate);
 #pragma unroll
   for (int lane = 0; lane < width; ++lane) {
     values[lane] += addend[lane];
@@ -88,6 +166,11 @@ __device__ inline Floats<width> finished(Floats<width> values, const Finish& fin
     if (finish.gate.data != nullptr && gate[lane] <= 0) values[lane] = 0;
   }
   return values;
+}
+
+template <int width>
+__device__ inline Floats<width> finished(const Floats<width>& values, const Finish& finish, int64_t index) {
+  return finished(values, finish, fetch<width>(finish, index));
 }
 
 /// In a fixed order. Every lane of the warp must call it, and each gets the sum.

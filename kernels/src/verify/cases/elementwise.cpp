@@ -28,7 +28,7 @@ void add_unary(Cases& cases) {
                                          {"sqrt", sqrt, 0.1, 9},
                                          {"negate", operator-, -3, 3}}) {
     const auto apply = [function = row.function](const Tensors& in) { return function(in[0]); };
-    for (const Shape& shape : std::vector<Shape>{{7}, {2, 3, 5, 3}, {20011}}) {
+    for (const Shape& shape : std::vector<Shape>{{7}, {2, 3, 5, 4}, {20011}}) {
       cases.add(row.name + "_" + label(shape), {uniform(shape, row.low, row.high)}, apply);
     }
     cases.add(row.name + "_non_finite", {repeated({not_a_number, infinity, -infinity, 0, -1, 1, -200})},
@@ -46,6 +46,8 @@ void add_binary(Cases& cases) {
                                        {{}, {5, 7}},
                                        {{301, 67}, {67}},
                                        {{9, 1}, {9, 33}},
+                                       {{6, 1}, {6, 8}},
+                                       {{5, 12}, {12}},
                                        {{5, 1, 3}, {4, 1}},
                                        {{2, 5, 3, 4}, {1, 5, 1, 1}},
                                        {{2, 5, 3, 4}, {5, 3, 4}},
@@ -67,6 +69,9 @@ void add_sums(Cases& cases) {
                                            {{70001}, {}},
                                            {{3001, 10}, {10}},
                                            {{67, 531}, {531}},
+                                           {{1100, 36}, {36}},
+                                           {{3, 2052}, {2052}},
+                                           {{3, 5, 8}, {3, 1, 8}},
                                            {{531, 67}, {531, 1}},
                                            {{3, 20011}, {3, 1}},
                                            {{9, 17, 13, 11}, {1, 17, 1, 1}},
@@ -84,14 +89,14 @@ void add_sums(Cases& cases) {
 void add_losses(Cases& cases) {
   const auto classify = [](const Tensors& in) { return cross_entropy(in[0], in[1]); };
   for (const Shape& shape :
-       std::vector<Shape>{{1, 1}, {1, 3}, {7, 2}, {33, 10}, {5, 16}, {3, 1001}, {601, 37}}) {
+       std::vector<Shape>{{1, 1}, {1, 3}, {7, 2}, {33, 10}, {5, 16}, {3, 1001}, {601, 37}, {5, 4100}}) {
     cases.add("cross_entropy_" + label(shape),
               {normal(shape, shape[0] > 1 ? 3 : 0.5), indices({shape[0]}, shape[1])}, classify);
   }
   cases.add("cross_entropy_of_masked_classes",
             {given(floats({2, 3}, {1, -infinity, 2, -infinity, 0, -infinity})), given(integers({2}, {0, 1}))},
             classify);
-  for (const Shape& shape : std::vector<Shape>{{1}, {9, 5}, {2, 3, 4, 5}, {20011}}) {
+  for (const Shape& shape : std::vector<Shape>{{1}, {9, 5}, {2, 3, 4, 5}, {20011}, {5, 4004}}) {
     cases.add("mse_" + label(shape), {normal(shape), normal(shape)},
               [](const Tensors& in) { return mse(in[0], in[1]); });
   }

@@ -49,31 +49,38 @@ void add_convolution_chains(Cases& cases) {
   }
 }
 
-void add_other_chains(Cases& cases) {
-  // The last has an inner size that is cut into blocks, after only one of which the epilogue may run.
-  for (const Shape& x : std::vector<Shape>{{1, 5}, {29, 37}, {7, 530}}) {
-    add_chains(cases, "linear_" + label(x), {normal(x), weights({x[1], x[1]}), normal({x[1]})},
-               [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
-  }
-  const Shape x{3, 19, 5, 6};
+void add_image_chains(Cases& cases, const Shape& x) {
+  const std::string size = "_" + label(x);
   const Shape channels{x[1]};
   for (const bool training : {true, false}) {
-    add_chains(cases, training ? "batch_norm_training" : "batch_norm_evaluation",
+    add_chains(cases, (training ? "batch_norm_training" : "batch_norm_evaluation") + size,
                {normal(x), normal(channels), normal(channels), normal(channels).as(Input::state),
                 uniform(channels, 0.5, 2).as(Input::state)},
                [=](const Tensors& in) {
                  return batch_norm(in[0], in[1], in[2], in[3], in[4], {.training = training});
                });
   }
+  const PoolOptions same{.kernel = 3, .stride = 1, .padding = 1};
+  add_chains(cases, "max_pool" + size, {normal(x)},
+             [=](const Tensors& in) { return max_pool2d(in[0], same); });
+  add_chains(cases, "avg_pool" + size, {normal(x)},
+             [=](const Tensors& in) { return avg_pool2d(in[0], same); });
+  add_chains(cases, "dropout" + size, {normal(x), given(make_generator(5)).as(Input::state)},
+             [](const Tensors& in) { return dropout(in[0], 0.25, in[1]); });
+  add_chains(cases, "tanh" + size, {normal(x)}, [](const Tensors& in) { return tanh(in[0]); });
+  add_chains(cases, "product" + size, {normal(x), normal(x)},
+             [](const Tensors& in) { return in[0] * in[1]; });
+}
+
+void add_other_chains(Cases& cases) {
+  // The last has an inner size that is cut into blocks, after only one of which the epilogue may run.
+  for (const Shape& x : std::vector<Shape>{{1, 5}, {29, 37}, {7, 530}}) {
+    add_chains(cases, "linear_" + label(x), {normal(x), weights({x[1], x[1]}), normal({x[1]})},
+               [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
+  }
   add_chains(cases, "layer_norm", {normal({9, 21}), normal({21}), normal({21})},
              [](const Tensors& in) { return layer_norm(in[0], in[1], in[2]); });
-  const PoolOptions same{.kernel = 3, .stride = 1, .padding = 1};
-  add_chains(cases, "max_pool", {normal(x)}, [=](const Tensors& in) { return max_pool2d(in[0], same); });
-  add_chains(cases, "avg_pool", {normal(x)}, [=](const Tensors& in) { return avg_pool2d(in[0], same); });
-  add_chains(cases, "dropout", {normal(x), given(make_generator(5)).as(Input::state)},
-             [](const Tensors& in) { return dropout(in[0], 0.25, in[1]); });
-  add_chains(cases, "tanh", {normal(x)}, [](const Tensors& in) { return tanh(in[0]); });
-  add_chains(cases, "product", {normal(x), normal(x)}, [](const Tensors& in) { return in[0] * in[1]; });
+  for (const Shape& x : std::vector<Shape>{{3, 19, 5, 6}, {2, 12, 3, 5}}) add_image_chains(cases, x);
 }
 
 void add_networks(Cases& cases) {

@@ -21,6 +21,8 @@ void add_pools(Cases& cases) {
   add_pool(cases, "pool", {3, 16, 8, 8}, {.kernel = 2});
   add_pool(cases, "pool", {7, 33, 11, 9}, {.kernel = 2});
   add_pool(cases, "pool", {2, 19, 9, 10}, {.kernel = 3, .stride = 2, .padding = 1});
+  add_pool(cases, "pool", {2, 12, 7, 6}, {.kernel = 3, .stride = 2, .padding = 1});
+  add_pool(cases, "pool", {3, 12, 5, 4}, {.kernel = {5, 4}});
   add_pool(cases, "pool", {2, 5, 6, 7}, {.kernel = 3, .stride = 1, .padding = 1});
   add_pool(cases, "pool", {2, 3, 11, 11}, {.kernel = 2, .stride = 3});
   add_pool(cases, "pool", {1, 9, 19, 18}, {.kernel = {19, 18}});
@@ -40,8 +42,14 @@ void add_pools(Cases& cases) {
 }
 
 void add_batch_norms(Cases& cases) {
-  for (const Shape& x : std::vector<Shape>{
-           {4, 1}, {5, 3}, {33, 37}, {9, 1030}, {1, 16, 3, 2}, {3, 5, 4, 7}, {11, 19, 13, 13}}) {
+  for (const Shape& x : std::vector<Shape>{{4, 1},
+                                           {5, 3},
+                                           {33, 37},
+                                           {9, 1030},
+                                           {1, 16, 3, 2},
+                                           {3, 5, 4, 7},
+                                           {11, 19, 13, 13},
+                                           {5, 36, 15, 15}}) {
     const Shape channels{x[1]};
     for (const bool training : {true, false}) {
       cases.add(fmt::format("batch_norm_{}_{}", label(x), training ? "training" : "evaluation"),
@@ -56,8 +64,8 @@ void add_batch_norms(Cases& cases) {
 }
 
 void add_layer_norms(Cases& cases) {
-  for (const Shape& x :
-       std::vector<Shape>{{5}, {3, 1}, {7, 16}, {3, 1030}, {601, 37}, {3, 4, 19}, {2, 3, 4, 9}}) {
+  for (const Shape& x : std::vector<Shape>{
+           {5}, {3, 1}, {7, 16}, {3, 1030}, {5, 1028}, {601, 37}, {1100, 36}, {3, 4, 19}, {2, 3, 4, 9}}) {
     cases.add("layer_norm_" + label(x), {uniform(x, 0, 4), normal({x[-1]}), normal({x[-1]})},
               [](const Tensors& in) { return layer_norm(in[0], in[1], in[2], 1e-2); });
   }

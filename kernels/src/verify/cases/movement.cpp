@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "verify/cases.h"
+#include "verify/values.h"
 
 namespace plumb::verify {
 namespace {
@@ -36,7 +37,7 @@ void add_rearrangements(Cases& cases) {
 }
 
 void add_parts(Cases& cases) {
-  for (const Shape& shape : std::vector<Shape>{{9}, {151, 131}, {4, 5, 6, 7}}) {
+  for (const Shape& shape : std::vector<Shape>{{9}, {3, 16}, {151, 131}, {4, 5, 6, 7}}) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       const std::string suffix = fmt::format("{}_along_{}", label(shape), axis);
       cases.add("concat_" + suffix, {normal(shape), normal(shape.with(axis, 1)), normal(shape.with(axis, 3))},
@@ -47,6 +48,8 @@ void add_parts(Cases& cases) {
       });
     }
   }
+  cases.add("concat_of_many_parts", std::vector(11, normal({3, 2})),
+            [](const Tensors& in) { return concat(in, 1); });
 }
 
 void add_element_types(Cases& cases) {
@@ -69,6 +72,12 @@ void add_embeddings(Cases& cases) {
     cases.add("embedding_" + label(ids) + "_from_" + label(table), {indices(ids, table[0]), normal(table)},
               [](const Tensors& in) { return embedding(in[0], in[1]); });
   }
+  const auto padded_texts = [](Random& random) {
+    return generate<int64_t>({11, 100},
+                             [&, next = 0]() mutable { return next++ % 100 < 35 ? 0 : random.below(300); });
+  };
+  cases.add("embedding_of_padded_texts", {{padded_texts, Input::fixed}, normal({300, 36})},
+            [](const Tensors& in) { return embedding(in[0], in[1]); });
 }
 
 }  // namespace

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "cuda/code/operands.h"
+#include "cuda/code/walk.h"
+#include "plumb/core/ops/elementwise.h"
+
+namespace plumb::cuda {
+
+struct UnaryArguments {
+  ops::Unary::Kind kind;
+  Buffer x, y;
+  int64_t count;
+};
+extern const Widths<UnaryArguments> map_unary;
+
+/// In fours, each walk must either move in packs or stay on one value for a whole pack.
+struct BinaryArguments {
+  ops::Binary::Kind kind;
+  Buffer a, b, y;
+  Walk a_walk, b_walk;
+  int64_t count;
+  Finish finish;
+};
+extern const Widths<BinaryArguments> map_binary;
+/// The buffers hold int64.
+extern const Entry<BinaryArguments> add_integers;
+
+struct DrawKeyArguments {
+  int64_t* generator;
+  int64_t* key;
+};
+/// For one block.
+extern const Entry<DrawKeyArguments> draw_key;
+
+struct DropoutArguments {
+  Buffer x, y;
+  const int64_t* key;
+  int64_t count;
+  uint32_t threshold;
+  float scale;
+  Finish finish;
+};
+extern const Widths<DropoutArguments> drop_out;
+
+}  // namespace plumb::cuda
