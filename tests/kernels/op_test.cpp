@@ -40,10 +40,8 @@ TEST_P(OpCase, EveryKernelMatchesTheReference) {
   }
 }
 
-class SmallCase : public OpCase {};
-
-TEST_P(SmallCase, EveryKernelMatchesTheReferenceInOtherPrecisions) {
-  // A graph with no weights in it is the same in a pure precision as in its mixed one.
+TEST_P(OpCase, EveryKernelMatchesTheReferenceInOtherPrecisions) {
+  // The pure precisions differ only in how weights are stored, which the cases set for themselves.
   for (const Precision precision : {Precision::tf32, Precision::mixed_bf16, Precision::mixed_fp16}) {
     verify::CaseCheck check(GetParam(), precision);
     for (const NamedDevice& named : std::span(devices_under_test()).first(2)) {
@@ -80,14 +78,6 @@ TEST_P(OpCase, StepMatchesTheReferenceAndRepeatsItsBits) {
 std::string name_of_case(const ::testing::TestParamInfo<Case>& info) { return info.param.name; }
 
 INSTANTIATE_TEST_SUITE_P(, OpCase, ::testing::ValuesIn(all_cases()), name_of_case);
-
-std::vector<Case> small_cases() {
-  std::vector<Case> cases = all_cases();
-  std::erase_if(cases, std::not_fn(&Case::is_small));
-  return cases;
-}
-
-INSTANTIATE_TEST_SUITE_P(, SmallCase, ::testing::ValuesIn(small_cases()), name_of_case);
 
 class GradientCase : public OpCase {};
 
