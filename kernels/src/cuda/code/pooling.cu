@@ -43,8 +43,11 @@ __device__ void for_each_tap(const PoolArguments& args, int64_t index, const Vis
   const int64_t line = (forward ? args.w.input : args.w.output).value() * pixel;
   const int64_t lines = (forward ? args.h.input : args.h.output).value();
   const int64_t corner = (y.quotient * lines + down.first) * line + across.first * pixel + channel.remainder;
+  // Windows are small, and unrolling them doubles the registers.
+#pragma unroll 1
   for (int r = 0; r < down.count; ++r) {
     const int line_tap = (down.first_tap + r * down.tap_step) * args.w.kernel + across.first_tap;
+#pragma unroll 1
     for (int s = 0; s < across.count; ++s)
       visit(corner + r * line + s * pixel, line_tap + s * across.tap_step);
   }
