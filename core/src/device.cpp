@@ -20,7 +20,7 @@ Kernel Target::choose(const Node& node) const {
 
 std::string Target::description_in(Precision precision) const {
   if (!emulates(precision)) return description();
-  return fmt::format("{}; emulating {} (same rounding, no speed-up)", description(), name_of(precision));
+  return fmt::format("{}; emulating {} (rounding only, no speed-up)", description(), name_of(precision));
 }
 
 std::vector<double> Device::time_each(const std::vector<Launch>& launches) {

@@ -67,8 +67,7 @@ def test_bench(plumb, mlp):
         ("bench cnn-mnist --device cuda:-1", ["unknown device 'cuda:-1'"]),
         ("bench cnn-mnist --device cuda:0x", ["unknown device 'cuda:0x'"]),
         ("bench cnn-mnist --device gpu", ["unknown device 'gpu'"]),
-        ("bench cnn-mnist --precision mixed-bf16", ["this build", "fp32"]),
-        ("bench cnn-mnist --precision half", ["unknown precision 'half'"]),
+        ("bench cnn-mnist --precision half", ["unknown precision 'half'", "mixed-bf16"]),
         ("bench cnn-mnist --kernels fast", ["tuned or library"]),
     ],
 )

@@ -11,18 +11,21 @@ namespace plumb::cli {
 namespace {
 
 BenchRecord measure(const std::shared_ptr<Device>& device, const Workload& workload,
-                    const BenchOptions& options) {
-  TrainingStep training = training_step(device, workload, build_model(workload, /*seed=*/0), endless_run);
+                    const BenchOptions& options, Precision precision) {
+  TrainingStep training =
+      training_step(device, workload, build_model(workload, /*seed=*/0), endless_run, precision);
   const std::unique_ptr<Batches> batches =
-      synthetic_batches(summarize(workload).format, workload.batch, /*seed=*/0);
+      synthetic_batches(summarize(workload).format, workload.batch, /*seed=*/0, device);
   const auto inputs = step_inputs(batches->get(0, 0));
   int64_t taken = 0;
   const auto enqueue_step = [&] { training(batches->get(0, taken++ % batches->count())); };
+  const auto skipped_steps = [&] { return training.optimizer().loss_scale().skipped_steps; };
 
   BenchRecord record{.workload = workload.name,
                      .batch_size = workload.batch,
                      .flops = training.plan(inputs).graph.flops(),
-                     .time = time_steps(*device, enqueue_step, {.seconds = options.seconds})};
+                     .time = time_steps(*device, enqueue_step,
+                                        {.seconds = options.seconds, .skipped_steps = skipped_steps})};
   if (options.profile) record.kernels = profile_kernels(training, inputs);
   return record;
 }
@@ -56,6 +59,11 @@ void print_times(const std::vector<BenchRecord>& records) {
                     gigaflops(record.flops, record.time.median)});
   }
   print_table("lrrrrrr", rows);
+  for (const BenchRecord& record : records) {
+    if (record.time.skipped_steps == 0) continue;
+    fmt::print("{}: loss scaling skipped {} of the timed steps, which took time but do not count\n",
+               record.workload, record.time.skipped_steps);
+  }
 }
 
 }  // namespace
@@ -69,14 +77,14 @@ void bench(const BenchOptions& options, const SharedOptions& shared) {
   std::vector<BenchRecord> records;
   for (const Workload& workload : workloads) {
     fmt::print(stderr, "timing {}\n", workload.name);
-    records.push_back(measure(device, workload, options));
+    records.push_back(measure(device, workload, options, shared.precision));
   }
   if (options.json) {
     fmt::print("{}", to_json(records, shared, *device));
     return;
   }
   if (options.profile) std::ranges::for_each(records, print_profile);
-  fmt::print("{}\n", device->description());
+  fmt::print("{}\n", device->description_in(shared.precision));
   print_times(records);
 }
 

@@ -55,13 +55,13 @@ void describe(const DescribeOptions& options, const SharedOptions& shared) {
   const Layer model = build_model(workload, /*seed=*/0);
   const Batch batch{.input = Tensor::empty(summary.format.input_type(workload.batch)),
                     .target = Tensor::empty(summary.format.target_type(workload.batch))};
-  TrainingStep training = training_step(device, workload, model, endless_run);
+  TrainingStep training = training_step(device, workload, model, endless_run, shared.precision);
   const Plan& plan = training.plan(step_inputs(batch));
   if (options.plan) {
     fmt::print("{}", plan.text());
     return;
   }
-  EvaluationStep evaluation = evaluation_step(device, workload, model);
+  EvaluationStep evaluation = evaluation_step(device, workload, model, shared.precision);
   const double forward_flops = evaluation.plan(step_inputs(batch)).graph.flops();
 
   fmt::print("{}: {} loss, {}, batch {}\n\n", workload.name, name_of(workload.loss),
@@ -75,7 +75,7 @@ void describe(const DescribeOptions& options, const SharedOptions& shared) {
              {"planned memory", fmt::format("{}: {} of weights and optimiser state, {} for the step",
                                             byte_size(plan.state_bytes() + plan.arena.bytes),
                                             byte_size(plan.state_bytes()), byte_size(plan.arena.bytes))},
-             {"device", device->description()}});
+             {"device", device->description_in(shared.precision)}});
 }
 
 }  // namespace plumb::cli

@@ -69,11 +69,15 @@ void eval(const EvalOptions& options, const SharedOptions& shared) {
                options.weights, options.data);
   }
 
+  // These stay on the host, for planning and for the labels of the predictions.
   const std::unique_ptr<Batches> batches = evaluation_batches(data.test, workload.batch);
-  EvaluationStep forward = evaluation_step(device, workload, model);
-  const Evaluation evaluation =
-      evaluate(forward, *batches, {.keep_predictions = options.predictions.has_value()});
+  EvaluationStep forward = evaluation_step(device, workload, model, shared.precision);
+  const Placement placement{device, room_for(forward.plan(step_inputs(batches->get(0, 0))))};
+  const Evaluation evaluation = evaluate(forward, *evaluation_batches(data.test, workload.batch, placement),
+                                         {.keep_predictions = options.predictions.has_value()});
   if (options.predictions) write_predictions(*options.predictions, evaluation, *batches);
+  if (device->emulates(shared.precision))
+    fmt::print(stderr, "{}\n", device->description_in(shared.precision));
   fmt::print("{} samples  {}\n", with_commas(evaluation.samples), test_scores(evaluation));
 }
 

@@ -10,9 +10,13 @@ using Json = nlohmann::ordered_json;
 constexpr int format_version = 1;
 
 std::string document(const Json& body, const SharedOptions& shared, const Device& device) {
-  Json whole = {{"format_version", format_version}, {"plumb_version", PLUMB_VERSION},
-                {"device", device.description()},   {"kernels", shared.kernels},
-                {"precision", shared.precision},    {"threads", shared.threads}};
+  Json whole = {{"format_version", format_version},
+                {"plumb_version", PLUMB_VERSION},
+                {"device", device.description()},
+                {"kernels", shared.kernels},
+                {"precision", name_of(shared.precision)},
+                {"emulated", device.emulates(shared.precision)},
+                {"threads", shared.threads}};
   whole.update(body);
   // A path need not be UTF-8.
   return whole.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -20,6 +24,7 @@ std::string document(const Json& body, const SharedOptions& shared, const Device
 
 Json scores(const EpochRecord& epoch) {
   Json figures = {{"steps", epoch.progress.step},
+                  {"skipped_steps", epoch.progress.skipped_steps},
                   {"train_loss", epoch.progress.loss},
                   {"test_loss", nullptr},
                   {"test_accuracy", nullptr}};
@@ -37,7 +42,8 @@ Json bench_result(const BenchRecord& record) {
       {"samples_per_second", record.samples_per_second()},
       {"flops", record.flops},
       {"windows", time.windows},
-      {"steps_per_window", time.steps_per_window}};
+      {"steps_per_window", time.steps_per_window},
+      {"skipped_steps", time.skipped_steps}};
   for (const KernelTime& kernel : record.kernels) {
     result["profile"].push_back({{"node", kernel.node},
                                  {"kernel", kernel.kernel},

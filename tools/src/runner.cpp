@@ -8,7 +8,10 @@ namespace plumb::cli {
 
 void runner(const SharedOptions& shared) {
   serve_requests(std::cin, std::cout,
-                 {.device = shared.open_device(), .threads = shared.threads, .version = PLUMB_VERSION});
+                 {.device = shared.open_device(),
+                  .threads = shared.threads,
+                  .version = PLUMB_VERSION,
+                  .precision = shared.precision});
 }
 
 }  // namespace plumb::cli

@@ -1,6 +1,5 @@
 #include "shared_options.h"
 
-#include <algorithm>
 #include <fmt/format.h>
 
 #include "devices.h"
@@ -8,16 +7,6 @@
 
 namespace plumb::cli {
 namespace {
-
-void check_precision(const std::string& precision) {
-  if (precision == "fp32") return;
-  constexpr std::array others{"tf32", "mixed-bf16", "mixed-fp16", "bf16", "fp16"};
-  if (std::ranges::find(others, precision) != others.end()) {
-    throw InputError(
-        fmt::format("--precision {}: this build does not have it; use --precision fp32", precision));
-  }
-  throw InputError(fmt::format("--precision: unknown precision '{}'; use fp32", precision));
-}
 
 Kernels kernels_named(const std::string& name) {
   if (name == "tuned") return Kernels::tuned;
@@ -27,8 +16,16 @@ Kernels kernels_named(const std::string& name) {
 
 }  // namespace
 
+Precision precision_named(const std::string& name) {
+  std::vector<std::string_view> names;
+  for (const Precision precision : all_precisions) {
+    if (name == names.emplace_back(name_of(precision))) return precision;
+  }
+  throw InputError(
+      fmt::format("--precision: unknown precision '{}'; use one of {}", name, fmt::join(names, ", ")));
+}
+
 std::shared_ptr<Device> SharedOptions::open_device(bool graphs) const {
-  check_precision(precision);
   return open_named_device(device, {.kernels = kernels_named(kernels), .threads = threads}, graphs);
 }
 

@@ -8,15 +8,18 @@
 
 namespace plumb::cli {
 
-/// The options that every computing command takes, as they were typed.
+/// Throws InputError for an unknown name.
+Precision precision_named(const std::string& name);
+
+/// The options that every computing command takes.
 struct SharedOptions {
   std::optional<std::string> device;
-  std::string precision = "fp32";
+  Precision precision = Precision::fp32;
   std::string kernels = "tuned";
   int threads = available_threads();
   std::optional<int64_t> batch_size;
 
-  /// Throws InputError for a device, precision or kind of kernels that is unknown or not in this build.
+  /// Throws InputError for a device or kind of kernels that is unknown or not in this build.
   std::shared_ptr<Device> open_device(bool graphs = true) const;
   /// With `batch_size` in place of its own.
   Workload workload(const std::string& name_or_path) const;

@@ -23,10 +23,10 @@ void step(const StepOptions& options, const SharedOptions& shared) {
 
   TensorFile results;
   if (options.eval) {
-    EvaluationStep forward = evaluation_step(device, workload, model);
+    EvaluationStep forward = evaluation_step(device, workload, model, shared.precision);
     results.tensors["output"] = forward(batch)[EvaluationStep::output];
   } else {
-    TrainingStep training = training_step(device, workload, model, options.steps);
+    TrainingStep training = training_step(device, workload, model, options.steps, shared.precision);
     results.tensors = take_exact_steps(training, batch, options.steps);
   }
   write_tensor_file(options.out, results);

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "commands.h"
+#include "devices.h"
 #include "outputs.h"
 #include "plumb/core/files.h"
 #include "plumb/models/build.h"
@@ -88,20 +89,23 @@ void train(const TrainOptions& options, const SharedOptions& shared) {
   if (options.out && !options.overwrite) refuse_to_overwrite(*options.out);
   const bool synthetic = options.data == "synthetic";
   const Data data = synthetic ? Data{} : load_data(options.data, data_options(workload));
-  const std::unique_ptr<Batches> batches =
-      synthetic ? synthetic_batches(summary.format, workload.batch, options.seed)
+  std::unique_ptr<Batches> batches =
+      synthetic ? synthetic_batches(summary.format, workload.batch, options.seed, device)
                 : training_batches(data.train, workload.batch, options.seed);
 
   const FitOptions length{.epochs = options.epochs, .steps = options.steps};
   const Layer model = build_model(workload, options.seed);
-  TrainingStep training = training_step(device, workload, model, length.total_steps(*batches));
+  TrainingStep training =
+      training_step(device, workload, model, length.total_steps(*batches), shared.precision);
   // A batch that the model cannot train on is bad input too, so find out before anything is made or printed.
-  training.plan(step_inputs(batches->get(0, 0)));
+  const Placement placement{device, room_for(training.plan(step_inputs(batches->get(0, 0))))};
+  // Only the plan tells whether the data set can stay on the device too.
+  if (!synthetic) batches = training_batches(data.train, workload.batch, options.seed, placement);
   if (options.out) prepare_folder(*options.out, options.workload);
 
-  EvaluationStep forward = evaluation_step(device, workload, model);
+  EvaluationStep forward = evaluation_step(device, workload, model, shared.precision);
   const std::unique_ptr<Batches> test_batches =
-      synthetic ? nullptr : evaluation_batches(data.test, workload.batch);
+      synthetic ? nullptr : evaluation_batches(data.test, workload.batch, placement);
   const auto score = [&]() -> std::optional<Evaluation> {
     if (!test_batches) return std::nullopt;
     return evaluate(forward, *test_batches);
@@ -109,10 +113,18 @@ void train(const TrainOptions& options, const SharedOptions& shared) {
 
   fmt::print(stderr, "{}: {} parameters, {} samples in batches of {}, seed {}\n{}\n", workload.name,
              with_commas(summary.parameters), with_commas(batches->samples()), workload.batch, options.seed,
-             device->description());
+             device->description_in(shared.precision));
+  if (&batches->get(0, 0).input.storage()->memory() != device->memory().get())
+    fmt::print(stderr, "the data set does not fit on the device, so its batches are sent from the host\n");
+  print_notices(*device);
   TrainingRecord record{
       .workload = workload.name, .data = options.data, .batch_size = workload.batch, .seed = options.seed};
   fit_and_record(training, *batches, length, score, record);
+  if (shared.precision == Precision::mixed_fp16) {
+    const LossScale scaling = training.optimizer().loss_scale();
+    fmt::print("loss scaling skipped {} of {} steps, and ended at a scale of {}\n", scaling.skipped_steps,
+               record.epochs.back().progress.step, scaling.scale);
+  }
   if (options.out) save_run(*options.out, model, data, to_json(record, shared, *device));
 }
 
