@@ -1,0 +1,61 @@
+#include "cuda/on_double.h"
+#include "verify/case_check.h"
+
+// What happens when cuBLASLt or cuDNN offers less than usual.
+
+namespace plumb::test {
+namespace {
+
+using namespace ::testing;
+
+class FewAlgorithms : public OnDouble {
+ protected:
+  const verify::Case dense_{
+      "dense", {verify::normal({6, 8}), verify::weights({8, 8}), verify::normal({8})}, [](const Tensors& in) {
+        return Tensors{relu(linear(in[0], in[1], in[2]) + in[0])};
+      }};
+};
+
+TEST_F(FewAlgorithms, OurKernelAddsABiasThatCublasWillNot) {
+  static bool has_bias = false;
+  static int refusals = 0;
+  cuda::Libraries& table = gpu::machine().libraries;
+  table.cublasLtMatmulDescSetAttribute = [](auto operation, auto name, const void* value, size_t bytes) {
+    has_bias = name == CUBLASLT_MATMUL_DESC_BIAS_POINTER;
+    return intact.libraries.cublasLtMatmulDescSetAttribute(operation, name, value, bytes);
+  };
+  table.cublasLtMatmulAlgoGetHeuristic = [](auto... arguments) {
+    if (!has_bias) return intact.libraries.cublasLtMatmulAlgoGetHeuristic(arguments...);
+    ++refusals;
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  };
+  verify::CaseCheck check(dense_, Precision::fp32);
+  for (const Kernels kernels : {Kernels::tuned, Kernels::library}) {
+    refusals = 0;
+    EXPECT_THAT(check.on(*cuda_device({.kernels = kernels})).failures, IsEmpty());
+    EXPECT_GT(refusals, 0);
+  }
+}
+
+TEST_F(FewAlgorithms, AProductWithNoAlgorithmIsNamed) {
+  gpu::machine().libraries.cublasLtMatmulAlgoGetHeuristic = [](auto...) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  };
+  const DeviceScope scope(cuda_device());
+  EXPECT_THAT([] { matmul(Tensor::zeros({2, 3}), Tensor::zeros({3, 5})); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("cuBLASLt has no algorithm"), HasSubstr("[2, 5]"))));
+}
+
+TEST_F(FewAlgorithms, AConvolutionWithNoEngineIsNamed) {
+  gpu::machine().libraries.cudnnBackendSetAttribute = [](auto descriptor, auto name, auto... rest) {
+    // A plan that has no handle cannot be finalised.
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE) return CUDNN_STATUS_SUCCESS;
+    return intact.libraries.cudnnBackendSetAttribute(descriptor, name, rest...);
+  };
+  const DeviceScope scope(cuda_device());
+  EXPECT_THAT([] { conv2d(Tensor::zeros({1, 2, 5, 5}), Tensor::zeros({4, 2, 3, 3})); },
+              ThrowsMessage<Error>(AllOf(HasSubstr("cuDNN has no"), HasSubstr("[1, 4, 3, 3]"))));
+}
+
+}  // namespace
+}  // namespace plumb::test
