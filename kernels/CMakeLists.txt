@@ -7,6 +7,8 @@ plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLA
              EXCLUDE "/tuned/simd/|${left_out}")
 # The one reference against the order of the folders: core calls default_device(), which is defined here.
 target_link_libraries(plumb_core INTERFACE $<LINK_ONLY:plumb_kernels>)
+# GCC otherwise keeps the branches of the float16 conversions, and so does not vectorise them.
+set_source_files_properties(src/cpu/emulation.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 # Makes plumb_simd_ISA: the tuned path's inner loops for one instruction set, with the compiler flags that follow.
 function(plumb_simd isa name lanes)
