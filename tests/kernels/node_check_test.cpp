@@ -28,7 +28,7 @@ std::vector<std::string> failures_with(const Fault& fault) {
   WithoutAllocation device(std::make_shared<MockDevice>([&](const Node&) { return std::vector{kernel}; }));
   const Tensor x = floats({3}, {1, 2, 3}).to(dtype_of<T>);
   Graph graph = trace([](const Tensors& in) { return Tensors{-in[0]}; }, {x.type()});
-  graph.nodes[0].outputs[0].dtype = x.dtype();
+  graph.nodes[0].inputs[0].dtype = graph.nodes[0].outputs[0].dtype = x.dtype();
   Findings findings;
   verify::check_kernels(device, verify::run_references(graph, {x}), findings);
   return findings.failures;
