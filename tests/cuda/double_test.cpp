@@ -42,7 +42,9 @@ TEST_F(Double, HasEveryFunction) {
 
 TEST_F(Double, SaysThatItIsOne) { EXPECT_THAT(cuda_device()->description(), HasSubstr("Test double")); }
 
-TEST_F(Double, KeepsTheHostOutOfDeviceMemory) {
+using DoubleDeathTest = Double;
+
+TEST_F(DoubleDeathTest, KeepsTheHostOutOfDeviceMemory) {
   if (!gpu::guards_device_memory()) GTEST_SKIP() << "this processor has no protection keys";
   EXPECT_DEATH(*static_cast<volatile float*>(data()) = 1, "");
 }

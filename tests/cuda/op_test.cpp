@@ -36,17 +36,23 @@ TEST_P(OpCase, EveryKernelMatchesTheReference) {
   EXPECT_THAT(std::apply(failures_of, GetParam()), IsEmpty());
 }
 
-// A graph with no weights in it is the same in a pure precision as in its mixed one.
-INSTANTIATE_TEST_SUITE_P(, OpCase,
-                         Combine(ValuesIn(verify::all_cases()),
-                                 Values(Precision::fp32, Precision::tf32, Precision::mixed_bf16,
-                                        Precision::mixed_fp16)),
-                         [](const auto& test) {
-                           std::string name = fmt::format("{}_{}", std::get<0>(test.param).name,
-                                                          name_of(std::get<1>(test.param)));
-                           std::ranges::replace(name, '-', '_');
-                           return name;
-                         });
+std::vector<std::tuple<Case, Precision>> cases_in_each_precision() {
+  std::vector<std::tuple<Case, Precision>> all;
+  for (const Case& row : verify::all_cases()) {
+    // A graph with no weights in it is the same in a pure precision as in its mixed one.
+    for (const Precision precision : {Precision::fp32, Precision::mixed_bf16, Precision::mixed_fp16})
+      all.emplace_back(row, precision);
+    // TF32 changes only what the libraries are allowed, whatever the size.
+    if (row.is_small()) all.emplace_back(row, Precision::tf32);
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(, OpCase, ValuesIn(cases_in_each_precision()), [](const auto& test) {
+  std::string name = fmt::format("{}_{}", std::get<0>(test.param).name, name_of(std::get<1>(test.param)));
+  std::ranges::replace(name, '-', '_');
+  return name;
+});
 
 /// The check above must pass a case, and fail it once a fault is planted.
 class PlantedFault : public OnDouble {

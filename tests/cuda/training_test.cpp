@@ -77,27 +77,30 @@ TEST_P(Training, MatchesTheCpu) {
   // In 16 bits, two roundings of the type.
   const double loss_tolerance =
       precision_ == Precision::fp32 ? 1e-5 : (precision_ == Precision::mixed_fp16 ? 0x1p-10 : 0x1p-7);
-  // A share of how far a tensor moved. Rounding moves that share of the values across a ReLU's kink, each of
-  // which changes a whole term of a gradient, so in 16 bits the error goes as the root.
-  const double weight_tolerance = precision_ == Precision::fp32 ? 1e-3 : std::sqrt(loss_tolerance);
-
-  TrainingStep expected = step_on(cpu_device({.kernels = std::get<1>(GetParam()), .threads = 1}));
+  const std::shared_ptr<Device> cpu = cpu_device({.kernels = std::get<1>(GetParam()), .threads = 1});
+  TrainingStep in_fp32 = training_step(cpu, workload_, build_model(workload_, 1), steps);
+  TrainingStep expected = step_on(cpu);
   TrainingStep actual = step_on(gpu_);
   for (int index = 0; index < steps; ++index) {
     shim::settings.reverse_order = index % 2 == 1;
     const double loss = expected(batches_->get(0, index))[TrainingStep::loss].item();
     EXPECT_NEAR(actual(batches_->get(0, index))[TrainingStep::loss].item(), loss, loss_tolerance * loss)
         << "at step " << index;
+    const bool was_skipped = expected.optimizer().steps_taken() == in_fp32.optimizer().steps_taken();
+    if (!was_skipped) in_fp32(batches_->get(0, index));
   }
   EXPECT_EQ(actual.optimizer().steps_taken(), expected.optimizer().steps_taken());
   EXPECT_GT(actual.optimizer().steps_taken(), 0);
 
   const TensorMap start = build_model(workload_, 1).state_dict();
+  const TensorMap unrounded = in_fp32.model().state_dict();
   const TensorMap weights = actual.model().state_dict();
   for (const auto& [name, tensor] : expected.model().state_dict()) {
     // The floor is for a bias before a batch norm, whose gradient is nothing but rounding errors.
     const double moved = std::max(distance(tensor, start.at(name)), 1e-3);
-    EXPECT_LE(distance(weights.at(name), tensor), weight_tolerance * moved) << name;
+    // The devices round at different points, so they may differ by about what rounding costs each of them.
+    const double rounding = distance(tensor, unrounded.at(name));
+    EXPECT_LE(distance(weights.at(name), tensor), 1e-3 * moved + 3 * rounding) << name;
   }
   EXPECT_THAT(gpu_->notices(), IsEmpty());
 }

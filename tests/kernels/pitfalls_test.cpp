@@ -169,7 +169,7 @@ TEST_P(Pitfall, DropoutMaskIsNotFrozenIntoAReplay) {
   EXPECT_NEAR(mean(first).item(), 1, 0.1);
   EXPECT_NEAR(mean(first * second).item(), 1, 0.1);
   generator.copy_from(make_generator(3));
-  EXPECT_TRUE(same_bits(step(ones), first));
+  EXPECT_TRUE(same_bits(step(ones).clone(), first.clone()));
 }
 
 TEST_P(Pitfall, IndicesOutOfRangeAreRefused) {

@@ -64,8 +64,10 @@ Convolution::Convolution(const Descriptor& operation)
 
   const Image &x = images_[0], &w = images_[1], &y = images_[2];
   require(x.id != w.id && x.id != y.id && w.id != y.id, bad, "two tensors have one id");
-  require(x.sizes[0] == y.sizes[0] && x.sizes[1] == w.sizes[1] && y.sizes[1] == w.sizes[0], bad,
-          "the batch sizes or the channels do not fit");
+  groups_ = x.sizes[1] / w.sizes[1];
+  require(x.sizes[0] == y.sizes[0] && x.sizes[1] % w.sizes[1] == 0 && y.sizes[1] == w.sizes[0] &&
+              w.sizes[0] % groups_ == 0,
+          bad, "the batch sizes or the channels do not fit");
   for (int axis = 0; axis < 2; ++axis) {
     require(steps_[axis] > 0 && dilations_[axis] > 0 && padding_[axis] >= 0 && after[axis] >= 0, bad,
             "a stride, dilation or padding is out of range");
@@ -77,7 +79,7 @@ Convolution::Convolution(const Descriptor& operation)
 }
 
 void Convolution::accumulate(std::array<std::vector<double>, 3>& values) const {
-  const int64_t channels = images_[0].sizes[1], height = images_[0].sizes[2], width = images_[0].sizes[3];
+  const int64_t channels = images_[1].sizes[1], height = images_[0].sizes[2], width = images_[0].sizes[3];
   const int64_t filters = images_[1].sizes[0], rows = images_[1].sizes[2], columns = images_[1].sizes[3];
   const int64_t out_height = images_[2].sizes[2], out_width = images_[2].sizes[3];
   for (int64_t pixel = 0; pixel < images_[2].sizes[0] * out_height * out_width; ++pixel) {
@@ -87,8 +89,9 @@ void Convolution::accumulate(std::array<std::vector<double>, 3>& values) const {
       const int64_t row = p * steps_[0] - padding_[0] + tap / columns * dilations_[0];
       const int64_t column = q * steps_[1] - padding_[1] + tap % columns * dilations_[1];
       if (row < 0 || row >= height || column < 0 || column >= width) continue;
-      double* x = &values[0][((n * height + row) * width + column) * channels];
+      double* point = &values[0][((n * height + row) * width + column) * groups_ * channels];
       for (int64_t k = 0; k < filters; ++k) {
+        double* x = groups_ == 1 ? point : point + k / (filters / groups_) * channels;
         double* w = &values[1][(k * rows * columns + (flips_ ? rows * columns - 1 - tap : tap)) * channels];
         double& y = values[2][pixel * filters + k];
         if (result_ == 2) {

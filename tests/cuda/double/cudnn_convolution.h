@@ -58,6 +58,8 @@ class Convolution {
   size_t result_;
   std::vector<Image> images_;
   std::vector<int64_t> steps_, dilations_, padding_;
+  /// No attribute gives it: it is the ratio of the channels of x to those of w.
+  int64_t groups_;
   bool flips_;
   float alpha_, beta_;
 };
