@@ -83,6 +83,7 @@ void add_rules(Cases& cases) {
 void add_operand_kinds(Cases& cases) {
   const ops::AdamRule adam{0.8, 0.9, 0.1, 0.2, true, false};
   add_update(cases, "adam_skipped", adam, {.skipped = true});
+  add_update(cases, "adam_on_few_weights", adam, {.shapes = {{3}, {301}}});
   add_update(cases, "adam_on_many_weights", adam, {.shapes = many_shapes()});
   for (const DType half : {DType::float16, DType::bfloat16}) {
     add_update(cases, fmt::format("adam_with_{}_gradients", name_of(half)), adam, {.gradients = half});
