@@ -20,4 +20,7 @@ foreach(folder core kernels layers data optim models bench cudnn)
 endforeach()
 if(PLUMB_WITH_CUDA)
   add_subdirectory(cuda)
+else()
+  # The sanitize preset names it.
+  add_custom_target(cuda_tests)
 endif()
