@@ -52,6 +52,13 @@ void Storage::move_to(const std::shared_ptr<Memory>& memory) {
 }
 
 void Storage::copy_to(void* address, Memory& memory) const {
+  if (!on_host() && &memory != memory_.get() && &memory != host_memory().get()) {
+    // Two devices' queues are not ordered with each other, but each is with the host.
+    const Storage staged(host_memory(), bytes_);
+    memory_->copy(staged.data(), data(), bytes_);
+    memory.copy(address, staged.data(), bytes_);
+    return;
+  }
   // Only a device knows how to reach its own memory.
   (on_host() ? memory : *memory_).copy(address, data(), bytes_);
 }

@@ -1,4 +1,5 @@
 #include "cuda/on_double.h"
+#include "plumb/core/compile.h"
 #include "verify/case_check.h"
 
 // What happens when cuBLASLt or cuDNN offers less than usual.
@@ -35,6 +36,26 @@ TEST_F(FewAlgorithms, OurKernelAddsABiasThatCublasWillNot) {
     EXPECT_THAT(check.on(*cuda_device({.kernels = kernels})).failures, IsEmpty());
     EXPECT_GT(refusals, 0);
   }
+}
+
+TEST_F(FewAlgorithms, AnAlgorithmThatCannotBeCapturedIsNotChosen) {
+  // All but the second algorithm to be tried wait for the stream.
+  gpu::machine().libraries.cublasLtMatmul = [](auto... arguments) {
+    static std::vector<uint64_t> tried;
+    const std::tuple all(arguments...);
+    const uint64_t algorithm = std::get<12>(all)->data[0];
+    if (std::ranges::count(tried, algorithm) == 0) tried.push_back(algorithm);
+    if (tried.size() < 2 || tried[1] != algorithm) intact.runtime.cudaStreamSynchronize(std::get<15>(all));
+    return intact.libraries.cublasLtMatmul(arguments...);
+  };
+  const auto device = cuda_device();
+  auto step = compile(device, [](const Tensor& x) { return matmul(x, x); });
+  const Tensor x = Tensor::full({31, 31}, 1);
+  step(x);
+  const auto graph_launches = gpu::counters().graph_launches;
+  EXPECT_EQ(step(x).to_vector()[0], 31);
+  EXPECT_EQ(gpu::counters().graph_launches, graph_launches + 1);
+  EXPECT_THAT(device->notices(), IsEmpty());
 }
 
 TEST_F(FewAlgorithms, AProductWithNoAlgorithmIsNamed) {

@@ -64,7 +64,7 @@ TEST(CublasDescriptors, SlicesKeepTheirStridesAndAlignment) {
                               .b_stride = 20,
                               .y_stride = 6,
                               .operand_type = DType::bfloat16,
-                              .alignment = 24});
+                              .a_alignment = 24});
   EXPECT_THAT(read(gemm.b), FieldsAre(CUDA_R_16BF, 5, 7, 20));
   EXPECT_THAT(read(gemm.a), FieldsAre(CUDA_R_16BF, 3, 7, 12));
   EXPECT_THAT(read(gemm.y), FieldsAre(CUDA_R_32F, 5, 3, 6));
@@ -73,7 +73,7 @@ TEST(CublasDescriptors, SlicesKeepTheirStridesAndAlignment) {
   for (const auto name :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
-    EXPECT_EQ(read<uint32_t>(gemm, name), 8);
+    EXPECT_EQ(read<uint32_t>(gemm, name), name == CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES ? 8 : 256);
   }
 }
 

@@ -78,14 +78,29 @@ TEST_F(KernelChooser, TakesTheFasterKernel) {
 TEST_F(KernelChooser, PassesOverFaultyKernelsAndReportsThemOnEveryRun) {
   for (const bool is_first : {true, false}) {
     cuda::Chooser run = chooser();
-    EXPECT_EQ(chosen(run, {"wrong", "throwing", "slow"}), "slow");
+    EXPECT_EQ(chosen(run, {"wrong", "slow"}), "slow");
     EXPECT_EQ(runs.empty(), !is_first);
-    EXPECT_EQ(chosen(run, {"wrong", "throwing", "slow"}), "slow");
+    EXPECT_EQ(chosen(run, {"wrong", "slow"}), "slow");
     EXPECT_THAT(runs, IsEmpty());
-    EXPECT_THAT(run.failures(),
-                ElementsAre(AllOf(HasSubstr("'throwing' of unary{tanh}"), HasSubstr("refused")),
-                            AllOf(HasSubstr("'wrong'"), HasSubstr("in output 0"))));
+    EXPECT_THAT(run.failures(), ElementsAre(AllOf(HasSubstr("'wrong'"), HasSubstr("in output 0"))));
   }
+}
+
+TEST_F(KernelChooser, ReportsAnExceptionButTriesAgainOnTheNextRun) {
+  for (int run = 0; run < 2; ++run) {
+    EXPECT_THAT([&] { chosen({"throwing"}); }, ThrowsMessage<Error>(HasSubstr("refused")));
+    EXPECT_EQ(runs["throwing"], 1);
+  }
+  cuda::Chooser run = chooser();
+  EXPECT_EQ(chosen(run, {"throwing", "slow"}), "slow");
+  EXPECT_THAT(run.failures(),
+              ElementsAre(AllOf(HasSubstr("'throwing' of unary{tanh}"), HasSubstr("refused"))));
+}
+
+TEST_F(KernelChooser, WithoutAClockTakesTheFirstThatPasses) {
+  cuda::Chooser untimed("a card", folder, {});
+  EXPECT_EQ(chosen(untimed, {"wrong", "slow", "fast"}), "slow");
+  EXPECT_EQ(runs["fast"], 0);
 }
 
 TEST_F(KernelChooser, NamesTheNodeWhenNoKernelPasses) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <fmt/core.h>
+#include <limits>
 
 #include "cuda/signature.h"
 #include "plumb/core/ops/gather.h"
@@ -39,6 +40,15 @@ Node forward_of(const Node& gradient) {
   return forward;
 }
 
+bool still_works(Device& device) {
+  try {
+    device.synchronize();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 Chooser::Chooser(const std::string& identity, const std::filesystem::path& folder, Clock clock)
@@ -58,7 +68,8 @@ Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> can
     chosen = std::ranges::find(candidates, name, &Kernel::name);
   }
 
-  const Choice known = cache_.find(signature);
+  Choice known = cache_.find(signature);
+  known.faults.insert(errors_[signature].begin(), errors_[signature].end());
   if (chosen == candidates.end()) {
     std::string message = "no kernel passes its check for " + node.text();
     for (const auto& [kernel, fault] : known.faults) message += fmt::format("; '{}': {}", kernel, fault);
@@ -84,11 +95,15 @@ std::string Chooser::try_out(Device& device, const Node& node, const std::vector
   for (const Kernel& kernel : candidates) {
     if (cache_.find(signature).faults.contains(kernel.name)) continue;
     try {
-      if (const std::optional<std::string> fault = check.judge(device, kernel).fault) {
-        // At once, since a bad address ends all work on a GPU, and the next run must not repeat it.
-        cache_.update(signature, [&](Choice& choice) { choice.faults[kernel.name] = *fault; });
-      } else {
+      const verify::Verdict verdict = check.judge(device, kernel);
+      if (!verdict.fault) {
         passed.push_back(kernel);
+        if (!clock_) break;
+      } else if (verdict.threw && still_works(device)) {
+        errors_[signature][kernel.name] = *verdict.fault;
+      } else {
+        // At once, since a bad address ends all work on a GPU, and the next run must not repeat it.
+        cache_.update(signature, [&](Choice& choice) { choice.faults[kernel.name] = *verdict.fault; });
       }
     } catch (const Error&) {
       lack_of_memory = std::current_exception();
@@ -143,7 +158,10 @@ double Chooser::seconds_of(Device& device, const verify::NodeInputs& given, cons
       static_cast<size_t>(std::clamp(shortest_replay / time(device.record({launch})), 1.0, most_copies));
   const Device::Replay replay = device.record(std::vector(copies, launch));
   // The first replay is eager, and the second makes the graph.
+  const size_t notices = device.notices().size();
   double least = std::min(time(replay), time(replay));
+  // It could not be captured, and would cost the whole step its graph.
+  if (device.notices().size() > notices) return std::numeric_limits<double>::infinity();
   const double start = clock_();
   for (int count = 0; count < most_replays && clock_() - start < enough_seconds; ++count)
     least = std::min(least, time(replay));

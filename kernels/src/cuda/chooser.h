@@ -15,8 +15,10 @@ class Chooser {
  public:
   /// Seconds since any fixed moment.
   using Clock = std::function<double()>;
+  static double wall_clock();
 
   /// `identity` names the GPU, driver, libraries and path: what is known of one says nothing of another.
+  /// With an empty `clock` nothing is timed, and the first candidate that passes is taken.
   explicit Chooser(const std::string& identity, const std::filesystem::path& folder = default_cache_folder(),
                    Clock clock = wall_clock);
 
@@ -26,8 +28,6 @@ class Chooser {
   const std::vector<std::string>& failures() const { return failures_; }
 
  private:
-  static double wall_clock();
-
   /// Checks those not known to be faulty, and returns the name of the fastest that passes, or else nothing.
   std::string try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates);
   verify::NodeRun reference_for(Device& device, const Node& node);
@@ -35,6 +35,8 @@ class Chooser {
 
   ChoiceCache cache_;
   Clock clock_;
+  /// Exceptions, by signature and kernel. They may not happen again, so they are not saved.
+  std::map<std::string, std::map<std::string, std::string>> errors_;
   std::set<std::pair<std::string, std::string>> reported_;
   std::vector<std::string> failures_;
 };

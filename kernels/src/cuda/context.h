@@ -16,7 +16,6 @@ struct Context {
   cudnnHandle_t cudnn = nullptr;
   cublasLtHandle_t cublas = nullptr;
   int multiprocessors = 0;
-  Kernels kernels = Kernels::tuned;
 
   /// Enqueues one of our kernels on a one-dimensional grid.
   template <class Arguments>

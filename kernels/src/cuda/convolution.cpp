@@ -137,8 +137,7 @@ Descriptor convolution_addresses(void* first, void* second, void* result, void* 
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::Conv2d, ops::Conv2dGradInput, ops::Conv2dGradWeight>()) return {};
   std::vector<Kernel> kernels;
-  for (const EnginePlan& plan :
-       plan_convolution(node, context.cudnn, context.kernels == Kernels::tuned ? most_candidates : 1)) {
+  for (const EnginePlan& plan : plan_convolution(node, context.cudnn, most_candidates)) {
     kernels.push_back(kernel_of(plan, node, context));
   }
   return kernels;

@@ -29,7 +29,8 @@ std::vector<Gemm> Gemm::candidates(const Context& context, const GemmProblem& pr
 }
 
 Gemm Gemm::best(const Context& context, const GemmProblem& problem) {
-  std::vector<Gemm> gemms = candidates(context, problem, 1);
+  // More than one, since the heuristic may list an algorithm that it then marks as unusable.
+  std::vector<Gemm> gemms = candidates(context, problem, 4);
   if (gemms.empty()) {
     throw Error(fmt::format("cuBLASLt has no algorithm for [{}, {}] times [{}, {}] from {} to {}", problem.m,
                             problem.k, problem.k, problem.n, name_of(problem.operand_type),

@@ -23,9 +23,10 @@ struct GemmProblem {
   /// Whether float32 operands may be rounded to TF32.
   bool tf32 = false;
   bool has_addend = false, has_bias = false;
-  /// Bytes that divide the address of every operand in every call, such as the size of one time step in a
-  /// tensor of many. It need not be a power of two, and the strides are allowed for.
-  int64_t alignment = 256;
+  /// Bytes that divide the address of a in every call, such as the size of one time step in a tensor of many.
+  /// It need not be a power of two, and the stride is allowed for. The other operands are aligned to 256
+  /// bytes.
+  int64_t a_alignment = 256;
 };
 
 struct GemmOperands {

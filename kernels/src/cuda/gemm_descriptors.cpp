@@ -73,24 +73,21 @@ GemmDescriptors::GemmDescriptors(const GemmProblem& product)
       y(layout(problem.result_type, problem.m, problem.n, false, problem.y_stride)),
       preference(make_handle(libraries().cublasLtMatmulPreferenceCreate,
                              libraries().cublasLtMatmulPreferenceDestroy)) {
-  const int64_t alignment = std::gcd(problem.alignment, largest_alignment);
   set<int32_t>(operation.get(), CUBLASLT_MATMUL_DESC_TRANSA, problem.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<int32_t>(operation.get(), CUBLASLT_MATMUL_DESC_TRANSB, problem.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (problem.has_bias) {
     set<uint32_t>(operation.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the heuristic takes only its alignment from this address
-    point_at_bias(reinterpret_cast<const void*>(alignment));
+    point_at_bias(reinterpret_cast<const void*>(largest_alignment));
   }
 
   set<uint64_t>(preference.get(), CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace_bytes);
   // The other ways to split a sum add up its parts in the result's type.
   set<uint32_t>(preference.get(), CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-  for (const auto name :
-       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
-    set<uint32_t>(preference.get(), name, alignment);
-  }
+  // Our a is cuBLASLt's B. The other three keep its default of 256 bytes.
+  set<uint32_t>(preference.get(), CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                std::gcd(problem.a_alignment, largest_alignment));
 }
 
 void GemmDescriptors::point_at_bias(const void* bias) const {

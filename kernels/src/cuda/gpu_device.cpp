@@ -69,12 +69,13 @@ class GpuDevice final : public Device {
         description_(describe(gpu, options.kernels)),
         gpu_(GpuMemory::of(options.index)),
         memory_(gpu_),
-        chooser_(description_) {
+        chooser_(description_, default_cache_folder(),
+                 options.kernels == Kernels::tuned ? Chooser::wall_clock : Chooser::Clock()) {
     const Turn turn(*gpu_);
     cudnn_ = make_handle(libraries().cudnnCreate, libraries().cudnnDestroy);
     cublas_ = make_handle(libraries().cublasLtCreate, libraries().cublasLtDestroy);
     check(libraries().cudnnSetStream(cudnn_.get(), gpu_->stream()));
-    context_ = {gpu_->stream(), cudnn_.get(), cublas_.get(), gpu.multiProcessorCount, options.kernels};
+    context_ = {gpu_->stream(), cudnn_.get(), cublas_.get(), gpu.multiProcessorCount};
   }
   ~GpuDevice() override { runtime().cudaStreamSynchronize(gpu_->stream()); }
 
@@ -154,7 +155,12 @@ class GpuDevice final : public Device {
   Kernel pick(const Node& node, std::vector<Kernel> kernels) const override {
     const Turn turn(*gpu_);
     // Trying kernels runs them, on operands of their own.
-    return chooser_.choose(const_cast<GpuDevice&>(*this), node, std::move(kernels));
+    auto& self = const_cast<GpuDevice&>(*this);
+    const size_t earlier_failures = capture_failures_.size();
+    Kernel kernel = chooser_.choose(self, node, std::move(kernels));
+    // A trial that could not be captured is no step of the user's.
+    self.capture_failures_.resize(earlier_failures);
+    return kernel;
   }
 
   void replay(Recording& recording) {

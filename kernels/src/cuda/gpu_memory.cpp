@@ -8,9 +8,10 @@
 
 namespace plumb::cuda {
 
-UseGpu::UseGpu(int index) {
-  check(runtime().cudaGetDevice(&previous_));
-  check(runtime().cudaSetDevice(index));
+UseGpu::UseGpu(int index) noexcept {
+  // The index was checked when the device was opened. Any other error lasts, and the next call reports it.
+  runtime().cudaGetDevice(&previous_);
+  runtime().cudaSetDevice(index);
   // Selecting a GPU makes a context on it, and a caller who never chose one has not asked for one on GPU 0.
   if (previous_ == 0) previous_ = index;
 }
@@ -57,6 +58,7 @@ std::shared_ptr<void> GpuMemory::allocate(size_t bytes) {
   return {block, [self = shared_from_this(), end](void* address) {
             const std::scoped_lock held(self->turn_);
             self->blocks_.erase(end);
+            const UseGpu owner(self->index_);
             // Work that is still queued may use the block.
             runtime().cudaStreamSynchronize(self->stream());
             runtime().cudaFree(address);

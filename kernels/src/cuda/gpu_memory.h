@@ -12,7 +12,7 @@ namespace plumb::cuda {
 /// While it lives, this thread's CUDA calls go to one GPU. The caller's choice is put back afterwards.
 class UseGpu {
  public:
-  explicit UseGpu(int index);
+  explicit UseGpu(int index) noexcept;
   ~UseGpu();
   UseGpu(const UseGpu&) = delete;
   UseGpu& operator=(const UseGpu&) = delete;

@@ -47,10 +47,9 @@ std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
     for (const Gemm& gemm : Gemm::candidates(context, problem, count - kernels.size()))
       kernels.push_back(kernel_of(gemm, problem, node, context));
   };
-  const bool tuned = context.kernels == Kernels::tuned;
   // One place is kept for the bare product, which has more algorithms to choose from.
-  if (whole.has_bias || whole.has_addend) fill_to(tuned ? most_candidates - 1 : 1, whole);
-  fill_to(tuned ? most_candidates : 1, bare);
+  if (whole.has_bias || whole.has_addend) fill_to(most_candidates - 1, whole);
+  fill_to(most_candidates, bare);
   if (kernels.empty()) throw Error("cuBLASLt has no algorithm for " + node.text());
   return kernels;
 }

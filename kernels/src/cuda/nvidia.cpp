@@ -20,15 +20,17 @@ std::vector<std::string> likely_folders() {
   for (const std::string& toolkit : {variable("CUDA_HOME"), std::string("/usr/local/cuda")}) {
     if (!toolkit.empty()) folders.push_back(toolkit + "/lib*");
   }
-  // The prefix of each program folder finds every Python that the user can call by name, active environment
-  // first.
+  // The prefix of each program folder finds every toolkit and Python that the user can call by name, active
+  // ones first.
   std::vector<std::string> prefixes;
   const std::string path = variable("PATH") + ":";
   for (size_t begin = 0, end = 0; (end = path.find(':', begin)) != std::string::npos; begin = end + 1) {
     if (path[begin] == '/') prefixes.push_back(path.substr(begin, end - begin) + "/..");
   }
-  for (const std::string& prefix : prefixes)
+  for (const std::string& prefix : prefixes) {
+    folders.push_back(prefix + "/lib*");
     folders.push_back(prefix + "/lib/python3*/*-packages/nvidia/*/lib");
+  }
   return folders;
 }
 
@@ -51,9 +53,8 @@ void* open_library(const std::string& name) {
     if (library != nullptr) return library;
   }
   throw InputError(
-      fmt::format("{}. It was also looked for under CUDA_HOME, in /usr/local/cuda and in the NVIDIA wheels "
-                  "of each Python on PATH; "
-                  "add its folder to LD_LIBRARY_PATH",
+      fmt::format("{}. It was also looked for under CUDA_HOME, in /usr/local/cuda and beside each toolkit "
+                  "and Python on PATH; add its folder to LD_LIBRARY_PATH",
                   reason));
 }
 
@@ -80,6 +81,10 @@ const Libraries& libraries() {
     PLUMB_CUBLAS_FUNCTIONS(PLUMB_FIND)
     library = open_library(fmt::format("libcudnn.so.{}", CUDNN_MAJOR));
     PLUMB_CUDNN_FUNCTIONS(PLUMB_FIND)
+    if (const size_t version = table.cudnnGetVersion(); version < 90800) {
+      throw InputError(fmt::format("cuDNN {}.{} is too old: Plumb needs 9.8 or later", version / 10000,
+                                   version % 10000 / 100));
+    }
     return table;
   }();
   return loaded;

@@ -132,15 +132,15 @@ std::optional<CudnnPass> try_pass(const RecurrentLayer& layer, const Node& node,
   }
 }
 
-/// cuDNN may refuse a persistent algorithm as late as its last call. The standard one then takes its place
-/// for good, which is settled in a step's first, eager run.
+/// cuDNN may refuse a persistent algorithm as late as its last call, and with any status. The standard one
+/// then takes its place for good, which is settled in a step's first, eager run.
 Kernel persistent_kernel(const char* name, const CudnnPass& persistent, const CudnnPass& standard) {
   return {name, std::max(persistent.workspace_bytes(), standard.workspace_bytes()),
           [=, refused = std::make_shared<bool>(false)](const Operands& operands) {
             if (!*refused) {
-              const cudnnStatus_t status = persistent.enqueue(operands);
-              *refused = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
-              if (!*refused) return check(status);
+              if (persistent.enqueue(operands) == CUDNN_STATUS_SUCCESS) return;
+              *refused = true;
+              runtime().cudaGetLastError();
             }
             check(standard.enqueue(operands));
           }};

@@ -90,8 +90,10 @@ Kernel stepwise_forward(const RecurrentLayer& layer, const Node& node) {
 Kernel stepwise_gradient(const RecurrentLayer& layer, const Node& node) {
   const size_t step_bytes = layer.bytes(layer.rows * layer.gates);
   Products products(layer);
-  const Gemm to_state = products.add(
-      {.m = layer.rows, .n = layer.hidden, .k = layer.gates, .alignment = static_cast<int64_t>(step_bytes)});
+  const Gemm to_state = products.add({.m = layer.rows,
+                                      .n = layer.hidden,
+                                      .k = layer.gates,
+                                      .a_alignment = static_cast<int64_t>(step_bytes)});
   const std::optional<Gemm> to_input =
       products.add_if_read(node.outputs[x], {.m = layer.tokens(), .n = layer.features, .k = layer.gates});
   const std::optional<Gemm> to_weight_ih =

@@ -64,7 +64,7 @@ Verdict NodeCheck::judge(Device& device, const Kernel& kernel) const {
       verdict.fault = "a second run gave other bits";
     return verdict;
   } catch (const Error& error) {
-    return {error.what()};
+    return {.fault = error.what(), .threw = true};
   }
 }
 

@@ -13,6 +13,8 @@ struct Verdict {
   std::optional<std::string> fault;
   /// A host copy of what the kernel keeps for its gradient, if the op has such an output.
   Tensor private_output{};
+  /// Whether the fault is an exception, which may be the machine's doing and not the kernel's.
+  bool threw = false;
 };
 
 /// Judges kernels of one node. It refers to `run`, which must outlive it.

@@ -160,6 +160,7 @@ void suggest(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, cublasLtMa
   const Product product = checked_product(operation, a, b, c, d);
   const auto& preference = as<Preference>(preference_handle);
   *count = 0;
+  if (preference.alignments[3] < size_of(product.d.type)) return;
   for (Algorithm algorithm : algorithms) {
     if (*count == wanted || algorithm.workspace_bytes > preference.workspace_bytes ||
         (algorithm.reduction & ~preference.reductions) != 0 || (algorithm.splits > 1 && product.depth() < 16))
