@@ -16,9 +16,7 @@ include(cmake/Cuda.cmake)
 
 # In dependency order: a folder may use only those before it.
 foreach(folder core kernels layers data optim models bench tools examples)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(PLUMB_TESTS)

@@ -1,4 +1,2 @@
 # These call NVIDIA's own libraries, in the ways that need no GPU.
-if(PLUMB_WITH_CUDA)
-  plumb_tests(cudnn plumb_models plumb_kernels plumb_nvidia)
-endif()
+plumb_tests(cudnn plumb_models plumb_kernels plumb_nvidia)

@@ -26,7 +26,7 @@ Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, std::string_view t
 
 Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Descriptor& part) {
   cudnnBackendDescriptor_t pointer = part.raw();
-  write(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &pointer);
+  write(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<const void*>(&pointer));
   state_->kept.push_back(part);
   return *this;
 }
@@ -50,7 +50,7 @@ std::vector<Descriptor> Descriptor::get_parts(cudnnBackendAttributeName_t name,
     pointers.push_back(parts.emplace_back(type).raw());
     parts.back().state_->kept.push_back(*this);
   }
-  const int64_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, pointers.data());
+  const int64_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(pointers.data()));
   parts.erase(parts.begin() + std::min(count, most), parts.end());
   return parts;
 }

@@ -23,7 +23,7 @@ class Descriptor {
   }
   template <class T>
   Descriptor& set_all(cudnnBackendAttributeName_t name, std::initializer_list<T> values) {
-    write(name, type_of(T{}), std::ssize(values), values.begin());
+    write(name, type_of(T{}), std::ssize(values), static_cast<const void*>(values.begin()));
     return *this;
   }
   Descriptor& set(cudnnBackendAttributeName_t name, std::string_view text);

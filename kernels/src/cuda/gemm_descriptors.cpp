@@ -42,7 +42,8 @@ Handle<cublasLtMatrixLayout_t> layout(DType type, int64_t rows, int64_t columns,
 
 template <class T>
 void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name, std::type_identity_t<T> value) {
-  check(libraries().cublasLtMatmulDescSetAttribute(operation, name, &value, sizeof(T)));
+  check(libraries().cublasLtMatmulDescSetAttribute(operation, name, static_cast<const void*>(&value),
+                                                   sizeof(T)));
 }
 
 template <class T>
