@@ -27,7 +27,7 @@ std::string file_name(std::string_view part, Content content, char separator = '
 std::optional<fs::path> find_file(const fs::path& folder, std::string_view part, Content content) {
   for (const char* suffix : {"", ".gz"}) {
     for (const char separator : {'-', '.'}) {
-      const fs::path path = folder / (file_name(part, content, separator) + suffix);
+      fs::path path = folder / (file_name(part, content, separator) + suffix);
       if (fs::is_regular_file(path)) return path;
     }
   }

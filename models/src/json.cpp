@@ -31,7 +31,7 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
   bool end_array() override { return close(); }
 
   bool key(std::string& name) override {
-    std::get<Json::Object>(unfinished_.back().value).emplace_back(std::move(name), Json());
+    std::get<Json::Object>(unfinished_.back().value).push_back({std::move(name), Json()});
     return true;
   }
 
@@ -55,7 +55,7 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
     } else if (auto* list = std::get_if<Json::List>(&unfinished_.back().value)) {
       list->push_back(std::move(json));
     } else {
-      std::get<Json::Object>(unfinished_.back().value).back().second = std::move(json);
+      std::get<Json::Object>(unfinished_.back().value).back().value = std::move(json);
     }
     return true;
   }

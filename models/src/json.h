@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <utility>
 #include <variant>
 #include <vector>
 
@@ -11,7 +10,8 @@ namespace plumb {
 /// A parsed JSON value. An object keeps its members in order, repeats included, so a reader can refuse them.
 struct Json {
   using List = std::vector<Json>;
-  using Object = std::vector<std::pair<std::string, Json>>;
+  struct Member;
+  using Object = std::vector<Member>;
   static constexpr size_t max_nesting = 100;
 
   /// Skips a byte order mark. Throws InputError, with the line and column of a syntax error.
@@ -28,6 +28,11 @@ struct Json {
   std::string brief() const;
 
   std::variant<std::nullptr_t, bool, double, std::string, List, Object> value;
+};
+
+struct Json::Member {
+  std::string key;
+  Json value;
 };
 
 }  // namespace plumb

@@ -51,7 +51,7 @@ TEST(Compile, TakesItsOwnResultAsInputAndReusesTwoBuffers) {
 }
 
 TEST(Compile, ReadsAndUpdatesRealTensorsAtEveryReplay) {
-  const Tensor total = Tensor::zeros({});
+  Tensor total = Tensor::zeros({});
   auto accumulate = compile(reference_device(), [&](const Tensor& x) {
     assign(total, total + x);
     return total;

@@ -45,8 +45,8 @@ class RemoteMemory final : public Memory {
   static constexpr uintptr_t remote_bit = uintptr_t{1} << 54;
 
   static void* toggle(const void* address) {
-    return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^
-                                   remote_bit);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^ remote_bit);
   }
 
   std::vector<std::function<void()>> queue_;

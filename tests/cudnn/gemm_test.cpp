@@ -19,7 +19,7 @@ T read(const char* getter, Raw* descriptor, Name name) {
       dlsym(dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD), getter));
   T value{};
   size_t written = 0;
-  check(get(descriptor, name, &value, sizeof(T), &written));
+  check(get(descriptor, name, static_cast<void*>(&value), sizeof(T), &written));
   return value;
 }
 

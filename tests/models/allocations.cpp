@@ -24,7 +24,7 @@ void* counted(void* block) {
 }  // namespace
 
 // Replacing these also catches operator new, which calls them, and the C libraries that bypass it.
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 extern "C" {
 void* __libc_malloc(size_t bytes);
 void* __libc_calloc(size_t items, size_t bytes);
@@ -41,7 +41,7 @@ int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   return *block != nullptr ? 0 : ENOMEM;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
 std::optional<int64_t> plumb::allocation_count() { return count.load(); }
 

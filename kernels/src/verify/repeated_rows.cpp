@@ -116,6 +116,7 @@ NodeRun run_on_repeated_rows(NodeInputs given) {
 
   const int64_t count = given.inputs[0].shape()[0];
   std::vector<std::future<NodeRun>> pending;
+  pending.reserve(distinct_rows);
   for (int64_t source = 0; source < std::min(count, distinct_rows); ++source)
     pending.push_back(std::async(std::launch::async, run_on_reference, spread_inputs(given, *rows, source)));
   std::vector<NodeRun> singles;

@@ -12,6 +12,7 @@
 
 // Included ahead of each .cu file, this gives the host's compiler the part of CUDA that our kernels use.
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a name, not an expression
 #define PLUMB_KERNEL(name, Arguments, threads)                                                        \
   static void name##_kernel(const Arguments& args);                                                   \
   static constexpr ::plumb::test::shim::Program name##_program{                                       \
@@ -19,6 +20,7 @@
       sizeof(Arguments), threads};                                                                    \
   const Entry<Arguments> name{&name##_program, threads};                                              \
   static void name##_kernel(const Arguments& args)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #undef __shared__
 #define __shared__ thread_local

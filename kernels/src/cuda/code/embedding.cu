@@ -62,13 +62,13 @@ __device__ Floats<width> sum_chain(const EmbeddingGradArguments& args, const Cha
   while (place != Chains::end) {
     Fetched<width> rows[batch] = {};
 #pragma unroll
-    for (int k = 0; k < batch; ++k) {
+    for (Fetched<width>& row : rows) {
       if (place == Chains::end) continue;
-      rows[k] = fetch<width>(args.dy, origin + place * args.features.value());
+      row = fetch<width>(args.dy, origin + place * args.features.value());
       place = chains.next[place];
     }
 #pragma unroll
-    for (int k = 0; k < batch; ++k) total += widen(args.dy, rows[k]);
+    for (const Fetched<width>& row : rows) total += widen(args.dy, row);
   }
   return total;
 }
@@ -113,7 +113,7 @@ __device__ void table_sums(const EmbeddingGradArguments& args) {
               pack_at<float, width>(args.partials, ((chunk + k) * chunk_ids + place) * features + feature);
       }
 #pragma unroll
-      for (int k = 0; k < word_leaders; ++k) total += rows[k];
+      for (const auto& row : rows) total += row;
     }
     store(args.dweight, i, total);
   });

@@ -11,7 +11,7 @@
 // CUDA: one-dimensional grids and blocks, static shared memory, __syncthreads, full-warp shuffles and no
 // inline PTX.
 
-#ifndef PLUMB_KERNEL
+#ifndef PLUMB_KERNEL  // NOLINTBEGIN(bugprone-macro-parentheses): a name, not an expression
 /// Defines `const Entry<Arguments> name`. The body follows, and sees its arguments as `args`. Asking for only
 /// one block to a multiprocessor keeps the compiler from spilling registers in order to fit more.
 #define PLUMB_KERNEL(name, Arguments, threads)                                        \
@@ -25,7 +25,7 @@
 #define PLUMB_KERNEL_WIDTHS(name, Arguments, threads, body)            \
   PLUMB_KERNEL(name##_singly, Arguments, threads) { body<1>(args); }   \
   PLUMB_KERNEL(name##_in_fours, Arguments, threads) { body<4>(args); } \
-  const Widths<Arguments> name { &name##_singly, &name##_in_fours }
+  const Widths<Arguments> name { &name##_singly, &name##_in_fours }  // NOLINTEND(bugprone-macro-parentheses)
 
 namespace plumb::cuda {
 

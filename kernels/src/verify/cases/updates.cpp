@@ -19,8 +19,8 @@ Input stored_as(DType dtype, const Input& input) {
 
 /// More small tensors than one launch on a GPU has room for.
 std::vector<Shape> many_shapes() {
-  std::vector<Shape> shapes;
-  for (int64_t index = 0; index < 150; ++index) shapes.push_back({index % 9 + 1});
+  std::vector<Shape> shapes(150);
+  for (int64_t index = 0; index < std::ssize(shapes); ++index) shapes[index] = {index % 9 + 1};
   return shapes;
 }
 

@@ -73,15 +73,16 @@ struct Recurrent {
 };
 using LSTM = Recurrent<Cell::lstm>;
 using GRU = Recurrent<Cell::gru>;
+// These two have no default initialisers, which Clang would need Layer to be complete for.
 struct Residual {
   static constexpr std::string_view type = "residual";
-  Layers body{};
+  Layers body;
   /// The identity when empty.
-  Layers shortcut{};
+  Layers shortcut;
 };
 struct Concat {
   static constexpr std::string_view type = "concat";
-  std::vector<Layers> branches{};
+  std::vector<Layers> branches;
 };
 
 struct Layer {
