@@ -44,6 +44,7 @@ class Walk {
         flow = {with_label(label, [&] { return add(body, shortcut); })};
       } else if (const auto* concat = std::get_if<spec::Concat>(&layer.kind)) {
         std::vector<Flow> branches;
+        branches.reserve(concat->branches.size());
         for (const spec::Layers& branch : concat->branches) {
           branches.push_back(
               through(branch, name_within(name_within(name, "branches"), branches.size()), depth + 1, flow));

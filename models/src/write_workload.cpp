@@ -55,6 +55,7 @@ struct ObjectWriter {
 
   static std::string text(OneOf<Shape, std::array<double, 2>, std::vector<double>> auto& numbers) {
     std::vector<std::string> items;
+    items.reserve(std::ranges::distance(numbers));
     for (const auto number : numbers) items.push_back(text(number));
     return fmt::format("[{}]", fmt::join(items, ", "));
   }

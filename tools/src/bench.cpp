@@ -72,6 +72,7 @@ void bench(const BenchOptions& options, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   // All are read first, so that a slip in the last name does not cost the time of the others.
   std::vector<Workload> workloads;
+  workloads.reserve(options.workloads.size());
   for (const std::string& name : options.workloads) workloads.push_back(shared.workload(name));
 
   std::vector<BenchRecord> records;

@@ -9,39 +9,33 @@
 // Every NVIDIA function that Plumb calls, as a table. cuDNN and cuBLASLt are opened only when a GPU is used,
 // so the binary starts without them, and the tests can put a double in their place.
 
-#define PLUMB_RUNTIME_FUNCTIONS(X)                                                                  \
-  X(cudaDriverGetVersion)                                                                           \
-  X(cudaRuntimeGetVersion)                                                                          \
-  X(cudaGetErrorString) X(cudaGetLastError) X(cudaGetDeviceCount) X(cudaGetDeviceProperties)        \
-      X(cudaGetDevice) X(cudaSetDevice) X(cudaMalloc) X(cudaFree) X(cudaMallocHost) X(cudaFreeHost) \
-          X(cudaMemGetInfo) X(cudaMemcpyAsync) X(cudaMemsetAsync) X(cudaStreamCreateWithFlags)      \
-              X(cudaStreamDestroy) X(cudaStreamSynchronize) X(cudaStreamBeginCapture)               \
-                  X(cudaStreamEndCapture) X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch)       \
-                      X(cudaGraphDestroy) X(cudaGraphExecDestroy) X(cudaEventCreateWithFlags)       \
-                          X(cudaEventRecord) X(cudaEventSynchronize) X(cudaEventElapsedTime)        \
-                              X(cudaEventDestroy) X(cudaLaunchKernel)
+// clang-format off
+#define PLUMB_RUNTIME_FUNCTIONS(X) \
+  X(cudaDriverGetVersion) X(cudaRuntimeGetVersion) X(cudaGetErrorString) X(cudaGetLastError) \
+  X(cudaGetDeviceCount) X(cudaGetDeviceProperties) X(cudaGetDevice) X(cudaSetDevice) X(cudaMalloc) \
+  X(cudaFree) X(cudaMallocHost) X(cudaFreeHost) X(cudaMemGetInfo) X(cudaMemcpyAsync) X(cudaMemsetAsync) \
+  X(cudaStreamCreateWithFlags) X(cudaStreamDestroy) X(cudaStreamSynchronize) X(cudaStreamBeginCapture) \
+  X(cudaStreamEndCapture) X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) X(cudaGraphDestroy) \
+  X(cudaGraphExecDestroy) X(cudaEventCreateWithFlags) X(cudaEventRecord) X(cudaEventSynchronize) \
+  X(cudaEventElapsedTime) X(cudaEventDestroy) X(cudaLaunchKernel)
 
-#define PLUMB_CUDNN_FUNCTIONS(X)                                                                           \
-  X(cudnnGetVersion)                                                                                       \
-  X(cudnnGetErrorString)                                                                                   \
-  X(cudnnGetLastErrorString) X(cudnnCreate) X(cudnnDestroy) X(cudnnSetStream)                              \
-      X(cudnnBackendCreateDescriptor) X(cudnnBackendDestroyDescriptor) X(cudnnBackendSetAttribute)         \
-          X(cudnnBackendGetAttribute) X(cudnnBackendFinalize) X(cudnnBackendExecute)                       \
-              X(cudnnCreateTensorDescriptor) X(cudnnDestroyTensorDescriptor) X(cudnnSetTensorNdDescriptor) \
-                  X(cudnnCreateRNNDescriptor) X(cudnnDestroyRNNDescriptor) X(cudnnSetRNNDescriptor_v8)     \
-                      X(cudnnCreateRNNDataDescriptor) X(cudnnDestroyRNNDataDescriptor)                     \
-                          X(cudnnSetRNNDataDescriptor) X(cudnnGetRNNWeightSpaceSize)                       \
-                              X(cudnnGetRNNWeightParams) X(cudnnGetRNNTempSpaceSizes) X(cudnnRNNForward)   \
-                                  X(cudnnRNNBackwardData_v8) X(cudnnRNNBackwardWeights_v8)
+#define PLUMB_CUDNN_FUNCTIONS(X) \
+  X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) X(cudnnDestroy) \
+  X(cudnnSetStream) X(cudnnBackendCreateDescriptor) X(cudnnBackendDestroyDescriptor) \
+  X(cudnnBackendSetAttribute) X(cudnnBackendGetAttribute) X(cudnnBackendFinalize) X(cudnnBackendExecute) \
+  X(cudnnCreateTensorDescriptor) X(cudnnDestroyTensorDescriptor) X(cudnnSetTensorNdDescriptor) \
+  X(cudnnCreateRNNDescriptor) X(cudnnDestroyRNNDescriptor) X(cudnnSetRNNDescriptor_v8) \
+  X(cudnnCreateRNNDataDescriptor) X(cudnnDestroyRNNDataDescriptor) X(cudnnSetRNNDataDescriptor) \
+  X(cudnnGetRNNWeightSpaceSize) X(cudnnGetRNNWeightParams) X(cudnnGetRNNTempSpaceSizes) X(cudnnRNNForward) \
+  X(cudnnRNNBackwardData_v8) X(cudnnRNNBackwardWeights_v8)
 
-#define PLUMB_CUBLAS_FUNCTIONS(X)                                                                    \
-  X(cublasLtGetVersion)                                                                              \
-  X(cublasLtGetStatusString)                                                                         \
-  X(cublasLtCreate) X(cublasLtDestroy) X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy)      \
-      X(cublasLtMatmulDescSetAttribute) X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) \
-          X(cublasLtMatmulPreferenceCreate) X(cublasLtMatmulPreferenceDestroy)                       \
-              X(cublasLtMatmulPreferenceSetAttribute) X(cublasLtMatmulAlgoGetHeuristic)              \
-                  X(cublasLtMatmulAlgoConfigGetAttribute) X(cublasLtMatmul)
+#define PLUMB_CUBLAS_FUNCTIONS(X) \
+  X(cublasLtGetVersion) X(cublasLtGetStatusString) X(cublasLtCreate) X(cublasLtDestroy) \
+  X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute) \
+  X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) X(cublasLtMatmulPreferenceCreate) \
+  X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
+  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoConfigGetAttribute) X(cublasLtMatmul)
+// clang-format on
 
 namespace plumb::cuda {
 
