@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from plumb_harness.precisions import PRECISIONS
-from plumb_harness.pytorch.model import Model
-from plumb_harness.pytorch.settings import settings
-from plumb_harness.pytorch.training import Batch, Trainer
-from plumb_harness.pytorch.variants import eager, fastest
+from plumb_harness.runners.pytorch.model import Model
+from plumb_harness.runners.pytorch.settings import settings
+from plumb_harness.runners.pytorch.training import Batch, Trainer
+from plumb_harness.runners.pytorch.variants import eager, fastest
 
 WORKLOAD = {
     "input": [4],

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from plumb_harness import summary, timing
-from plumb_harness.agreement import differences
-from plumb_harness.gate import SMOOTH
+from plumb_harness.compare.agreement import differences
+from plumb_harness.compare.gate import SMOOTH
 from plumb_harness.results import Result
-from plumb_harness.runner import Window
+from plumb_harness.compare.runner import Window
 
 EXPECTED = {"output": np.ones(4), "grad.a.weight": np.ones(4), "grad.a.bias": np.zeros(4), "loss": np.ones(3)}
 

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from parity.masks import use_plumb_masks
-from plumb_harness.agreement import difference, differences, gradient_noise, rms
-from plumb_harness.batches import random_input, random_target
-from plumb_harness.pytorch.model import Model
-from plumb_harness.pytorch.training import Batch, Trainer
+from plumb_harness.compare.agreement import difference, differences, gradient_noise, rms
+from plumb_harness.compare.batches import random_input, random_target
+from plumb_harness.runners.pytorch.model import Model
+from plumb_harness.runners.pytorch.training import Batch, Trainer
 
 FLOAT32_EPSILON = float(np.finfo(np.float32).eps)
 

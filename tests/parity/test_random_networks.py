@@ -10,7 +10,7 @@ from torch import nn
 
 from parity import reference
 from parity.networks import random_workload
-from plumb_harness.agreement import Tolerance, dead_layers, difference, rms
+from plumb_harness.compare.agreement import Tolerance, dead_layers, difference, rms
 from plumb_harness.workloads import smooth_twin, walk
 
 SEEDS = range(84)

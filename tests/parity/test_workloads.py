@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from parity import reference
-from plumb_harness.agreement import Tolerance, dead_layers, difference, rms
+from plumb_harness.compare.agreement import Tolerance, dead_layers, difference, rms
 from plumb_harness.workloads import smooth_twin
 
 PARAMETERS = {

@@ -1,74 +1,100 @@
-"""What a comparison found, and results.json."""
+"""What a comparison found. results_file.py stores it."""
 
-import dataclasses
 import datetime
-import json
-import os
-import platform
-import re
-import statistics
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import NamedTuple
 
 from .errors import StackError
+from .estimates import Estimate, estimate
 from .protocol import Json
 
-FORMAT_VERSION = 1
+# Measure: what one sample of it is. Less is better in all.
+MEASURES = {
+    "step_ms": "a training step",
+    "inference_ms": "a forward pass on a whole batch, in a stream of them",
+    "latency_ms": "a forward pass on one row, waited for",
+    "startup_s": "from starting the process to having built the model",
+    "compile_s": "the first step, less a usual one",
+    "peak_host_bytes": "resident memory while training",
+    "peak_device_bytes": "device memory while training",
+    "cores_used": "CPU time over wall time while training",
+    "page_faults": "in a training step",
+}
+
+
+class Cell(NamedTuple):
+    """One point of a grid. Stacks are ranked only within a cell."""
+
+    run: str
+    workload: str
+    precision: str
+    batch: int
+    threads: int
 
 
 @dataclass
 class Result:
-    """One setting of one stack on one workload."""
+    """One setting of one stack in one cell."""
 
+    run: str
     workload: str
+    precision: str
+    batch: int
+    threads: int
     stack: str
     setting: str
-    batch: int
-    precision: str = "fp32"
-    emulated: bool = False
     status: str = "ok"
-    checked: bool = False
     reason: str = ""
     log: str = ""
+    # Whether it passed the gate. Without PyTorch there is none.
+    checked: bool = False
+    # False if the run was stopped before its cell was finished.
+    complete: bool = False
+    emulated: bool = False
+    variant: str = ""
     description: str = ""
+    # How each variant fared: its milliseconds a step, or why it failed.
+    trial: dict[str, float | str] = field(default_factory=dict)
+    # The conventions that the framework cannot express, each as a sentence.
+    departures: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
-    window_steps: int = 0
+    # The step's convolutions and matrix products, done directly, and the GEMM rate measured in this cell.
+    flops: float | None = None
+    ceiling_gflops: float | None = None
     skipped_steps: int = 0
-    samples_ms: list[float] = field(default_factory=list)
+    # Windows taken again because the machine was busy, and those kept although it still was.
+    repeated_windows: int = 0
+    busy_windows: int = 0
+    # For each of MEASURES that was taken, a list of samples from each process.
+    samples: dict[str, list[list[float]]] = field(default_factory=dict)
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.run, self.workload, self.precision, self.batch, self.threads)
 
     @property
     def ok(self) -> bool:
+        """If so, and the result is stored, it has `step_ms`."""
         return self.status == "ok"
 
     @property
     def label(self) -> str:
         return f"{self.stack} ({self.setting})"
 
+    def measured(self, measure: str) -> Estimate | None:
+        return estimate(self.samples[measure]) if self.ok and self.samples.get(measure) else None
+
     @property
-    def median_ms(self) -> float:
-        return statistics.median(self.samples_ms)
+    def ceiling_share(self) -> float | None:
+        """Above 1 takes fewer multiplications than the direct method's, as Winograd's does."""
+        step = self.measured("step_ms")
+        if not (step and self.flops and self.ceiling_gflops):
+            return None
+        return self.flops / (step.median * 1e6) / self.ceiling_gflops
 
     def record(self, error: StackError) -> None:
         self.status, self.reason, self.log = error.status, str(error), error.log
-
-    def to_json(self) -> Json:
-        entry = dataclasses.asdict(self)
-        if self.ok:
-            low, high = min(self.samples_ms), max(self.samples_ms)
-            entry["step_ms"] = {"median": self.median_ms, "low": low, "high": high}
-        return entry
-
-
-def _hardware() -> Json:
-    # Arm kernels give no model name.
-    model = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return {
-        "processor": model[1] if model else platform.machine(),
-        "logical_cores": os.cpu_count(),
-        "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-        "system": platform.platform(),
-    }
 
 
 def now() -> str:
@@ -76,29 +102,33 @@ def now() -> str:
 
 
 @dataclass
-class Comparison:
-    """One whole run."""
+class Run:
+    """One `plumb compare` on one machine."""
 
+    # What results call it: the processor or GPU, unless --name gave another. Merging makes them distinct.
+    name: str
     command: str
-    threads: int
     device: str
     device_description: str
-    precision: str
+    # processor, logical_cores, memory_bytes and system.
+    hardware: Json
+    # A digest of the grid, workloads and rules. An unfinished run resumes only under the same one.
+    plan: str
+    # How it was measured: processes, windows (in each) and window_seconds.
+    rules: Json
     started: str = field(default_factory=now)
-    hardware: Json = field(default_factory=_hardware)
+    finished: bool = False
+
+
+@dataclass
+class Comparison:
+    """One run, or several merged."""
+
+    runs: list[Run]
     results: list[Result] = field(default_factory=list)
 
-    @property
-    def versions(self) -> dict[str, str]:
-        return {name: version for result in self.results for name, version in result.versions.items()}
-
-    def by_workload(self) -> dict[str, list[Result]]:
-        groups: dict[str, list[Result]] = {}
+    def by_cell(self) -> dict[Cell, list[Result]]:
+        cells: dict[Cell, list[Result]] = {}
         for result in self.results:
-            groups.setdefault(result.workload, []).append(result)
-        return groups
-
-    def write(self, path: Path) -> None:
-        results = [result.to_json() for result in self.results]
-        document = {"version": FORMAT_VERSION, "versions": self.versions, **vars(self), "results": results}
-        path.write_text(json.dumps(document, indent=2) + "\n")
+            cells.setdefault(result.cell, []).append(result)
+        return cells

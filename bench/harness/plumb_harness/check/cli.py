@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from ..binary import describe
+from ..compare.binary import describe
 from ..exits import exit_status
-from ..options import Parser, device_name, duration, list_of, make_out_folder
+from ..arguments import Parser, device_name, duration, list_of, make_out_folder
 from ..precisions import PRECISIONS
 from .outcomes import Check, Outcome, PartOutcome, Status
 from .parts import DEFAULT_WORKLOADS, PARTS, Run

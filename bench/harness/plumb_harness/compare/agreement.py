@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .batches import Array, Tensors
-
-GRADIENT = "grad."
+from ..protocol import GRADIENT
+from ..tensors import Array, Tensors
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,21 @@ def differences(actual: Tensors, expected: Tensors, tolerance: Tolerance) -> Ite
     for name, bound in bounds.items():
         if found := difference(name, actual, expected[name], bound):
             yield found
+
+
+def statistics_differences(
+    actual: Tensors, expected: Tensors, tolerance: Tolerance, with_variance: bool
+) -> Iterator[str]:
+    """Goes through batch norm's running statistics."""
+    for name, variance in expected.items():
+        if name.endswith(".running_var"):
+            mean = name.removesuffix("var") + "mean"
+            # A mean may cancel to nothing, which leaves the spread of the values as its scale.
+            sizes = {mean: max(rms(expected[mean]), 0.1 * rms(np.sqrt(variance)))}
+            sizes |= {name: rms(variance)} if with_variance else {}
+            for statistic, size in sizes.items():
+                if found := difference(statistic, actual, expected[statistic], tolerance.output * size):
+                    yield found
 
 
 def dead_layers(tensors: Tensors) -> list[str]:

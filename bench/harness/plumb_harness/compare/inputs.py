@@ -2,14 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from .batches import Array, random_input, random_target
+from ..tensors import Array, Tensors
+from .batches import random_input, random_target
 from .binary import run_plumb
-from .protocol import Json
-from .workloads import with_run_length
+from ..protocol import Json
+from ..workloads import with_run_length
 
 GATE_ROWS = 8
 # Each timed input comes round with several different targets. No model can learn that by heart, so the loss
@@ -17,6 +19,14 @@ GATE_ROWS = 8
 TIMED_INPUTS = 4
 TARGETS_PER_INPUT = 2
 SCHEDULE_STEPS = 10_000
+
+
+class Model(NamedTuple):
+    """The files of a `load` request."""
+
+    workload: Path
+    weights: Path
+    batches: list[Path]
 
 
 class Inputs:
@@ -34,17 +44,25 @@ class Inputs:
 
         def write_batch(name: str, values: Array) -> Path:
             target = random_target(workload, (len(values), *sample_shape), random)
-            path = folder / f"{name}.safetensors"
-            save_file({"input": values, "target": target}, path)
-            return path
+            return self.write_tensors(name, {"input": values, "target": target})
 
         self.gate_batch = write_batch("gate", gate_input)
         timed = [random_input(workload, workload["batch"], random) for _ in range(TIMED_INPUTS)]
-        self.timed_batches = [write_batch(f"timed-{i}", x) for i, x in enumerate(timed * TARGETS_PER_INPUT)]
+        batches = [write_batch(f"timed-{i}", x) for i, x in enumerate(timed * TARGETS_PER_INPUT)]
+        self.timed = Model(self.workload_file, self.weights, batches)
+
+    def for_gate(self, name: str, workload: Json) -> Model:
+        """A variation of the workload, with its weights and a few rows."""
+        return Model(self.write_workload(name, workload), self.weights, [self.gate_batch])
 
     def write_workload(self, name: str, workload: Json) -> Path:
         path = self.folder / f"{name}.json"
         path.write_text(json.dumps(workload))
+        return path
+
+    def write_tensors(self, name: str, tensors: Tensors) -> Path:
+        path = self.folder / f"{name}.safetensors"
+        save_file(tensors, path)
         return path
 
     def _write_weights(self, plumb: Path) -> Path:
@@ -55,8 +73,7 @@ class Inputs:
         return run / "model.safetensors"
 
     def _output(self, plumb: Path, values: Array) -> Array:
-        batch, out = self.folder / "probe.safetensors", self.folder / "probe-output.safetensors"
-        save_file({"input": values}, batch)
+        batch, out = self.write_tensors("probe", {"input": values}), self.folder / "probed.safetensors"
         files: list[str | Path] = ["--weights", self.weights, "--batch", batch, "--out", out]
         run_plumb(
             plumb, "step", self.workload_file, *files, "--eval", "--device", "cpu", "--kernels", "library"

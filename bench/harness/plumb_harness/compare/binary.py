@@ -4,8 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
-from .errors import StackError, UsageError
-from .protocol import Json
+from ..errors import StackError, UsageError
+from ..protocol import Json
 
 
 def run_plumb(plumb: Path, *arguments: str | Path) -> str:

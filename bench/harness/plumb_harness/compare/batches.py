@@ -1,15 +1,10 @@
 """Random batches that fit a workload."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from .protocol import Json
-from .workloads import walk
-
-Array = NDArray[Any]
-Tensors = dict[str, Array]
+from ..protocol import Json
+from ..tensors import Array
+from ..workloads import walk
 
 
 def random_input(workload: Json, rows: int, random: np.random.Generator) -> Array:

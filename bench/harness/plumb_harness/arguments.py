@@ -1,0 +1,75 @@
+"""What the harness's command lines share. It needs nothing but Python, since `plumb install` uses it."""
+
+import argparse
+import math
+import re
+import shutil
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from .errors import UsageError
+
+Item = TypeVar("Item")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message)
+
+
+def count(text: str) -> int:
+    if not (re.fullmatch(r"[0-9]{1,9}", text) and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0 and under a billion")
+    return int(text)
+
+
+def duration(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 86_400:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and within a day")
+    return seconds
+
+
+def program(text: str) -> Path:
+    if not (found := shutil.which(text)):
+        raise argparse.ArgumentTypeError(f"{text} is not a program")
+    return Path(found).absolute()
+
+
+def is_plumbs_device(name: str) -> bool:
+    return bool(re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]{0,2}))?", name))
+
+
+def device_name(text: str) -> str:
+    if not is_plumbs_device(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
+    return text
+
+
+def one_of(known: Collection[str]) -> Callable[[str], str]:
+    def check(name: str) -> str:
+        if name not in known:
+            raise argparse.ArgumentTypeError(f"there is no {name!r}; choose from {', '.join(known)}")
+        return name
+
+    return check
+
+
+def several(item: Callable[[str], Item]) -> Callable[[str], list[Item]]:
+    """Separated by commas. Repeats count once."""
+    return lambda text: list(dict.fromkeys(item(part.strip()) for part in text.split(",")))
+
+
+def list_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    return several(one_of(known))
+
+
+def make_out_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"--out {folder} cannot be made a folder: {error.strerror}") from None

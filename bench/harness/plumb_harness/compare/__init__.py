@@ -1,0 +1,1 @@
+"""`plumb compare`: checks the stacks against the reference, then measures them in turns."""

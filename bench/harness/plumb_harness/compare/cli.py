@@ -1,0 +1,104 @@
+"""`plumb compare` from its arguments to its exit status."""
+
+import argparse
+import dataclasses
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from ..errors import UsageError
+from ..reports.files import write_reports
+from ..reports.terminal import print_report
+from ..results import Cell, Comparison, Result, Run
+from ..results_file import write_results
+from .contest import Contest
+from .machine import hardware
+from .options import parse
+from .out_folder import RESULTS, open_out_folder
+from .plan import Plan, make_plan
+
+
+def _tell(subject: str, message: str) -> None:
+    print(f"{subject}: {message}", file=sys.stderr)
+
+
+def _subject(cell: Cell) -> str:
+    return f"{cell.workload}, {cell.precision}, batch {cell.batch}, threads {cell.threads}"
+
+
+def _as_typed(arguments: Sequence[str]) -> str:
+    """The command that repeats this run: ours without the binary's path, which `plumb` adds."""
+    splitter = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    splitter.add_argument("--plumb")
+    return shlex.join(["plumb", "compare", *splitter.parse_known_args(arguments)[1]])
+
+
+def _new_run(plan: Plan, name: str | None, command: str) -> Run:
+    machine = hardware()
+    # A GPU's description goes on, after its name, with the versions of its libraries.
+    name = name or (machine["processor"] if plan.device == "cpu" else plan.device_description.partition(" (")[0])
+    rules = dataclasses.asdict(plan.rules)
+    return Run(name, command, plan.device, plan.device_description, machine, plan.digest(), rules)
+
+
+def _exit_status(results: Sequence[Result]) -> int:
+    broken = any(result.status in ("failed", "mismatch") for result in results)
+    return int(broken or not any(result.ok for result in results))
+
+
+def _check_only(plan: Plan) -> int:
+    results = []
+    for cell, workload in plan.cells(""):
+        contest = Contest(plan, cell, workload, lambda _: None)
+        contest.check()
+        for result in contest.results:
+            if result.ok and not result.checked:
+                raise UsageError("the gate needs PyTorch for its reference; run `plumb install torch`")
+            verdict = "passed" if result.ok else f"{result.status}: {result.reason}"
+            print(f"{_subject(cell)}: {result.label} {verdict}", flush=True)
+            print(result.log, end="", file=sys.stderr)
+        results += contest.results
+    return _exit_status(results)
+
+
+def _save(comparison: Comparison, folder: Path) -> None:
+    write_results(comparison, folder / RESULTS)
+    write_reports(comparison, folder)
+
+
+def _measure(plan: Plan, comparison: Comparison, folder: Path) -> None:
+    (run,) = comparison.runs
+    cells, done = list(plan.cells(run.name)), comparison.by_cell()
+    waiting = [(cell, workload) for cell, workload in cells if cell not in done]
+    began = time.monotonic()
+    for position, (cell, workload) in enumerate(waiting):
+        subject = f"[{len(done) + position + 1}/{len(cells)}] {_subject(cell)}"
+        if position:
+            minutes = (time.monotonic() - began) / position * (len(waiting) - position) / 60
+            _tell(subject, f"about {minutes:.0f} min to go, if the rest are like those so far")
+        contest = Contest(plan, cell, workload, partial(_tell, subject))
+        try:
+            contest.run()
+        finally:
+            comparison.results += [r for r in contest.results if not r.ok or r.samples.get("step_ms")]
+            _save(comparison, folder)
+    run.finished = True
+    _save(comparison, folder)
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = parse(arguments)
+    plan = make_plan(options)
+    if options.gate_only:
+        return _check_only(plan)
+    run = _new_run(plan, options.name, _as_typed(arguments))
+    comparison, notice = open_out_folder(options.out, run, options.fresh)
+    if notice:
+        _tell(str(options.out), notice)
+    _measure(plan, comparison, options.out)
+    print_report(comparison)
+    print(f"Report: {(options.out / 'report.html').resolve()}")
+    return _exit_status(comparison.results)

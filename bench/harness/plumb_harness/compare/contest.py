@@ -1,0 +1,162 @@
+"""One cell on every stack: pick the variants, check them, then measure them in turns."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+from ..arguments import is_plumbs_device
+from ..environments import PLUMB_STACKS
+from ..errors import StackError, UnavailableError
+from ..precisions import PRECISIONS
+from ..protocol import Json
+from ..results import Cell, Result
+from .ceiling import measure_ceiling
+from .entrant import Entrant
+from .gate import Gate
+from .inputs import Inputs
+from .launcher import Launcher
+from .machine import available_memory
+from .plan import Plan
+from .reference import Reference
+from .stacks import reference_commands
+
+MOST_GATES_AT_ONCE = 4
+
+
+def _attempt(action: Callable[[Entrant], None], entrant: Entrant) -> None:
+    """Acts on an entrant that is still in, and takes it out if it goes wrong."""
+    if entrant.result.ok:
+        try:
+            action(entrant)
+        except StackError as error:
+            entrant.result.record(error)
+            entrant.stop()
+
+
+def _each(entrants: Sequence[Entrant], action: Callable[[Entrant], None]) -> None:
+    for entrant in entrants:
+        _attempt(action, entrant)
+
+
+def _rotated(entrants: Sequence[Entrant], turn: int, turns: int) -> list[Entrant]:
+    """So that a drift in the machine's speed favours nobody."""
+    first = turn * len(entrants) // turns
+    return [*entrants[first:], *entrants[:first]]
+
+
+class Contest:
+    """`results` fills as it goes, so an interrupted contest keeps what it has measured."""
+
+    def __init__(self, plan: Plan, cell: Cell, workload: Json, tell: Callable[[str], None]) -> None:
+        self._plan, self._cell, self._workload, self._tell = plan, cell, workload, tell
+        self._launcher = Launcher(plan.device, cell.precision, cell.threads, plan.timeout)
+        self._entrants = [
+            Entrant(Result(*cell, stack.name, setting), stack.command, variants, self._launcher)
+            for stack in plan.stacks
+            for setting, variants in stack.settings(plan.device, workload).items()
+            # Each of Plumb's stacks has only one.
+            if setting in plan.settings or stack.name in PLUMB_STACKS
+        ]
+        self.results = [entrant.result for entrant in self._entrants]
+        for result in self.results:
+            if result.stack in PLUMB_STACKS and not is_plumbs_device(plan.device):
+                result.record(UnavailableError(f"Plumb runs on cpu and cuda, not on {plan.device}"))
+
+    def check(self) -> None:
+        """The gate alone, on each setting's first variant."""
+        with self._inputs() as inputs:
+            if inputs:
+                self._pass_gate(self._make_gate(inputs))
+
+    def run(self) -> None:
+        rules = self._plan.rules
+        with self._inputs() as inputs:
+            if inputs:
+                gate = self._make_gate(inputs)
+                self._tell("trying each stack's variants")
+                _each(self._entrants, partial(Entrant.choose_variant, model=inputs.timed, rules=rules))
+                self._pass_gate(gate)
+                self._set_ceiling(inputs)
+                for turn in range(rules.processes):
+                    self._tell(f"timing, process {turn + 1} of {rules.processes}")
+                    self._round(_rotated(self._entrants, turn, rules.processes), inputs)
+        for result in self.results:
+            result.complete = True
+
+    @contextmanager
+    def _inputs(self) -> Iterator[Inputs | None]:
+        with tempfile.TemporaryDirectory(prefix="plumb-compare-") as folder, closing(self._launcher):
+            inputs = None
+            try:
+                inputs = Inputs(self._plan.plumb, self._workload, Path(folder))
+            except StackError as error:
+                self._fail_all(error)
+            yield inputs
+
+    def _fail_all(self, error: StackError) -> None:
+        for result in self.results:
+            if result.ok:
+                result.record(error)
+
+    def _make_gate(self, inputs: Inputs) -> Gate | None:
+        """None without PyTorch."""
+        commands = reference_commands(self._plan.python)
+        with closing(Reference(commands, self._cell.threads, self._plan.timeout)) as reference:
+            try:
+                return Gate(inputs, reference, PRECISIONS[self._cell.precision])
+            except UnavailableError:
+                pass
+            except StackError as error:
+                self._fail_all(StackError(f"there is no float64 reference to check against: {error}", error.log))
+        return None
+
+    def _pass_gate(self, gate: Gate | None) -> None:
+        if not gate:
+            return
+        self._tell("checking against PyTorch in float64")
+        # Nothing is being timed, and most of the work is compilation on one thread.
+        at_once = min(self._cell.threads, MOST_GATES_AT_ONCE) if self._plan.device == "cpu" else 1
+        with ThreadPoolExecutor(at_once) as pool:
+            try:
+                list(pool.map(partial(_attempt, partial(Entrant.pass_gate, gate=gate)), self._entrants))
+            except BaseException:
+                # An interrupted check is no verdict on any stack.
+                self.results = []
+                self._launcher.close()
+                raise
+
+    def _set_ceiling(self, inputs: Inputs) -> None:
+        if not (is_plumbs_device(self._plan.device) and any(result.ok for result in self.results)):
+            return
+        try:
+            found = measure_ceiling(self._launcher, self._plan.plumb, inputs, self._plan.rules.window_seconds)
+        except StackError as error:
+            self._tell(f"the GEMM ceiling was not measured: {error}")
+            return
+        for result in self.results:
+            result.flops, result.ceiling_gflops = found
+
+    def _round(self, entrants: Sequence[Entrant], inputs: Inputs) -> None:
+        """Runners that are alive together take turns window by window, so as many as is safe share a heat."""
+        # A framework takes a device's memory as if it were alone there.
+        room = available_memory() // 2 if self._plan.device == "cpu" else 0
+        heat: list[Entrant] = []
+        for entrant in entrants:
+            _attempt(partial(Entrant.start, model=inputs.timed, rules=self._plan.rules), entrant)
+            heat += [entrant] if entrant.result.ok else []
+            if sum(member.peak_bytes() for member in heat) > room or entrant is entrants[-1]:
+                self._time_heat(heat)
+                heat = []
+
+    def _time_heat(self, heat: Sequence[Entrant]) -> None:
+        rules = self._plan.rules
+        for turn in range(rules.windows):
+            _each(_rotated(heat, turn, rules.windows), Entrant.time_training)
+        _each(heat, Entrant.finish_training)
+        for kind in self._plan.inference_kinds:
+            _each(heat, partial(Entrant.time_inference, kind=kind, rules=rules))
+        for entrant in heat:
+            entrant.stop()

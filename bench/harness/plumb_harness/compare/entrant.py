@@ -1,0 +1,120 @@
+"""One setting of one stack on its way through a cell: trial, gate, then a process for each round."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..results import Result
+from ..variants import Variant
+from . import timing
+from .gate import Gate
+from .inputs import Model
+from .launcher import Launcher
+from .runner import Runner
+from .trial import run_trial
+
+# What --measure chooses from, and the measure that each gives. The step is always timed.
+KINDS = {"step": "step_ms", "inference": "inference_ms", "latency": "latency_ms"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The same for every stack."""
+
+    processes: int
+    # Of training steps, in each process. The other kinds have one each.
+    windows: int
+    window_seconds: float
+
+
+class Entrant:
+    _runner: Runner
+
+    def __init__(
+        self, result: Result, command: tuple[str, ...], variants: Sequence[Variant], launcher: Launcher
+    ) -> None:
+        self.result, self._command, self._variants, self._launcher = result, command, variants, launcher
+        self._variant = variants[0]
+        self._window_steps: dict[str, int] = {}
+        self._first_step_seconds = 0.0
+        self._windows: list[timing.Sample] = []
+
+    def choose_variant(self, model: Model, rules: Rules) -> None:
+        if len(self._variants) > 1:
+            self._variant, self.result.trial = run_trial(
+                self._launcher, self._command, self._variants, model, rules.window_seconds
+            )
+        self.result.variant = self._variant.name
+        self.result.environment = dict(self._variant.environment)
+
+    def pass_gate(self, gate: Gate) -> None:
+        # Several stacks are checked at once, and OpenMP threads that spin would starve each other.
+        sharing = replace(self._variant, environment={**self._variant.environment, "OMP_WAIT_POLICY": "passive"})
+        runner, greeting = self._launcher.start(self._command, sharing)
+        with closing(runner):
+            self.result.versions = greeting.versions
+            gate.check(runner, self._variant.options)
+        self.result.checked = True
+
+    def start(self, model: Model, rules: Rules) -> None:
+        """A fresh process, warmed up."""
+        began = time.perf_counter()
+        self._runner, greeting = self._launcher.start(self._command, self._variant)
+        loaded = self._runner.load(model, self._variant.options)
+        self._add("startup_s", [time.perf_counter() - began])
+        self.result.versions, self.result.emulated = greeting.versions, greeting.emulated
+        self.result.description, self.result.departures = loaded.description, loaded.departures
+        self._first_step_seconds = self._warm_up("step", self._runner.time, rules)
+        self._windows = []
+
+    def peak_bytes(self) -> int:
+        return self._runner.process.group.peak_bytes()
+
+    def time_training(self) -> None:
+        self._windows.append(self._take_sample("step", self._runner.time))
+        if len(self._windows) == 1:
+            self._add("step_ms", [])
+        self.result.samples["step_ms"][-1].append(self._windows[-1].milliseconds)
+        self.result.skipped_steps += self._windows[-1].window.skipped_steps
+
+    def finish_training(self) -> None:
+        """Before any inference, which has its own compilation and memory."""
+        windows = self._windows
+        usual_seconds = min(sample.milliseconds for sample in windows) / 1000
+        self._add("compile_s", [max(self._first_step_seconds - usual_seconds, 0)])
+        self._add("peak_host_bytes", [self.peak_bytes()])
+        if (device_bytes := windows[-1].window.peak_device_bytes) is not None:
+            self._add("peak_device_bytes", [device_bytes])
+        self._add("cores_used", [sample.cpu_seconds / sample.window.wall_seconds for sample in windows])
+        self._add("page_faults", [sample.page_faults / sample.steps for sample in windows])
+
+    def time_inference(self, kind: str, rules: Rules) -> None:
+        rows, wait_each = (1, True) if kind == "latency" else (self.result.batch, False)
+        request = partial(self._runner.infer, rows=rows, wait_each=wait_each)
+        self._warm_up(kind, request, rules)
+        self._add(KINDS[kind], [self._take_sample(kind, request).milliseconds])
+
+    def stop(self) -> None:
+        if hasattr(self, "_runner"):
+            self._runner.close()
+
+    def _add(self, measure: str, samples: list[float]) -> None:
+        self.result.samples.setdefault(measure, []).append(samples)
+
+    def _warm_up(self, kind: str, request: timing.Request, rules: Rules) -> float:
+        """Returns the seconds of the first step, which may compile."""
+        first = request(1).wall_seconds
+        if kind in self._window_steps:
+            request(max(self._window_steps[kind] // 2, 1))
+        else:
+            self._window_steps[kind] = timing.steps_for(request, rules.window_seconds)
+        timing.settle(self._runner.process)
+        return first
+
+    def _take_sample(self, kind: str, request: timing.Request) -> timing.Sample:
+        sample, repeats = timing.take_sample(self._runner.process, request, self._window_steps[kind])
+        self.result.repeated_windows += repeats
+        self.result.busy_windows += sample.busy
+        return sample

@@ -1,0 +1,117 @@
+"""Everything that a comparison will do, settled and checked before any of it starts."""
+
+import argparse
+
+import hashlib
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..arguments import is_plumbs_device
+from ..environments import STACKS
+from ..errors import StackError, UsageError
+from ..protocol import Json
+from ..results import Cell
+from .binary import describe
+from .entrant import Rules
+from .process import Process
+from .runner import Greeting, Runner
+from .stack_file import read_stack_file
+from .stacks import Stack, built_in_stack
+
+MOST_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    plumb: Path
+    # The user's own interpreter, if one was named.
+    python: Path | None
+    device: str
+    device_description: str
+    stacks: list[Stack]
+    settings: list[str]
+    workloads: list[Json]
+    precisions: list[str]
+    # Empty for each workload's own.
+    batch_sizes: list[int]
+    threads: list[int]
+    inference_kinds: list[str]
+    rules: Rules
+    timeout: float
+
+    def cells(self, run: str) -> Iterator[tuple[Cell, Json]]:
+        for workload in self.workloads:
+            batch_sizes = self.batch_sizes or [workload["batch"]]
+            for precision, batch, threads in itertools.product(self.precisions, batch_sizes, self.threads):
+                yield Cell(run, workload["name"], precision, batch, threads), {**workload, "batch": batch}
+
+    def digest(self) -> str:
+        """Equal for plans whose results may stand in one run. A new build of Plumb changes it."""
+        stacks = [
+            (stack.name, stack.command, [stack.settings(self.device, workload) for workload in self.workloads])
+            for stack in self.stacks
+        ]
+        fields = json.dumps({**vars(self), "stacks": stacks, "timeout": None}, default=repr)
+        return hashlib.sha256(fields.encode() + self.plumb.read_bytes()).hexdigest()[:16]
+
+
+def _refuse_repeats(names: list[str], kind: str) -> None:
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise UsageError(f"two {kind} are named {name!r}; each needs its own name")
+
+
+def _ask_plumb(options: argparse.Namespace) -> Greeting:
+    """For the device, and the thread count: Plumb's honours the container's quota, which others' may not."""
+    command = built_in_stack("plumb-library", options.plumb).command
+    if options.device:
+        command += ("--device", options.device if is_plumbs_device(options.device) else "cpu")
+    with closing(Process(command, {}, os.sched_getaffinity(0), options.timeout)) as process:
+        try:
+            return Runner(process).hello()
+        except StackError as error:
+            if process.exit_status == 2:
+                raise UsageError(error.log.strip().removeprefix("plumb: ")) from None
+            raise
+
+
+def make_plan(options: argparse.Namespace) -> Plan:
+    lists = (options.workloads, options.precisions, options.batch_sizes, options.threads)
+    if (cells := math.prod(max(len(values), 1) for values in lists)) > MOST_CELLS:
+        raise UsageError(f"the grid has {cells:,} cells, and may have {MOST_CELLS:,}")
+    if max(options.threads, default=0) > (cores := len(os.sched_getaffinity(0))):
+        raise UsageError(f"--threads {max(options.threads)} is more than the {cores} cores that we may use")
+
+    workloads = [describe(options.plumb, given) for given in options.workloads]
+    _refuse_repeats([workload["name"] for workload in workloads], "workloads")
+    stacks = [
+        built_in_stack(given, options.plumb, options.python)
+        if given in STACKS
+        else read_stack_file(Path(given), options.plumb)
+        for given in options.stacks
+    ]
+    _refuse_repeats([stack.name for stack in stacks], "stacks")
+
+    plumb = _ask_plumb(options)
+    device = options.device or plumb.device
+    return Plan(
+        plumb=options.plumb,
+        python=options.python,
+        device=device,
+        device_description=plumb.device_description if is_plumbs_device(device) else device,
+        stacks=stacks,
+        settings=options.settings,
+        workloads=workloads,
+        precisions=options.precisions,
+        batch_sizes=options.batch_sizes,
+        threads=options.threads or [plumb.threads],
+        inference_kinds=[kind for kind in options.measure if kind != "step"],
+        rules=Rules(options.processes, options.windows, options.window),
+        timeout=options.timeout,
+    )

@@ -1,0 +1,97 @@
+"""A runner's process: starting it on given cores, exchanging lines with it, and ending it."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from ..errors import StackError, UnavailableError
+from .machine import ProcessGroup
+
+LOG_BYTES = 20_000
+MOST_REPLY_BYTES = 1 << 20
+
+
+@contextlib.contextmanager
+def _confined_to(cores: Collection[int]) -> Iterator[None]:
+    """A child inherits this thread's cores, and so has them before its libraries count them."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+class Process:
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], cores: Collection[int], timeout: float
+    ) -> None:
+        self.cores, self._timeout = cores, timeout
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
+        try:
+            with _confined_to(cores):
+                # A process group of its own, so that kill() also ends whatever the runner has started.
+                self._process = subprocess.Popen(
+                    command,
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=self._log,
+                    env={**os.environ, **environment},
+                    start_new_session=True,
+                )
+        except OSError as error:
+            self._log.close()
+            raise UnavailableError(f"{command[0]} cannot be run: {error.strerror}") from None
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+        self.group = ProcessGroup(self._process.pid)
+
+    def kill(self) -> None:
+        """Unlike close(), safe while another thread is in exchange()."""
+        if not self._log.closed:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        for file in (self._requests, self._replies, self._log):
+            file.close()
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.returncode
+
+    def exchange(self, request: str, op: str) -> str:
+        # A runner that has died shows as the end of its output, with an exit status to report.
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.write(request.encode() + b"\n")
+        deadline = time.monotonic() + self._timeout
+        line = b""
+        while not line.endswith(b"\n") and len(line) < MOST_REPLY_BYTES:
+            if not select.select([self._replies], [], [], max(deadline - time.monotonic(), 0))[0]:
+                raise self.failure(f"did not answer `{op}` within {self._timeout:g} s (see --timeout)")
+            received = self._replies.read(1 << 16)
+            if not received:
+                raise self.failure(f"{self._ending()} during `{op}`")
+            line += received
+        return line.decode(errors="replace")
+
+    def failure(self, what: str) -> StackError:
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - LOG_BYTES, 0))
+        return StackError(f"the runner {what}", self._log.read().decode(errors="replace"))
+
+    def _ending(self) -> str:
+        try:
+            status = self._process.wait(self._timeout)
+        except subprocess.TimeoutExpired:
+            return "closed its output"
+        if status == -signal.SIGKILL:
+            return "was ended by the signal that the system sends when memory runs out (SIGKILL)"
+        return f"was ended by a signal ({signal.strsignal(-status)})" if status < 0 else f"exited ({status})"

@@ -1,0 +1,135 @@
+"""The harness's end of the runner protocol: the requests that a runner can be sent."""
+
+import json
+import math
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from .. import protocol
+from ..errors import UnavailableError
+from ..protocol import Json
+from ..tensors import Tensors
+from .inputs import Model
+from .process import Process
+
+# The types that a field of a reply may have. With None among them, it may be left out.
+Fields = dict[str, tuple[type | None, ...]]
+_NUMBER = (int, float)
+
+
+@dataclass(frozen=True)
+class Greeting:
+    threads: int
+    versions: dict[str, str]
+    # cpu or cuda.
+    device: str
+    device_description: str
+    emulated: bool
+
+
+@dataclass(frozen=True)
+class Loaded:
+    description: str
+    departures: dict[str, str]
+    flops: float | None
+
+
+@dataclass(frozen=True)
+class Window:
+    # By the runner's clock, and from request to reply by ours.
+    seconds: float
+    wall_seconds: float
+    skipped_steps: int = 0
+    peak_device_bytes: int | None = None
+
+
+def _texts(fields: Json | None) -> dict[str, str]:
+    return {key: str(value) for key, value in (fields or {}).items()}
+
+
+class Runner:
+    """A request that crashes, hangs or is refused raises StackError, with the log."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+
+    def close(self) -> None:
+        self.process.close()
+
+    def hello(self) -> Greeting:
+        fields: Fields = {"protocol": (int,), "threads": (int,), "versions": (dict,)}
+        fields |= {"device": (str, None), "device_description": (str, None), "emulated": (bool, None)}
+        version, threads, versions, device, description, emulated = self._ask({"op": "hello"}, fields)
+        if version != protocol.VERSION:
+            raise self.process.failure(f"speaks protocol {version}, not {protocol.VERSION}")
+        return Greeting(threads, _texts(versions), device or "", description or "", bool(emulated))
+
+    def load(self, model: Model, options: Json) -> Loaded:
+        description, departures, flops = self._ask(
+            {"op": "load", **model._asdict(), "options": options},
+            {"description": (str,), "departures": (dict, None), "flops": (*_NUMBER, None)},
+        )
+        return Loaded(description, _texts(departures), flops)
+
+    def step(self, steps: int) -> Tensors:
+        return self._tensors({"op": "step", "steps": steps})
+
+    def update(self, gradients: Sequence[Path]) -> Tensors:
+        return self._tensors({"op": "update", "gradients": gradients})
+
+    def predict(self, rows: int) -> Tensors:
+        return self._tensors({"op": "predict", "rows": rows})
+
+    def time(self, steps: int) -> Window:
+        return self._window({"op": "time", "steps": steps}, "loss")
+
+    def infer(self, steps: int, rows: int, wait_each: bool) -> Window:
+        return self._window({"op": "infer", "steps": steps, "rows": rows, "wait_each": wait_each}, "output")
+
+    def _window(self, request: Json, value_name: str) -> Window:
+        fields: Fields = {"seconds": _NUMBER, "value": (*_NUMBER, None)}
+        fields |= {"skipped_steps": (int, None), "peak_device_bytes": (int, None)}
+        start = time.perf_counter()
+        seconds, value, skipped, peak = self._ask(request, fields)
+        window = Window(seconds, time.perf_counter() - start, skipped or 0, peak)
+        if value is None or not math.isfinite(value):
+            raise self.process.failure(f"gave a non-finite {value_name} while it was being timed")
+        if not 0 < seconds <= 1.01 * window.wall_seconds:
+            raise self.process.failure(f"gave {seconds!r} s for a window of {window.wall_seconds:.3g} s")
+        if not 0 <= window.skipped_steps <= request["steps"]:
+            raise self.process.failure(f"gave {skipped} as the skipped steps of {request['steps']}")
+        return window
+
+    def _tensors(self, request: Json) -> Tensors:
+        # A new place each time, or a runner that writes nothing would pass with an earlier file.
+        with tempfile.TemporaryDirectory(prefix="plumb-tensors-") as folder:
+            out = Path(folder) / "out.safetensors"
+            self._ask({**request, "out": out}, {})
+            try:
+                return load_file(out)
+            except (OSError, SafetensorError, TypeError) as error:
+                raise self.process.failure(f"wrote no readable tensors: {error}") from None
+
+    def _ask(self, request: Json, fields: Fields) -> list[Any]:
+        op = request["op"]
+        line = self.process.exchange(json.dumps(request, default=os.fspath), op)
+        try:
+            reply = dict(json.loads(line))
+        except (ValueError, TypeError):
+            raise self.process.failure(f"answered `{op}` outside the protocol: {line[:200]!r}") from None
+        if "unavailable" in reply:
+            raise UnavailableError(str(reply["unavailable"]))
+        if "error" in reply:
+            raise self.process.failure(f"refused `{op}`: {reply['error']}")
+        for name, types in fields.items():
+            if (None if reply.get(name) is None else type(reply[name])) not in types:
+                raise self.process.failure(f"answered `{op}` without a valid {name!r}: {line[:200]!r}")
+        return [reply.get(name) for name in fields]

@@ -1,0 +1,54 @@
+"""Reads the JSON file that describes a user's own stack."""
+
+import re
+import sys
+from pathlib import Path
+
+from ..environments import STACKS
+from ..errors import UsageError
+from ..files import read_json_object, refuse_unknown_keys
+from ..variants import SETTINGS, Variant
+from .stacks import Stack
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value
+
+
+def _variant(fields: object, place: str) -> Variant:
+    if not (isinstance(fields, dict) and _is_text(fields.get("name"))):
+        raise UsageError(f"{place}: a variant must be an object with a 'name'")
+    refuse_unknown_keys(fields, ("name", "options", "environment"), place)
+    variant = Variant(**fields)
+    if not isinstance(variant.options, dict):
+        raise UsageError(f"{place}: 'options' must be an object")
+    variables = variant.environment
+    if not isinstance(variables, dict) or not all(
+        re.fullmatch(r"[^=\0]+", name) and _is_text(value) for name, value in variables.items()
+    ):
+        raise UsageError(f"{place}: 'environment' must be an object of variables' names and strings")
+    return variant
+
+
+def _variants(listed: object, place: str) -> list[Variant]:
+    if not (isinstance(listed, list) and listed):
+        raise UsageError(f"{place} must be a list of one or more variants")
+    variants = [_variant(fields, place) for fields in listed]
+    if len({variant.name for variant in variants}) < len(variants):
+        raise UsageError(f"{place}: two variants have the same name")
+    return variants
+
+
+def read_stack_file(path: Path, plumb: Path) -> Stack:
+    fields = read_json_object(path, most_mib=1)
+    refuse_unknown_keys(fields, ("name", "command", *SETTINGS), path)
+    name, command = fields.get("name", path.stem), fields.get("command")
+    if not (_is_text(name) and name.isprintable() and name) or name in STACKS:
+        raise UsageError(f"{path}: 'name' must be one line of text, and not a built-in stack's")
+    if not (isinstance(command, list) and command and all(map(_is_text, command))):
+        raise UsageError(f"{path}: 'command' must be a list of strings, the program first")
+
+    places = {"folder": path.absolute().parent, "plumb": plumb, "python": sys.executable}
+    words = (re.sub(r"\{(folder|plumb|python)\}", lambda key: str(places[key[1]]), word) for word in command)
+    settings = {key: _variants(fields[key], f"{path}: {key!r}") for key in SETTINGS if key in fields}
+    return Stack(name, tuple(words), lambda *_: settings or {"default": [Variant("default")]})

@@ -1,0 +1,61 @@
+"""The stacks that can be compared: the command of each one's runner, and its variants."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ..environments import ENVIRONMENT_OF, MAIN, interpreter
+from ..protocol import Json
+from ..runners.jax import variants as jax
+from ..runners.keras import variants as keras
+from ..runners.pytorch import variants as pytorch
+from ..runners.tensorflow import variants as tensorflow
+from ..variants import Settings, Variant
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    command: tuple[str, ...]
+    # From the device and the workload.
+    settings: Callable[[str, Json], Settings]
+
+
+# Each framework stack's package in runners/, and its settings.
+_FRAMEWORKS: dict[str, tuple[str, Callable[[str, Json], Settings]]] = {
+    "torch": ("pytorch", pytorch.eager_settings),
+    "torch-compile": ("pytorch", pytorch.compiled_settings),
+    "jax": ("jax", jax.settings),
+    "tensorflow": ("tensorflow", tensorflow.settings),
+    "keras-tensorflow": ("keras", partial(keras.settings, "tensorflow")),
+    "keras-torch": ("keras", partial(keras.settings, "torch")),
+    "keras-jax": ("keras", partial(keras.settings, "jax")),
+}
+_PLUMB = {"plumb": ("tuned", "tuned"), "plumb-library": ("library", "default")}
+
+
+def _own_python(environment: str) -> Path:
+    own = interpreter(environment)
+    return own if own.exists() else Path(sys.executable)
+
+
+def _python_runner(python: Path, package: str) -> tuple[str, ...]:
+    return (str(python), "-m", f"plumb_harness.runners.{package}")
+
+
+def built_in_stack(name: str, plumb: Path, python: Path | None = None) -> Stack:
+    """`python` is the user's own interpreter, for every framework."""
+    if name in _PLUMB:
+        kernels, setting = _PLUMB[name]
+        command = (str(plumb), "runner", "--kernels", kernels)
+        return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]})
+    package, settings = _FRAMEWORKS[name]
+    return Stack(name, _python_runner(python or _own_python(ENVIRONMENT_OF[name]), package), settings)
+
+
+def reference_commands(python: Path | None) -> list[tuple[str, ...]]:
+    """The PyTorch runners that might serve as the reference. The user's interpreter need not have one."""
+    interpreters = dict.fromkeys(filter(None, [python, _own_python(MAIN)]))
+    return [_python_runner(candidate, "pytorch") for candidate in interpreters]

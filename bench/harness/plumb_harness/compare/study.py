@@ -1,0 +1,61 @@
+"""Reads a study file: a grid of workloads, stacks, precisions, batch sizes and thread counts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..arguments import Parser
+from ..environments import STACKS
+from ..errors import UsageError
+from ..files import read_json_object, refuse_unknown_keys
+from ..protocol import Json
+
+_SHIPPED = Path(__file__).with_name("studies")
+# A study's keys, which are the options' destinations, and the option that checks each.
+_OPTIONS = {
+    "stacks": "--with",
+    "precisions": "--precision",
+    "batch_sizes": "--batch-size",
+    "threads": "--threads",
+    "settings": "--settings",
+    "measure": "--measure",
+    "processes": "--processes",
+    "windows": "--windows",
+    "window": "--window",
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    workloads: list[str]
+    defaults: Json
+
+
+def shipped_studies() -> list[str]:
+    return sorted(file.stem for file in _SHIPPED.glob("*.json"))
+
+
+def _beside(study: Path, name: str) -> str:
+    """A file that a study names is found from the study's folder."""
+    return str(study.parent / name) if name not in STACKS and (study.parent / name).is_file() else name
+
+
+def read_study(given: str, parser: Parser, required: list[str]) -> Study:
+    """The parser checks each value as that of its option, and cannot parse without the `required` words."""
+    path = _SHIPPED / f"{given}.json" if given in shipped_studies() else Path(given)
+    if not path.exists():
+        raise UsageError(f"there is no study {given!r}; name a file or one of {', '.join(shipped_studies())}")
+    fields = read_json_object(path, most_mib=1)
+    refuse_unknown_keys(fields, ("about", "workloads", *_OPTIONS), path)
+    workloads = fields.get("workloads")
+    if not (isinstance(workloads, list) and workloads and all(isinstance(w, str) and w.isprintable() for w in workloads)):
+        raise UsageError(f"{path}: 'workloads' must be a list of one or more names or files")
+
+    defaults = {}
+    for key in fields.keys() & _OPTIONS.keys():
+        values = [str(value) for value in (fields[key] if isinstance(fields[key], list) else [fields[key]])]
+        text = ",".join(_beside(path, value) if key == "stacks" else value for value in values)
+        try:
+            defaults[key] = vars(parser.parse_args([f"{_OPTIONS[key]}={text}", *required]))[key]
+        except UsageError as error:
+            raise UsageError(f"{path}: {key!r}: {str(error).partition(': ')[2]}") from None
+    return Study([_beside(path, name) for name in workloads], defaults)

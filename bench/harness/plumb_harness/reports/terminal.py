@@ -1,0 +1,1 @@
+def print_report(comparison): pass

@@ -1,0 +1,85 @@
+"""Answers the protocol's requests from a Framework, so that all of them are timed by the same code."""
+
+import json
+import math
+import platform
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from .. import protocol
+from ..protocol import Json
+from ..tensors import Array, Tensors
+from .session import Framework, Job, Session
+
+
+def _save(tensors: Tensors, path: str) -> None:
+    save_file({name: np.asarray(values, order="C") for name, values in tensors.items()}, path)
+
+
+def _finite_mean(values: Array) -> float | None:
+    mean = float(values.mean())
+    return mean if math.isfinite(mean) else None
+
+
+class Answers:
+    """A method for each request."""
+
+    _session: Session[Any]
+
+    def __init__(self, framework: Framework) -> None:
+        self._framework = framework
+
+    def hello(self, _: Json) -> Json:
+        versions = {**self._framework.versions, "python": platform.python_version()}
+        return {"protocol": protocol.VERSION, "threads": self._framework.threads, "versions": versions}
+
+    def load(self, request: Json) -> Json:
+        # The old model goes first, so that two never have to fit on the device.
+        vars(self).pop("_session", None)
+        workload = json.loads(Path(request["workload"]).read_text())
+        batches = [load_file(path) for path in request["batches"]]
+        job = Job(workload, load_file(request["weights"]), batches, request["options"])
+        self._session = self._framework.load(job)
+        return {"description": self._session.description, "departures": dict(self._session.departures)}
+
+    def step(self, request: Json) -> Json:
+        first = self._session.exact_step()
+        later = [self._session.exact_step()["loss"] for _ in range(request["steps"] - 1)]
+        _save({**first, "loss": np.hstack([first["loss"], *later]), **self._session.weights()}, request["out"])
+        return {}
+
+    def update(self, request: Json) -> Json:
+        for path in request["gradients"]:
+            self._session.update(load_file(path))
+        _save(self._session.weights(), request["out"])
+        return {}
+
+    def predict(self, request: Json) -> Json:
+        _save({"output": self._session.read(self._session.predict(request["rows"]))}, request["out"])
+        return {}
+
+    def time(self, request: Json) -> Json:
+        session = self._session
+        earlier_skips = session.skipped_steps()
+        start = time.perf_counter()
+        loss = session.train(request["steps"])
+        session.wait(loss)
+        return {
+            "seconds": time.perf_counter() - start,
+            "value": _finite_mean(session.read(loss)),
+            "skipped_steps": session.skipped_steps() - earlier_skips,
+            "peak_device_bytes": session.peak_device_bytes(),
+        }
+
+    def infer(self, request: Json) -> Json:
+        session, rows, wait_each = self._session, request["rows"], request["wait_each"]
+        start = time.perf_counter()
+        for remaining in reversed(range(request["steps"])):
+            output = session.predict(rows)
+            if wait_each or not remaining:
+                session.wait(output)
+        return {"seconds": time.perf_counter() - start, "value": _finite_mean(session.read(output))}

@@ -1,0 +1,1 @@
+def settings(*_): return {}

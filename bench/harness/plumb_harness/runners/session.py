@@ -1,0 +1,88 @@
+"""What a framework provides in order to be a stack. serve.py makes a runner of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from ..precisions import Precision
+from ..protocol import Json
+from ..tensors import Array, Tensors
+
+# The framework's own tensor, which the device may not have computed yet.
+Pending = TypeVar("Pending")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A runner's command line."""
+
+    threads: int
+    device: str
+    precision: Precision
+
+
+@dataclass(frozen=True)
+class Job:
+    """A `load` request, with its files read."""
+
+    workload: Json
+    weights: Tensors
+    batches: Sequence[Tensors]
+    options: Json
+
+
+class Session(ABC, Generic[Pending]):
+    """A model and its optimiser, with the batches on the device. Compile nothing until it is first called."""
+
+    # How this stack runs the model, in a few words.
+    description: str
+    # The conventions of this model that the framework cannot express. See `load` in the protocol.
+    departures: Mapping[str, str]
+
+    @abstractmethod
+    def train(self, steps: int) -> Pending:
+        """Enqueues training steps, going round the batches. Returns the last loss."""
+
+    @abstractmethod
+    def exact_step(self) -> Tensors:
+        """One step of the same code on the first batch. Returns `output`, `loss` and each `grad.NAME`."""
+
+    @abstractmethod
+    def update(self, gradients: Tensors) -> None:
+        """One step of the optimiser alone, with clipping and schedule. The names are the weights'."""
+
+    @abstractmethod
+    def predict(self, rows: int) -> Pending:
+        """Enqueues a forward pass in evaluation mode, on the first rows of the first batch."""
+
+    @abstractmethod
+    def weights(self) -> Tensors:
+        """Parameters and running statistics."""
+
+    @abstractmethod
+    def wait(self, result: Pending) -> None:
+        """Until the device has finished the result and all else that was enqueued, updates included."""
+
+    @abstractmethod
+    def read(self, result: Pending) -> Array:
+        """In PyTorch's layout, and 32 bits or wider."""
+
+    def skipped_steps(self) -> int:
+        """How many steps loss scaling has skipped so far."""
+        return 0
+
+    def peak_device_bytes(self) -> int | None:
+        """None on the CPU, or if the framework does not tell."""
+        return None
+
+
+class Framework(ABC):
+    """Its constructor takes the Launch. It and load() raise UnavailableError for what they cannot do."""
+
+    threads: int
+    versions: dict[str, str]
+
+    @abstractmethod
+    def load(self, job: Job) -> Session[Any]:
+        """Builds the model."""
