@@ -1,6 +1,7 @@
 """Medians and ratios with their uncertainty, from samples that come in groups, one for each process."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +42,28 @@ def _around(value: float, resampled: Array) -> Estimate:
     return Estimate(value, min(float(low), value), max(float(high), value))
 
 
-def estimate(samples: Samples) -> Estimate:
+def _frozen(samples: Samples) -> tuple[tuple[float, ...], ...]:
+    """For the caches, without which rewriting the reports after each cell would resample all before it."""
+    return tuple(map(tuple, samples))
+
+
+@cache
+def _estimate(samples: Samples) -> Estimate:
     return _around(_median(samples), _resampled_medians(samples, seed=0))
 
 
-def ratio(numerator: Samples, denominator: Samples) -> Estimate:
+@cache
+def _ratio(numerator: Samples, denominator: Samples) -> Estimate:
     resampled = _resampled_medians(numerator, seed=0) / _resampled_medians(denominator, seed=1)
     return _around(_median(numerator) / _median(denominator), resampled)
+
+
+def estimate(samples: Samples) -> Estimate:
+    return _estimate(_frozen(samples))
+
+
+def ratio(numerator: Samples, denominator: Samples) -> Estimate:
+    return _ratio(_frozen(numerator), _frozen(denominator))
 
 
 def is_tie(of: Estimate) -> bool:

@@ -21,6 +21,8 @@ MEASURES = {
     "page_faults": "in a training step",
 }
 
+STATUSES = ("ok", "failed", "mismatch", "unavailable")
+
 
 class Cell(NamedTuple):
     """One point of a grid. Stacks are ranked only within a cell."""
@@ -84,6 +86,12 @@ class Result:
 
     def measured(self, measure: str) -> Estimate | None:
         return estimate(self.samples[measure]) if self.ok and self.samples.get(measure) else None
+
+    @property
+    def inference_rate(self) -> Estimate | None:
+        """Samples a second."""
+        time = self.measured("inference_ms")
+        return time and Estimate(*(1000 * self.batch / ms for ms in (time.median, time.high, time.low)))
 
     @property
     def ceiling_share(self) -> float | None:
