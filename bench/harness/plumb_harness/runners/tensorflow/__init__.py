@@ -1,1 +1,1 @@
-"""Placeholder."""
+"""The `tensorflow` stack: TensorFlow without Keras."""
