@@ -1,1 +1,1 @@
-"""The `torch` stack, which in float64 is also the reference that every stack is checked against."""
+"""The `torch` and `torch-compile` stacks. In float64 with no options, this is also the gate's reference."""

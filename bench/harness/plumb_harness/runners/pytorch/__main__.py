@@ -1,29 +1,20 @@
-"""The PyTorch runner: `python -m plumb_harness.pytorch --threads N --device D --precision P`."""
+"""The PyTorch runner."""
 
-import argparse
 import os
-import sys
+from typing import TYPE_CHECKING
 
-from ..precisions import FLOAT64, PRECISIONS
-from ..protocol import serve
+from ..serve import serve
 
-precisions = {**PRECISIONS, "float64": FLOAT64}
-parser = argparse.ArgumentParser()
-parser.add_argument("--threads", type=int, required=True)
-parser.add_argument("--device", required=True)
-parser.add_argument("--precision", choices=precisions, required=True)
-options = parser.parse_args()
+if TYPE_CHECKING:
+    from ..session import Framework, Launch
 
-# NVIDIA's containers set it, and it turns TF32 on whatever a program asks for.
-os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)
 
-try:
-    import torch
-except (ImportError, OSError) as error:
-    reason = f"{sys.executable} cannot import torch ({error}); run tools/quickstart, or use --python"
-    serve(lambda _: {"unavailable": reason})
-else:
-    from .session import Session
+def _open(launch: "Launch") -> "Framework":
+    # NVIDIA's containers set it, and it turns TF32 on whatever a program asks for.
+    os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)
+    from .framework import PyTorch
 
-    torch.set_num_threads(options.threads)
-    serve(Session(torch.device(options.device), precisions[options.precision]).answer)
+    return PyTorch(launch)
+
+
+serve(_open)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from ..protocol import Json
+from ...protocol import Json
 from .layers import Concat, Lengths, Recurrent, Residual
 
 # Their result is a new tensor that their own gradient does not read, so the next op may overwrite it.

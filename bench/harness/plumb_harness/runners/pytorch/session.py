@@ -1,95 +1,109 @@
-"""PyTorch's answers to the runner protocol."""
+"""A loaded model in PyTorch."""
 
-import json
-import math
-import platform
-from functools import partial
-from pathlib import Path
+import itertools
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 import torch
-from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 
-from .. import protocol
-from ..precisions import Precision
-from ..protocol import Json
+from ...errors import UnavailableError
+from ...precisions import Precision
+from ...tensors import Array, Tensors
+from ..session import Job, Session
+from .graphs import Work, captured
 from .model import Model
-from .settings import settings
-from .training import Batch, Trainer
-from .variants import GPU_VARIANTS, Loop, eager, fastest
+from .options import Options
+from .training import Batch, Trainer, on_host
 
 
-class Session:
-    _trainer: Trainer
-    _batches: list[Batch]
-    _loop: Loop | None
+def _as_torch(tensors: Tensors) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(values) for name, values in tensors.items()}
 
-    def __init__(self, device: torch.device, precision: Precision) -> None:
-        self._device, self._precision = device, precision
-        self._dtype: torch.dtype = getattr(torch, precision.weights)
-        # Left alone, PyTorch uses TF32 in convolutions and recurrent layers but not in matrix products.
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision.tf32
 
-    def answer(self, request: Json) -> Json:
-        handlers = {"hello": self._hello, "load": self._load, "step": self._step, "time": self._time}
-        return handlers[request["op"]](request)
-
-    def _hello(self, _: Json) -> Json:
-        versions = {"torch": torch.__version__, "python": platform.python_version()}
-        if self._device.type == "cuda":
-            if (index := self._device.index or 0) >= torch.cuda.device_count():
-                return {"unavailable": f"torch {torch.__version__} sees no GPU {index}"}
-            torch.cuda.set_device(index)
-            versions["torch's cuDNN"] = str(torch.backends.cudnn.version())  # type: ignore[no-untyped-call]
-        return {"protocol": protocol.VERSION, "threads": torch.get_num_threads(), "versions": versions}
-
-    def _load(self, request: Json) -> Json:
-        self._setting = setting = settings(self._device.type)[request["setting"]]
-        # Before any parallel work: this sets only our thread's mode, which the pool inherits as it starts.
-        torch.set_flush_denormal(setting.flush_denormal)
-        torch.backends.cudnn.benchmark = setting.cudnn_benchmark
-        torch.manual_seed(0)
-
-        workload = json.loads(Path(request["workload"]).read_text())
-        channels_last = setting.channels_last and len(workload["input"]) == 3
+class PyTorchSession(Session[Tensor]):
+    def __init__(self, job: Job, options: Options, device: torch.device, precision: Precision) -> None:
+        self._options, self._device = options, device
+        self._synchronize = torch.get_device_module(device).synchronize
+        dtype = getattr(torch, precision.weights)
+        channels_last = options.channels_last and len(job.workload["input"]) == 3
         layout = torch.channels_last if channels_last else torch.preserve_format
-        self._new_trainer = partial(self._make_trainer, workload, request["weights"], layout)
-        self._trainer, self._loop = self._new_trainer(), None
-        self._batches = [
-            Batch.of(load_file(p), self._dtype, layout, self._device) for p in request["batches"]
-        ]
+
+        self._model = Model(job.workload).to(device, dtype)
+        self._model.load_weights(_as_torch(job.weights))
+        self._model.to(memory_format=layout)  # type: ignore[call-overload]
+        self._trainer = Trainer(self._model, job.workload, options, precision)
+        self._batches = [Batch.of(_as_torch(batch), dtype, layout, device) for batch in job.batches]
+        self._predictions: dict[int, Work] = {}
 
         epsilon = self._trainer.optimizer.defaults.get("eps")
-        if epsilon and not torch.tensor(epsilon, dtype=self._dtype):
-            reason = (
+        if epsilon and not torch.tensor(epsilon, dtype=dtype):
+            raise UnavailableError(
                 f"PyTorch's optimiser works in the weights' type, where its epsilon of {epsilon:g} is zero"
             )
-            return {"unavailable": reason}
+        self.description, self.departures = self._describe(precision, channels_last), {}
+
+    def train(self, steps: int) -> Tensor:
+        self._set_mode(training=True)
+        for step in itertools.islice(self._steps, steps):
+            loss = step()
+            self._trainer.advance_schedule()
+        return loss
+
+    def exact_step(self) -> Tensors:
+        self._set_mode(training=True)
+        return {name: tensor.numpy() for name, tensor in self._trainer.exact_step(self._batches[0]).items()}
+
+    def update(self, gradients: Tensors) -> None:
+        self._trainer.apply(_as_torch(gradients))
+
+    def predict(self, rows: int) -> Tensor:
+        self._set_mode(training=False)
+        if rows not in self._predictions:
+            work = partial(self._trainer.predict, self._batches[0].input[:rows])
+            (self._predictions[rows],) = self._launchable([work])
+        return self._predictions[rows]()
+
+    def weights(self) -> Tensors:
+        return {name: self.read(weight) for name, weight in self._model.weights().items()}
+
+    def wait(self, result: Tensor) -> None:
+        self._synchronize()
+
+    def read(self, result: Tensor) -> Array:
+        return on_host(result).numpy()
+
+    def skipped_steps(self) -> int:
+        return self._trainer.skipped_steps()
+
+    def peak_device_bytes(self) -> int | None:
+        return torch.cuda.max_memory_allocated() if self._device.type == "cuda" else None
+
+    @cached_property
+    def _steps(self) -> Iterator[Work]:
+        """One for each batch, which spares a CUDA graph the copy to a fixed input."""
+        return itertools.cycle(self._launchable([partial(self._trainer.step, b) for b in self._batches]))
+
+    def _launchable(self, works: list[Work]) -> list[Work]:
+        return captured(works) if self._options.cuda_graph else works
+
+    def _set_mode(self, training: bool) -> None:
+        # Switching visits every module, which a script would not do on every call.
+        if self._model.training != training:
+            self._model.train(training)
+
+    def _describe(self, precision: Precision, channels_last: bool) -> str:
+        options, mode = self._options, self._options.compile_mode
+        recurrent = any(isinstance(module, nn.RNNBase) for module in self._model.modules())
         features = {
-            "eager": not setting.graphs,
-            "autocast": self._precision.mixed,
+            "eager": not mode,
+            "torch.compile" if mode == "default" else f"torch.compile ({mode})": mode,
+            "recurrent layers left uncompiled": mode and recurrent,
+            "CUDA graph": options.cuda_graph,
+            "autocast": precision.mixed,
             "channels-last": channels_last,
             "fused optimiser": self._trainer.optimizer.defaults.get("fused"),
-            "cudnn.benchmark": setting.cudnn_benchmark,
-            "denormals flushed": setting.flush_denormal,
-            "tuned malloc": setting.environment,
+            "cudnn.benchmark": options.cudnn_benchmark,
+            "denormals flushed": options.flush_denormal,
         }
-        return {"description": ", ".join(name for name, used in features.items() if used)}
-
-    def _make_trainer(self, workload: Json, weights: str, layout: torch.memory_format) -> Trainer:
-        model = Model(workload).to(self._device, self._dtype)
-        model.load_weights(load_file(weights))
-        model.to(memory_format=layout)
-        return Trainer(model, workload, self._setting, self._precision)
-
-    def _step(self, request: Json) -> Json:
-        save_file(self._trainer.exact_steps(self._batches[0], request["steps"]), request["out"])
-        return {}
-
-    def _time(self, request: Json) -> Json:
-        reply: Json = {}
-        # Not in `load`, where the check's models would be compiled for nothing.
-        if not self._loop and self._setting.graphs:
-            self._loop, reply["variant"] = fastest(GPU_VARIANTS, self._new_trainer, self._batches)
-        self._loop = self._loop or eager(self._trainer, self._batches)
-        window = self._loop.time(request["steps"])
-        return {**reply, **window._asdict(), "loss": window.loss if math.isfinite(window.loss) else None}
+        return ", ".join(name for name, used in features.items() if used)

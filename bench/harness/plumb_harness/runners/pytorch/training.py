@@ -2,17 +2,18 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn, optim
 from torch.optim import lr_scheduler
 
-from ..precisions import FLOAT64, Precision
-from ..protocol import Json
+from ...precisions import FLOAT64, Precision
+from ...protocol import GRADIENT, Json
 from .model import Model
-from .settings import Setting
+from .options import Options
 
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "cross_entropy": nn.functional.cross_entropy,
@@ -24,9 +25,10 @@ _OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "sgd": optim.SGD,
     "rmsprop": optim.RMSprop,
 }
-_PLAIN = Setting()
+_PLAIN = Options()
 # The loss scale never grows, so that its fall counts the skipped steps.
 _NEVER = 2**31 - 1
+_FIRST_SCALE, _SMALLEST_SCALE = 2.0**16, 2.0**-149
 
 
 class Batch(NamedTuple):
@@ -41,7 +43,7 @@ class Batch(NamedTuple):
         layout: torch.memory_format = torch.preserve_format,
         device: torch.device | str = "cpu",
     ) -> "Batch":
-        # Copied, because a loaded tensor maps its file and lacks the alignment of PyTorch's own.
+        # Copied, because a loaded tensor lacks the alignment of PyTorch's own.
         cast = {k: v.to(dtype if v.is_floating_point() else v.dtype, copy=True) for k, v in tensors.items()}
         # PyTorch packs sequences by lengths that are on the host.
         return Batch(
@@ -49,17 +51,17 @@ class Batch(NamedTuple):
         )
 
 
-def _make_optimizer(parameters: Iterable[Tensor], spec: Json, setting: Setting) -> optim.Optimizer:
-    options = {key: value for key, value in spec.items() if key != "type"}
-    if "betas" in options:
-        options["betas"] = tuple(map(float, options["betas"]))
+def _make_optimizer(parameters: Iterable[Tensor], spec: Json, options: Options) -> optim.Optimizer:
+    arguments = {key: value for key, value in spec.items() if key != "type"}
+    if "betas" in arguments:
+        arguments["betas"] = tuple(map(float, arguments["betas"]))
     # PyTorch has no fused RMSprop.
-    if setting.fused_optimizer and spec["type"] != "rmsprop":
-        options["fused"] = True
+    if options.fused_optimizer and spec["type"] != "rmsprop":
+        arguments["fused"] = True
     # SGD has no step count to keep on the device, and so no such option.
-    if setting.graphs and spec["type"] != "sgd":
-        options["capturable"] = True
-    return _OPTIMIZERS[spec["type"]](parameters, **options)
+    if options.cuda_graph and spec["type"] != "sgd":
+        arguments["capturable"] = True
+    return _OPTIMIZERS[spec["type"]](parameters, **arguments)
 
 
 def _scheduled_rates(schedule: Json, rate: float) -> Iterator[float]:
@@ -98,25 +100,29 @@ class Trainer:
     """A step is step() and then advance_schedule(). Both hold only what a plain training script would."""
 
     def __init__(
-        self, model: Model, workload: Json, setting: Setting = _PLAIN, precision: Precision = FLOAT64
+        self, model: Model, workload: Json, options: Options = _PLAIN, precision: Precision = FLOAT64
     ) -> None:
-        self.model = model
-        self.device = next(model.parameters()).device
-        self.optimizer = _make_optimizer(model.parameters(), workload["optimizer"], setting)
-        # The output and the loss. It may be replaced with a compiled one.
-        self.forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._forward
+        self._model = model
+        self._device = next(model.parameters()).device
+        self.optimizer = _make_optimizer(model.parameters(), workload["optimizer"], options)
         self._loss = _LOSSES[workload["loss"]]
         self._clip_norm = workload.get("clip_norm")
         self._autocast_type = getattr(torch, precision.activations) if precision.mixed else None
         self._scaler = torch.amp.GradScaler(
-            self.device.type, growth_interval=_NEVER, enabled=precision.scales_loss
+            self._device.type, _FIRST_SCALE, growth_interval=_NEVER, enabled=precision.scales_loss
         )
+
+        mode = options.compile_mode
+        self._network: Callable[..., Tensor] = torch.compile(model, mode=mode) if mode else model
+        self._forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._output_and_loss
+        if options.compile_loss:
+            self._forward = torch.compile(self._forward, mode=mode)
 
         schedule = workload.get("schedule")
         self._rates = _scheduled_rates(schedule, self.optimizer.defaults["lr"]) if schedule else None
-        if schedule and setting.graphs:
+        if schedule and options.cuda_graph:
             # A number would be frozen into the graph.
-            self.optimizer.param_groups[0]["lr"] = torch.zeros((), device=self.device)
+            self.optimizer.param_groups[0]["lr"] = torch.zeros((), device=self._device)
         self.advance_schedule()
 
     def step(self, batch: Batch) -> Tensor:
@@ -134,49 +140,68 @@ class Trainer:
         else:
             group["lr"] = next(self._rates)
 
-    def loss_scale(self) -> float:
-        """1 if the loss is not scaled. Waits for the device."""
-        return self._scaler.get_scale()
+    def predict(self, samples: Tensor) -> Tensor:
+        with torch.inference_mode(), self._autocast():
+            return self._network(samples)
+
+    def skipped_steps(self) -> int:
+        """Counted from the scale, which only ever halves, so that counting adds no kernel to the step."""
+        if not self._scaler.is_enabled():
+            return 0
+        return round(math.log2(_FIRST_SCALE / max(self._scaler.get_scale(), _SMALLEST_SCALE)))
+
+    def exact_step(self, batch: Batch) -> dict[str, Tensor]:
+        """A whole step. Returns its output, loss and gradients."""
+        scale = self._scaler.get_scale()
+        output, loss = self._backward(batch)
+        weights = self._model.weights().items()
+        # Copies, since clipping scales them in place.
+        tensors = {GRADIENT + name: w.grad / scale for name, w in weights if w.grad is not None}
+        self._update()
+        # As in Plumb, a skipped step does not count.
+        if self._scaler.get_scale() == scale:
+            self.advance_schedule()
+        return {name: on_host(t) for name, t in {**tensors, "output": output, "loss": loss}.items()}
 
     def exact_steps(self, batch: Batch, steps: int) -> dict[str, Tensor]:
         """What `plumb step` writes."""
-        tensors, losses = {}, []
-        for step in range(steps):
-            scale = self.loss_scale()
-            output, loss = self._backward(batch)
-            if step == 0:
-                # Copies, since clipping scales them in place.
-                weights = self.model.weights().items()
-                tensors = {f"grad.{name}": w.grad / scale for name, w in weights if w.grad is not None}
-                tensors["output"] = output
-            losses.append(loss.detach())
-            self._update()
-            # As in Plumb, a skipped step does not count.
-            if self.loss_scale() == scale:
-                self.advance_schedule()
-        tensors |= {"loss": torch.stack(losses), **self.model.weights()}
-        return {name: _for_file(tensor) for name, tensor in tensors.items()}
+        first = self.exact_step(batch)
+        losses = [first["loss"], *(self.exact_step(batch)["loss"] for _ in range(steps - 1))]
+        weights = {name: on_host(weight) for name, weight in self._model.weights().items()}
+        return {**first, "loss": torch.stack(losses), **weights}
 
-    def _forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def apply(self, gradients: Mapping[str, Tensor]) -> None:
+        """A step of the optimiser alone."""
+        for name, weight in self._model.weights().items():
+            if weight.requires_grad:
+                weight.grad = self._scaler.scale(torch.empty_like(weight).copy_(gradients[name]))
+        self._update()
+        self.advance_schedule()
+
+    def _autocast(self) -> contextlib.AbstractContextManager[Any]:
         dtype = self._autocast_type
-        with torch.autocast(self.device.type, dtype) if dtype else contextlib.nullcontext():
-            output = self.model(batch.input, batch.lengths)
+        return torch.autocast(self._device.type, dtype) if dtype else contextlib.nullcontext()
+
+    def _output_and_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        with self._autocast():
+            output = self._network(batch.input, batch.lengths)
             return output, self._loss(output, batch.target)
 
     def _backward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         self.optimizer.zero_grad()
-        output, loss = self.forward(batch)
+        output, loss = self._forward(batch)
         self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
         return output, loss
 
     def _update(self) -> None:
         if self._clip_norm:
             self._scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self._clip_norm)
+            nn.utils.clip_grad_norm_(self._model.parameters(), self._clip_norm)
         self._scaler.step(self.optimizer)
         self._scaler.update()
 
 
-def _for_file(tensor: Tensor) -> Tensor:
+def on_host(tensor: Tensor) -> Tensor:
+    """Contiguous, and 32 bits or wider."""
     wide = tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
     return wide.detach().cpu().contiguous()

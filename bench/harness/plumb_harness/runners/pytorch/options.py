@@ -1,0 +1,17 @@
+"""What a variant's options can ask of the runner. With none, it is PyTorch out of the box."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    channels_last: bool = False
+    fused_optimizer: bool = False
+    flush_denormal: bool = False
+    cudnn_benchmark: bool = False
+    # Whether a whole step, with its update, is captured and replayed.
+    cuda_graph: bool = False
+    # One of torch.compile's modes, or None for eager.
+    compile_mode: str | None = None
+    # Whether the loss is compiled along with the model.
+    compile_loss: bool = False
