@@ -1,13 +1,18 @@
-"""As much of the PyTorch runner's GPU settings and loss scaling as a CPU can show."""
+"""As much of the PyTorch runner's GPU variants, loss scaling and compilation as a CPU can show."""
+
+import json
+from pathlib import Path
 
 import pytest
 import torch
 
+from plumb_harness.errors import UnavailableError
 from plumb_harness.precisions import PRECISIONS
+from plumb_harness.runners.pytorch.compiling import require_compiler
 from plumb_harness.runners.pytorch.model import Model
-from plumb_harness.runners.pytorch.settings import settings
+from plumb_harness.runners.pytorch.options import Options
 from plumb_harness.runners.pytorch.training import Batch, Trainer
-from plumb_harness.runners.pytorch.variants import eager, fastest
+from plumb_harness.runners.pytorch.variants import compiled_settings, eager_settings
 
 WORKLOAD = {
     "input": [4],
@@ -19,33 +24,71 @@ WORKLOAD = {
 BATCH = Batch(torch.ones(2, 4), torch.full((2, 1), 8.0), None)
 
 
-def new_trainer(precision="fp32", setting="default", **changes):
+def new_trainer(precision="fp32", workload=WORKLOAD, **options):
     torch.manual_seed(0)
-    workload = WORKLOAD | changes
-    return Trainer(Model(workload), workload, settings("cuda")[setting], PRECISIONS[precision])
+    return Trainer(Model(workload), workload, Options(**options), PRECISIONS[precision])
+
+
+@pytest.fixture
+def compiled_calls(monkeypatch):
+    """Puts a recorder in the place of Inductor, which is slow. It lists the ops of each graph that is run."""
+    calls = []
+
+    def backend(graph, _):
+        def run(*inputs):
+            calls.extend(getattr(node.target, "__name__", "") for node in graph.graph.nodes)
+            return graph(*inputs)
+
+        return run
+
+    real_compile = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda function, mode: real_compile(function, backend=backend))
+    yield calls
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("settings", [eager_settings, compiled_settings])
+@pytest.mark.parametrize("device", ["cpu", "cuda:1", "xpu"])
+def test_every_variant_is_one_that_the_runner_and_pytorch_know(settings, device):
+    for variants in settings(device, WORKLOAD).values():
+        for variant in variants:
+            mode = Options(**variant.options).compile_mode
+            assert mode in (torch._inductor.list_mode_options() if settings is compiled_settings else [None])
 
 
 def test_a_rate_held_in_a_tensor_follows_the_schedule():
-    sgd = {"type": "sgd", "lr": 0.01}
-    plain, tuned = (new_trainer(setting=name, optimizer=sgd) for name in ("default", "tuned"))
-    assert isinstance(tuned.optimizer.param_groups[0]["lr"], torch.Tensor)
-    torch.testing.assert_close(tuned.exact_steps(BATCH, 5), plain.exact_steps(BATCH, 5))
+    workload = WORKLOAD | {"optimizer": {"type": "sgd", "lr": 0.01}}
+    plain = new_trainer(workload=workload)
+    graphed = new_trainer(workload=workload, fused_optimizer=True, cuda_graph=True)
+    assert isinstance(graphed.optimizer.param_groups[0]["lr"], torch.Tensor)
+    torch.testing.assert_close(graphed.exact_steps(BATCH, 5), plain.exact_steps(BATCH, 5))
 
 
 def test_skipped_steps_are_counted():
     trainer = new_trainer("mixed-fp16")
-    window = eager(trainer, [BATCH]).time(10)
+    for _ in range(10):
+        trainer.step(BATCH)
     (updates,) = {state["step"].item() for state in trainer.optimizer.state.values()}
-    assert 0 < window.skipped_steps == 10 - updates
+    assert 0 < trainer.skipped_steps() == 10 - updates
 
 
-def broken(*_):
-    raise RuntimeError("no compiler\nand much more")
+@pytest.mark.parametrize("compile_loss", [False, True])
+def test_the_gate_runs_compiled_code_around_recurrent_layers(compiled_calls, compile_loss):
+    workload = json.loads((Path(__file__).parent / "models/sequences.json").read_text())
+    batch = Batch(torch.arange(10).reshape(2, 5), torch.ones(2, 2), None)
+    trainer = new_trainer(workload=workload, compile_mode="default", compile_loss=compile_loss)
+    expected = new_trainer(workload=workload).exact_step(batch)
+    torch.testing.assert_close(trainer.exact_step(batch), expected)
+    assert {"embedding", "layer_norm", "linear"} <= set(compiled_calls)
+    assert ("mse_loss" in compiled_calls) == compile_loss
+
+    compiled_calls.clear()
+    trainer.predict(batch.input)
+    assert "layer_norm" in compiled_calls
 
 
-def test_a_variant_that_fails_is_passed_over_and_named():
-    loop, outcome = fastest({"broken": broken, "eager": eager}, new_trainer, [BATCH])
-    assert outcome.startswith("eager (tried: broken failed: no compiler; eager ")
-    assert loop.time(1).skipped_steps == 0
-    with pytest.raises(RuntimeError, match="broken failed"):
-        fastest({"broken": broken}, new_trainer, [BATCH])
+@pytest.mark.parametrize(("device", "variable"), [("cpu", "CXX"), ("cuda", "CC")])
+def test_without_a_compiler_it_is_unavailable(monkeypatch, device, variable):
+    monkeypatch.setenv(variable, "no-such-compiler")
+    with pytest.raises(UnavailableError, match=f"no-such-compiler.*{variable}"):
+        require_compiler(torch.device(device))

@@ -1,14 +1,12 @@
 """PyTorch's state that belongs to the process, and what has to be there before a model is built."""
 
 import gc
-import importlib.util
-import os
-import shutil
 
 import torch
 
 from ...errors import UnavailableError
 from ..session import Framework, Job, Launch
+from .compiling import require_compiler
 from .options import Options
 from .session import PyTorchSession
 
@@ -26,17 +24,6 @@ def _open_device(name: str) -> torch.device:
     return device
 
 
-def _require_compiler(device: torch.device) -> None:
-    """Inductor builds C++ kernels for the CPU, and Triton builds a launcher in C for each of a GPU's."""
-    on_gpu = device.type == "cuda"
-    variable, usual = ("CC", ["gcc", "clang"]) if on_gpu else ("CXX", ["g++"])
-    names = [os.environ[variable]] if variable in os.environ else usual
-    if not any(map(shutil.which, names)):
-        raise UnavailableError(f"torch.compile needs a compiler; install {names[0]}, or name one in {variable}")
-    if on_gpu and not importlib.util.find_spec("triton"):
-        raise UnavailableError("torch.compile needs Triton on a GPU, and this PyTorch has none")
-
-
 class PyTorch(Framework):
     def __init__(self, launch: Launch) -> None:
         self._device, self._precision = _open_device(launch.device), launch.precision
@@ -52,7 +39,7 @@ class PyTorch(Framework):
     def load(self, job: Job) -> PyTorchSession:
         options = Options(**job.options)
         if options.compile_mode:
-            _require_compiler(self._device)
+            require_compiler(self._device)
         if self._has_loaded:
             self._forget_last_model()
         self._has_loaded = True

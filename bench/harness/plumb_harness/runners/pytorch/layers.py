@@ -19,14 +19,12 @@ class Residual(nn.Module):
 
 
 class Concat(nn.Module):
-    def __init__(self, branches: Iterable[nn.Module]) -> None:
+    def __init__(self, branches: Iterable[nn.Module], axis: int) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(branches)
+        self.branches, self.axis = nn.ModuleList(branches), axis
 
     def forward(self, x: Tensor) -> Tensor:
-        parts = [branch(x) for branch in self.branches]
-        # A sequence has its channels last.
-        return torch.cat(parts, dim=2 if parts[0].dim() == 3 else 1)
+        return torch.cat([branch(x) for branch in self.branches], dim=self.axis)
 
 
 @dataclass

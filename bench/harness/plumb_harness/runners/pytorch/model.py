@@ -23,6 +23,8 @@ def _may_overwrite(modules: nn.Sequential, result: Tensor) -> bool:
 
 
 class Model(nn.Module):
+    layers: nn.Module
+
     def __init__(self, workload: Json) -> None:
         super().__init__()
         self._lengths = Lengths()
@@ -68,8 +70,12 @@ class Model(nn.Module):
                 shortcut, _ = self._sequence(layer.get("shortcut", []), f"{name}.shortcut.", x)
                 return Residual(body, shortcut, inplace=_may_overwrite(body, y))
             case "concat":
-                branches = enumerate(layer["branches"])
-                return Concat(self._sequence(branch, f"{name}.branches.{i}.", x)[0] for i, branch in branches)
+                built = [
+                    self._sequence(b, f"{name}.branches.{i}.", x) for i, b in enumerate(layer["branches"])
+                ]
+                branches, results = zip(*built, strict=True)
+                # A sequence has its channels last.
+                return Concat(branches, axis=2 if results[0].dim() == 3 else 1)
             case "lstm" | "gru":
                 kind = nn.LSTM if layer["type"] == "lstm" else nn.GRU
                 rnn = kind(x.shape[-1], layer["hidden"], batch_first=True, **_options(layer, "bidirectional"))

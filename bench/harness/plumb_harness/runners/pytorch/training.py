@@ -12,6 +12,7 @@ from torch.optim import lr_scheduler
 
 from ...precisions import FLOAT64, Precision
 from ...protocol import GRADIENT, Json
+from .compiling import compiled
 from .model import Model
 from .options import Options
 
@@ -113,7 +114,7 @@ class Trainer:
         )
 
         mode = options.compile_mode
-        self._network: Callable[..., Tensor] = torch.compile(model, mode=mode) if mode else model
+        self._network: Callable[..., Tensor] = compiled(model, mode) if mode else model
         self._forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._output_and_loss
         if options.compile_loss:
             self._forward = torch.compile(self._forward, mode=mode)

@@ -2,6 +2,7 @@
 
 from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
+from ...workloads import walk
 
 _ANYWHERE = {"channels_last": True, "fused_optimizer": True}
 # Plumb's kernels flush denormals too.
@@ -20,7 +21,7 @@ def eager_settings(device: str, _workload: Json) -> Settings:
     return {"default": [Variant("eager")], "tuned": tuned}
 
 
-def compiled_settings(device: str, _workload: Json) -> Settings:
+def compiled_settings(device: str, workload: Json) -> Settings:
     default = Variant("torch.compile", _COMPILED)
     if device == "cpu":
         # The other modes add CUDA graphs, and GEMM templates that the CPU uses only for frozen weights.
@@ -30,9 +31,12 @@ def compiled_settings(device: str, _workload: Json) -> Settings:
         graphed = {**whole, "cuda_graph": True}
         tuned = [
             Variant("torch.compile in a CUDA graph", {**graphed, **_COMPILED}),
-            Variant("max-autotune in a CUDA graph", {**graphed, "compile_mode": "max-autotune-no-cudagraphs"}),
             Variant("reduce-overhead", {**whole, "compile_mode": "reduce-overhead"}),
         ]
+        # It compiles for much longer, and cannot reach the layers where a recurrent model spends its time.
+        if not any(layer["type"] in ("lstm", "gru") for layer in walk(workload["layers"])):
+            autotuned = {**graphed, "compile_mode": "max-autotune-no-cudagraphs"}
+            tuned.append(Variant("max-autotune in a CUDA graph", autotuned))
     else:
         tuned = [Variant("torch.compile, fused optimiser", {**_COMPILED, "fused_optimizer": True}), default]
     return {"default": [default], "tuned": tuned}

@@ -1,0 +1,46 @@
+"""torch.compile: what it needs, and a model in the form that it gets from a script."""
+
+import importlib.util
+import os
+import shutil
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor, fx, nn
+
+from ...errors import UnavailableError
+from .layers import Recurrent
+from .model import Model
+
+
+def require_compiler(device: torch.device) -> None:
+    """Inductor builds its CPU kernels as Python extensions in C++, and Triton its driver as one in C."""
+    on_gpu = device.type == "cuda"
+    variable, usual = ("CC", ["gcc", "clang"]) if on_gpu else ("CXX", ["g++"])
+    names = [os.environ[variable]] if variable in os.environ else usual
+    if not any(map(shutil.which, names)):
+        raise UnavailableError(
+            f"torch.compile finds no {names[0]}; install it, or name a compiler in {variable}"
+        )
+    if not (header := Path(sysconfig.get_path("include", "posix_prefix"), "Python.h")).exists():
+        raise UnavailableError(f"torch.compile finds no {header}; install Python's development headers")
+    if on_gpu and not importlib.util.find_spec("triton"):
+        raise UnavailableError("torch.compile needs Triton on a GPU, and this PyTorch has none")
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return isinstance(m, Recurrent) or super().is_leaf_module(m, module_qualified_name)
+
+
+def compiled(model: Model, mode: str) -> Callable[..., Tensor]:
+    recurrent = [module for module in model.modules() if isinstance(module, Recurrent)]
+    for module in recurrent:
+        module.forward = torch.compiler.disable(module.forward)  # type: ignore[method-assign]
+    if recurrent:
+        # torch.compile breaks its graph at these, and after a break in nn.Sequential's loop it compiles
+        # nothing. Written out line by line, as a script's forward() is, the other layers are compiled.
+        model.layers = fx.GraphModule(model.layers, _Tracer().trace(model.layers))
+    return torch.compile(model, mode=mode)
