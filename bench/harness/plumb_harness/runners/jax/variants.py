@@ -1,1 +1,85 @@
-def settings(*_): return {}
+"""The ways to run the `jax` stack."""
+
+from dataclasses import asdict, dataclass, field, replace
+
+from ...protocol import Json
+from ...variants import TUNED_MALLOC, Settings, Variant
+from ..layers import Layer, every_layer, resolve
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A variant's options. The defaults are what a user gets out of the box."""
+
+    # Of dropout's masks.
+    generator: str = "threefry2x32"
+    # Whether recurrent layers multiply the inputs of all time steps at once, before the scan.
+    hoist: bool = False
+    unroll: int = 1
+    cudnn_lstm: bool = False
+    small_maps_as_products: bool = False
+    # XLA's flags, for jit. There an unknown one is an exception, while in XLA_FLAGS it ends the process.
+    compiler_options: Json = field(default_factory=dict)
+
+
+_WITHOUT_YNNPACK = {"xla_cpu_experimental_ynn_fusion_type": ""}
+# XLA makes CUDA graphs by itself, but not of every kind of kernel, nor of short runs of them.
+_WIDER_GRAPHS = {
+    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CONVOLUTION,CUSTOM_CALL,WHILE,CONDITIONAL",
+    "xla_gpu_graph_min_graph_size": 1,
+}
+
+
+def has_small_map(layer: Layer) -> bool:
+    """Whether XLA swaps this convolution's image and kernel, which leaves it no fast kernel on a CPU."""
+    if layer.type != "conv2d" or layer.options["groups"] > 1:
+        return False
+    height, width = layer.options["kernel"]
+    return bool(layer.input[1] * layer.input[2] < height * width)
+
+
+def features(tuning: Tuning) -> list[str]:
+    """In words, where it differs from the default."""
+    used = {
+        "cuDNN LSTM": tuning.cudnn_lstm,
+        "hoisted input products": tuning.hoist and not tuning.cudnn_lstm,
+        f"scan unrolled by {tuning.unroll}": tuning.unroll > 1 and not tuning.cudnn_lstm,
+        "small maps as products": tuning.small_maps_as_products,
+        f"{tuning.generator} dropout": tuning.generator != Tuning.generator,
+        "without YNNPACK": tuning.compiler_options == _WITHOUT_YNNPACK,
+        "wider CUDA graphs": tuning.compiler_options == _WIDER_GRAPHS,
+    }
+    return [name for name, is_used in used.items() if is_used]
+
+
+def settings(device: str, workload: Json) -> Settings:
+    layers = list(every_layer(resolve(workload)))
+    on_cpu = device == "cpu"
+    tuned: dict[str, Variant] = {}
+    for tuning in _candidates(device, layers):
+        name = ", ".join(features(tuning) + (["tuned malloc"] if on_cpu else [])) or "out of the box"
+        tuned[name] = Variant(name, asdict(tuning), TUNED_MALLOC if on_cpu else {})
+    return {"default": [Variant("out of the box")], "tuned": list(tuned.values())}
+
+
+def _candidates(device: str, layers: list[Layer]) -> list[Tuning]:
+    """At least one has no compiler options, which come and go with XLA's versions."""
+    types = {layer.type for layer in layers}
+    plain = Tuning(small_maps_as_products=device == "cpu" and any(map(has_small_map, layers)))
+    fast = replace(plain, generator="rbg") if "dropout" in types else plain
+    on_gpu = device.startswith("cuda")
+
+    if types & {"lstm", "gru"}:
+        hoisted = replace(fast, hoist=True)
+        if not on_gpu:
+            return [hoisted, replace(hoisted, unroll=4), plain]
+        unrolled = replace(hoisted, unroll=8)
+        graphed = replace(unrolled, compiler_options=_WIDER_GRAPHS)
+        if "lstm" in types:
+            return [replace(unrolled, cudnn_lstm=True), graphed, unrolled]
+        return [graphed, unrolled, plain]
+    if on_gpu:
+        return [replace(fast, compiler_options=_WIDER_GRAPHS), fast, plain]
+    if device == "cpu":
+        return [fast, replace(fast, compiler_options=_WITHOUT_YNNPACK), plain]
+    return [fast, plain]

@@ -1,0 +1,133 @@
+"""Any workload's forward pass, by Flax's modules, on tensors that keep their checkpoint names."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ..layers import Layer
+from ..layouts import Layout, feature_axis
+from .recurrent import recurrent
+from .variants import Tuning, has_small_map
+
+Arrays = dict[str, jax.Array]
+
+_ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh, "sigmoid": nn.sigmoid}
+_POOLS = {"max_pool2d": nn.max_pool, "avg_pool2d": nn.avg_pool}
+
+
+class Pass:
+    """One forward pass, as it is traced. It is in training mode if it has a key for dropout."""
+
+    def __init__(self, layout: Layout, tuning: Tuning, dtype: str, tensors: Arrays, key: Any = None) -> None:
+        self._layout, self._tuning, self._dtype, self._key = layout, tuning, dtype, key
+        self._dropouts = itertools.count()
+        self._tensors: dict[str, Arrays] = {}
+        for name, tensor in tensors.items():
+            owner, _, role = name.rpartition(".")
+            self._tensors.setdefault(owner, {})[role] = tensor
+        # The running statistics after the pass.
+        self.statistics: Arrays = {}
+
+    def run(self, layers: Sequence[Layer], x: jax.Array) -> jax.Array:
+        for layer in layers:
+            x = self._layer(layer, x)
+        return x
+
+    def _parameters(self, layer: Layer, weight: str) -> dict[str, Arrays]:
+        """Flax has a name of its own for each kind of layer's weight."""
+        own = self._tensors[layer.name]
+        return {"params": {weight: own["weight"]} | ({"bias": own["bias"]} if "bias" in own else {})}
+
+    def _layer(self, layer: Layer, x: jax.Array) -> jax.Array:
+        options, dtype = layer.options, self._dtype
+        match layer.type:
+            case "linear":
+                dense = nn.Dense(options["features"], use_bias=options["bias"], dtype=dtype)
+                axis = feature_axis(layer)
+                return dense.apply(self._parameters(layer, "kernel"), x.swapaxes(axis, -1)).swapaxes(axis, -1)
+            case "conv2d":
+                return self._convolution(layer, x)
+            case "max_pool2d" | "avg_pool2d":
+                return _POOLS[layer.type](x, options["kernel"], options["stride"], _padding(layer))
+            case "global_avg_pool":
+                return x.mean(axis=(1, 2))
+            case "batch_norm":
+                return self._batch_norm(layer, x)
+            case "layer_norm":
+                axis = feature_axis(layer)
+                norm = nn.LayerNorm(options["eps"], dtype=dtype, reduction_axes=axis, feature_axes=axis)
+                return norm.apply(self._parameters(layer, "scale"), x)
+            case "flatten":
+                ordered = x.transpose(0, 3, 1, 2) if self._layout.must_transpose(layer) else x
+                return ordered.reshape(len(x), -1)
+            case "dropout":
+                if self._key is None:
+                    return x
+                key = jax.random.fold_in(self._key, next(self._dropouts))
+                return nn.Dropout(options["rate"], deterministic=False).apply({}, x, rng=key)
+            case "embedding":
+                # Given a type, the module would cast the whole table.
+                table = nn.Embed(options["vocabulary"], options["features"])
+                return table.apply(self._parameters(layer, "embedding"), x).astype(dtype)
+            case "lstm" | "gru":
+                return recurrent(layer, self._tensors[layer.name], x.astype(dtype), self._tuning)
+            case "residual":
+                body, shortcut = layer.branches
+                return self.run(body, x) + self.run(shortcut, x)
+            case "concat":
+                return jnp.concatenate([self.run(branch, x) for branch in layer.branches], axis=-1)
+        return _ACTIVATIONS[layer.type](x)
+
+    def _convolution(self, layer: Layer, x: jax.Array) -> jax.Array:
+        options, variables = layer.options, self._parameters(layer, "kernel")
+        if self._tuning.small_maps_as_products and has_small_map(layer):
+            variables["params"]["kernel"] = variables["params"]["kernel"].reshape(-1, options["channels"])
+            dense = nn.Dense(options["channels"], use_bias=options["bias"], dtype=self._dtype)
+            return dense.apply(variables, _patches(layer, x))
+        convolution = nn.Conv(
+            options["channels"],
+            options["kernel"],
+            options["stride"],
+            _padding(layer),
+            kernel_dilation=options["dilation"],
+            feature_group_count=options["groups"],
+            use_bias=options["bias"],
+            dtype=self._dtype,
+        )
+        return convolution.apply(variables, x)
+
+    def _batch_norm(self, layer: Layer, x: jax.Array) -> jax.Array:
+        own, kept = self._tensors[layer.name], 1 - layer.options["momentum"]
+        before = {"mean": own["running_mean"], "var": own["running_var"]}
+        variables = self._parameters(layer, "scale") | {"batch_stats": before}
+        norm = nn.BatchNorm(self._key is None, momentum=kept, epsilon=layer.options["eps"], dtype=self._dtype)
+        if self._key is None:
+            return norm.apply(variables, x)
+
+        y, changed = norm.apply(variables, x, mutable=["batch_stats"])
+        after, count = changed["batch_stats"], math.prod(x.shape[:-1])
+        # Flax has mixed in the batch's biased variance, where PyTorch takes the unbiased one.
+        correction = (after["var"] - kept * before["var"]) / (count - 1)
+        self.statistics[f"{layer.name}.running_mean"] = after["mean"]
+        self.statistics[f"{layer.name}.running_var"] = after["var"] + correction
+        return y
+
+
+def _padding(layer: Layer) -> list[tuple[int, int]]:
+    return [(size, size) for size in layer.options["padding"]]
+
+
+def _patches(layer: Layer, x: jax.Array) -> jax.Array:
+    """What the kernel covers at each position. JAX's own function for this is a convolution again."""
+    padded = jnp.pad(x, [(0, 0), *_padding(layer), (0, 0)])
+    sizes = (layer.options[key] for key in ("kernel", "dilation", "stride"))
+    rows, columns = (
+        [slice(tap * dilation, tap * dilation + (positions - 1) * stride + 1, stride) for tap in range(taps)]
+        for positions, taps, dilation, stride in zip(layer.output[1:], *sizes, strict=True)
+    )
+    return jnp.concatenate([padded[:, row, column] for row in rows for column in columns], axis=-1)

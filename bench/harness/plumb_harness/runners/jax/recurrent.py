@@ -1,0 +1,118 @@
+"""An LSTM or a GRU, by Flax's cells, by a scan with the input products hoisted, or by cuDNN."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from ...errors import UnavailableError
+from ..layers import Layer
+from .variants import Tuning
+
+
+class _Weights(NamedTuple):
+    """Of one direction. The two biases stay apart, since PyTorch trains both."""
+
+    weight_ih: jax.Array
+    weight_hh: jax.Array
+    bias_ih: jax.Array
+    bias_hh: jax.Array
+
+
+def recurrent(layer: Layer, tensors: Mapping[str, jax.Array], x: jax.Array, tuning: Tuning) -> jax.Array:
+    """Its products are in the type of `x`, and its state is in that of the weights."""
+    directions = [
+        _Weights(*(tensors[key + suffix] for key in _Weights._fields)) for suffix in layer.directions
+    ]
+    if tuning.cudnn_lstm and layer.type == "lstm":
+        sequence, last = _cudnn_lstm(directions, x)
+    else:
+        run = partial(_hoisted, unroll=tuning.unroll) if tuning.hoist else _flax_cells
+        results = [run(layer.type, weights, x, reverse=i > 0) for i, weights in enumerate(directions)]
+        sequence, last = (jnp.concatenate(parts, axis=-1) for parts in zip(*results, strict=True))
+    return sequence if layer.options["output"] == "sequence" else last
+
+
+def _cell_parameters(kind: str, weights: _Weights) -> dict[str, dict[str, jax.Array]]:
+    """Flax's cells have a kernel for each gate, and one bias wherever PyTorch adds up two."""
+    gates = "ifgo" if kind == "lstm" else "rzn"
+    parameters = {}
+    for gate, *parts in zip(
+        gates, *(jnp.split(tensor, len(gates), axis=-1) for tensor in weights), strict=True
+    ):
+        part = _Weights(*parts)
+        on_input, on_state = {"kernel": part.weight_ih}, {"kernel": part.weight_hh}
+        if gate == "n":
+            on_input["bias"], on_state["bias"] = part.bias_ih, part.bias_hh
+        else:
+            (on_state if kind == "lstm" else on_input)["bias"] = part.bias_ih + part.bias_hh
+        parameters |= {f"i{gate}": on_input, f"h{gate}": on_state}
+    return parameters
+
+
+def _flax_cells(kind: str, weights: _Weights, x: jax.Array, reverse: bool) -> tuple[jax.Array, jax.Array]:
+    cell_type = nn.OptimizedLSTMCell if kind == "lstm" else nn.GRUCell
+    cell = cell_type(len(weights.weight_hh), dtype=x.dtype, param_dtype=weights.weight_hh.dtype)
+    rnn = nn.RNN(cell, return_carry=True, reverse=reverse, keep_order=True)
+    state, sequence = rnn.apply({"params": {"cell": _cell_parameters(kind, weights)}}, x)
+    return sequence, state[1] if kind == "lstm" else state
+
+
+def _hoisted(
+    kind: str, weights: _Weights, x: jax.Array, reverse: bool, unroll: int
+) -> tuple[jax.Array, jax.Array]:
+    weight_ih, weight_hh, bias_ih, bias_hh = (tensor.astype(x.dtype) for tensor in weights)
+
+    def lstm_step(state: Any, from_input: jax.Array) -> tuple[Any, jax.Array]:
+        h, c = state
+        i, f, g, o = jnp.split(from_input + h.astype(x.dtype) @ weight_hh, 4, axis=-1)
+        c = nn.sigmoid(f) * c + nn.sigmoid(i) * nn.tanh(g)
+        h = nn.sigmoid(o) * nn.tanh(c)
+        return (h, c), h.astype(x.dtype)
+
+    def gru_step(state: Any, from_input: jax.Array) -> tuple[Any, jax.Array]:
+        (h,) = state
+        input_r, input_z, input_n = jnp.split(from_input, 3, axis=-1)
+        state_r, state_z, state_n = jnp.split(h.astype(x.dtype) @ weight_hh + bias_hh, 3, axis=-1)
+        n = nn.tanh(input_n + nn.sigmoid(input_r + state_r) * state_n)
+        h = n + nn.sigmoid(input_z + state_z) * (h - n)
+        return (h,), h.astype(x.dtype)
+
+    zeros = jnp.zeros((len(x), len(weight_hh)), weights.weight_hh.dtype)
+    step, start, bias = (
+        (lstm_step, (zeros, zeros), bias_ih + bias_hh) if kind == "lstm" else (gru_step, (zeros,), bias_ih)
+    )
+    from_inputs = x.swapaxes(0, 1) @ weight_ih + bias
+    state, sequence = jax.lax.scan(step, start, from_inputs, reverse=reverse, unroll=unroll)
+    return sequence.swapaxes(0, 1), state[0]
+
+
+def packed_for_cudnn(directions: list[_Weights]) -> jax.Array:
+    """Every direction's matrices as [out, in], and then every direction's biases."""
+    matrices = [matrix.T.ravel() for weights in directions for matrix in weights[:2]]
+    return jnp.concatenate(matrices + [bias for weights in directions for bias in weights[2:]])
+
+
+def _cudnn_lstm(directions: list[_Weights], x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    from jax.experimental import rnn
+
+    if x.dtype != jnp.float32:
+        raise UnavailableError("JAX calls cuDNN's LSTM in float32 only")
+    (rows, steps, width), hidden = x.shape, len(directions[0].weight_hh)
+    zeros = jnp.zeros((len(directions), rows, hidden), x.dtype)
+    sequence, last, _ = rnn.lstm(
+        x,
+        zeros,
+        zeros,
+        packed_for_cudnn(directions),
+        jnp.full(rows, steps, jnp.int32),
+        input_size=width,
+        hidden_size=hidden,
+        num_layers=1,
+        dropout=0.0,
+        bidirectional=len(directions) == 2,
+    )
+    return sequence, jnp.concatenate(list(last), axis=-1)

@@ -1,0 +1,88 @@
+"""A model's state on the device, and the jitted functions that move it on."""
+
+import itertools
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from ...precisions import Precision
+from ...protocol import GRADIENT
+from ...tensors import Array, Tensors
+from ..layers import resolve
+from ..layouts import Layout, from_channels_last, to_channels_last
+from ..session import Job, Session
+from .model import Arrays
+from .training import Trainer
+from .variants import Tuning, features
+
+
+def _on_host(tensor: jax.Array) -> Array:
+    # A copy, since a buffer that NumPy still looks at cannot be donated.
+    return np.array(tensor, dtype=np.float32)
+
+
+class JaxSession(Session[Any]):
+    def __init__(self, job: Job, device: Any, precision: Precision) -> None:
+        tuning, layers = Tuning(**job.options), resolve(job.workload)
+        self.description = ", ".join(["Flax and Optax in one jitted step", *features(tuning)])
+        self.departures = {}
+        self._device, self._layout = device, Layout(layers)
+
+        trainer = Trainer(job.workload, layers, self._layout, precision, tuning)
+        jit = (
+            partial(jax.jit, compiler_options=tuning.compiler_options) if tuning.compiler_options else jax.jit
+        )
+        self._train, self._step, self._update = (
+            jit(function, donate_argnums=0) for function in (trainer.train, trainer.step, trainer.update)
+        )
+        self._predict = jit(trainer.predict)
+
+        self._state = jax.device_put(trainer.first_state(self._layout.from_pytorch(job.weights)), device)
+        self._batches = [self._on_device(batch, precision) for batch in job.batches]
+        self._cycle = itertools.cycle(self._batches)
+        self._first_rows: dict[int, jax.Array] = {}
+
+    def _on_device(self, batch: Tensors, precision: Precision) -> Any:
+        x, target = to_channels_last(batch["input"]), to_channels_last(batch["target"])
+        x = x.astype(precision.weights) if x.dtype.kind == "f" else x
+        return jax.device_put({"input": x, "target": target}, self._device)
+
+    def _for_pytorch(self, tensors: Arrays) -> Tensors:
+        return self._layout.to_pytorch({name: _on_host(tensor) for name, tensor in tensors.items()})
+
+    def train(self, steps: int) -> jax.Array:
+        for batch in itertools.islice(self._cycle, steps):
+            self._state, loss = self._train(self._state, batch)
+        return loss
+
+    def exact_step(self) -> Tensors:
+        self._state, loss, output, gradients = self._step(self._state, self._batches[0])
+        named = {GRADIENT + name: values for name, values in self._for_pytorch(gradients).items()}
+        return {"output": self.read(output), "loss": self.read(loss), **named}
+
+    def update(self, gradients: Tensors) -> None:
+        self._state = self._update(self._state, self._layout.from_pytorch(gradients))
+
+    def predict(self, rows: int) -> jax.Array:
+        if rows not in self._first_rows:
+            self._first_rows[rows] = self._batches[0]["input"][:rows]
+        return self._predict(self._state.parameters, self._state.statistics, self._first_rows[rows])
+
+    def weights(self) -> Tensors:
+        return self._for_pytorch(self._state.parameters | self._state.statistics)
+
+    def wait(self, result: jax.Array) -> None:
+        # A device runs its programs in order, and a program's results, the new state too, are ready together.
+        result.block_until_ready()
+
+    def read(self, result: jax.Array) -> Array:
+        return from_channels_last(_on_host(result))
+
+    def skipped_steps(self) -> int:
+        return 0 if self._state.skipped_steps is None else int(self._state.skipped_steps)
+
+    def peak_device_bytes(self) -> int | None:
+        peak: int | None = (self._device.memory_stats() or {}).get("peak_bytes_in_use")
+        return peak
