@@ -38,7 +38,7 @@ class _Tracer(fx.Tracer):
 def compiled(model: Model, mode: str) -> Callable[..., Tensor]:
     recurrent = [module for module in model.modules() if isinstance(module, Recurrent)]
     for module in recurrent:
-        module.forward = torch.compiler.disable(module.forward)  # type: ignore[method-assign]
+        module.forward = torch.compiler.disable(module.forward)  # type: ignore[method-assign, no-untyped-call]
     if recurrent:
         # torch.compile breaks its graph at these, and after a break in nn.Sequential's loop it compiles
         # nothing. Written out line by line, as a script's forward() is, the other layers are compiled.

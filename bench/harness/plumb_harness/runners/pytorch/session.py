@@ -26,12 +26,11 @@ class PyTorchSession(Session[Tensor]):
         self._options, self._device = options, device
         self._synchronize = torch.get_device_module(device).synchronize
         dtype = getattr(torch, precision.weights)
-        channels_last = options.channels_last and len(job.workload["input"]) == 3
-        layout = torch.channels_last if channels_last else torch.preserve_format
+        layout = torch.channels_last if options.channels_last else torch.preserve_format
 
         self._model = Model(job.workload).to(device, dtype)
         self._model.load_weights(_as_torch(job.weights))
-        self._model.to(memory_format=layout)  # type: ignore[call-overload]
+        self._model.to(memory_format=layout)
         self._trainer = Trainer(self._model, job.workload, options, precision)
         self._batches = [Batch.of(_as_torch(batch), dtype, layout, device) for batch in job.batches]
         self._predictions: dict[int, Work] = {}
@@ -41,7 +40,7 @@ class PyTorchSession(Session[Tensor]):
             raise UnavailableError(
                 f"PyTorch's optimiser works in the weights' type, where its epsilon of {epsilon:g} is zero"
             )
-        self.description, self.departures = self._describe(precision, channels_last), {}
+        self.description, self.departures = self._describe(precision), {}
 
     def train(self, steps: int) -> Tensor:
         self._set_mode(training=True)
@@ -92,7 +91,7 @@ class PyTorchSession(Session[Tensor]):
         if self._model.training != training:
             self._model.train(training)
 
-    def _describe(self, precision: Precision, channels_last: bool) -> str:
+    def _describe(self, precision: Precision) -> str:
         options, mode = self._options, self._options.compile_mode
         recurrent = any(isinstance(module, nn.RNNBase) for module in self._model.modules())
         features = {
@@ -101,7 +100,7 @@ class PyTorchSession(Session[Tensor]):
             "recurrent layers left uncompiled": mode and recurrent,
             "CUDA graph": options.cuda_graph,
             "autocast": precision.mixed,
-            "channels-last": channels_last,
+            "channels-last": options.channels_last,
             "fused optimiser": self._trainer.optimizer.defaults.get("fused"),
             "cudnn.benchmark": options.cudnn_benchmark,
             "denormals flushed": options.flush_denormal,

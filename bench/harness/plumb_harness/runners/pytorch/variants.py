@@ -4,39 +4,52 @@ from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
 from ...workloads import walk
 
-_ANYWHERE = {"channels_last": True, "fused_optimizer": True}
-# Plumb's kernels flush denormals too.
-_CPU = {**_ANYWHERE, "flush_denormal": True}
-_GPU = {**_ANYWHERE, "cudnn_benchmark": True}
+_FUSED = {"fused_optimizer": True}
 _COMPILED = {"compile_mode": "default"}
 
 
-def eager_settings(device: str, _workload: Json) -> Settings:
+def _has(workload: Json, *types: str) -> bool:
+    return any(layer["type"] in types for layer in walk(workload["layers"]))
+
+
+def _tuning(device: str, workload: Json) -> Json:
+    # Plumb's CPU kernels flush denormals too.
+    own = "flush_denormal" if device == "cpu" else "cudnn_benchmark"
+    # Without a convolution, channels-last would only add a copy to `flatten`.
+    return {**_FUSED, own: True, "channels_last": _has(workload, "conv2d")}
+
+
+def eager_settings(device: str, workload: Json) -> Settings:
+    default, tuning = Variant("eager"), _tuning(device, workload)
     if device == "cpu":
-        tuned = [Variant("eager, tuned malloc", _CPU, TUNED_MALLOC)]
+        tuned = [Variant("eager, tuned malloc", tuning, TUNED_MALLOC)]
     elif device.startswith("cuda"):
-        tuned = [Variant("CUDA graph", {**_GPU, "cuda_graph": True}), Variant("eager", _GPU)]
+        graphed = {**tuning, "cuda_graph": True}
+        tuned = [Variant("CUDA graph", graphed), Variant("eager", tuning)]
+        # Channels-last is for the tensor cores, which fp32 does not use.
+        if tuning["channels_last"]:
+            tuned.append(Variant("CUDA graph, channels-first", {**graphed, "channels_last": False}))
     else:
-        tuned = [Variant("eager, fused optimiser", {"fused_optimizer": True}), Variant("eager")]
-    return {"default": [Variant("eager")], "tuned": tuned}
+        tuned = [Variant("eager, fused optimiser", _FUSED), default]
+    return {"default": [default], "tuned": tuned}
 
 
 def compiled_settings(device: str, workload: Json) -> Settings:
-    default = Variant("torch.compile", _COMPILED)
+    default, tuning = Variant("torch.compile", _COMPILED), {**_tuning(device, workload), **_COMPILED}
     if device == "cpu":
         # The other modes add CUDA graphs, and GEMM templates that the CPU uses only for frozen weights.
-        tuned = [Variant("torch.compile, tuned malloc", {**_CPU, **_COMPILED}, TUNED_MALLOC)]
+        tuned = [Variant("torch.compile, tuned malloc", tuning, TUNED_MALLOC)]
     elif device.startswith("cuda"):
-        whole = {**_GPU, "compile_loss": True}
+        whole = {**tuning, "compile_loss": True}
         graphed = {**whole, "cuda_graph": True}
         tuned = [
-            Variant("torch.compile in a CUDA graph", {**graphed, **_COMPILED}),
+            Variant("torch.compile in a CUDA graph", graphed),
             Variant("reduce-overhead", {**whole, "compile_mode": "reduce-overhead"}),
         ]
         # It compiles for much longer, and cannot reach the layers where a recurrent model spends its time.
-        if not any(layer["type"] in ("lstm", "gru") for layer in walk(workload["layers"])):
+        if not _has(workload, "lstm", "gru"):
             autotuned = {**graphed, "compile_mode": "max-autotune-no-cudagraphs"}
             tuned.append(Variant("max-autotune in a CUDA graph", autotuned))
     else:
-        tuned = [Variant("torch.compile, fused optimiser", {**_COMPILED, "fused_optimizer": True}), default]
+        tuned = [Variant("torch.compile, fused optimiser", {**_COMPILED, **_FUSED}), default]
     return {"default": [default], "tuned": tuned}
