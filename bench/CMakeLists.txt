@@ -1,1 +1,1 @@
-plumb_folder(bench USES plumb_models PRIVATE nlohmann_json::nlohmann_json)
+plumb_folder(bench USES plumb_models PRIVATE plumb_kernels nlohmann_json::nlohmann_json)

@@ -3,13 +3,14 @@
 #include <fmt/core.h>
 #include <istream>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <optional>
 #include <ostream>
 
-#include "plumb/bench/exact_steps.h"
 #include "plumb/bench/timing.h"
-#include "plumb/models/build.h"
+#include "plumb/kernels/devices.h"
 #include "plumb/models/workload_file.h"
+#include "session.h"
 
 namespace plumb {
 namespace {
@@ -28,12 +29,18 @@ T field(const Json& request, const char* name) {
   }
 }
 
-int64_t steps_of(const Json& request) {
-  const auto steps = field<Json>(request, "steps");
-  if (!steps.is_number_integer() || steps.get<int64_t>() < 1) {
-    throw InputError(fmt::format("'steps' is {}; it must be a whole number of at least 1", steps.dump()));
+int64_t count(const Json& request, const char* name) {
+  const auto value = field<Json>(request, name);
+  if (!value.is_number_integer() || value.get<int64_t>() < 1) {
+    throw InputError(fmt::format("'{}' is {}; it must be a whole number of at least 1", name, value.dump()));
   }
-  return steps.get<int64_t>();
+  return value.get<int64_t>();
+}
+
+/// JSON has null for a mean that is not finite.
+double mean_of(const Tensor& tensor) {
+  const std::vector<float> values = tensor.to_vector();
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
 class Runner {
@@ -45,17 +52,15 @@ class Runner {
     if (op == "hello") return hello();
     if (op == "load") return load(request);
     if (op == "step") return step(request);
+    if (op == "update") return update(request);
+    if (op == "predict") return predict(request);
     if (op == "time") return time(request);
-    throw InputError(fmt::format("unknown op '{}'; use hello, load, step or time", op));
+    if (op == "infer") return infer(request);
+    throw InputError(
+        fmt::format("unknown op '{}'; use hello, load, step, update, predict, time or infer", op));
   }
 
  private:
-  struct Loaded {
-    TrainingStep step;
-    std::vector<Batch> batches;
-    size_t next_batch = 0;
-  };
-
   Json hello() const {
     return {{"protocol", protocol_version},
             {"threads", options_.threads},
@@ -66,55 +71,69 @@ class Runner {
   }
 
   Json load(const Json& request) {
-    loaded_.reset();
-    const Workload workload = load_workload(field<std::string>(request, "workload"));
-    const Layer model = build_model(workload, /*seed=*/0);
-    load_weights(model, field<std::string>(request, "weights"));
-    const SampleFormat format = summarize(workload).format;
-    std::vector<Batch> batches;
-    for (const std::string& path : field<std::vector<std::string>>(request, "batches")) {
-      batches.push_back(read_batch_file(path, format, Mode::train));
-      for (const Tensor& tensor : step_inputs(batches.back())) {
-        if (tensor.defined()) tensor.storage()->move_to(options_.device->memory());
-      }
-    }
-    if (batches.empty()) throw InputError("'batches' is empty; name at least one batch file");
-    // The protocol has every schedule state its own length, so the run's does not matter.
-    loaded_.emplace(
-        Loaded{training_step(options_.device, workload, model, /*run_steps=*/1, options_.precision),
-               std::move(batches)});
-    return {{"description", options_.device->description_in(options_.precision)}};
+    session_.reset();
+    session_.emplace(
+        options_.device, options_.precision, load_workload(field<std::string>(request, "workload")),
+        field<std::string>(request, "weights"), field<std::vector<std::string>>(request, "batches"));
+    return {{"description", options_.device->description_in(options_.precision)},
+            {"flops", session_->step_flops()}};
   }
 
   Json step(const Json& request) {
-    Loaded& run = loaded();
     const auto out = field<std::string>(request, "out");
-    write_tensor_file(out, {.tensors = take_exact_steps(run.step, run.batches[0], steps_of(request))});
+    write_tensor_file(out, {.tensors = session().exact_steps(count(request, "steps"))});
+    return Json::object();
+  }
+
+  Json update(const Json& request) {
+    const auto out = field<std::string>(request, "out");
+    for (const std::string& path : field<std::vector<std::string>>(request, "gradients"))
+      session().update(path);
+    write_tensor_file(out, {.tensors = session().weights()});
+    return Json::object();
+  }
+
+  Json predict(const Json& request) {
+    const auto out = field<std::string>(request, "out");
+    const Batch batch = session().first_rows(count(request, "rows"));
+    write_tensor_file(out, {.tensors = {{"output", session().predict(batch).clone()}}});
     return Json::object();
   }
 
   Json time(const Json& request) {
-    Loaded& run = loaded();
-    const Tensors* results = nullptr;
-    const auto enqueue_step = [&] {
-      results = &run.step(run.batches[run.next_batch++ % run.batches.size()]);
-    };
-    const auto skipped_steps = [&] { return run.step.optimizer().loss_scale().skipped_steps; };
-    const int64_t earlier_skips = skipped_steps();
-    const double seconds = time_window(*options_.device, enqueue_step, steps_of(request));
-    // A loss that is not finite is written as null.
-    return {{"seconds", seconds},
-            {"loss", (*results)[TrainingStep::loss].item()},
-            {"skipped_steps", skipped_steps() - earlier_skips}};
+    Session& run = session();
+    const int64_t earlier_skips = run.skipped_steps();
+    const Tensor* loss = nullptr;
+    const double seconds =
+        time_window(*options_.device, [&] { loss = &run.train(); }, count(request, "steps"));
+    Json reply{{"seconds", seconds},
+               {"value", loss->item()},
+               {"skipped_steps", run.skipped_steps() - earlier_skips}};
+    if (const std::optional<size_t> peak = peak_gpu_bytes(*options_.device))
+      reply["peak_device_bytes"] = *peak;
+    return reply;
   }
 
-  Loaded& loaded() {
-    if (!loaded_) throw InputError("no model is loaded; send 'load' first");
-    return *loaded_;
+  Json infer(const Json& request) {
+    Session& run = session();
+    const Batch batch = run.first_rows(count(request, "rows"));
+    const bool wait_each = field<bool>(request, "wait_each");
+    const Tensor* output = nullptr;
+    const auto enqueue_pass = [&] {
+      output = &run.predict(batch);
+      if (wait_each) options_.device->synchronize();
+    };
+    const double seconds = time_window(*options_.device, enqueue_pass, count(request, "steps"));
+    return {{"seconds", seconds}, {"value", mean_of(*output)}};
+  }
+
+  Session& session() {
+    if (!session_) throw InputError("no model is loaded; send 'load' first");
+    return *session_;
   }
 
   RunnerOptions options_;
-  std::optional<Loaded> loaded_;
+  std::optional<Session> session_;
 };
 
 }  // namespace

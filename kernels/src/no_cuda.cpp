@@ -6,6 +6,8 @@ namespace plumb {
 
 bool has_gpu() { return false; }
 
+std::optional<size_t> peak_gpu_bytes(const Device& /*device*/) { return std::nullopt; }
+
 std::shared_ptr<Device> cuda_device(const CudaOptions& /*options*/) {
   throw InputError(
       "no usable GPU: this build has no CUDA back end; install the CUDA toolkit and cuDNN, and build again");

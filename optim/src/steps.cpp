@@ -58,6 +58,12 @@ TrainingStep::TrainingStep(const std::shared_ptr<const Parts>& parts, bool detai
 
 TrainingStep TrainingStep::with_details() const { return {parts_, /*details=*/true}; }
 
+double TrainingStep::flops(const Batch& batch) const {
+  const auto step = [&](const Tensors& inputs) { return parts_->trace(batch_of(inputs), /*details=*/false); };
+  return prune(trace(step, {batch.input.type(), batch.target.type(), batch.lengths.type()}, precision()))
+      .flops();
+}
+
 double TrainingStep::loss_sum() const { return parts_->loss_sum.item(); }
 
 int64_t TrainingStep::skipped_samples() const { return static_cast<int64_t>(parts_->skipped_samples.item()); }

@@ -124,12 +124,13 @@ def test_wrong_files_and_options(fails, tmp_path):
     fails(STEP, "batch: ", "No such file")
 
 
-LOAD = {"op": "load", "workload": "w.json", "weights": "weights", "batches": ["batch"], "setting": "tuned"}
+LOAD = {"op": "load", "workload": "w.json", "weights": "weights", "batches": ["batch"], "options": {"any": 1}}
 
 
-def replies_to(plumb, *requests):
+def replies_to(plumb, *requests, options=()):
     lines = "".join(json.dumps(request) + "\n" for request in requests)
-    return [json.loads(line) for line in plumb("runner", "--threads", 1, input=lines).stdout.splitlines()]
+    done = plumb("runner", "--threads", 1, *options, input=lines)
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 def test_the_runner_steps_and_times(plumb):
@@ -148,12 +149,40 @@ def test_the_runner_steps_and_times(plumb):
         "versions": {"plumb": plumb("--version").stdout.split()[1]},
     }
     assert "1 thread" in loaded["description"]
+    # The product and its weight's gradient. Nothing needs the input's.
+    assert loaded["flops"] == 2 * (2 * 5 * 16 * 3)
     assert stepped == {}
     assert_holds("out", expected_steps([BATCH] * 2))
-    assert [first["loss"], second["loss"]] == pytest.approx(
+    assert [first["value"], second["value"]] == pytest.approx(
         expected_steps([BATCH, OTHER_BATCH] * 2)["loss"][2:], 1e-4
     )
     assert first["seconds"] > 0
+    assert "peak_device_bytes" not in first
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-6), ("mixed-fp16", 1e-6), ("bf16", 0.05)])
+def test_the_runner_updates_with_given_gradients(plumb, precision, tolerance):
+    gradients = {name: RNG.normal(size=values.shape).astype(np.float32) for name, values in WEIGHTS.items()}
+    save_file(gradients, "gradients")
+    update = {"op": "update", "gradients": ["gradients"] * 2, "out": "out"}
+    assert replies_to(plumb, LOAD, update, options=["--precision", precision])[1] == {}
+    written = load_file("out")
+    for name, values in WEIGHTS.items():
+        np.testing.assert_allclose(written[name], values - 2 * 0.5 * gradients[name], atol=tolerance)
+
+
+def test_the_runner_predicts_and_infers_on_the_first_rows(plumb):
+    infer = {"op": "infer", "steps": 2, "rows": 3, "wait_each": False}
+    _, predicted, queued, waited = replies_to(
+        plumb, LOAD, {"op": "predict", "rows": 2, "out": "out"}, infer, infer | {"rows": 1, "wait_each": True}
+    )
+    output = expected_steps([BATCH])["output"]
+    assert predicted == {}
+    assert_holds("out", {"output": output[:2]})
+    assert [queued["value"], waited["value"]] == pytest.approx(
+        [output[:3].mean(), output[0].mean()], abs=1e-5
+    )
+    assert queued["seconds"] > 0
 
 
 @pytest.mark.parametrize(
@@ -165,6 +194,8 @@ def test_the_runner_steps_and_times(plumb):
         ([LOAD | {"batches": []}], "'batches' is empty"),
         ([LOAD | {"weights": "absent"}], "absent"),
         ([LOAD, {"op": "time", "steps": 0.5}], "'steps'"),
+        ([LOAD, {"op": "predict", "rows": 6, "out": "out"}], "'rows' is 6"),
+        ([LOAD, {"op": "update", "gradients": ["batch"], "out": "out"}], "gradient 'head.weight'"),
     ],
 )
 def test_the_runner_outlives_a_bad_request(plumb, requests, part):
@@ -175,4 +206,4 @@ def test_the_runner_outlives_a_bad_request(plumb, requests, part):
 
 def test_the_runner_gives_null_for_a_loss_that_is_not_finite(plumb):
     save_file(BATCH | {"input": np.full((5, 16), np.nan, np.float32)}, "batch")
-    assert replies_to(plumb, LOAD, {"op": "time", "steps": 1})[1]["loss"] is None
+    assert replies_to(plumb, LOAD, {"op": "time", "steps": 1})[1]["value"] is None

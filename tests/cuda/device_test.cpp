@@ -54,6 +54,15 @@ TEST_F(CudaDevice, OutOfMemorySaysHowMuchWasNeededAndCanBeRecoveredFrom) {
   EXPECT_EQ(step(ones).item(), 1 << 19);
 }
 
+TEST_F(CudaDevice, PeakMemoryIsTheMostHeldAtOnce) {
+  const std::shared_ptr<Device> device = cuda_device();
+  const size_t before = peak_gpu_bytes(*device).value();
+  const std::shared_ptr<void> kept = device->memory()->allocate(1000);
+  for (const size_t bytes : {300, 200}) device->memory()->allocate(bytes);
+  EXPECT_EQ(peak_gpu_bytes(*device), before + 1300);
+  EXPECT_EQ(peak_gpu_bytes(*reference_device()), std::nullopt);
+}
+
 TEST_F(CudaDevice, UploadsKeepTheirValuesThoughPinnedBuffersAreReused) {
   const std::shared_ptr<Memory> memory = cuda_device()->memory();
   std::vector<int> expected(100);

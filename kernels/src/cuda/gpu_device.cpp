@@ -220,6 +220,12 @@ bool has_gpu() {
   return status == cudaSuccess ? count > 0 : driver != 0 && status != cudaErrorNoDevice;
 }
 
+std::optional<size_t> peak_gpu_bytes(const Device& device) {
+  const auto memory = std::dynamic_pointer_cast<cuda::GpuMemory>(device.memory());
+  if (!memory) return std::nullopt;
+  return memory->peak_bytes();
+}
+
 std::shared_ptr<Device> cuda_device(const CudaOptions& options) {
   return std::make_shared<cuda::GpuDevice>(options, cuda::usable_gpu(options.index));
 }

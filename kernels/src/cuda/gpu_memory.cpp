@@ -41,6 +41,11 @@ size_t GpuMemory::free_bytes() const {
   return free;
 }
 
+size_t GpuMemory::peak_bytes() {
+  const std::scoped_lock lock(turn_);
+  return peak_bytes_;
+}
+
 std::shared_ptr<void> GpuMemory::allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
   const std::scoped_lock lock(turn_);
@@ -55,9 +60,12 @@ std::shared_ptr<void> GpuMemory::allocate(size_t bytes) {
   check(status);
   const void* end = static_cast<std::byte*>(block) + bytes;
   blocks_[end] = block;
-  return {block, [self = shared_from_this(), end](void* address) {
+  held_bytes_ += bytes;
+  peak_bytes_ = std::max(peak_bytes_, held_bytes_);
+  return {block, [self = shared_from_this(), end, bytes](void* address) {
             const std::scoped_lock held(self->turn_);
             self->blocks_.erase(end);
+            self->held_bytes_ -= bytes;
             const UseGpu owner(self->index_);
             // Work that is still queued may use the block.
             runtime().cudaStreamSynchronize(self->stream());

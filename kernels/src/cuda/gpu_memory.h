@@ -38,6 +38,8 @@ class GpuMemory final : public Memory, public std::enable_shared_from_this<GpuMe
   /// Held while enqueueing: another thread's work must not land inside a capture.
   std::recursive_mutex& turn() { return turn_; }
   size_t free_bytes() const;
+  /// The most that its blocks have taken at once.
+  size_t peak_bytes();
 
  private:
   struct Staging {
@@ -53,6 +55,8 @@ class GpuMemory final : public Memory, public std::enable_shared_from_this<GpuMe
   std::recursive_mutex turn_;
   /// The start of each block, by its end.
   std::map<const void*, const void*> blocks_;
+  size_t held_bytes_ = 0;
+  size_t peak_bytes_ = 0;
   std::array<Staging, 16> staging_;
   size_t uploads_ = 0;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "plumb/core/device.h"
 
@@ -36,6 +37,10 @@ std::shared_ptr<Device> cuda_device(const CudaOptions& options = {});
 
 /// Whether this build has the CUDA back end, and the driver reports a GPU.
 bool has_gpu();
+
+/// The most memory that Plumb has held at once on this device's GPU, which leaves out the driver's and the
+/// libraries' own. Nothing for a device that is not a GPU.
+std::optional<size_t> peak_gpu_bytes(const Device& device);
 
 /// Runs each op's naive reference, in float64 and rounded to the type of the result. It is slow.
 std::shared_ptr<Device> reference_device();

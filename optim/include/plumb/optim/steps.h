@@ -35,6 +35,9 @@ class TrainingStep : public Step {
   /// See Step::run() for how long the results last.
   const Tensors& operator()(const Batch& batch) { return run(step_inputs(batch)); }
 
+  /// Those of a step on such a batch. It only traces the step, so it chooses no kernel and runs nothing.
+  double flops(const Batch& batch) const;
+
   /// The loss of every sample since reset_loss_sum(), but for those of skipped steps. It is added up on the
   /// device, and only reading it waits.
   double loss_sum() const;

@@ -1,0 +1,92 @@
+#include "session.h"
+
+#include <fmt/core.h>
+
+#include "plumb/bench/exact_steps.h"
+#include "plumb/models/build.h"
+
+namespace plumb {
+namespace {
+
+Layer model_from(const Workload& workload, const std::filesystem::path& weights) {
+  Layer model = build_model(workload, /*seed=*/0);
+  load_weights(model, weights);
+  return model;
+}
+
+std::vector<Batch> batches_from(const std::vector<std::string>& paths, const SampleFormat& format,
+                                const std::shared_ptr<Memory>& memory) {
+  if (paths.empty()) throw InputError("'batches' is empty; name at least one batch file");
+  std::vector<Batch> batches;
+  batches.reserve(paths.size());
+  for (const std::string& path : paths) {
+    batches.push_back(read_batch_file(path, format, Mode::train));
+    for (const Tensor& tensor : step_inputs(batches.back())) {
+      if (tensor.defined()) tensor.storage()->move_to(memory);
+    }
+  }
+  return batches;
+}
+
+StepFunction applying(Optimizer optimizer) {
+  return [optimizer = std::move(optimizer)](const Tensors& gradients) {
+    optimizer.apply(gradients);
+    return Tensors{};
+  };
+}
+
+/// Rows are the outermost axis in memory, so the first ones are a prefix.
+Tensor leading_rows(const Tensor& whole, int64_t rows, const std::shared_ptr<Memory>& memory) {
+  if (!whole.defined()) return {};
+  Tensor part = Tensor::empty({whole.shape().with(0, rows), whole.dtype()}, memory);
+  memory->copy(part.storage()->data(), whole.storage()->data(), part.storage()->bytes());
+  return part;
+}
+
+}  // namespace
+
+Session::Session(const std::shared_ptr<Device>& device, Precision precision, const Workload& workload,
+                 const std::filesystem::path& weights, const std::vector<std::string>& batches)
+    : model_(model_from(workload, weights)),
+      batches_(batches_from(batches, summarize(workload).format, device->memory())),
+      // The protocol has every schedule state its own length, so the run's does not matter.
+      training_(training_step(device, workload, model_, /*run_steps=*/1, precision)),
+      evaluation_(evaluation_step(device, workload, model_, precision)),
+      update_(device, applying(training_.optimizer()), {precision}) {}
+
+TensorMap Session::weights() const {
+  TensorMap weights = model_.state_dict();
+  for (auto& [name, tensor] : weights) tensor = tensor.to(DType::float32);
+  return weights;
+}
+
+const Tensor& Session::train() {
+  return training_(batches_[next_batch_++ % batches_.size()])[TrainingStep::loss];
+}
+
+TensorMap Session::exact_steps(int64_t steps) { return take_exact_steps(training_, batches_[0], steps); }
+
+void Session::update(const std::filesystem::path& gradients) {
+  const TensorMap given = read_tensor_file(gradients).tensors;
+  Tensors ordered;
+  for (const auto& [name, parameter] : model_.named_parameters()) {
+    const auto found = given.find(name);
+    if (found == given.end() || found->second.shape() != parameter.shape()) {
+      throw InputError(fmt::format("{}: there must be a gradient '{}' of shape {}", gradients.string(), name,
+                                   parameter.shape().text()));
+    }
+    ordered.push_back(found->second.to(DType::float32));
+  }
+  update_.run(ordered);
+}
+
+Batch Session::first_rows(int64_t rows) const {
+  const Batch& whole = batches_[0];
+  if (rows > whole.rows())
+    throw InputError(fmt::format("'rows' is {}, but the first batch has {}", rows, whole.rows()));
+  const std::shared_ptr<Memory>& memory = evaluation_.device().memory();
+  return {.input = leading_rows(whole.input, rows, memory),
+          .lengths = leading_rows(whole.lengths, rows, memory)};
+}
+
+}  // namespace plumb

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "plumb/models/workload.h"
+#include "plumb/optim/steps.h"
+
+namespace plumb {
+
+/// What a runner has loaded: a model and its optimiser, with the batches on the device. Nothing is planned
+/// until it is first run.
+class Session {
+ public:
+  Session(const std::shared_ptr<Device>& device, Precision precision, const Workload& workload,
+          const std::filesystem::path& weights, const std::vector<std::string>& batches);
+
+  double step_flops() const { return training_.flops(batches_[0]); }
+  int64_t skipped_steps() const { return training_.optimizer().loss_scale().skipped_steps; }
+  /// In float32.
+  TensorMap weights() const;
+
+  /// Enqueues a training step on the next batch of the cycle, and returns its loss.
+  const Tensor& train();
+  /// take_exact_steps() on the first batch.
+  TensorMap exact_steps(int64_t steps);
+  /// One step of the optimiser alone. The file has a gradient under each parameter's name.
+  void update(const std::filesystem::path& gradients);
+  /// The first rows of the first batch, on the device and with no target.
+  Batch first_rows(int64_t rows) const;
+  /// Enqueues a forward pass in evaluation mode, and returns its output.
+  const Tensor& predict(const Batch& batch) { return evaluation_(batch)[EvaluationStep::output]; }
+
+ private:
+  Layer model_;
+  std::vector<Batch> batches_;
+  size_t next_batch_ = 0;
+  TrainingStep training_;
+  EvaluationStep evaluation_;
+  Step update_;
+};
+
+}  // namespace plumb
