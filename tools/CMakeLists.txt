@@ -9,6 +9,6 @@ set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_executable(plumb)
 target_link_libraries(plumb PRIVATE plumb_command)
 
-# `plumb compare` looks for the harness at ../share/plumb/harness from the binary.
+# The binary looks for the harness at ../share/plumb/harness from itself.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/plumb)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/bench/harness ${PROJECT_BINARY_DIR}/share/plumb/harness SYMBOLIC)

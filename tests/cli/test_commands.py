@@ -99,12 +99,13 @@ def fake_python(path):
     return str(path)
 
 
-def test_compare_becomes_the_harness(plumb, plumb_binary, tmp_path):
+@pytest.mark.parametrize("command", ["compare", "install", "report"])
+def test_a_command_becomes_the_harness(plumb, plumb_binary, tmp_path, command):
     environment = {"PLUMB_PYTHON": fake_python(tmp_path / "python"), "PYTHONPATH": "mine"}
-    done = plumb("compare", "a b", "--help", check=False, env=environment)
+    done = plumb(command, "a b", "--help", check=False, env=environment)
     _, search_path, *arguments = done.stdout.splitlines()
     assert done.returncode == 7
-    assert arguments == ["-m", "plumb_harness", "compare", "--plumb", str(plumb_binary), "a b", "--help"]
+    assert arguments == ["-m", "plumb_harness", command, "--plumb", str(plumb_binary), "a b", "--help"]
     harness, rest = search_path.split(":")
     assert (Path(harness) / "plumb_harness/__main__.py").is_file()
     assert rest == "mine"
@@ -118,10 +119,10 @@ def test_compare_finds_python(plumb, fails, tmp_path):
 
     fails(["compare"], "'python3'", "--python", env=environment)
     assert fake_python(tmp_path / "bin/python3") == chosen()
-    assert fake_python(tmp_path / ".cache/plumb/env/bin/python") == chosen()
+    given = fake_python(tmp_path / "from option")
+    assert given == chosen("--python", given) == chosen(f"--python={given}")
+    assert fake_python(tmp_path / ".cache/plumb/env/bin/python") == chosen() == chosen("--python", given)
     environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     assert fake_python(tmp_path / "cache/plumb/env/bin/python") == chosen()
     environment["PLUMB_PYTHON"] = fake_python(tmp_path / "from environment")
     assert environment["PLUMB_PYTHON"] == chosen()
-    given = fake_python(tmp_path / "from option")
-    assert given == chosen("--python", given) == chosen(f"--python={given}")

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <fmt/core.h>
 #include <limits>
@@ -11,6 +12,12 @@ namespace {
 
 constexpr int64_t max_count = 1'000'000'000'000;
 constexpr const char* workload_help = "A name from `plumb list`, or the path of a workload file";
+/// The names and help of the commands that the Python harness runs.
+constexpr std::array<std::pair<const char*, const char*>, 3> harness_commands{{
+    {"compare", "Check and time workloads on Plumb and other frameworks"},
+    {"install", "Install frameworks for `plumb compare`, in environments of Plumb's own"},
+    {"report", "Merge the results of comparisons, or compare two runs"},
+}};
 
 /// Parsed here because CLI11 reads 010 as eight, and wraps a negative seed around.
 template <class Number, class Destination>
@@ -172,7 +179,9 @@ void check_command(const CLI::App& app, const std::vector<std::string>& argument
 }  // namespace
 
 void run_command_line(std::vector<std::string> arguments) {
-  if (!arguments.empty() && arguments[0] == "compare") compare(std::span(arguments).subspan(1));
+  for (const auto& [name, help] : harness_commands) {
+    if (!arguments.empty() && arguments[0] == name) harness(name, std::span(arguments).subspan(1));
+  }
 
   CLI::App app("Plumb trains neural networks, and compares itself fairly with other frameworks.", "plumb");
   app.set_version_flag("--version", "plumb " PLUMB_VERSION);
@@ -183,7 +192,7 @@ void run_command_line(std::vector<std::string> arguments) {
   add_eval(app);
   add_step(app);
   add_bench(app);
-  app.add_subcommand("compare", "Check and time workloads on Plumb and other frameworks");
+  for (const auto& [name, help] : harness_commands) app.add_subcommand(name, help);
   add_verify(app);
   add_runner(app);
   check_command(app, arguments);

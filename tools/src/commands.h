@@ -69,8 +69,8 @@ struct VerifyCommandOptions {
 };
 void verify(const VerifyCommandOptions& options, const SharedOptions& shared);
 
-/// Replaces this process with the Python harness, which parses the arguments.
-[[noreturn]] void compare(std::span<const std::string> arguments);
+/// Replaces this process with the Python harness's command of that name, which parses the arguments.
+[[noreturn]] void harness(const std::string& name, std::span<const std::string> arguments);
 
 void runner(const SharedOptions& shared);
 
