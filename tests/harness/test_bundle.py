@@ -35,6 +35,11 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(plumb_binary, tmp_path):
     imports = "import jinja2, rich.console, safetensors"
     output_of(sys.executable, "-S", "-c", imports, env={"PYTHONPATH": str(bundle / "share/plumb/harness")})
 
+    for command in ("compare", "install", "report"):
+        usage = output_of(bundle / "bin/plumb", command, "--help", env={"PLUMB_PYTHON": sys.executable})
+        assert f"plumb {command}" in usage
+    assert (bundle / "share/plumb/harness/plumb_harness/install/lists/torch.txt").is_file()
+
     # The time limit is far off, since a busy machine is no fault of the bundle's.
     check = (bundle / "check-gpu", "--device", "cpu", "--seconds", "7200", "--out", "out", "cnn-mnist")
     output_of(*check, cwd=elsewhere, env={"PATH": os.defpath, "PLUMB_PYTHON": sys.executable})

@@ -1,10 +1,5 @@
 # shellcheck shell=bash
-# What tools/build, tools/check and tools/quickstart share. They source it from the root of the checkout.
-
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/plumb
-# `plumb compare` looks for its interpreter here.
-python_env=$cache/env
-python=$python_env/bin/python
+# What the scripts in tools/ share. They source it from the root of the checkout.
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -54,44 +49,11 @@ build_preset() {
   cmake --build --preset "$1" >&2
 }
 
-pip_install() { "$python" -m pip install --disable-pip-version-check --quiet "$@" >&2; }
+install_python() { python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv; }
 
-# Makes the environment from nothing, with PyTorch in it.
-create_python_env() {
-  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv
-  python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || fail "python3 must be 3.10 or newer"
-  say "Making a Python environment in $python_env"
-  python3 -m venv --clear "$python_env"
-  if python3 -c 'import torch' 2>/dev/null; then
-    say "Using the PyTorch of $(command -v python3), which is left as it is"
-    # Their packages are seen after ours. venv's --system-site-packages would miss those of an active venv.
-    local packages
-    packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
-    python3 -c 'import sys; print(*sys.path[1:], sep="\n")' >"$packages/borrowed.pth"
-  else
-    say "Installing PyTorch with pip: several gigabytes, so a few minutes"
-    pip_install torch
-  fi
-}
-
-# Leaves $python able to import PyTorch and the packages of the given requirements files.
-prepare_python() {
-  # Lists the requirements that are installed. It is absent while pip works, so that a run which was cut
-  # short is noticed by the next.
-  local record=$python_env/installed installed='' file checksum
-  if [[ -f $record ]] && "$python" -c 'import torch' 2>/dev/null; then
-    installed=$(<"$record")
-  else
-    create_python_env
-  fi
-  for file in "$@"; do
-    checksum=$(sha256sum "$file")
-    if [[ $installed != *"$checksum"* ]]; then
-      say "Installing with pip: $(grep -v '^#' "$file" | paste -sd ' ')"
-      rm -f "$record"
-      pip_install --requirement "$file"
-      installed+=$'\n'$checksum
-      echo "$installed" >"$record"
-    fi
-  done
+# Runs `plumb install`, which needs no binary, so the build need not come first.
+install_stacks() {
+  install_python
+  PYTHONPATH=$PWD/bench/harness${PYTHONPATH:+:$PYTHONPATH} \
+    python3 -m plumb_harness install --plumb build/bin/plumb "$@" >&2
 }

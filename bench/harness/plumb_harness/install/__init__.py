@@ -1,0 +1,1 @@
+"""`plumb install`. It needs nothing but Python, since it runs before anything is installed."""
