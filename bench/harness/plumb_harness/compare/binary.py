@@ -15,9 +15,14 @@ def run_plumb(plumb: Path, *arguments: str | Path) -> str:
     return done.stdout
 
 
+def last_words(error: StackError) -> str:
+    """Plumb's own message."""
+    return error.log.strip().removeprefix("plumb: ") or str(error)
+
+
 def describe(plumb: Path, name_or_path: str) -> Json:
     """Plumb reads and validates every workload, so runners can trust theirs."""
     try:
-        return dict(json.loads(run_plumb(plumb, "describe", name_or_path, "--json")))
+        return dict(json.loads(run_plumb(plumb, "describe", "--json", "--", name_or_path)))
     except StackError as error:
-        raise UsageError(error.log.strip().removeprefix("plumb: ") or str(error)) from None
+        raise UsageError(last_words(error)) from None

@@ -13,11 +13,11 @@ from ..errors import UsageError
 from ..reports.files import write_reports
 from ..reports.terminal import print_report
 from ..results import Cell, Comparison, Result, Run
-from ..results_file import write_results
+from ..results_file import RESULTS, write_results
 from .contest import Contest
 from .machine import hardware
 from .options import parse
-from .out_folder import RESULTS, open_out_folder
+from .out_folder import claimed, open_out_folder
 from .plan import Plan, make_plan
 
 
@@ -39,7 +39,9 @@ def _as_typed(arguments: Sequence[str]) -> str:
 def _new_run(plan: Plan, name: str | None, command: str) -> Run:
     machine = hardware()
     # A GPU's description goes on, after its name, with the versions of its libraries.
-    name = name or (machine["processor"] if plan.device == "cpu" else plan.device_description.partition(" (")[0])
+    name = name or (
+        machine["processor"] if plan.device == "cpu" else plan.device_description.partition(" (")[0]
+    )
     rules = dataclasses.asdict(plan.rules)
     return Run(name, command, plan.device, plan.device_description, machine, plan.digest(), rules)
 
@@ -69,9 +71,19 @@ def _save(comparison: Comparison, folder: Path) -> None:
     write_reports(comparison, folder)
 
 
+def _keep(results: Sequence[Result], comparison: Comparison) -> None:
+    """An earlier attempt at the cell gives way only to one that has got as far as timing."""
+    known = [result for result in results if not result.ok or result.samples.get("step_ms")]
+    others = [result for result in comparison.results if result.cell != results[0].cell]
+    if len(others) == len(comparison.results) or any(result.ok or result.complete for result in known):
+        comparison.results = others + known
+
+
 def _measure(plan: Plan, comparison: Comparison, folder: Path) -> None:
     (run,) = comparison.runs
-    cells, done = list(plan.cells(run.name)), comparison.by_cell()
+    cells = list(plan.cells(run.name))
+    # Times are compared only within a cell, so one that was cut short is measured again as a whole.
+    done = {result.cell for result in comparison.results if result.complete}
     waiting = [(cell, workload) for cell, workload in cells if cell not in done]
     began = time.monotonic()
     for position, (cell, workload) in enumerate(waiting):
@@ -83,7 +95,7 @@ def _measure(plan: Plan, comparison: Comparison, folder: Path) -> None:
         try:
             contest.run()
         finally:
-            comparison.results += [r for r in contest.results if not r.ok or r.samples.get("step_ms")]
+            _keep(contest.results, comparison)
             _save(comparison, folder)
     run.finished = True
     _save(comparison, folder)
@@ -95,10 +107,15 @@ def main(arguments: Sequence[str]) -> int:
     if options.gate_only:
         return _check_only(plan)
     run = _new_run(plan, options.name, _as_typed(arguments))
-    comparison, notice = open_out_folder(options.out, run, options.fresh)
-    if notice:
-        _tell(str(options.out), notice)
-    _measure(plan, comparison, options.out)
+    with claimed(options.out):
+        comparison, notice = open_out_folder(options.out, run, options.fresh)
+        if notice:
+            _tell(str(options.out), notice)
+        try:
+            _measure(plan, comparison, options.out)
+        except KeyboardInterrupt:
+            _tell(str(options.out), "holds what was measured; the same command, without --fresh, resumes")
+            raise
     print_report(comparison)
     print(f"Report: {(options.out / 'report.html').resolve()}")
     return _exit_status(comparison.results)

@@ -13,6 +13,7 @@ from ..errors import StackError, UnavailableError
 from ..precisions import PRECISIONS
 from ..protocol import Json
 from ..results import Cell, Result
+from ..variants import Settings
 from .ceiling import measure_ceiling
 from .entrant import Entrant
 from .gate import Gate
@@ -22,29 +23,20 @@ from .machine import available_memory
 from .plan import Plan
 from .reference import Reference
 from .stacks import reference_commands
+from .watcher import if_we_are_killed
 
 MOST_GATES_AT_ONCE = 4
-
-
-def _attempt(action: Callable[[Entrant], None], entrant: Entrant) -> None:
-    """Acts on an entrant that is still in, and takes it out if it goes wrong."""
-    if entrant.result.ok:
-        try:
-            action(entrant)
-        except StackError as error:
-            entrant.result.record(error)
-            entrant.stop()
-
-
-def _each(entrants: Sequence[Entrant], action: Callable[[Entrant], None]) -> None:
-    for entrant in entrants:
-        _attempt(action, entrant)
 
 
 def _rotated(entrants: Sequence[Entrant], turn: int, turns: int) -> list[Entrant]:
     """So that a drift in the machine's speed favours nobody."""
     first = turn * len(entrants) // turns
     return [*entrants[first:], *entrants[:first]]
+
+
+def _chosen(settings: Settings, names: Sequence[str]) -> Settings:
+    """A stack that has only one setting, as each of Plumb's has, always runs it."""
+    return {name: variants for name, variants in settings.items() if name in names} or settings
 
 
 class Contest:
@@ -54,11 +46,9 @@ class Contest:
         self._plan, self._cell, self._workload, self._tell = plan, cell, workload, tell
         self._launcher = Launcher(plan.device, cell.precision, cell.threads, plan.timeout)
         self._entrants = [
-            Entrant(Result(*cell, stack.name, setting), stack.command, variants, self._launcher)
+            Entrant(Result(*cell, stack.name, setting), stack.command, variants, self._launcher, plan.rules)
             for stack in plan.stacks
-            for setting, variants in stack.settings(plan.device, workload).items()
-            # Each of Plumb's stacks has only one.
-            if setting in plan.settings or stack.name in PLUMB_STACKS
+            for setting, variants in _chosen(stack.settings(plan.device, workload), plan.settings).items()
         ]
         self.results = [entrant.result for entrant in self._entrants]
         for result in self.results:
@@ -72,23 +62,44 @@ class Contest:
                 self._pass_gate(self._make_gate(inputs))
 
     def run(self) -> None:
-        rules = self._plan.rules
+        processes = self._plan.rules.processes
         with self._inputs() as inputs:
             if inputs:
                 gate = self._make_gate(inputs)
                 self._tell("trying each stack's variants")
-                _each(self._entrants, partial(Entrant.choose_variant, model=inputs.timed, rules=rules))
+                self._each(self._entrants, partial(Entrant.choose_variant, model=inputs.timed))
                 self._pass_gate(gate)
                 self._set_ceiling(inputs)
-                for turn in range(rules.processes):
-                    self._tell(f"timing, process {turn + 1} of {rules.processes}")
-                    self._round(_rotated(self._entrants, turn, rules.processes), inputs)
+                for turn in range(processes):
+                    self._tell(f"timing, process {turn + 1} of {processes}")
+                    for heat in self._heats(_rotated(self._entrants, turn, processes), inputs):
+                        self._time_heat(heat, inputs, first=turn == 0)
         for result in self.results:
             result.complete = True
 
+    def _attempt(self, action: Callable[[Entrant], None], entrant: Entrant) -> None:
+        """Acts on an entrant that is still in, and takes it out if it goes wrong."""
+        if entrant.result.ok:
+            try:
+                action(entrant)
+            except StackError as error:
+                # That we have ended a runner is no verdict on it.
+                if not self._launcher.stopped:
+                    entrant.result.record(error)
+                    self._tell(f"{entrant.result.label} is out: {error.status}")
+                entrant.stop()
+
+    def _each(self, entrants: Sequence[Entrant], action: Callable[[Entrant], None]) -> None:
+        for entrant in entrants:
+            self._attempt(action, entrant)
+
     @contextmanager
     def _inputs(self) -> Iterator[Inputs | None]:
-        with tempfile.TemporaryDirectory(prefix="plumb-compare-") as folder, closing(self._launcher):
+        with (
+            tempfile.TemporaryDirectory(prefix="plumb-compare-") as folder,
+            if_we_are_killed("rm", "-r", "--", folder),
+            closing(self._launcher),
+        ):
             inputs = None
             try:
                 inputs = Inputs(self._plan.plumb, self._workload, Path(folder))
@@ -108,9 +119,11 @@ class Contest:
             try:
                 return Gate(inputs, reference, PRECISIONS[self._cell.precision])
             except UnavailableError:
-                pass
+                self._tell("there is no PyTorch for the reference, so nothing is checked")
             except StackError as error:
-                self._fail_all(StackError(f"there is no float64 reference to check against: {error}", error.log))
+                self._fail_all(
+                    StackError(f"there is no float64 reference to check against: {error}", error.log)
+                )
         return None
 
     def _pass_gate(self, gate: Gate | None) -> None:
@@ -121,11 +134,10 @@ class Contest:
         at_once = min(self._cell.threads, MOST_GATES_AT_ONCE) if self._plan.device == "cpu" else 1
         with ThreadPoolExecutor(at_once) as pool:
             try:
-                list(pool.map(partial(_attempt, partial(Entrant.pass_gate, gate=gate)), self._entrants))
+                list(pool.map(partial(self._attempt, partial(Entrant.pass_gate, gate=gate)), self._entrants))
             except BaseException:
-                # An interrupted check is no verdict on any stack.
-                self.results = []
-                self._launcher.close()
+                # Or leaving the pool would wait for the checks in progress.
+                self._launcher.stop()
                 raise
 
     def _set_ceiling(self, inputs: Inputs) -> None:
@@ -139,24 +151,26 @@ class Contest:
         for result in self.results:
             result.flops, result.ceiling_gflops = found
 
-    def _round(self, entrants: Sequence[Entrant], inputs: Inputs) -> None:
+    def _heats(self, entrants: Sequence[Entrant], inputs: Inputs) -> Iterator[list[Entrant]]:
         """Runners that are alive together take turns window by window, so as many as is safe share a heat."""
         # A framework takes a device's memory as if it were alone there.
         room = available_memory() // 2 if self._plan.device == "cpu" else 0
         heat: list[Entrant] = []
         for entrant in entrants:
-            _attempt(partial(Entrant.start, model=inputs.timed, rules=self._plan.rules), entrant)
+            self._attempt(partial(Entrant.start, model=inputs.timed), entrant)
             heat += [entrant] if entrant.result.ok else []
-            if sum(member.peak_bytes() for member in heat) > room or entrant is entrants[-1]:
-                self._time_heat(heat)
+            if sum(member.peak_bytes() for member in heat) >= room or entrant is entrants[-1]:
+                yield heat
                 heat = []
 
-    def _time_heat(self, heat: Sequence[Entrant]) -> None:
-        rules = self._plan.rules
-        for turn in range(rules.windows):
-            _each(_rotated(heat, turn, rules.windows), Entrant.time_training)
-        _each(heat, Entrant.finish_training)
+    def _time_heat(self, heat: Sequence[Entrant], inputs: Inputs, first: bool) -> None:
+        windows = self._plan.rules.windows
+        for turn in range(windows):
+            self._each(_rotated(heat, turn, windows), Entrant.time_training)
+        self._each(heat, Entrant.finish_training)
         for kind in self._plan.inference_kinds:
-            _each(heat, partial(Entrant.time_inference, kind=kind, rules=rules))
+            self._each(heat, partial(Entrant.time_inference, kind=kind, inputs=inputs))
+        if first:
+            self._each(heat, Entrant.check_drained)
         for entrant in heat:
             entrant.stop()

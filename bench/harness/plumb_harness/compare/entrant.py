@@ -10,13 +10,15 @@ from ..results import Result
 from ..variants import Variant
 from . import timing
 from .gate import Gate
-from .inputs import Model
+from .inputs import Inputs, Model
 from .launcher import Launcher
 from .runner import Runner
 from .trial import run_trial
 
 # What --measure chooses from, and the measure that each gives. The step is always timed.
 KINDS = {"step": "step_ms", "inference": "inference_ms", "latency": "latency_ms"}
+# Generous, for fetching a value of an output from a device and adding it to a mean.
+READING_SECONDS = 2e-8
 
 
 @dataclass(frozen=True)
@@ -33,32 +35,39 @@ class Entrant:
     _runner: Runner
 
     def __init__(
-        self, result: Result, command: tuple[str, ...], variants: Sequence[Variant], launcher: Launcher
+        self,
+        result: Result,
+        command: tuple[str, ...],
+        variants: Sequence[Variant],
+        launcher: Launcher,
+        rules: Rules,
     ) -> None:
         self.result, self._command, self._variants, self._launcher = result, command, variants, launcher
-        self._variant = variants[0]
+        self._variant, self._rules = variants[0], rules
         self._window_steps: dict[str, int] = {}
         self._first_step_seconds = 0.0
         self._windows: list[timing.Sample] = []
 
-    def choose_variant(self, model: Model, rules: Rules) -> None:
+    def choose_variant(self, model: Model) -> None:
         if len(self._variants) > 1:
             self._variant, self.result.trial = run_trial(
-                self._launcher, self._command, self._variants, model, rules.window_seconds
+                self._launcher, self._command, self._variants, model, self._rules.window_seconds
             )
         self.result.variant = self._variant.name
         self.result.environment = dict(self._variant.environment)
 
     def pass_gate(self, gate: Gate) -> None:
         # Several stacks are checked at once, and OpenMP threads that spin would starve each other.
-        sharing = replace(self._variant, environment={**self._variant.environment, "OMP_WAIT_POLICY": "passive"})
+        sharing = replace(
+            self._variant, environment={**self._variant.environment, "OMP_WAIT_POLICY": "passive"}
+        )
         runner, greeting = self._launcher.start(self._command, sharing)
         with closing(runner):
             self.result.versions = greeting.versions
             gate.check(runner, self._variant.options)
         self.result.checked = True
 
-    def start(self, model: Model, rules: Rules) -> None:
+    def start(self, model: Model) -> None:
         """A fresh process, warmed up."""
         began = time.perf_counter()
         self._runner, greeting = self._launcher.start(self._command, self._variant)
@@ -66,35 +75,44 @@ class Entrant:
         self._add("startup_s", [time.perf_counter() - began])
         self.result.versions, self.result.emulated = greeting.versions, greeting.emulated
         self.result.description, self.result.departures = loaded.description, loaded.departures
-        self._first_step_seconds = self._warm_up("step", self._runner.time, rules)
+        self._first_step_seconds = self._warm_up("step", self._runner.time)
         self._windows = []
 
     def peak_bytes(self) -> int:
         return self._runner.process.group.peak_bytes()
 
     def time_training(self) -> None:
-        self._windows.append(self._take_sample("step", self._runner.time))
-        if len(self._windows) == 1:
-            self._add("step_ms", [])
-        self.result.samples["step_ms"][-1].append(self._windows[-1].milliseconds)
-        self.result.skipped_steps += self._windows[-1].window.skipped_steps
+        sample = self._take_sample("step", self._runner.time)
+        if self._windows:
+            self.result.samples["step_ms"][-1].append(sample.milliseconds)
+        else:
+            self._add("step_ms", [sample.milliseconds])
+        self._windows.append(sample)
+        self.result.skipped_steps += sample.window.skipped_steps
 
     def finish_training(self) -> None:
         """Before any inference, which has its own compilation and memory."""
         windows = self._windows
         usual_seconds = min(sample.milliseconds for sample in windows) / 1000
         self._add("compile_s", [max(self._first_step_seconds - usual_seconds, 0)])
-        self._add("peak_host_bytes", [self.peak_bytes()])
+        if host_bytes := self.peak_bytes():
+            self._add("peak_host_bytes", [host_bytes])
         if (device_bytes := windows[-1].window.peak_device_bytes) is not None:
             self._add("peak_device_bytes", [device_bytes])
         self._add("cores_used", [sample.cpu_seconds / sample.window.wall_seconds for sample in windows])
         self._add("page_faults", [sample.page_faults / sample.steps for sample in windows])
 
-    def time_inference(self, kind: str, rules: Rules) -> None:
+    def time_inference(self, kind: str, inputs: Inputs) -> None:
         rows, wait_each = (1, True) if kind == "latency" else (self.result.batch, False)
         request = partial(self._runner.infer, rows=rows, wait_each=wait_each)
-        self._warm_up(kind, request, rules)
-        self._add(KINDS[kind], [self._take_sample(kind, request).milliseconds])
+        self._warm_up(kind, request)
+        reading = READING_SECONDS * rows * inputs.outputs_per_row
+        self._add(KINDS[kind], [self._take_sample(kind, request, reading).milliseconds])
+
+    def check_drained(self) -> None:
+        # On rows that have been compiled for, if any have.
+        rows = self.result.batch if self._window_steps.keys() == {"step", "inference"} else 1
+        timing.check_drained(self._runner, self._window_steps["step"], rows)
 
     def stop(self) -> None:
         if hasattr(self, "_runner"):
@@ -103,18 +121,23 @@ class Entrant:
     def _add(self, measure: str, samples: list[float]) -> None:
         self.result.samples.setdefault(measure, []).append(samples)
 
-    def _warm_up(self, kind: str, request: timing.Request, rules: Rules) -> float:
+    def _warm_up(self, kind: str, request: timing.Request) -> float:
         """Returns the seconds of the first step, which may compile."""
         first = request(1).wall_seconds
         if kind in self._window_steps:
             request(max(self._window_steps[kind] // 2, 1))
         else:
-            self._window_steps[kind] = timing.steps_for(request, rules.window_seconds)
+            self._window_steps[kind] = timing.steps_for(request, self._rules.window_seconds)
         timing.settle(self._runner.process)
         return first
 
-    def _take_sample(self, kind: str, request: timing.Request) -> timing.Sample:
-        sample, repeats = timing.take_sample(self._runner.process, request, self._window_steps[kind])
+    def _take_sample(self, kind: str, request: timing.Request, reading: float = 0) -> timing.Sample:
+        process, seconds = self._runner.process, self._rules.window_seconds
+        sample, repeats = timing.take_sample(process, request, self._window_steps[kind], reading)
+        if sample.window.wall_seconds < seconds / 4:
+            # The steps that sized the window were still warming up, and so few would miss periodic costs.
+            self._window_steps[kind] = timing.steps_for(request, seconds)
+            sample, repeats = timing.take_sample(process, request, self._window_steps[kind], reading)
         self.result.repeated_windows += repeats
         self.result.busy_windows += sample.busy
         return sample

@@ -82,7 +82,9 @@ class Gate:
             self._training.append(_Case(name, model, tolerance, expected))
 
         model = inputs.for_gate("evaluation", inputs.workload)
-        self._evaluation = _Case("evaluation mode", model, kinked, reference.results("predict", model, _predict))
+        self._evaluation = _Case(
+            "evaluation mode", model, kinked, reference.results("predict", model, _predict)
+        )
         self._optimizer = OptimizerCheck(inputs, reference, precision)
 
     def check(self, runner: Runner, options: Json) -> None:

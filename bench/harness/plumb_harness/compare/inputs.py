@@ -1,17 +1,20 @@
 """The files from which every stack starts: workloads, weights and batches."""
 
 import json
+import math
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
-from ..tensors import Array, Tensors
-from .batches import random_input, random_target
-from .binary import run_plumb
+from ..errors import StackError, UnavailableError
 from ..protocol import Json
+from ..tensors import Array, Tensors
 from ..workloads import with_run_length
+from .batches import random_input, random_target
+from .binary import last_words, run_plumb
+from .machine import available_memory
 
 GATE_ROWS = 8
 # Each timed input comes round with several different targets. No model can learn that by heart, so the loss
@@ -41,6 +44,8 @@ class Inputs:
         random = np.random.default_rng(0)
         gate_input = random_input(workload, GATE_ROWS, random)
         sample_shape = self._output(plumb, gate_input).shape[1:]
+        self.outputs_per_row = math.prod(sample_shape)
+        self._check_batch_size(plumb)
 
         def write_batch(name: str, values: Array) -> Path:
             target = random_target(workload, (len(values), *sample_shape), random)
@@ -62,8 +67,24 @@ class Inputs:
 
     def write_tensors(self, name: str, tensors: Tensors) -> Path:
         path = self.folder / f"{name}.safetensors"
-        save_file(tensors, path)
+        # So that a full disk is an OSError.
+        path.write_bytes(save(tensors))
         return path
+
+    def _check_batch_size(self, plumb: Path) -> None:
+        """What no stack can train on is said once, and is no stack's fault."""
+        rows = self.workload["batch"]
+        row_bytes = 4 * (math.prod(self.workload["input"]) + self.outputs_per_row)
+        # A runner holds them as they were read, and in its own layout.
+        if (needed := 2 * TIMED_INPUTS * TARGETS_PER_INPUT * rows * row_bytes) > available_memory():
+            raise UnavailableError(
+                f"batches of {rows} rows need {needed / 2**30:,.1f} GiB, which is not free"
+            )
+        if rows == 1:
+            try:
+                run_plumb(plumb, "describe", self.workload_file, "--plan", "--device", "cpu")
+            except StackError as error:
+                raise UnavailableError(f"no stack can train on one row: {last_words(error)}") from None
 
     def _write_weights(self, plumb: Path) -> Path:
         """The checkpoint of the shortest run: the workload's own initialiser, with no framework needed."""

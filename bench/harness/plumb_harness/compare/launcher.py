@@ -1,9 +1,11 @@
 """Starts runners, all under the same conditions, and sees that none outlives its cell."""
 
+import contextlib
 import os
 import threading
 from pathlib import Path
 
+from ..environments import cache_folder
 from ..errors import StackError
 from ..variants import Variant
 from .machine import choose_cores
@@ -14,35 +16,51 @@ from .runner import Greeting, Runner
 _PACKAGE_FOLDER = Path(__file__).resolve().parents[2]
 
 
+def _environment(variant: Variant) -> dict[str, str]:
+    # Frameworks keep compiled code in the temporary folder, and Keras its settings in the home folder.
+    scratch = cache_folder().absolute() / "runners"
+    with contextlib.suppress(OSError):
+        scratch.mkdir(parents=True, exist_ok=True)
+    places = {"TMPDIR": str(scratch), "KERAS_HOME": str(scratch)} if os.access(scratch, os.W_OK) else {}
+    theirs = variant.environment.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    path = os.pathsep.join(filter(None, [str(_PACKAGE_FOLDER), theirs]))
+    return {**places, **variant.environment, "PYTHONPATH": path}
+
+
 class Launcher:
     def __init__(self, device: str, precision: str, threads: int, timeout: float) -> None:
         self.device, self.precision, self.threads, self.timeout = device, precision, threads, timeout
         self._cores = choose_cores(threads)
         self._started: list[Process] = []
-        self._closed = False
+        self.stopped = False
         self._lock = threading.Lock()
 
     def start(self, command: tuple[str, ...], variant: Variant) -> tuple[Runner, Greeting]:
         options = ("--device", self.device, "--precision", self.precision, "--threads", str(self.threads))
-        folders = filter(None, [str(_PACKAGE_FOLDER), os.environ.get("PYTHONPATH")])
-        environment = {"PYTHONPATH": os.pathsep.join(folders), **variant.environment}
         with self._lock:
-            if self._closed:
+            if self.stopped:
                 raise StackError("the comparison was stopped")
-            self._started.append(Process((*command, *options), environment, self._cores, self.timeout))
+            self._started.append(
+                Process((*command, *options), _environment(variant), self._cores, self.timeout)
+            )
             runner = Runner(self._started[-1])
         try:
             greeting = runner.hello()
             if greeting.threads != self.threads:
-                raise StackError(f"the runner computes on {greeting.threads} threads, not {self.threads}")
+                raise runner.process.failure(f"computes on {greeting.threads} threads, not {self.threads}")
         except StackError:
             runner.close()
             raise
         return runner, greeting
 
-    def close(self) -> None:
+    def stop(self) -> None:
         """Ends every runner, which also frees any thread that is waiting for one."""
         with self._lock:
-            self._closed = True
+            self.stopped = True
             for process in self._started:
                 process.kill()
+
+    def close(self) -> None:
+        self.stop()
+        for process in self._started:
+            process.close()

@@ -4,7 +4,7 @@ import contextlib
 import os
 import platform
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,8 +38,11 @@ def _kib(text: str, key: str) -> int:
 
 def available_memory() -> int:
     free = _kib(_text("/proc/meminfo"), "MemAvailable")
-    container = _text("/sys/fs/cgroup/memory.max").strip()
-    return min(free, int(container)) if container.isdecimal() else free
+    # A container's limit, in each version of control groups.
+    limits = (
+        _text(f"/sys/fs/cgroup/{file}").strip() for file in ("memory.max", "memory/memory.limit_in_bytes")
+    )
+    return min([free, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
 def choose_cores(count: int) -> frozenset[int]:
@@ -75,26 +78,30 @@ class ProcessGroup:
     """A runner with whatever it has started."""
 
     def __init__(self, leader: int) -> None:
-        self._id = str(leader)
+        self._id = leader
 
-    def _members(self) -> Iterator[tuple[Path, list[str]]]:
-        for folder in Path("/proc").glob("[0-9]*"):
-            if (fields := _stat(folder)) and fields[2] == self._id:
-                yield folder, fields
+    def _members(self) -> list[Path]:
+        """Quick even among thousands of processes, since a runner's threads may be spinning meanwhile."""
+        members = []
+        for entry in os.scandir("/proc"):
+            with contextlib.suppress(OSError):
+                if entry.name.isdecimal() and os.getpgid(int(entry.name)) == self._id:
+                    members.append(Path(entry.path))
+        return members
 
     def usage(self) -> Usage:
         """Children that have ended count too."""
-        members = [fields for _, fields in self._members()]
+        members = [_stat(folder) for folder in self._members()]
         return Usage(
             TICK_SECONDS * sum(int(ticks) for fields in members for ticks in fields[11:15]),
             sum(int(faults) for fields in members for faults in fields[7:11]),
         )
 
     def peak_bytes(self) -> int:
-        return sum(_kib(_text(folder / "status"), "VmHWM") for folder, _ in self._members())
+        return sum(_kib(_text(folder / "status"), "VmHWM") for folder in self._members())
 
     def is_running(self) -> bool:
         with contextlib.suppress(OSError):
-            threads = (thread for folder, _ in self._members() for thread in (folder / "task").iterdir())
+            threads = (thread for folder in self._members() for thread in (folder / "task").iterdir())
             return any(_stat(thread)[:1] == ["R"] for thread in threads)
         return False

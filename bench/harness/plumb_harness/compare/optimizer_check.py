@@ -13,7 +13,11 @@ WIDTH = 44
 WEIGHT = "0.weight"
 # For the weights' type: the gap between 1 and the next number, the smallest gradient that is tried, and the
 # error allowed in a weight's movement. With 16-bit weights, the frameworks' moments are 16-bit too.
-_LIMITS = {"float32": (2.0**-23, 1e-10, 1e-3), "float16": (2.0**-10, 0.1, 5e-2), "bfloat16": (2.0**-7, 0.1, 0.1)}
+_LIMITS = {
+    "float32": (2.0**-23, 1e-10, 1e-3),
+    "float16": (2.0**-10, 0.1, 5e-2),
+    "bfloat16": (2.0**-7, 0.1, 0.1),
+}
 _SMALLEST_HALF = 2.0**-24
 
 
@@ -27,11 +31,15 @@ class OptimizerCheck:
         # A gradient keeps its sign from step to step, so that no movement cancels.
         wobbles = np.random.default_rng(0).uniform(0.5, 1, (STEPS, *start.shape))
         self._gradients = [
-            inputs.write_tensors(f"gradient-{step}", {WEIGHT: (signs * self._sizes * wobble).astype(np.float32)})
+            inputs.write_tensors(
+                f"gradient-{step}", {WEIGHT: (signs * self._sizes * wobble).astype(np.float32)}
+            )
             for step, wobble in enumerate(wobbles)
         ]
 
-        workload: Json = {k: v for k, v in inputs.workload.items() if k in ("optimizer", "schedule", "clip_norm")}
+        workload: Json = {
+            k: v for k, v in inputs.workload.items() if k in ("optimizer", "schedule", "clip_norm")
+        }
         workload |= {"name": "optimiser", "input": [WIDTH], "loss": "mse"}
         workload["layers"] = [{"type": "linear", "features": len(start), "bias": False}]
         batch = {"input": np.ones((2, WIDTH), np.float32), "target": np.ones((2, len(start)), np.float32)}

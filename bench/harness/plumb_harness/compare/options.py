@@ -62,9 +62,17 @@ def _parser() -> Parser:
         metavar="P,...",
         help=f"{', '.join(PRECISIONS)} (%(default)s)",
     )
-    add("--batch-size", dest="batch_sizes", type=several(count), default=[], metavar="N,...", help="(its own)")
+    add(
+        "--batch-size", dest="batch_sizes", type=several(count), default=[], metavar="N,...", help="(its own)"
+    )
     add("--threads", type=several(count), default=[], metavar="N,...", help="(all that are available)")
-    add("--settings", type=list_of(SETTINGS), default=",".join(SETTINGS), metavar="S,...", help="(%(default)s)")
+    add(
+        "--settings",
+        type=list_of(SETTINGS),
+        default=",".join(SETTINGS),
+        metavar="S,...",
+        help="(%(default)s)",
+    )
 
     add = parser.add_argument_group("the measurement").add_argument
     add("--measure", type=list_of(KINDS), default=",".join(KINDS), metavar="KIND,...", help="(%(default)s)")

@@ -1,15 +1,16 @@
 """The folder of a comparison: resuming the run that is there, or setting it aside."""
 
-import itertools
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..arguments import make_out_folder
 from ..errors import UsageError
-from ..reports.files import REPORT_FILES
+from ..reports.files import set_aside
 from ..results import Comparison, Run
-from ..results_file import read_results
-
-RESULTS = "results.json"
+from ..results_file import RESULTS, read_results
 
 
 def _resumable(path: Path, run: Run) -> Comparison | None:
@@ -17,28 +18,31 @@ def _resumable(path: Path, run: Run) -> Comparison | None:
         earlier = read_results(path)
     except UsageError:
         return None
-    if [(r.plan, r.name, r.hardware, r.finished) for r in earlier.runs] != [(run.plan, run.name, run.hardware, False)]:
-        return None
-    # Times are compared only within a cell, so one that was cut short is measured again as a whole.
-    cells = (results for results in earlier.by_cell().values() if all(r.complete for r in results))
-    return Comparison(earlier.runs, [result for results in cells for result in results])
+    unfinished = [(other.plan, other.name, other.hardware) for other in earlier.runs if not other.finished]
+    return earlier if len(earlier.runs) == 1 and unfinished == [(run.plan, run.name, run.hardware)] else None
 
 
-def set_aside(folder: Path) -> Path | None:
-    """Moves any earlier results into a numbered folder, which it returns."""
-    earlier = [folder / name for name in (RESULTS, *REPORT_FILES) if (folder / name).exists()]
-    if not earlier:
-        return None
-    place = next(p for number in itertools.count(1) if not (p := folder / f"earlier/{number}").exists())
-    place.mkdir(parents=True)
-    for file in earlier:
-        file.rename(place / file.name)
-    return place
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Makes the folder. A second comparison there would take ours for one to resume."""
+    make_out_folder(folder)
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        raise UsageError(f"--out {folder} cannot be written to")
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems have no locks.
+        with suppress(OSError):
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"another comparison is writing to {folder}; choose another --out") from None
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def open_out_folder(folder: Path, run: Run, fresh: bool) -> tuple[Comparison, str | None]:
     """The comparison to go on with, and what the user should be told of it."""
-    make_out_folder(folder)
     if not fresh and (resumed := _resumable(folder / RESULTS, run)):
         return resumed, f"resuming the run of {resumed.runs[0].started}; --fresh starts again"
     place = set_aside(folder)

@@ -1,7 +1,6 @@
 """Everything that a comparison will do, settled and checked before any of it starts."""
 
 import argparse
-
 import hashlib
 import itertools
 import json
@@ -13,16 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..arguments import is_plumbs_device
-from ..environments import STACKS
+from ..environments import PLUMB_STACKS, STACKS
 from ..errors import StackError, UsageError
 from ..protocol import Json
 from ..results import Cell
-from .binary import describe
+from .binary import describe, last_words
 from .entrant import Rules
 from .process import Process
 from .runner import Greeting, Runner
 from .stack_file import read_stack_file
 from .stacks import Stack, built_in_stack
+from .timing import STRETCH
 
 MOST_CELLS = 10_000
 
@@ -54,7 +54,11 @@ class Plan:
     def digest(self) -> str:
         """Equal for plans whose results may stand in one run. A new build of Plumb changes it."""
         stacks = [
-            (stack.name, stack.command, [stack.settings(self.device, workload) for workload in self.workloads])
+            (
+                stack.name,
+                stack.command,
+                [stack.settings(self.device, workload) for workload in self.workloads],
+            )
             for stack in self.stacks
         ]
         fields = json.dumps({**vars(self), "stacks": stacks, "timeout": None}, default=repr)
@@ -67,18 +71,32 @@ def _refuse_repeats(names: list[str], kind: str) -> None:
             raise UsageError(f"two {kind} are named {name!r}; each needs its own name")
 
 
-def _ask_plumb(options: argparse.Namespace) -> Greeting:
+def _ask_plumb(options: argparse.Namespace, device: str | None) -> Greeting:
     """For the device, and the thread count: Plumb's honours the container's quota, which others' may not."""
     command = built_in_stack("plumb-library", options.plumb).command
-    if options.device:
-        command += ("--device", options.device if is_plumbs_device(options.device) else "cpu")
+    if device:
+        command += ("--device", device)
     with closing(Process(command, {}, os.sched_getaffinity(0), options.timeout)) as process:
         try:
             return Runner(process).hello()
         except StackError as error:
             if process.exit_status == 2:
-                raise UsageError(error.log.strip().removeprefix("plumb: ")) from None
+                raise UsageError(last_words(error)) from None
             raise
+
+
+def _device_and_threads(options: argparse.Namespace) -> tuple[str, str, int]:
+    """The device's name and description, and the default thread count."""
+    device = options.device
+    if not device or is_plumbs_device(device):
+        try:
+            plumb = _ask_plumb(options, device)
+            return device or plumb.device, plumb.device_description, plumb.threads
+        except UsageError:
+            # The frameworks may have a GPU that this build of Plumb cannot use.
+            if not device or set(options.stacks) & set(PLUMB_STACKS):
+                raise
+    return device, device, _ask_plumb(options, "cpu").threads
 
 
 def make_plan(options: argparse.Namespace) -> Plan:
@@ -87,6 +105,9 @@ def make_plan(options: argparse.Namespace) -> Plan:
         raise UsageError(f"the grid has {cells:,} cells, and may have {MOST_CELLS:,}")
     if max(options.threads, default=0) > (cores := len(os.sched_getaffinity(0))):
         raise UsageError(f"--threads {max(options.threads)} is more than the {cores} cores that we may use")
+    # Otherwise a sound runner could be taken for a hung one.
+    if (longest := 2 * STRETCH * options.window) > options.timeout:
+        raise UsageError(f"--window {options.window:g} needs a --timeout of {longest:g} or more")
 
     workloads = [describe(options.plumb, given) for given in options.workloads]
     _refuse_repeats([workload["name"] for workload in workloads], "workloads")
@@ -98,19 +119,18 @@ def make_plan(options: argparse.Namespace) -> Plan:
     ]
     _refuse_repeats([stack.name for stack in stacks], "stacks")
 
-    plumb = _ask_plumb(options)
-    device = options.device or plumb.device
+    device, description, threads = _device_and_threads(options)
     return Plan(
         plumb=options.plumb,
         python=options.python,
         device=device,
-        device_description=plumb.device_description if is_plumbs_device(device) else device,
+        device_description=description,
         stacks=stacks,
         settings=options.settings,
         workloads=workloads,
         precisions=options.precisions,
         batch_sizes=options.batch_sizes,
-        threads=options.threads or [plumb.threads],
+        threads=options.threads or [threads],
         inference_kinds=[kind for kind in options.measure if kind != "step"],
         rules=Rules(options.processes, options.windows, options.window),
         timeout=options.timeout,

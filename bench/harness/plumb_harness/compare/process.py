@@ -11,9 +11,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ..errors import StackError, UnavailableError
 from .machine import ProcessGroup
+from .watcher import if_we_are_killed
 
 LOG_BYTES = 20_000
 MOST_REPLY_BYTES = 1 << 20
+# A process closes its files before it has given back its memory.
+MOST_EXIT_SECONDS = 10
 
 
 @contextlib.contextmanager
@@ -51,45 +54,65 @@ class Process:
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
         self.group = ProcessGroup(self._process.pid)
+        self._paused = False
+        self._held = contextlib.ExitStack()
+        for file in (self._requests, self._replies, self._log):
+            self._held.enter_context(file)
+        self._held.enter_context(if_we_are_killed("kill", "-s", "KILL", "--", f"-{self._process.pid}"))
+
+    def pause(self) -> None:
+        """Until the next request."""
+        self._signal(signal.SIGSTOP)
+        self._paused = True
 
     def kill(self) -> None:
         """Unlike close(), safe while another thread is in exchange()."""
-        if not self._log.closed:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        self._signal(signal.SIGKILL)
 
     def close(self) -> None:
         self.kill()
         self._process.wait()
-        for file in (self._requests, self._replies, self._log):
-            file.close()
+        self._held.close()
+
+    def _signal(self, number: int) -> None:
+        # Once the process is closed, its number may be another's.
+        if not self._log.closed:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, number)
 
     @property
     def exit_status(self) -> int | None:
         return self._process.returncode
 
     def exchange(self, request: str, op: str) -> str:
+        if self._paused:
+            self._signal(signal.SIGCONT)
+            self._paused = False
         # A runner that has died shows as the end of its output, with an exit status to report.
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(request.encode() + b"\n")
         deadline = time.monotonic() + self._timeout
         line = b""
         while not line.endswith(b"\n") and len(line) < MOST_REPLY_BYTES:
-            if not select.select([self._replies], [], [], max(deadline - time.monotonic(), 0))[0]:
-                raise self.failure(f"did not answer `{op}` within {self._timeout:g} s (see --timeout)")
-            received = self._replies.read(1 << 16)
-            if not received:
+            answering = select.select([self._replies], [], [], min(self._timeout, 1))[0]
+            if answering and (received := self._replies.read(1 << 16)):
+                line += received
+            # A child of the runner can hold its output open after it has died.
+            elif answering or self._process.poll() is not None:
                 raise self.failure(f"{self._ending()} during `{op}`")
-            line += received
+            elif time.monotonic() >= deadline:
+                raise self.failure(f"did not answer `{op}` within {self._timeout:g} s (see --timeout)")
         return line.decode(errors="replace")
 
     def failure(self, what: str) -> StackError:
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - LOG_BYTES, 0))
-        return StackError(f"the runner {what}", self._log.read().decode(errors="replace"))
+        # The runner shares the file's position, so that must not move.
+        start = max(os.fstat(self._log.fileno()).st_size - LOG_BYTES, 0)
+        log = os.pread(self._log.fileno(), LOG_BYTES, start)
+        return StackError(f"the runner {what}", log.decode(errors="replace"))
 
     def _ending(self) -> str:
         try:
-            status = self._process.wait(self._timeout)
+            status = self._process.wait(MOST_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             return "closed its output"
         if status == -signal.SIGKILL:

@@ -53,8 +53,6 @@ class Reference:
 
     def close(self) -> None:
         self._launcher.close()
-        if self._runner:
-            self._runner.close()
 
     def results(self, label: str, model: Model, request: Callable[[Runner], Tensors]) -> Tensors:
         """What the request, which the label names, gives on the freshly loaded model."""

@@ -12,7 +12,7 @@ from .stacks import Stack
 
 
 def _is_text(value: object) -> bool:
-    return isinstance(value, str) and "\0" not in value
+    return isinstance(value, str) and not re.search(r"[\0\ud800-\udfff]", value)
 
 
 def _variant(fields: object, place: str) -> Variant:
@@ -24,7 +24,7 @@ def _variant(fields: object, place: str) -> Variant:
         raise UsageError(f"{place}: 'options' must be an object")
     variables = variant.environment
     if not isinstance(variables, dict) or not all(
-        re.fullmatch(r"[^=\0]+", name) and _is_text(value) for name, value in variables.items()
+        name and "=" not in name and _is_text(name) and _is_text(value) for name, value in variables.items()
     ):
         raise UsageError(f"{place}: 'environment' must be an object of variables' names and strings")
     return variant

@@ -1,7 +1,9 @@
 """Reads a study file: a grid of workloads, stacks, precisions, batch sizes and thread counts."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..arguments import Parser
 from ..environments import STACKS
@@ -22,6 +24,7 @@ _OPTIONS = {
     "windows": "--windows",
     "window": "--window",
 }
+_SINGLE = ("processes", "windows", "window")
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,27 @@ def read_study(given: str, parser: Parser, required: list[str]) -> Study:
     fields = read_json_object(path, most_mib=1)
     refuse_unknown_keys(fields, ("about", "workloads", *_OPTIONS), path)
     workloads = fields.get("workloads")
-    if not (isinstance(workloads, list) and workloads and all(isinstance(w, str) and w.isprintable() for w in workloads)):
+    if not (
+        isinstance(workloads, list)
+        and workloads
+        and all(isinstance(w, str) and w.isprintable() for w in workloads)
+    ):
         raise UsageError(f"{path}: 'workloads' must be a list of one or more names or files")
 
-    defaults = {}
-    for key in fields.keys() & _OPTIONS.keys():
-        values = [str(value) for value in (fields[key] if isinstance(fields[key], list) else [fields[key]])]
-        text = ",".join(_beside(path, value) if key == "stacks" else value for value in values)
+    def parsed(key: str, value: object) -> Any:
+        # A file's path may hold commas.
+        if key == "stacks" and (file := _beside(path, str(value))) != str(value):
+            return [file]
         try:
-            defaults[key] = vars(parser.parse_args([f"{_OPTIONS[key]}={text}", *required]))[key]
+            return vars(parser.parse_args([f"{_OPTIONS[key]}={value}", *required]))[key]
         except UsageError as error:
             raise UsageError(f"{path}: {key!r}: {str(error).partition(': ')[2]}") from None
+
+    defaults = {}
+    for key in filter(_OPTIONS.__contains__, fields):
+        given_values = fields[key] if isinstance(fields[key], list) and key not in _SINGLE else [fields[key]]
+        if not given_values:
+            raise UsageError(f"{path}: {key!r} must not be empty")
+        values = [parsed(key, value) for value in given_values]
+        defaults[key] = values[0] if key in _SINGLE else list(dict.fromkeys(itertools.chain(*values)))
     return Study([_beside(path, name) for name in workloads], defaults)

@@ -9,7 +9,7 @@ from ..errors import StackError
 from ..precisions import MOST_SKIPS
 from .machine import TICK_SECONDS, busy_seconds
 from .process import Process
-from .runner import Window
+from .runner import Runner, Window
 
 # Times that many steps of one kind.
 Request = Callable[[int], Window]
@@ -17,6 +17,8 @@ Request = Callable[[int], Window]
 # A window of slow steps may stretch to this many of them, and to this many times its length.
 STRETCH = 4
 ATTEMPTS = 3
+# No real step takes under a nanosecond.
+MOST_STEPS_A_SECOND = 1e9
 # Of the runner's cores. More than this for other work spoils a window.
 BUSY_SHARE = 0.1
 # A window may leave this share of its request's time, and these seconds, to the reply.
@@ -55,15 +57,20 @@ def steps_for(request: Request, window_seconds: float) -> int:
         window = request(1)
     while window.wall_seconds < window_seconds / 2:
         steps = math.ceil(steps * min(8, window_seconds / window.wall_seconds))
+        if steps > MOST_STEPS_A_SECOND * max(window_seconds, 1):
+            raise StackError("the runner answers without waiting for the device: its steps take no time")
         window = request(steps)
     fitting = steps * window_seconds / window.wall_seconds
     return math.ceil(max(fitting, min(STRETCH, STRETCH * fitting)))
 
 
 def settle(process: Process) -> None:
-    """Waits for the runner's threads to let go of the cores."""
+    """Waits for the runner's threads to let go of the cores. Those that never do must not slow the others."""
     deadline = time.monotonic() + MOST_SETTLE_SECONDS
-    while process.group.is_running() and time.monotonic() < deadline:
+    while process.group.is_running():
+        if time.monotonic() > deadline:
+            process.pause()
+            return
         time.sleep(0.01)
 
 
@@ -80,23 +87,46 @@ def _sample(process: Process, request: Request, steps: int) -> Sample:
     return Sample(1000 * window.seconds / updates, updates, window, own, faults, busy - own > allowed)
 
 
-def _stopped_early(window: Window) -> bool:
-    return window.seconds < (1 - UNCOUNTED_SHARE) * window.wall_seconds - UNCOUNTED_SECONDS
+def _is_much(uncounted_seconds: float, window: Window) -> bool:
+    return uncounted_seconds > UNCOUNTED_SHARE * window.wall_seconds + UNCOUNTED_SECONDS
 
 
-def take_sample(process: Process, request: Request, steps: int) -> tuple[Sample, int]:
-    """Also gives how many windows were thrown away."""
-    trusted: Sample | None = None
+def take_sample(process: Process, request: Request, steps: int, reading: float = 0) -> tuple[Sample, int]:
+    """Also gives how many windows were thrown away. The runner has `reading` seconds to read its result."""
+    busy: list[Sample] = []
     for attempt in range(ATTEMPTS):
         sample = _sample(process, request, steps)
         settle(process)
-        if not _stopped_early(sample.window):
-            trusted = sample
+        window = sample.window
+        if not _is_much(window.wall_seconds - window.seconds - reading, window):
             if not sample.busy:
                 return sample, attempt
-    if trusted:
-        return trusted, ATTEMPTS - 1
+            busy.append(sample)
+    if busy:
+        return min(busy, key=lambda sample: sample.milliseconds), ATTEMPTS - 1
     raise process.failure(
-        f"stops its clock without waiting for the device: it gave {sample.window.seconds:.3g} s for steps "
-        f"whose result took {sample.window.wall_seconds:.3g} s"
+        f"stops its clock without waiting for the device: it gave {window.seconds:.3g} s for steps "
+        f"whose result took {window.wall_seconds:.3g} s"
+    )
+
+
+def check_drained(runner: Runner, steps: int, rows: int) -> None:
+    """Catches a runner that answers before its steps are done: a prediction then has to wait for them."""
+
+    def prediction_seconds() -> float:
+        start = time.perf_counter()
+        runner.predict(rows)
+        return time.perf_counter() - start
+
+    usual = min(prediction_seconds() for _ in range(2))
+    for _ in range(ATTEMPTS):
+        window = runner.time(steps)
+        # Twice, because the steps have pushed the prediction's data out of the caches.
+        delay = prediction_seconds() - 2 * usual
+        if not _is_much(delay, window):
+            settle(runner.process)
+            return
+    raise runner.process.failure(
+        f"answers without waiting for the device: steps that it gave {window.seconds:.3g} s for "
+        f"went on for another {delay:.3g} s"
     )

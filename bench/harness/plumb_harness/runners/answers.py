@@ -49,7 +49,8 @@ class Answers:
     def step(self, request: Json) -> Json:
         first = self._session.exact_step()
         later = [self._session.exact_step()["loss"] for _ in range(request["steps"] - 1)]
-        _save({**first, "loss": np.hstack([first["loss"], *later]), **self._session.weights()}, request["out"])
+        losses = np.hstack([first["loss"], *later])
+        _save({**first, "loss": losses, **self._session.weights()}, request["out"])
         return {}
 
     def update(self, request: Json) -> Json:

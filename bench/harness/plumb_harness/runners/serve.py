@@ -33,7 +33,8 @@ def serve(open_framework: Callable[["Launch"], "Framework"]) -> None:
             from .answers import Answers
             from .session import Launch
 
-            return Answers(open_framework(Launch(options.threads, options.device, precisions[options.precision])))
+            launch = Launch(options.threads, options.device, precisions[options.precision])
+            return Answers(open_framework(launch))
         except ModuleNotFoundError as error:
             raise UnavailableError(
                 f"{sys.executable} lacks the module {error.name}; run `plumb install`, or use --python"
