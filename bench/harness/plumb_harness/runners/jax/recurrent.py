@@ -90,7 +90,7 @@ def _hoisted(
     return sequence.swapaxes(0, 1), state[0]
 
 
-def packed_for_cudnn(directions: list[_Weights]) -> jax.Array:
+def _packed_for_cudnn(directions: list[_Weights]) -> jax.Array:
     """Every direction's matrices as [out, in], and then every direction's biases."""
     matrices = [matrix.T.ravel() for weights in directions for matrix in weights[:2]]
     return jnp.concatenate(matrices + [bias for weights in directions for bias in weights[2:]])
@@ -107,7 +107,7 @@ def _cudnn_lstm(directions: list[_Weights], x: jax.Array) -> tuple[jax.Array, ja
         x,
         zeros,
         zeros,
-        packed_for_cudnn(directions),
+        _packed_for_cudnn(directions),
         jnp.full(rows, steps, jnp.int32),
         input_size=width,
         hidden_size=hidden,

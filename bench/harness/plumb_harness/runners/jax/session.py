@@ -13,6 +13,7 @@ from ...tensors import Array, Tensors
 from ..layers import resolve
 from ..layouts import Layout, from_channels_last, to_channels_last
 from ..session import Job, Session
+from .device import Device
 from .model import Arrays
 from .training import Trainer
 from .variants import Tuning, features
@@ -24,7 +25,7 @@ def _on_host(tensor: jax.Array) -> Array:
 
 
 class JaxSession(Session[Any]):
-    def __init__(self, job: Job, device: Any, precision: Precision) -> None:
+    def __init__(self, job: Job, device: Device, precision: Precision) -> None:
         tuning, layers = Tuning(**job.options), resolve(job.workload)
         self.description = ", ".join(["Flax and Optax in one jitted step", *features(tuning)])
         self.departures = {}
@@ -39,7 +40,9 @@ class JaxSession(Session[Any]):
         )
         self._predict = jit(trainer.predict)
 
-        self._state = jax.device_put(trainer.first_state(self._layout.from_pytorch(job.weights)), device)
+        self._state = jax.device_put(
+            trainer.first_state(self._layout.from_pytorch(job.weights)), device.handle
+        )
         self._batches = [self._on_device(batch, precision) for batch in job.batches]
         self._cycle = itertools.cycle(self._batches)
         self._first_rows: dict[int, jax.Array] = {}
@@ -47,7 +50,7 @@ class JaxSession(Session[Any]):
     def _on_device(self, batch: Tensors, precision: Precision) -> Any:
         x, target = to_channels_last(batch["input"]), to_channels_last(batch["target"])
         x = x.astype(precision.weights) if x.dtype.kind == "f" else x
-        return jax.device_put({"input": x, "target": target}, self._device)
+        return jax.device_put({"input": x, "target": target}, self._device.handle)
 
     def _for_pytorch(self, tensors: Arrays) -> Tensors:
         return self._layout.to_pytorch({name: _on_host(tensor) for name, tensor in tensors.items()})
@@ -74,8 +77,7 @@ class JaxSession(Session[Any]):
         return self._for_pytorch(self._state.parameters | self._state.statistics)
 
     def wait(self, result: jax.Array) -> None:
-        # A device runs its programs in order, and a program's results, the new state too, are ready together.
-        result.block_until_ready()
+        self._device.wait(result)
 
     def read(self, result: jax.Array) -> Array:
         return from_channels_last(_on_host(result))
@@ -84,5 +86,4 @@ class JaxSession(Session[Any]):
         return 0 if self._state.skipped_steps is None else int(self._state.skipped_steps)
 
     def peak_device_bytes(self) -> int | None:
-        peak: int | None = (self._device.memory_stats() or {}).get("peak_bytes_in_use")
-        return peak
+        return self._device.peak_bytes()
