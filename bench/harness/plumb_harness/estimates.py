@@ -66,6 +66,13 @@ def ratio(numerator: Samples, denominator: Samples) -> Estimate:
     return _ratio(_frozen(numerator), _frozen(denominator))
 
 
+def geometric_mean(ratios: Sequence[Estimate]) -> Estimate:
+    """The ratios were measured apart, so their errors add in quadrature."""
+    median, low, high = np.log(ratios).T
+    below, above = (np.linalg.norm(bound - median) / len(ratios) for bound in (low, high))
+    return Estimate(*(float(np.exp(median.mean() + error)) for error in (0, -below, above)))
+
+
 def is_tie(of: Estimate) -> bool:
     """Whether a ratio is too near 1 to matter, or too uncertain to tell from it."""
     return 1 / TIE_RATIO < of.median < TIE_RATIO or of.low <= 1 <= of.high

@@ -87,10 +87,9 @@ class Result:
     def measured(self, measure: str) -> Estimate | None:
         return estimate(self.samples[measure]) if self.ok and self.samples.get(measure) else None
 
-    @property
-    def inference_rate(self) -> Estimate | None:
-        """Samples a second."""
-        time = self.measured("inference_ms")
+    def rate(self, measure: str) -> Estimate | None:
+        """Samples a second, from a measure of milliseconds a batch."""
+        time = self.measured(measure)
         return time and Estimate(*(1000 * self.batch / ms for ms in (time.median, time.high, time.low)))
 
     @property

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Callable
 from pathlib import Path
 from types import NoneType, UnionType
@@ -40,7 +39,7 @@ def _entry(result: Result) -> Json:
     fields = dict(vars(result))
     samples = fields.pop("samples")
     estimates = {name: found._asdict() for name in MEASURES if (found := result.measured(name))}
-    if rate := result.inference_rate:
+    if rate := result.rate("inference_ms"):
         estimates["inference_samples_per_s"] = rate._asdict()
     return {**fields, **estimates, "ceiling_share": result.ceiling_share, "samples": samples}
 
@@ -68,9 +67,7 @@ def _is(value: Any, kind: Any) -> bool:
 def _check_type(value: Any, kind: Any, place: str) -> None:
     if kind is Any:
         # The hardware and the rules, whose keys are open.
-        plain = not isinstance(value, list | dict) and (not isinstance(value, float) or math.isfinite(value))
-        _require(plain, place, "be text or a finite number")
-        return
+        kind = str | float | bool | None
     choices = get_args(kind) if isinstance(kind, UnionType) else (kind,)
     if not any(_is(value, choice) for choice in choices):
         raise UsageError(f"{place} must be {' or '.join(_KINDS[get_origin(c) or c] for c in choices)}")
@@ -93,7 +90,7 @@ def _records(
         for field in dataclasses.fields(record):
             if field.name in entry:
                 _check_type(entry[field.name], kinds[field.name], f"{place}.{field.name}")
-            elif field.default is field.default_factory:
+            elif record is Run or field.default is field.default_factory:
                 raise UsageError(f"{place}.{field.name} is missing")
         records.append(record(**{name: entry[name] for name in kinds if name in entry}))
         check(records[-1], place)

@@ -1,2 +1,36 @@
-REPORT_FILES = ("report.html", "results.csv", "results.md")
-def write_reports(comparison, folder): pass
+"""The files of a comparison's folder."""
+
+import itertools
+from pathlib import Path
+
+from ..files import write_atomically
+from ..results import Comparison
+from ..results_file import RESULTS
+from .markdown import markdown
+from .page import page
+from .ranking import rank
+from .spreadsheet import spreadsheet
+
+_WRITERS = {"report.html": page, "results.csv": spreadsheet, "results.md": markdown}
+REPORT_FILES = tuple(_WRITERS)
+
+
+def write_reports(comparison: Comparison, folder: Path) -> None:
+    rankings = rank(comparison)
+    for name, write in _WRITERS.items():
+        write_atomically(folder / name, write(rankings).encode())
+
+
+def earlier_files(folder: Path) -> list[Path]:
+    return [folder / name for name in (RESULTS, *REPORT_FILES) if (folder / name).exists()]
+
+
+def set_aside(folder: Path) -> Path | None:
+    """Moves any earlier results into a numbered folder, which it returns."""
+    if not (earlier := earlier_files(folder)):
+        return None
+    place = next(p for number in itertools.count(1) if not (p := folder / f"earlier/{number}").exists())
+    place.mkdir(parents=True)
+    for file in earlier:
+        file.rename(place / file.name)
+    return place

@@ -1,1 +1,91 @@
-def print_report(comparison): pass
+"""A comparison in the terminal. The answer comes last, where the eye lands."""
+
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+from ..results import Comparison
+from . import summary, tables
+from .notes import cell_notes
+from .ranking import Ranking, rank
+from .text import cell_title, printable
+
+MOST_WIDTH = 100
+# A table with more columns has narrow gaps, and a line for each word of a heading.
+CROWDED = 7
+
+
+def _drawn(table: tables.Table) -> rich.table.Table:
+    gap, space = (1, "\n") if len(table.header) > CROWDED else (2, " ")
+    drawn = rich.table.Table(box=None, padding=(0, 0, 0, gap), pad_edge=False)
+    for index, title in enumerate(table.header):
+        heading = Text(printable(title).replace(" ", space))
+        drawn.add_column(heading, justify="left" if index < table.names else "right", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*(Text(printable(text)) for text in row))
+    return drawn
+
+
+class Screen:
+    """Nothing that it prints is read as markup or as a control code."""
+
+    def __init__(self) -> None:
+        self._console = Console()
+        self._console.width = min(self._console.width, MOST_WIDTH)
+
+    def say(self, text: str = "", style: str = "") -> None:
+        # The terminal wraps it, so that a search of the output finds a sentence whole.
+        self._console.print(Text(printable(text), style), soft_wrap=True)
+
+    def show(self, table: tables.Table) -> None:
+        if not table.rows:
+            return
+        drawn, columns = _drawn(table), len(table.header)
+        width = self._console.measure(drawn, options=self._console.options.update(width=1000)).maximum
+        if columns > CROWDED and width > self._console.width:
+            # Two tables read better than names and figures broken over lines.
+            middle = (table.names + columns) // 2
+            self.show(table.only(range(middle)))
+            self.show(table.only([*range(table.names), *range(middle, columns)]))
+        else:
+            self._console.print(drawn)
+            self.say()
+
+
+def _print_cells(screen: Screen, ranking: Ranking, merged: bool) -> None:
+    for cell, results in ranking.cells.items():
+        screen.say(f"{cell.run}: {cell_title(cell)}" if merged else cell_title(cell), "bold underline")
+        screen.show(tables.steps_table(results))
+        screen.show(tables.measures_table(results))
+        if notes := cell_notes(results):
+            for whom, note in notes:
+                screen.say(f"{whom}: {note}")
+            screen.say()
+
+
+def _print_answer(screen: Screen, ranking: Ranking) -> None:
+    screen.say(summary.conditions(ranking), "bold underline")
+    if len(ranking.cells) > 1 or len(ranking.rivals) > 1:
+        screen.show(tables.rivals_table(ranking))
+    screen.say(summary.answer(ranking), "bold")
+    if losses := list(summary.losses(ranking)):
+        screen.say(f"{summary.losses_title(ranking)}:")
+        for case, to in losses:
+            screen.say(f"  {case}: {to}")
+    screen.say(summary.assurance(ranking))
+    for caution in summary.cautions(ranking):
+        screen.say(caution, "yellow")
+    screen.say()
+
+
+def print_report(comparison: Comparison) -> None:
+    screen, rankings = Screen(), rank(comparison)
+    for ranking in rankings:
+        _print_cells(screen, ranking, merged=len(rankings) > 1)
+    if machines := tables.machines_tables(rankings):
+        screen.say("Across machines", "bold underline")
+        screen.say(tables.MACHINES_CAPTION)
+        for table in machines:
+            screen.show(table)
+    for ranking in rankings:
+        _print_answer(screen, ranking)

@@ -1,0 +1,137 @@
+"""Who is faster than whom: within a cell, and over the cells of a run."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..environments import PLUMB_STACKS
+from ..estimates import Estimate, geometric_mean, is_tie, ratio
+from ..results import Cell, Comparison, Result, Run
+from .text import cell_names, times
+
+# The measures on which stacks are set against each other.
+TIMES = {"step_ms": "training", "inference_ms": "inference", "latency_ms": "batch-1 latency"}
+
+
+def is_ranked(result: Result) -> bool:
+    return result.ok and result.complete and not result.emulated
+
+
+def median(result: Result, measure: str = "step_ms") -> float:
+    """Infinite if it was not measured."""
+    found = result.measured(measure)
+    return found.median if found else float("inf")
+
+
+def best_by_stack(results: Iterable[Result], measure: str = "step_ms") -> dict[str, Result]:
+    """Each ranked stack's faster setting, the fastest stack first."""
+    best: dict[str, Result] = {}
+    for result in sorted(filter(is_ranked, results), key=lambda result: median(result, measure)):
+        if result.measured(measure):
+            best.setdefault(result.stack, result)
+    return best
+
+
+def in_order(results: Sequence[Result]) -> list[Result]:
+    """The fastest stack first, with its settings together."""
+    stacks = list(dict.fromkeys([*best_by_stack(results), *(result.stack for result in results)]))
+    return sorted(results, key=lambda result: (stacks.index(result.stack), result.setting != "tuned"))
+
+
+def time_ratio(result: Result, to: Result, measure: str = "step_ms") -> Estimate:
+    return ratio(result.samples[measure], to.samples[measure])
+
+
+def standing(result: Result, results: Sequence[Result]) -> str:
+    """Where a result stands among those of its cell."""
+    if not result.ok:
+        return result.status
+    if not is_ranked(result):
+        return "emulated" if result.emulated else "incomplete"
+    best, *others = sorted(filter(is_ranked, results), key=median)
+    if result is best:
+        return "tie" if any(is_tie(time_ratio(other, best)) for other in others) else "fastest"
+    behind = time_ratio(result, best)
+    return "tie" if is_tie(behind) else f"{times(behind.median)} slower"
+
+
+def outcome(lead: Estimate) -> str:
+    return "tie" if is_tie(lead) else "win" if lead.median > 1 else "loss"
+
+
+class Duel(NamedTuple):
+    """Two stacks in one cell, each in its faster setting."""
+
+    ours: Result
+    theirs: Result
+    # Their time over ours.
+    lead: Estimate
+
+
+def duels(results: Sequence[Result], stack: str | None, measure: str = "step_ms") -> list[Duel]:
+    """Of one stack with each other in a cell, the fastest first."""
+    best = best_by_stack(results, measure)
+    if stack not in best:
+        return []
+    ours = best.pop(stack)
+    return [Duel(ours, theirs, time_ratio(theirs, ours, measure)) for theirs in best.values()]
+
+
+class Rival(NamedTuple):
+    stack: str
+    # In the cells that both finished.
+    duels: dict[Cell, Duel]
+    lead: Estimate
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One run. Those of a merged comparison are never pooled: they were not measured side by side."""
+
+    run: Run
+    cells: dict[Cell, list[Result]]
+    names: dict[Cell, str]
+    # The stack that the others are set against. None if nothing is ranked.
+    subject: str | None
+    # The strongest first.
+    rivals: list[Rival]
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for results in self.cells.values() for result in results]
+
+
+def _subject(cells: Iterable[Sequence[Result]]) -> str | None:
+    """Plumb. Without it, the fastest of the stacks that finished the most cells."""
+    behind: dict[str, list[float]] = {}
+    for results in cells:
+        best = best_by_stack(results)
+        for stack, result in best.items():
+            behind.setdefault(stack, []).append(median(result) / min(map(median, best.values())))
+    if ours := [stack for stack in PLUMB_STACKS if stack in behind]:
+        return ours[0]
+    return min(behind, key=lambda s: (-len(behind[s]), statistics.geometric_mean(behind[s])), default=None)
+
+
+def _rank(run: Run, cells: dict[Cell, list[Result]]) -> Ranking:
+    subject = _subject(cells.values())
+    by_rival: dict[str, dict[Cell, Duel]] = {}
+    for cell, results in cells.items():
+        for duel in duels(results, subject):
+            by_rival.setdefault(duel.theirs.stack, {})[cell] = duel
+    rivals = [
+        Rival(stack, found, geometric_mean([duel.lead for duel in found.values()]))
+        for stack, found in by_rival.items()
+    ]
+    return Ranking(
+        run, cells, cell_names(cells), subject, sorted(rivals, key=lambda rival: rival.lead.median)
+    )
+
+
+def rank(comparison: Comparison) -> list[Ranking]:
+    cells = comparison.by_cell().items()
+    return [
+        _rank(run, {cell: in_order(results) for cell, results in cells if cell.run == run.name})
+        for run in comparison.runs
+    ]
