@@ -1,6 +1,5 @@
 """The PyTorch runner."""
 
-import os
 from typing import TYPE_CHECKING
 
 from ..serve import serve
@@ -10,8 +9,6 @@ if TYPE_CHECKING:
 
 
 def _open(launch: "Launch") -> "Framework":
-    # NVIDIA's containers set it, and it turns TF32 on whatever a program asks for.
-    os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)
     from .framework import PyTorch
 
     return PyTorch(launch)

@@ -11,6 +11,7 @@ from ...errors import UnavailableError
 from ...precisions import Precision
 from ...tensors import Array, Tensors
 from ..session import Job, Session
+from .device import Device
 from .graphs import Work, captured
 from .model import Model
 from .options import Options
@@ -22,17 +23,16 @@ def _as_torch(tensors: Tensors) -> dict[str, Tensor]:
 
 
 class PyTorchSession(Session[Tensor]):
-    def __init__(self, job: Job, options: Options, device: torch.device, precision: Precision) -> None:
+    def __init__(self, job: Job, options: Options, device: Device, precision: Precision) -> None:
         self._options, self._device = options, device
-        self._synchronize = torch.get_device_module(device).synchronize
         dtype = getattr(torch, precision.weights)
         layout = torch.channels_last if options.channels_last else torch.preserve_format
 
-        self._model = Model(job.workload).to(device, dtype)
+        self._model = Model(job.workload).to(device.handle, dtype)
         self._model.load_weights(_as_torch(job.weights))
         self._model.to(memory_format=layout)
         self._trainer = Trainer(self._model, job.workload, options, precision)
-        self._batches = [Batch.of(_as_torch(batch), dtype, layout, device) for batch in job.batches]
+        self._batches = [Batch.of(_as_torch(batch), dtype, layout, device.handle) for batch in job.batches]
         self._predictions: dict[int, Work] = {}
 
         epsilon = self._trainer.optimizer.defaults.get("eps")
@@ -67,7 +67,7 @@ class PyTorchSession(Session[Tensor]):
         return {name: self.read(weight) for name, weight in self._model.weights().items()}
 
     def wait(self, result: Tensor) -> None:
-        self._synchronize()
+        self._device.wait(result)
 
     def read(self, result: Tensor) -> Array:
         return on_host(result).numpy()
@@ -76,7 +76,7 @@ class PyTorchSession(Session[Tensor]):
         return self._trainer.skipped_steps()
 
     def peak_device_bytes(self) -> int | None:
-        return torch.cuda.max_memory_allocated() if self._device.type == "cuda" else None
+        return self._device.peak_bytes()
 
     @cached_property
     def _steps(self) -> Iterator[Work]:

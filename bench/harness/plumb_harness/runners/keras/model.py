@@ -1,0 +1,149 @@
+"""Builds any workload from Keras's own layers, as a functional graph with channels last."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+from ..layers import Layer
+from ..layouts import Layout, feature_axis
+from .driver import Tensor
+
+_ACTIVATIONS = ("relu", "tanh", "sigmoid")
+
+
+class BatchNormalization(layers.BatchNormalization):
+    """Trains as Keras's does, on a biased variance. So `moving_variance` is PyTorch's over `correction`."""
+
+    def __init__(self, count: int, **options: Any) -> None:
+        super().__init__(**options)
+        self.correction = count / max(count - 1, 1)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        if training:
+            return super().call(inputs, training=True)
+        tensors = (inputs, self.moving_mean, self.moving_variance, self.beta, self.gamma)
+        x, mean, variance, beta, gamma = (ops.cast(tensor, "float32") for tensor in tensors)
+        outputs = ops.batch_normalization(x, mean, variance * self.correction, -1, beta, gamma, self.epsilon)
+        return ops.cast(outputs, self.compute_dtype)
+
+
+class Graph:
+    """Its weights are zeros until they are loaded. `rows` are those of a training batch."""
+
+    def __init__(self, specs: Sequence[Layer], layout: Layout, inputs: keras.KerasTensor, rows: int) -> None:
+        self._layout, self._rows = layout, rows
+        # The layers that have weights.
+        self.weighted: dict[Layer, keras.Layer] = {}
+        self.inputs, self.outputs = inputs, self._sequence(specs, inputs)
+
+    def _sequence(self, specs: Sequence[Layer], x: Tensor) -> Tensor:
+        remaining = list(specs)
+        while remaining:
+            spec = remaining.pop(0)
+            fuses = spec.type in ("linear", "conv2d") and remaining and remaining[0].type in _ACTIVATIONS
+            x = self._apply(spec, x, remaining.pop(0).type if fuses else None)
+        return x
+
+    def _apply(self, spec: Layer, x: Tensor, activation: str | None) -> Tensor:
+        options = spec.options
+        match spec.type:
+            case "residual":
+                return layers.Add()([self._sequence(branch, x) for branch in spec.branches])
+            case "concat":
+                return layers.Concatenate()([self._sequence(branch, x) for branch in spec.branches])
+            case "max_pool2d" | "avg_pool2d":
+                x, padding = _padded(spec, x)
+                pool = layers.MaxPooling2D if spec.type == "max_pool2d" else layers.AveragePooling2D
+                return pool(options["kernel"], options["stride"], padding)(x)
+            case "global_avg_pool":
+                return layers.GlobalAveragePooling2D()(x)
+            case "flatten":
+                return layers.Flatten()(
+                    layers.Permute((3, 1, 2))(x) if self._layout.must_transpose(spec) else x
+                )
+            case "dropout":
+                return layers.Dropout(options["rate"])(x)
+            case "relu" | "tanh" | "sigmoid":
+                return layers.Activation(spec.type)(x)
+            case "conv2d":
+                x, padding = _padded(spec, x)
+                layer = _convolution(spec, padding, activation)
+            case "linear":
+                layer = layers.Dense(options["features"], activation, options["bias"], "zeros")
+            case "batch_norm":
+                count = self._rows * math.prod(spec.input[1:])
+                layer = BatchNormalization(count, momentum=1.0 - options["momentum"], epsilon=options["eps"])
+            case "layer_norm":
+                layer = layers.LayerNormalization(feature_axis(spec), options["eps"])
+            case "embedding":
+                layer = layers.Embedding(options["vocabulary"], options["features"], "zeros")
+            case "lstm" | "gru":
+                layer = _recurrent(spec)
+            case _:
+                raise ValueError(f"unknown layer type {spec.type!r}")
+        self.weighted[spec] = layer
+        if spec.type == "linear" and feature_axis(spec) != -1:
+            return ops.swapaxes(layer(ops.swapaxes(x, -1, -2)), -1, -2)
+        return layer(x)
+
+
+def _is_same_padding(spec: Layer) -> bool:
+    """Whether Keras's "same", which puts an odd pixel at the end, has the windows where PyTorch has them."""
+    options = spec.options
+    for axis, (size, windows) in enumerate(zip(spec.input[1:], spec.output[1:], strict=True)):
+        stride = options["stride"][axis]
+        span = options.get("dilation", (1, 1))[axis] * (options["kernel"][axis] - 1) + 1
+        before = max((windows - 1) * stride + span - size, 0) // 2
+        if windows != math.ceil(size / stride) or before != options["padding"][axis]:
+            return False
+    return True
+
+
+def _padded(spec: Layer, x: Tensor) -> tuple[Tensor, str]:
+    """The input for a convolution or pool, and its `padding`."""
+    height, width = spec.options["padding"]
+    if not height and not width:
+        return x, "valid"
+    # Keras's average leaves out its own padding, and PyTorch's counts it.
+    if spec.type != "avg_pool2d" and _is_same_padding(spec):
+        return x, "same"
+    if spec.type == "max_pool2d":
+        widths = ((0, 0), (height, height), (width, width), (0, 0))
+        return ops.pad(x, widths, constant_values=-math.inf), "valid"
+    return layers.ZeroPadding2D((height, width))(x), "valid"
+
+
+def _convolution(spec: Layer, padding: str, activation: str | None) -> keras.Layer:
+    options = spec.options
+    layer = layers.Conv2D(
+        options["channels"],
+        options["kernel"],
+        padding=padding,
+        dilation_rate=options["dilation"],
+        groups=options["groups"],
+        activation=activation,
+        use_bias=options["bias"],
+        kernel_initializer="zeros",
+    )
+    # The constructor refuses a stride beside a dilation, though every back end computes it.
+    layer.strides = options["stride"]
+    return layer
+
+
+def _recurrent(spec: Layer) -> keras.Layer:
+    options = {
+        "units": spec.options["hidden"],
+        "return_sequences": spec.options["output"] == "sequence",
+        "kernel_initializer": "zeros",
+        "recurrent_initializer": "zeros",
+    }
+    if spec.type == "gru":
+        layer = layers.GRU(**options)
+    else:
+        # JAX's binding of cuDNN takes float32 only, which Keras does not check.
+        fusable = keras.config.backend() != "jax" or keras.config.dtype_policy().compute_dtype == "float32"
+        layer = layers.LSTM(**options, use_cudnn="auto" if fusable else False)
+    return layers.Bidirectional(layer) if spec.options["bidirectional"] else layer

@@ -1,0 +1,148 @@
+"""A workload as Keras models. Each kind of request has its own, and they share layers and optimiser."""
+
+import itertools
+from functools import cached_property
+from typing import Any
+
+import keras
+from keras import ops
+
+from ...precisions import Precision
+from ...protocol import GRADIENT
+from ...tensors import Array, Tensors
+from ..layers import resolve
+from ..layouts import Layout, from_channels_last, to_channels_last
+from ..session import Job, Session
+from .driver import Driver, Tensor
+from .model import Graph
+from .observed import ObservedModel
+from .optimizers import make_optimizer
+from .options import Options
+from .weights import Weights, to_array
+
+_FIRST_LOSS_SCALE = 65536.0
+
+
+def _loss(name: str) -> keras.Loss:
+    if name == "mse":
+        return keras.losses.MeanSquaredError()
+    return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+
+
+class KerasSession(Session[Tensor]):
+    def __init__(self, job: Job, options: Options, precision: Precision, driver: Driver) -> None:
+        self._workload, self._options, self._precision, self._driver = (
+            job.workload,
+            options,
+            precision,
+            driver,
+        )
+        self._batches = [(self._put(batch["input"]), self._put(batch["target"])) for batch in job.batches]
+        self._turns = itertools.cycle([driver.pack([batch]) for batch in self._batches])
+        self._predictors: dict[int, tuple[keras.Model, Tensor]] = {}
+        self._steps_taken = 0
+
+        specs = resolve(job.workload)
+        layout = Layout(specs)
+        first = self._batches[0][0]
+        inputs = keras.Input(tuple(first.shape[1:]), dtype=ops.dtype(first))
+        self._graph = Graph(specs, layout, inputs, rows=first.shape[0])
+        self._weights = Weights(self._graph, layout)
+        self._weights.load(job.weights)
+
+        self._optimizer = self._outer_optimizer = make_optimizer(
+            job.workload, self._weights.addends, driver.list_type
+        )
+        if precision.scales_loss:
+            self._outer_optimizer = keras.optimizers.LossScaleOptimizer(self._optimizer, _FIRST_LOSS_SCALE)
+        self._model = self._trainer(keras.Model)
+        driver.start(self._model)
+
+        self._round = len(self._batches) if options.whole_rounds else 1
+        self.description = f"train function, jit_compile={self._model.jit_compile}" + (
+            f", steps_per_execution={self._round}" if self._round > 1 else ""
+        )
+        self.departures = {}
+
+    def train(self, steps: int) -> Tensor:
+        # A round takes each batch once, so the turn stays where it is.
+        rounds, singles = divmod(steps, self._round) if self._round > 1 else (0, steps)
+        for remaining in reversed(range(rounds + singles)):
+            model, data = self._whole_round if remaining >= singles else (self._model, next(self._turns))
+            if not remaining:
+                # Keras logs the mean loss since the last reset.
+                self._driver.reset_metrics(model)
+            logs = self._driver.train(model, data)
+        self._steps_taken += steps
+        return logs["loss"]
+
+    def exact_step(self) -> Tensors:
+        self._driver.update_variables()
+        scale = to_array(self._outer_optimizer.scale_loss(1.0))
+        self._driver.reset_metrics(self._observed)
+        logs = self._driver.train(self._observed, self._driver.pack(self._batches[:1]))
+        self._steps_taken += 1
+        unscaled = [to_array(gradient) / scale for gradient in logs["gradients"]]
+        gradients = self._weights.named_gradients(unscaled, self._observed.trainable_variables)
+        tensors = {key: self.read(logs[key]) for key in ("output", "loss")}
+        return tensors | {GRADIENT + name: values for name, values in gradients.items()}
+
+    def update(self, gradients: Tensors) -> None:
+        ordered = self._weights.ordered_gradients(gradients, self._model.trainable_variables)
+        self._driver.apply(self._optimizer, ordered, self._model.jit_compile)
+        self._steps_taken += 1
+
+    def predict(self, rows: int) -> Tensor:
+        # One model for all sizes would be traced again, with dynamic shapes.
+        if rows not in self._predictors:
+            model = keras.Model(self._graph.inputs, self._graph.outputs)
+            model.compile(optimizer=None, jit_compile=self._options.jit_compile)
+            model.make_predict_function()
+            self._predictors[rows] = model, self._batches[0][0][:rows]
+        return self._driver.predict(*self._predictors[rows])
+
+    def weights(self) -> Tensors:
+        self._driver.update_variables()
+        return self._weights.read()
+
+    def wait(self, result: Tensor) -> None:
+        self._driver.wait(result)
+
+    def read(self, result: Tensor) -> Array:
+        return from_channels_last(to_array(result))
+
+    def skipped_steps(self) -> int:
+        if not self._precision.scales_loss:
+            return 0
+        self._driver.update_variables()
+        return self._steps_taken - int(ops.convert_to_numpy(self._optimizer.iterations))
+
+    def peak_device_bytes(self) -> int | None:
+        return self._driver.peak_bytes()
+
+    @cached_property
+    def _whole_round(self) -> tuple[keras.Model, Any]:
+        return self._trainer(keras.Model, self._round), self._driver.pack(self._batches)
+
+    @cached_property
+    def _observed(self) -> keras.Model:
+        return self._trainer(ObservedModel)
+
+    def _trainer(self, model_type: type[keras.Model], steps_per_execution: int = 1) -> keras.Model:
+        model = model_type(self._graph.inputs, self._graph.outputs)
+        model.compile(
+            optimizer=self._outer_optimizer,
+            loss=_loss(self._workload["loss"]),
+            jit_compile=self._options.jit_compile,
+            steps_per_execution=steps_per_execution,
+            auto_scale_loss=False,
+        )
+        # As `fit` begins: this makes the variables of the optimiser and the loss.
+        model._symbolic_build(data_batch=self._batches[0])
+        model.make_train_function()
+        return model
+
+    def _put(self, values: Array) -> Tensor:
+        dtype = self._precision.weights if values.dtype.kind == "f" else self._driver.index_type
+        # Without the copy, TensorFlow would leave it on the host and PyTorch would share NumPy's memory.
+        return ops.copy(ops.convert_to_tensor(to_channels_last(values), dtype))
