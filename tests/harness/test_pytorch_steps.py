@@ -72,6 +72,22 @@ def test_skipped_steps_are_counted():
     assert 0 < trainer.skipped_steps() == 10 - updates
 
 
+@pytest.mark.parametrize("dampening", [0, 0.5])
+def test_a_skipped_first_step_does_not_spoil_fused_momentum(dampening):
+    workload = WORKLOAD | {"optimizer": {"type": "sgd", "lr": 0.01, "momentum": 0.9, "dampening": dampening}}
+    plain, fused = (new_trainer("mixed-fp16", workload, fused_optimizer=on) for on in (False, True))
+    torch.testing.assert_close(fused.exact_steps(BATCH, 10), plain.exact_steps(BATCH, 10))
+    assert 0 < fused.skipped_steps() < 9
+
+
+@pytest.mark.parametrize("precision", ["mixed-bf16", "mixed-fp16"])
+def test_an_lstm_runs_under_autocast_on_any_cpu(precision):
+    workload = WORKLOAD | {"input": [3, 4], "layers": [{"type": "lstm", "hidden": 1}]}
+    batch = BATCH._replace(input=torch.ones(2, 3, 4))
+    mixed, plain = (new_trainer(p, workload).exact_step(batch)["output"] for p in (precision, "fp32"))
+    torch.testing.assert_close(mixed, plain, atol=0.02, rtol=0)
+
+
 @pytest.mark.parametrize("compile_loss", [False, True])
 def test_the_gate_runs_compiled_code_around_recurrent_layers(compiled_calls, compile_loss):
     workload = json.loads((Path(__file__).parent / "models/sequences.json").read_text())

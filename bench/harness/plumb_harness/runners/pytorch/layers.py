@@ -40,6 +40,9 @@ class Recurrent(nn.Module):
         self.rnn, self.whole_sequence, self.lengths = rnn, whole_sequence, lengths
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu"):
+            # Given float32, an LSTM picks oneDNN before autocast casts, and fails if the CPU lacks the type.
+            x = x.to(torch.get_autocast_dtype("cpu"))
         lengths = self.lengths.of_rows
         # Packing leaves PyTorch's fastest kernel, so it is only for batches that have lengths.
         if lengths is None:

@@ -52,17 +52,25 @@ class Batch(NamedTuple):
         )
 
 
-def _make_optimizer(parameters: Iterable[Tensor], spec: Json, options: Options) -> optim.Optimizer:
+def _make_optimizer(
+    parameters: list[Tensor], spec: Json, options: Options, may_skip: bool
+) -> optim.Optimizer:
     arguments = {key: value for key, value in spec.items() if key != "type"}
     if "betas" in arguments:
         arguments["betas"] = tuple(map(float, arguments["betas"]))
+    # Fused SGD leaves its momentum uninitialised if the first step is skipped. Starting it from zeros cures
+    # that, and is the same mathematics unless there is dampening.
+    needs_zeros = options.fused_optimizer and may_skip and spec.get("momentum")
     # PyTorch has no fused RMSprop.
-    if options.fused_optimizer and spec["type"] != "rmsprop":
+    if options.fused_optimizer and spec["type"] != "rmsprop" and not (needs_zeros and spec.get("dampening")):
         arguments["fused"] = True
     # SGD has no step count to keep on the device, and so no such option.
     if options.cuda_graph and spec["type"] != "sgd":
         arguments["capturable"] = True
-    return _OPTIMIZERS[spec["type"]](parameters, **arguments)
+    optimizer = _OPTIMIZERS[spec["type"]](parameters, **arguments)
+    if needs_zeros and "fused" in arguments:
+        optimizer.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
+    return optimizer
 
 
 def _scheduled_rates(schedule: Json, rate: float) -> Iterator[float]:
@@ -105,7 +113,9 @@ class Trainer:
     ) -> None:
         self._model = model
         self._device = next(model.parameters()).device
-        self.optimizer = _make_optimizer(model.parameters(), workload["optimizer"], options)
+        self.optimizer = _make_optimizer(
+            list(model.parameters()), workload["optimizer"], options, precision.scales_loss
+        )
         self._loss = _LOSSES[workload["loss"]]
         self._clip_norm = workload.get("clip_norm")
         self._autocast_type = getattr(torch, precision.activations) if precision.mixed else None
