@@ -45,6 +45,6 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(plumb_binary, tmp_path):
     output_of(*check, cwd=elsewhere, env={"PATH": os.defpath, "PLUMB_PYTHON": sys.executable})
     parts = json.loads((elsewhere / "out/report.json").read_text())["parts"]
     assert {part["name"]: part["status"] for part in parts} == {
-        **dict.fromkeys(("versions", "verify", "replay", "train", "profile", "speed"), "passed"),
+        **dict.fromkeys(("versions", "verify", "replay", "train", "profile", "speed", "compiled"), "passed"),
         "sanitizer": "skipped",
     }

@@ -11,9 +11,12 @@ from pathlib import Path
 import pytest
 
 from harness.processes import has_ended, wait_until
+from plumb_harness.compare.options import parse
+from plumb_harness.results import Comparison, Result, Run
+from plumb_harness.results_file import write_results
 
 ROOT = Path(__file__).resolve().parents[2]
-PARTS = ["versions", "verify", "sanitizer", "replay", "train", "profile", "speed"]
+PARTS = ["versions", "verify", "sanitizer", "replay", "train", "profile", "speed", "compiled"]
 HANG = "trap '' TERM; sleep 600 & echo $$ $! >hanging.tmp; mv hanging.tmp hanging; wait"
 
 
@@ -37,24 +40,21 @@ class StubBundle:
     def before(self, command, script):
         (self.folder / f"{command}.sh").write_text(script)
 
-    def set_times(self, workload="cnn-mnist", torch_status="ok", emulated=False):
+    def set_times(self, workload="cnn-mnist", torch_status="ok", compile_status=None, emulated=False):
         rows = [
-            ("plumb", "tuned", 1, "ok"),
-            ("torch", "default", 6, torch_status),
-            ("torch", "tuned", 1.2, "ok"),
+            ("plumb", "tuned", "ok", 1),
+            ("torch", "default", torch_status, 6),
+            ("torch", "tuned", "ok", 1.2),
+            ("torch-compile", "tuned", compile_status, 1.1),
         ]
-        common = {
-            "workload": workload,
-            "precision": "bf16",
-            "emulated": emulated,
-            "reason": "why",
-            "description": "",
-        }
+        cell = ("node", workload, "bf16", 64, 1)
         results = [
-            {"stack": stack, "setting": setting, "step_ms": {"median": ms}, "status": status, **common}
-            for stack, setting, ms, status in rows
+            Result(*cell, stack, setting, status, "why", emulated=emulated, samples={"step_ms": [[ms]]})
+            for stack, setting, status, ms in rows
+            if status
         ]
-        (self.folder / "results.json").write_text(json.dumps({"device": "cuda:0", "results": results}))
+        run = Run("node", "", "cuda:0", "", {}, "", {})
+        write_results(Comparison([run], results), self.folder / "results.json")
 
     def start(self, *arguments):
         path = f"{self.folder / 'bin'}:{os.environ['PATH']}"
@@ -124,6 +124,7 @@ def test_a_part_runs_singly_on_any_workload(bundle):
         ("train", "echo note: passed over a kernel; echo more", "train", "passed over a kernel"),
         ("train", "accuracy=0.1", "train", "10.0%"),
         ("train", "exit 0", "train", "cannot be read"),
+        ("compare", "exit 0", "speed", "cannot be read"),
     ],
 )
 def test_it_goes_on_after_a_failure(bundle, command, script, part, reason):
@@ -139,6 +140,20 @@ def test_a_hang_is_ended_with_its_children_and_leaves_time_for_the_rest(bundle):
     assert bundle.statuses() == {"replay": "timed out", "speed": "passed"}
     assert "last words" in bundle.checks()[0]["log"]
     bundle.assert_hung_processes_end()
+
+
+def test_compilation_that_outlasts_the_time_is_no_failure(bundle):
+    bundle.before("compare", HANG)
+    assert bundle.run("--only", "compiled", "--seconds", "2") == 0
+    assert [check["status"] for check in bundle.checks()] == ["skipped"] * 3
+    assert all("--seconds" in check["summary"] for check in bundle.checks())
+
+
+def test_the_comparisons_use_options_that_exist(bundle):
+    assert bundle.run("--only", "speed,compiled", "vgg16") == 0
+    calls = [call.partition(" --python")[0].split() for call in bundle.calls()[1:]]
+    stacks = [parse([*call[1:], "--plumb", sys.executable]).stacks for call in calls]
+    assert stacks == [["plumb", "torch"], ["plumb", "torch", "torch-compile"]]
 
 
 def test_an_interrupt_leaves_a_report_and_no_process(bundle):
@@ -175,6 +190,9 @@ def test_a_skip_has_a_reason_and_is_no_pass(bundle):
         ({"workload": "vgg16"}, "passed", "best, 1.2 ms (H100 target 1×: met)"),
         ({"torch_status": "unavailable"}, "skipped", "torch (default) unavailable: why"),
         ({"torch_status": "mismatch"}, "failed", "torch (default) mismatch: why"),
+        ({}, "passed", "torch.compile took no part"),
+        ({"compile_status": "ok"}, "passed", "1.1 ms (H100 target 1.3×: missed); the best is torch-compile"),
+        ({"compile_status": "unavailable"}, "skipped", "torch-compile (tuned) unavailable: why"),
         ({"emulated": True}, "skipped", "only emulates bf16"),
     ],
 )

@@ -10,14 +10,14 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from ..arguments import Parser, device_name, duration, list_of, make_out_folder
 from ..compare.binary import describe
 from ..exits import exit_status
-from ..arguments import Parser, device_name, duration, list_of, make_out_folder
 from ..precisions import PRECISIONS
 from .outcomes import Check, Outcome, PartOutcome, Status
 from .parts import DEFAULT_WORKLOADS, PARTS, Run
 from .report import Report, line
-from .running import run_checks
+from .running import run_as_time_allows, run_checks
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -58,7 +58,11 @@ def _run_part(name: str, run: Run, seconds: float, environment: Mapping[str, str
     # On the CPU a single check already takes every core.
     at_once = len(os.sched_getaffinity(0)) if PARTS[name].side_by_side and run.device != "cpu" else 1
     checks = [entry for entry in planned if isinstance(entry, Check)]
-    for outcome in run_checks(checks, at_once, started + seconds, environment):
+    if PARTS[name].as_time_allows:
+        finished = run_as_time_allows(checks, started + seconds, environment)
+    else:
+        finished = run_checks(checks, at_once, started + seconds, environment)
+    for outcome in finished:
         print(line(outcome), file=sys.stderr)
         outcomes.append(outcome)
     return PartOutcome(name, time.monotonic() - started, outcomes)

@@ -142,12 +142,13 @@ def _profile(run: Run) -> Checks:
         yield Check(f"{workload}, {precision}", command, _judge_listing)
 
 
-def _speed(run: Run) -> Checks:
-    options = ("--with", "plumb,torch", "--rounds", "5", "--window", "0.2", "--python", sys.executable)
+def _comparisons(stacks: str, settings: str, run: Run) -> Checks:
+    # Starting PyTorch takes far longer than timing it, so each stack is timed in one process.
+    options = f"--with {stacks} --settings {settings} --measure step --processes 1 --windows 5 --window 0.2"
     for index, (workload, precision) in enumerate(run.timed_cases()):
-        out = run.scratch / f"speed-{index}"
-        command = run.plumb("compare", precision, workload, *options, "--out", out)
-        yield Check(f"{workload}, {precision}", command, partial(judge_speed, out / "results.json"))
+        out = run.scratch / f"{stacks}-{index}"
+        command = run.plumb("compare", precision, workload, *options.split(), "--python", sys.executable)
+        yield Check(f"{workload}, {precision}", [*command, "--out", out], partial(judge_speed, out))
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,8 @@ class Part:
     share: int
     # Whether its checks may share the device. Not if they time a workload, or choose its kernels by timing.
     side_by_side: bool = False
+    # Whether it does only as many checks as there is time for. Running out is then no fault.
+    as_time_allows: bool = False
 
 
 PARTS = {
@@ -166,5 +169,7 @@ PARTS = {
     "replay": Part(_replay, 60),
     "train": Part(_train, 30),
     "profile": Part(_profile, 25),
-    "speed": Part(_speed, 170),
+    "speed": Part(partial(_comparisons, "plumb,torch", "default,tuned"), 150),
+    # Compiling can take minutes, and a comparison that is cut short has no figure, so this one is apart.
+    "compiled": Part(partial(_comparisons, "plumb,torch,torch-compile", "tuned"), 20, as_time_allows=True),
 }

@@ -1,6 +1,7 @@
 """Runs checks as child processes, within a deadline."""
 
 import contextlib
+import dataclasses
 import os
 import shlex
 import signal
@@ -9,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..errors import UsageError
 from .outcomes import Check, Outcome, Status, Verdict
 
 # Of each end of a longer log.
@@ -72,7 +74,7 @@ class _Child:
     def _judge(self, exit_status: int, log: str) -> Verdict:
         try:
             return self._check.judge(exit_status, log)
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError, LookupError, TypeError, UsageError) as error:
             return Status.FAILED, f"its results cannot be read: {error!r}"
 
 
@@ -93,3 +95,15 @@ def run_checks(
             children = [_Child(check, environment, cleanup) for check in wave]
             outcomes = [child.outcome(started, seconds) for child in children]
         yield from outcomes
+
+
+def run_as_time_allows(
+    checks: Sequence[Check], deadline: float, environment: Mapping[str, str]
+) -> Iterator[Outcome]:
+    """Each may take all the time that is left."""
+    for check in checks:
+        (outcome,) = run_checks([check], 1, deadline, environment)
+        if outcome.status is Status.TIMED_OUT:
+            summary = f"{outcome.summary}; give it more with --only and --seconds"
+            outcome = dataclasses.replace(outcome, status=Status.SKIPPED, summary=summary)
+        yield outcome

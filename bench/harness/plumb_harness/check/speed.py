@@ -1,8 +1,9 @@
 """Sets the results of `plumb compare` against the speed targets."""
 
-import json
 from pathlib import Path
 
+from ..results import Result
+from ..results_file import RESULTS, read_results
 from .outcomes import Status, Verdict, by_exit_status
 
 # Launches bound these. The others spend their time in cuDNN on both sides.
@@ -12,33 +13,42 @@ SMALL_TARGETS = {"default": 5.0, "best": 1.3}
 OTHER_TARGETS = {"best": 1.0}
 
 
-def judge_speed(results_file: Path, exit_status: int, log: str) -> Verdict:
+def _milliseconds(result: Result) -> float:
+    step = result.measured("step_ms")
+    assert step
+    return step.median
+
+
+def _against(name: str, theirs: Result, plumb: Result, on_gpu: bool) -> str:
+    ratio = _milliseconds(theirs) / _milliseconds(plumb)
+    figure = f"{ratio:.2f}× as fast as PyTorch's {name}, {_milliseconds(theirs):.4g} ms"
+    target = (SMALL_TARGETS if plumb.workload in SMALL_WORKLOADS else OTHER_TARGETS).get(name)
+    if target and on_gpu:
+        figure += f" (H100 target {target:g}×: {'met' if ratio >= target else 'missed'})"
+    return figure
+
+
+def judge_speed(out: Path, exit_status: int, log: str) -> Verdict:
     """A missed target is a figure to report. Only a stack that is wrong or breaks is a failure."""
-    if exit_status != 0 and not results_file.exists():
+    if exit_status != 0 and not (out / RESULTS).exists():
         return by_exit_status(exit_status, log)
-    document = json.loads(results_file.read_text())
-    results = {(result["stack"], result["setting"]): result for result in document["results"]}
-    faults = [result for result in results.values() if result["status"] != "ok"]
-    if faults:
-        broken = any(result["status"] != "unavailable" for result in faults)
-        reasons = "; ".join(f"{r['stack']} ({r['setting']}) {r['status']}: {r['reason']}" for r in faults)
+    comparison = read_results(out)
+    if faults := [result for result in comparison.results if not result.ok]:
+        broken = any(result.status != "unavailable" for result in faults)
+        reasons = "; ".join(f"{result.label} {result.status}: {result.reason}" for result in faults)
         return Status.FAILED if broken else Status.SKIPPED, reasons
     if exit_status != 0:
         return by_exit_status(exit_status, log)
 
-    plumb = results["plumb", "tuned"]
-    if plumb["emulated"]:
-        return Status.SKIPPED, f"Plumb only emulates {plumb['precision']} here, so its time means nothing"
-    ours = plumb["step_ms"]["median"]
-    default, tuned = (results["torch", setting]["step_ms"]["median"] for setting in ("default", "tuned"))
-    targets = SMALL_TARGETS if plumb["workload"] in SMALL_WORKLOADS else OTHER_TARGETS
-    figures = [f"Plumb {ours:.4g} ms"]
-    for name, theirs in {"default": default, "best": min(default, tuned)}.items():
-        ratio = theirs / ours
-        figures.append(f"{ratio:.2f}× as fast as PyTorch's {name}, {theirs:.4g} ms")
-        if name in targets and document["device"] != "cpu":
-            figures[-1] += (
-                f" (H100 target {targets[name]:g}×: {'met' if ratio >= targets[name] else 'missed'})"
-            )
-    figures.append(f"PyTorch's tuned setting: {results['torch', 'tuned']['description']}")
+    results = {(result.stack, result.setting): result for result in comparison.results}
+    plumb = results.pop(("plumb", "tuned"))
+    if plumb.emulated:
+        return Status.SKIPPED, f"Plumb only emulates {plumb.precision} here, so its time means nothing"
+    best, on_gpu = min(results.values(), key=_milliseconds), comparison.runs[0].device != "cpu"
+    opponents = {"default": results.get(("torch", "default")), "best": best}
+    figures = [f"Plumb {_milliseconds(plumb):.4g} ms"]
+    figures += [_against(name, theirs, plumb, on_gpu) for name, theirs in opponents.items() if theirs]
+    figures.append(f"the best is {best.label}: {best.description}")
+    if ("torch-compile", "tuned") not in results:
+        figures.append("torch.compile took no part")
     return Status.PASSED, "; ".join(figures)
