@@ -94,13 +94,18 @@ def test_an_unchecked_or_unfinished_run_says_so():
     assert "unfinished" in next(summary.cautions(ranking))
 
 
+def test_an_opponent_that_was_not_tuned_is_said_to_be_so():
+    ranking = ranked(result("plumb-library", 1, "default"), result("torch", 2, "default"))
+    assert list(summary.cautions(ranking)) == ["Run only in the default setting, which may be slow: torch."]
+
+
 def test_only_strange_shares_of_the_ceiling_are_flagged():
     shares = {"plumb": 2.5, "plumb-library": 4.5, "torch": 0.6, "tensorflow": 0.4, "jax": 0.1}
     results = [result(stack, 1 / share, flops=1e6, ceiling_gflops=1) for stack, share in shares.items()]
     flags = {each.stack: flag for each in results if (flag := ceiling_flag(each, results))}
     assert flags.keys() == {"plumb-library", "jax"}
     assert "Winograd" in flags["plumb-library"]
-    assert "10.0% of the GEMM ceiling where the other frameworks reach 50.0%" in flags["jax"]
+    assert "10% of the GEMM ceiling where the other frameworks reach 50%" in flags["jax"]
 
 
 def test_a_note_that_several_share_is_given_once():

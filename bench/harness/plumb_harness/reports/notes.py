@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ..environments import PLUMB_STACKS
 from ..results import Result
 from .ranking import is_ranked
-from .text import counted, times
+from .text import counted, percent, times
 
 # Winograd's F(4×4, 3×3) takes a quarter of the direct method's multiplications.
 MOST_CEILING_SHARE = 4
@@ -29,7 +29,7 @@ def ceiling_flag(result: Result, results: Sequence[Result]) -> str | None:
     ]
     if others and share * FAR_BELOW < (usual := statistics.median(others)):
         return (
-            f"reaches {share:.1%} of the GEMM ceiling where the other frameworks reach {usual:.1%}, "
+            f"reaches {percent(share)} of the GEMM ceiling where the other frameworks reach {percent(usual)}, "
             "so it may be on a slow path"
         )
     return None

@@ -123,12 +123,14 @@ def cautions(ranking: Ranking) -> Iterator[str]:
     """What the answer leaves out or rests on. Each cell's notes have the particulars."""
     if not ranking.run.finished:
         yield "This run is unfinished: it was stopped, or is still going."
+    tuned = {*PLUMB_STACKS, *(result.stack for result in ranking.results if result.setting == "tuned")}
     kinds: dict[str, Callable[[Result], object]] = {
         "Mismatched, so not ranked": lambda r: r.status == "mismatch",
         "Failed": lambda r: r.status == "failed",
         "Unavailable": lambda r: r.status == "unavailable",
         "Incomplete, so not ranked": lambda r: r.ok and not r.complete,
         "Emulated precision, so no verdict on speed": lambda r: r.ok and r.emulated,
+        "Run only in the default setting, which may be slow": lambda r: r.ok and r.stack not in tuned,
         "Strangely far from the GEMM ceiling": lambda r: ceiling_flag(r, ranking.cells[r.cell]),
         "Departs from PyTorch's mathematics": lambda r: r.ok and r.departures,
         "Timed in part on a busy machine": lambda r: r.ok and r.busy_windows,

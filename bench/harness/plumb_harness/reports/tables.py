@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..results import Result
 from .notes import ceiling_flag
 from .ranking import Ranking, best_by_stack, median, outcome, standing
-from .text import counted, interval, lead, machine, number
+from .text import counted, interval, lead, machine, number, percent
 
 
 class Table(NamedTuple):
@@ -38,7 +38,7 @@ def rivals_table(ranking: Ranking) -> Table:
 def ceiling_text(result: Result, results: Sequence[Result]) -> str:
     if not (share := result.ceiling_share) or result.emulated:
         return ""
-    return f"{'! ' if ceiling_flag(result, results) else ''}{share:.{0 if share >= 0.1 else 1}%}"
+    return f"{'! ' if ceiling_flag(result, results) else ''}{percent(share)}"
 
 
 def steps_table(results: Sequence[Result]) -> Table:
@@ -110,8 +110,9 @@ def machines_tables(rankings: Sequence[Ranking]) -> list[Table]:
 def ceiling_basis(results: Sequence[Result]) -> str:
     for result in results:
         if result.flops and result.ceiling_gflops:
+            size, unit = (1e9, "GFLOP") if result.flops >= 1e8 else (1e6, "MFLOP")
             return (
-                f"A step is {number(result.flops / 1e9)} GFLOP. "
+                f"A step is {number(result.flops / size)} {unit}. "
                 f"The GEMM ceiling in {result.precision} is {number(result.ceiling_gflops)} GFLOP/s."
             )
     return ""

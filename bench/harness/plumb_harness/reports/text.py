@@ -28,6 +28,10 @@ def times(ratio: float) -> str:
     return f"{number(ratio)}×"
 
 
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
 def lead(ratio: Estimate) -> str:
     """From the other's time over ours."""
     if is_tie(ratio):
