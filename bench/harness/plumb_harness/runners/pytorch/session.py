@@ -26,7 +26,9 @@ class PyTorchSession(Session[Tensor]):
     def __init__(self, job: Job, options: Options, device: Device, precision: Precision) -> None:
         self._options, self._device = options, device
         dtype = getattr(torch, precision.weights)
-        layout = torch.channels_last if options.channels_last else torch.preserve_format
+        # The gate loads a plain linear model with the same options.
+        images = len(job.workload["input"]) == 3
+        layout = torch.channels_last if options.channels_last and images else torch.preserve_format
 
         self._model = Model(job.workload).to(device.handle, dtype)
         self._model.load_weights(_as_torch(job.weights))
