@@ -29,8 +29,8 @@ def ceiling_flag(result: Result, results: Sequence[Result]) -> str | None:
     ]
     if others and share * FAR_BELOW < (usual := statistics.median(others)):
         return (
-            f"reaches {percent(share)} of the GEMM ceiling where the other frameworks reach {percent(usual)}, "
-            "so it may be on a slow path"
+            f"reaches {percent(share)} of the GEMM ceiling where the other frameworks reach "
+            f"{percent(usual)}, so it may be on a slow path"
         )
     return None
 
