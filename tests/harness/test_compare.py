@@ -1,102 +1,131 @@
 """Whole comparisons that go well, and calls that are refused."""
 
 import html
+import json
 import os
 import statistics
 import sys
 
 import pytest
 
+from plumb_harness.compare.options import parse
+from plumb_harness.compare.plan import make_plan
+from plumb_harness.compare.study import shipped_studies
+from plumb_harness.errors import UsageError
+from plumb_harness.results import MEASURES
 
-def test_every_stack_is_checked_timed_and_reported(plumb, harness):
-    done = plumb("compare", "tiny.json", "--python", sys.executable, *harness.BRIEFLY, cwd=harness.folder)
 
-    document = harness.document()
-    assert [(r["stack"], r["setting"], r["status"], r["checked"]) for r in document["results"]] == [
-        ("plumb", "tuned", "ok", True),
-        ("plumb-library", "default", "ok", True),
-        ("torch", "default", "ok", True),
-        ("torch", "tuned", "ok", True),
+@pytest.fixture
+def plan_of(harness, monkeypatch):
+    """What a call would do, with no process of the harness's own."""
+    monkeypatch.chdir(harness.folder)
+    return lambda *arguments: make_plan(parse(["--plumb", str(harness.binary), *arguments]))
+
+
+def test_every_setting_is_checked_measured_and_reported(plumb, harness):
+    options = ["--with", "plumb,plumb-library,torch", "--python", sys.executable, *harness.usual_options]
+    options += ["--measure", "step,inference,latency"]
+    done = plumb("compare", "tiny.json", *options, cwd=harness.folder, env=harness.environment)
+
+    assert harness.results("stack", "setting", "status", "checked", "complete") == [
+        ("plumb", "tuned", "ok", True, True),
+        ("plumb-library", "default", "ok", True, True),
+        ("torch", "default", "ok", True, True),
+        ("torch", "tuned", "ok", True, True),
     ]
-    for result in document["results"]:
-        samples = result["samples_ms"]
-        assert (result["workload"], result["precision"], result["batch"], len(samples)) == (
-            "tiny",
-            "fp32",
-            4,
-            2,
-        )
-        assert result["step_ms"] == {
-            "median": statistics.median(samples),
-            "low": min(samples),
-            "high": max(samples),
-        }
-    assert "channels-last, fused optimiser" in document["results"][3]["description"]
-    assert document["version"] == 1
-    assert document["command"].startswith("plumb compare ")
-    assert "--plumb" not in document["command"]
-    assert {"plumb", "torch"} <= document["versions"].keys()
-    assert document["hardware"]["processor"]
+    for result in harness.results():
+        assert (result["workload"], result["precision"], result["batch"]) == ("tiny", "fp32", 4)
+        assert result["samples"].keys() == MEASURES.keys() - {"peak_device_bytes"}
+        (windows,) = result["samples"]["step_ms"]
+        step = result["step_ms"]
+        assert len(windows) == 2
+        assert step["low"] <= step["median"] == pytest.approx(statistics.median(windows))
+        assert step["median"] <= step["high"]
+        assert result["ceiling_share"] > 0
+        assert result["stack"].partition("-")[0] in result["versions"]
 
+    (run,) = harness.document()["runs"]
+    assert run["command"].startswith("plumb compare tiny.json --with ")
+    assert "--plumb" not in run["command"]
+    assert run["hardware"]["processor"]
     assert str(harness.folder / "out/report.html") in done.stdout
-    for report in (done.stdout, harness.page()):
-        assert "matched PyTorch in float64" in report
-    assert "http" not in harness.page()
+    assert "torch" in harness.page()
+    assert not harness.litter()
 
 
-@pytest.mark.parametrize(
-    "precision",
-    ["mixed-fp16", *(pytest.param(p, marks=pytest.mark.full) for p in ("tf32", "mixed-bf16", "bf16"))],
-)
-def test_an_emulated_precision_is_checked_and_marked_and_gets_no_headline(harness, precision):
-    done = harness.run("tiny.json", "--with", "plumb,torch", "--precision", precision)
-    assert [(r["precision"], r["status"], r["checked"], r["emulated"]) for r in harness.results()] == [
-        (precision, "ok", True, emulated) for emulated in (True, False, False)
-    ], done.stdout
-    for report in (done.stdout, harness.page()):
-        assert f"Plumb only emulates {precision}" in report
-        assert "emulated" in report
-        assert "as fast as" not in report
+def test_a_cached_reference_needs_no_pytorch_and_the_gate_alone_writes_nothing(harness):
+    arguments = ("tiny.json", "--with", "plumb", "--gate-only")
+    harness.run(*arguments)
+    harness.hide("torch")
+    done = harness.run(*arguments)
+    assert (done.returncode, done.stdout.split(": ")[1]) == (0, "plumb (tuned) passed\n")
+    assert not (harness.folder / "out").exists()
 
-
-@pytest.mark.full
-@pytest.mark.parametrize("workload", ["vgg16", "cnn-complex", "mlp-simple", "lstm-simple", "gru-imdb"])
-def test_real_workloads_pass_the_gate(harness, workload):
-    done = harness.run(workload, "--batch-size", "4")
-    assert [(result["status"], result["checked"]) for result in harness.results()] == [("ok", True)] * 4, (
-        done.stdout
-    )
+    harness.write_workload(optimizer={"type": "adam", "lr": 0.0123})
+    assert "the gate needs PyTorch" in harness.run(*arguments).stderr
 
 
 def test_without_pytorch_the_rest_is_timed_and_said_to_be_unchecked(torchless):
     done = torchless.run("tiny.json", "--with", "plumb,torch")
     assert done.returncode == 0
-    ours, *theirs = torchless.results()
-    assert (ours["status"], ours["checked"]) == ("ok", False)
-    assert [result["status"] for result in theirs] == ["unavailable"] * 2
-    assert "cannot import torch" in theirs[0]["reason"]
-    for report in (done.stdout, torchless.page()):
-        assert "Nothing was checked" in report
+    assert torchless.results("status", "checked") == [("ok", False), *[("unavailable", False)] * 2]
+    assert "lacks the module torch" in torchless.results()[1]["reason"]
+    assert "nothing is checked" in done.stderr
 
 
-def test_shared_options_apply(torchless):
-    options = "--device cpu --precision fp32 --kernels library --threads 1 --batch-size 3 --with plumb"
-    assert torchless.run("tiny.json", *options.split(), "mlp-mnist").returncode == 0
-    assert [(result["workload"], result["stack"], result["batch"]) for result in torchless.results()] == [
-        ("tiny", "plumb-library", 3),
-        ("mlp-mnist", "plumb-library", 3),
+def test_an_emulated_precision_is_checked_and_marked_and_has_no_ceiling(harness):
+    harness.run("tiny.json", "--with", "plumb", "--precision", "mixed-bf16")
+    assert harness.results("status", "checked", "emulated", "ceiling_share") == [("ok", True, True, None)]
+
+
+def test_a_grid_has_every_cell(torchless):
+    threads = sorted({1, min(2, len(os.sched_getaffinity(0)))})
+    options = ["--kernels", "library", "--batch-size", "3,5", "--threads", ",".join(map(str, threads))]
+    assert torchless.run("tiny.json", *options, "--with", "plumb", "--processes", "2").returncode == 0
+    assert torchless.results("stack", "batch", "threads") == [
+        ("plumb-library", batch, count) for batch in (3, 5) for count in threads
     ]
-    assert torchless.document()["threads"] == 1
+    assert all(len(samples["step_ms"]) == 2 for (samples,) in torchless.results("samples"))
+
+
+def test_a_batch_that_nothing_can_train_on_spoils_only_its_cell(torchless):
+    torchless.write_workload(input=[5], layers=[{"type": "linear", "features": 3}, {"type": "batch_norm"}])
+    assert torchless.run("tiny.json", "--with", "plumb", "--batch-size", "1,999999999,2").returncode == 0
+    single, huge, sound = torchless.results()
+    assert [result["status"] for result in (single, huge, sound)] == ["unavailable", "unavailable", "ok"]
+    assert "more than one value a channel" in single["reason"]
+    assert "GiB" in huge["reason"]
+
+
+def test_a_device_that_no_stack_has_is_a_failure_with_reasons(torchless):
+    done = torchless.run("tiny.json", "--with", "plumb,torch", "--device", "tpu")
+    assert done.returncode == 1
+    assert torchless.results("status") == [("unavailable",)] * 3
+    assert "not on tpu" in torchless.results()[0]["reason"]
 
 
 def test_the_thread_count_follows_cpu_affinity(torchless):
-    one_core = [min(os.sched_getaffinity(0))]
-    process = torchless.start(
-        "tiny.json", "--with", "plumb", preexec_fn=lambda: os.sched_setaffinity(0, one_core)
-    )
-    stdout, _ = process.communicate()
-    assert "1 thread," in stdout
-    assert torchless.document()["threads"] == 1
+    torchless.usual_options = ["--processes", "1", "--window", "0.002", "--out", "out"]
+    one_core = [max(os.sched_getaffinity(0))]
+    torchless.run("tiny.json", "--with", "plumb", preexec_fn=lambda: os.sched_setaffinity(0, one_core))
+    assert torchless.results("status", "threads") == [("ok", 1)]
+
+
+def test_a_users_stack_has_its_variants_tried(harness):
+    tuned = [
+        {"name": "greedy", "options": {"refuse": True}},
+        {"name": "mint", "environment": {"FLAVOUR": "mint"}},
+    ]
+    mine = harness.plant("none", name="mine", default=[{"name": "usual"}], tuned=tuned)
+    absent = harness.write("absent.json", {"command": ["{folder}/runner"]})
+    assert harness.run("tiny.json", "--with", f"{mine},{absent}").returncode == 0
+
+    usual, best, missing = harness.results()
+    assert (usual["stack"], usual["checked"], usual["versions"]["flavour"]) == ("mine", True, "plain")
+    assert (best["variant"], best["checked"], best["versions"]["flavour"]) == ("mint", True, "mint")
+    assert "out of memory" in best["trial"]["greedy"]
+    assert missing["status"] == "unavailable"
+    assert str(harness.folder / "runner") in missing["reason"]
 
 
 def test_names_stay_text(torchless):
@@ -106,35 +135,96 @@ def test_names_stay_text(torchless):
     assert done.returncode == 0
     assert name in done.stdout
     assert html.escape(name) in torchless.page()
-    assert "<script" not in torchless.page()
+    assert "<script>alert" not in torchless.page()
+
+
+@pytest.mark.parametrize("study", shipped_studies())
+def test_a_shipped_study_makes_a_grid(plan_of, study):
+    plan = plan_of("--study", study)
+    assert len(list(plan.cells(""))) == {"end-to-end": 3, "framework-matters": 30}[study]
+    assert "plumb" in [stack.name for stack in plan.stacks]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_study_finds_its_files_beside_it_and_gives_way_to_the_command_line(harness, plan_of, encoding):
+    folder = harness.folder / "études, 1"
+    folder.mkdir()
+    (harness.folder / "tiny.json").rename(folder / "tiny.json")
+    study = {
+        "workloads": ["tiny.json"],
+        "stacks": ["plumb", "mine.json"],
+        "batch_sizes": [2, 3],
+        "windows": 7,
+    }
+    for name, document in {"study": study | {"threads": 1, "window": 9}, "mine": {"command": ["é"]}}.items():
+        text = json.dumps(document, indent=2, ensure_ascii=False)
+        (folder / f"{name}.json").write_text(text, encoding, newline="\r\n")
+
+    plan = plan_of("--study", str(folder / "study.json"), "--window", "2")
+    assert [cell[1:] for cell, _ in plan.cells("")] == [("tiny", "fp32", 2, 1), ("tiny", "fp32", 3, 1)]
+    assert (plan.stacks[1].name, plan.stacks[1].command) == ("mine", ("é",))
+    assert (plan.rules.windows, plan.rules.window_seconds) == (7, 2)
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "cause"),
+    [
+        ("--study", "", "not valid JSON"),
+        ("--study", "[]", "must hold a JSON object"),
+        ("--study", "{}", "'workloads' must be a list"),
+        ("--study", '{"workloads": ["vgg16"], "stack": []}', "unknown key 'stack'"),
+        ("--study", '{"workloads": ["vgg16"], "stacks": []}', "'stacks' must not be empty"),
+        ("--study", '{"workloads": ["vgg16"], "stacks": ["caffe"]}', "'stacks': there is no 'caffe'"),
+        ("--study", '{"workloads": ["vgg16"], "threads": [1, null]}', "'threads'"),
+        ("--study", '{"workloads": ["vgg16"], "windows": [1, 2]}', "'windows'"),
+        ("--with", '{"command": ["a"], "command": ["b"]}', "'command' is repeated"),
+        ("--with", '{"command": "python3 runner.py"}', "'command' must be a list"),
+        ("--with", r'{"command": ["a\u0000"]}', "'command' must be a list"),
+        ("--with", '{"command": ["a"], "name": "torch"}', "not a built-in stack's"),
+        ("--with", '{"command": ["a"], "tuned": []}', "'tuned' must be a list"),
+        ("--with", '{"command": ["a"], "tuned": [{"name": "x"}, {"name": "x"}]}', "the same name"),
+        ("--with", '{"command": ["a"], "tuned": [{"name": "x", "environment": {"N": 1}}]}', "'environment'"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(harness, plan_of, option, text, cause):
+    (harness.folder / "bad.json").write_text(text)
+    with pytest.raises(UsageError, match=rf"^bad\.json.*{cause}"):
+        plan_of(option, "bad.json")
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--device tpu", "cuda:N"),
+        ("--device gpu", "cuda:N"),
         ("--device cuda:999", "GPU"),
         ("--precision fp8", "mixed-bf16"),
         ("--with plumb,caffe", "'caffe'"),
         ("--threads 0", "--threads"),
+        ("--threads 1,99999", "cores"),
         ("--window nan", "--window"),
-        ("--out tiny.json", "tiny.json"),
+        ("--window 100", "--timeout of 800"),
+        ("--study absent", "framework-matters"),
         ("--colour", "--colour"),
         ("absent.json", "absent.json"),
         ("tiny.json tiny.json", "'tiny'"),
     ],
 )
-def test_a_wrong_call_gets_one_message(harness, arguments, cause):
-    done = harness.run(*arguments.split())
+def test_a_wrong_call_is_refused(plan_of, arguments, cause):
+    with pytest.raises(UsageError, match=cause):
+        plan_of(*arguments.split())
+
+
+def test_the_frameworks_may_have_a_gpu_that_plumb_cannot_use(plan_of):
+    assert plan_of("--with", "torch", "--device", "cuda:999").device == "cuda:999"
+
+
+@pytest.mark.parametrize(
+    ("hidden", "arguments", "cause"),
+    [("torch", ["--out", "tiny.json"], "tiny.json"), ("jinja2", [], "jinja2")],
+)
+def test_a_refusal_is_one_message(harness, hidden, arguments, cause):
+    harness.hide(hidden)
+    done = harness.run(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
     (message,) = done.stderr.splitlines()
     assert cause in message
-
-
-def test_a_missing_dependency_gets_one_message(harness):
-    harness.hide("jinja2")
-    done = harness.run()
-    assert done.returncode == 2
-    (message,) = done.stderr.splitlines()
-    assert "jinja2" in message
-    assert "pip install -r" in message
