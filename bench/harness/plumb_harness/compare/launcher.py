@@ -17,11 +17,11 @@ _PACKAGE_FOLDER = Path(__file__).resolve().parents[2]
 
 
 def _environment(variant: Variant) -> dict[str, str]:
-    # Frameworks keep compiled code in the temporary folder, and Keras its settings in the home folder.
+    # Frameworks keep compiled code in the temporary folder, and a runner that we end cannot tidy up there.
     scratch = cache_folder().absolute() / "runners"
     with contextlib.suppress(OSError):
         scratch.mkdir(parents=True, exist_ok=True)
-    places = {"TMPDIR": str(scratch), "KERAS_HOME": str(scratch)} if os.access(scratch, os.W_OK) else {}
+    places = {"TMPDIR": str(scratch)} if os.access(scratch, os.W_OK) else {}
     theirs = variant.environment.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     path = os.pathsep.join(filter(None, [str(_PACKAGE_FOLDER), theirs]))
     return {**places, **variant.environment, "PYTHONPATH": path}

@@ -60,6 +60,8 @@ class Runner:
 
     def __init__(self, process: Process) -> None:
         self.process = process
+        # The loaded model's, which is removed however the comparison ends.
+        self._folder: Path | None = None
 
     def close(self) -> None:
         self.process.close()
@@ -73,6 +75,7 @@ class Runner:
         return Greeting(threads, _texts(versions), device or "", description or "", bool(emulated))
 
     def load(self, model: Model, options: Json) -> Loaded:
+        self._folder = model.workload.parent
         description, departures, flops = self._ask(
             {"op": "load", **model._asdict(), "options": options},
             {"description": (str,), "departures": (dict, None), "flops": (*_NUMBER, None)},
@@ -110,7 +113,7 @@ class Runner:
 
     def _tensors(self, request: Json) -> Tensors:
         # A new place each time, or a runner that writes nothing would pass with an earlier file.
-        with tempfile.TemporaryDirectory(prefix="plumb-tensors-") as folder:
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
             out = Path(folder) / "out.safetensors"
             self._ask({**request, "out": out}, {})
             try:
