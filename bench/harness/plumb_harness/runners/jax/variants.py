@@ -22,9 +22,9 @@ class Tuning:
     compiler_options: Json = field(default_factory=dict)
 
 
-_WITHOUT_YNNPACK = {"xla_cpu_experimental_ynn_fusion_type": ""}
+WITHOUT_YNNPACK = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # XLA makes CUDA graphs by itself, but not of every kind of kernel, nor of short runs of them.
-_WIDER_GRAPHS = {
+WIDER_GRAPHS = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CONVOLUTION,CUSTOM_CALL,WHILE,CONDITIONAL",
     "xla_gpu_graph_min_graph_size": 1,
 }
@@ -46,8 +46,8 @@ def features(tuning: Tuning) -> list[str]:
         f"scan unrolled by {tuning.unroll}": tuning.unroll > 1 and not tuning.cudnn_lstm,
         "small maps as products": tuning.small_maps_as_products,
         f"{tuning.generator} dropout": tuning.generator != Tuning.generator,
-        "without YNNPACK": tuning.compiler_options == _WITHOUT_YNNPACK,
-        "wider CUDA graphs": tuning.compiler_options == _WIDER_GRAPHS,
+        "without YNNPACK": tuning.compiler_options == WITHOUT_YNNPACK,
+        "wider CUDA graphs": tuning.compiler_options == WIDER_GRAPHS,
     }
     return [name for name, is_used in used.items() if is_used]
 
@@ -74,12 +74,12 @@ def _candidates(device: str, layers: list[Layer]) -> list[Tuning]:
         if not on_gpu:
             return [hoisted, replace(hoisted, unroll=4), plain]
         unrolled = replace(hoisted, unroll=8)
-        graphed = replace(unrolled, compiler_options=_WIDER_GRAPHS)
+        graphed = replace(unrolled, compiler_options=WIDER_GRAPHS)
         if "lstm" in types:
             return [replace(unrolled, cudnn_lstm=True), graphed, unrolled]
         return [graphed, unrolled, plain]
     if on_gpu:
-        return [replace(fast, compiler_options=_WIDER_GRAPHS), fast, plain]
+        return [replace(fast, compiler_options=WIDER_GRAPHS), fast, plain]
     if device == "cpu":
-        return [fast, replace(fast, compiler_options=_WITHOUT_YNNPACK), plain]
+        return [fast, replace(fast, compiler_options=WITHOUT_YNNPACK), plain]
     return [fast, plain]

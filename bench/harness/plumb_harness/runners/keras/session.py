@@ -66,7 +66,7 @@ class KerasSession(Session[Tensor]):
 
     def train(self, steps: int) -> Tensor:
         # A round takes each batch once, so the turn stays where it is.
-        rounds, singles = divmod(steps, self._round) if self._round > 1 else (0, steps)
+        rounds, singles = divmod(steps, self._round) if self._whole_round else (0, steps)
         for remaining in reversed(range(rounds + singles)):
             model, data = self._whole_round if remaining >= singles else (self._model, next(self._turns))
             if not remaining:
@@ -121,8 +121,16 @@ class KerasSession(Session[Tensor]):
         return self._driver.peak_bytes()
 
     @cached_property
-    def _whole_round(self) -> tuple[keras.Model, Any]:
-        return self._trainer(keras.Model, self._round), self._driver.pack(self._batches)
+    def _whole_round(self) -> Any:
+        """The model that takes all the batches in one execution, and its data. None if there is no such."""
+        if self._round == 1:
+            return None
+        model, data = self._trainer(keras.Model, self._round), self._driver.pack(self._batches)
+        # It is compiled by running it now, or that would fall in whichever window is first long enough.
+        skipped = self.skipped_steps()
+        self._driver.train(model, data)
+        self._steps_taken += skipped - self.skipped_steps()
+        return model, data
 
     @cached_property
     def _observed(self) -> keras.Model:

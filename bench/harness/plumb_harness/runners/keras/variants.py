@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
 from ...workloads import walk
+from ..jax.variants import WIDER_GRAPHS, WITHOUT_YNNPACK
 from ..tensorflow.variants import ONE_OP_AT_A_TIME, ONEDNN, PRIVATE_GPU_THREADS
 
 _JIT = {"jit_compile": True}
@@ -37,10 +38,12 @@ def _on_tensorflow(device: str, types: set[str]) -> list[Variant]:
             Variant("oneDNN, tuned malloc", _NO_JIT, TUNED_MALLOC | ONEDNN),
             Variant("XLA, tuned malloc", _JIT, serial),
         ]
+    # Beside a long sequence, the cost of a call is nothing.
+    rounds, suffix = ({}, "") if types & _RECURRENT else (_ROUNDS, ", steps_per_execution")
     return [
-        Variant("XLA, steps_per_execution, tuned malloc", _JIT | _ROUNDS, serial),
-        Variant("oneDNN, one op at a time, steps_per_execution, tuned malloc", _NO_JIT | _ROUNDS, serial),
-        Variant("steps_per_execution, tuned malloc", _NO_JIT | _ROUNDS, TUNED_MALLOC),
+        Variant(f"XLA, tuned malloc{suffix}", _JIT | rounds, serial),
+        Variant(f"oneDNN, one op at a time, tuned malloc{suffix}", _NO_JIT | rounds, serial),
+        Variant(f"tuned malloc{suffix}", _NO_JIT | rounds, TUNED_MALLOC),
     ]
 
 
@@ -54,8 +57,16 @@ def _on_torch(device: str, types: set[str]) -> list[Variant]:
 
 def _on_jax(device: str, types: set[str]) -> list[Variant]:
     if device != "cpu":
-        return [Variant("XLA, steps_per_execution", _ROUNDS), Variant("XLA")]
+        graphs = Variant("XLA, wider CUDA graphs", {}, _as_xla_flags(WIDER_GRAPHS))
+        usual = [Variant("XLA, steps_per_execution", _ROUNDS), Variant("XLA")]
+        return [*usual, graphs] if device.startswith("cuda") else usual
     plain = Variant("XLA, tuned malloc", {}, TUNED_MALLOC)
     rounds = Variant("XLA, steps_per_execution, tuned malloc", _ROUNDS, TUNED_MALLOC)
-    # Beside a convolution, the cost of a call is nothing.
-    return [plain] if "conv2d" in types else [plain, rounds]
+    eigen = Variant("XLA without YNNPACK, tuned malloc", {}, TUNED_MALLOC | _as_xla_flags(WITHOUT_YNNPACK))
+    # Beside a convolution or a long sequence, the cost of a call is nothing.
+    return [plain, eigen] if types & {"conv2d", *_RECURRENT} else [plain, rounds, eigen]
+
+
+def _as_xla_flags(compiler_options: Json) -> dict[str, str]:
+    """Keras passes no options to jit."""
+    return {"XLA_FLAGS": " ".join(f"--{name}={value}" for name, value in compiler_options.items())}
