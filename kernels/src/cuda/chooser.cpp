@@ -15,10 +15,6 @@
 namespace plumb::cuda {
 namespace {
 
-/// A real layer's sums are up to a hundred times as long as those of the op cases, and errors grow as the
-/// root.
-constexpr double tolerance = 10 * verify::float32_tolerance;
-
 /// The node to try kernels on: itself, but for a whole data set, which there may be no room to copy.
 Node stand_in_for(Node node) {
   if (node.op.is<ops::GatherRows, ops::GatherImages>()) {
@@ -26,18 +22,6 @@ Node stand_in_for(Node node) {
     table = table.with(0, std::min<int64_t>(table[0], 256));
   }
   return node;
-}
-
-Node forward_of(const Node& gradient) {
-  using enum ops::Recurrence::Input;
-  const ops::Recurrent op{*gradient.op.as<ops::RecurrentGrad>()};
-  Node forward{op, {gradient.inputs.begin(), gradient.inputs.begin() + reserve}, {}, {}, gradient.tf32};
-  const Types types = op.infer(forward.input_types());
-  // As in the step itself, so that its choice is known already.
-  forward.outputs = {{types[0], -1, !gradient.inputs[d_sequence].present()},
-                     {types[1], -1, !gradient.inputs[d_last].present()},
-                     gradient.inputs[reserve]};
-  return forward;
 }
 
 bool still_works(Device& device) {
@@ -88,7 +72,7 @@ std::string Chooser::try_out(Device& device, const Node& node, const std::vector
   // A failure of earlier work must not be put down to a candidate.
   device.synchronize();
   const verify::NodeRun run = reference_for(device, node);
-  const verify::NodeCheck check(run, tolerance);
+  const verify::NodeCheck check(run, verify::layer_tolerance);
 
   std::vector<Kernel> passed;
   std::exception_ptr lack_of_memory;
@@ -128,12 +112,9 @@ verify::NodeRun Chooser::reference_for(Device& device, const Node& node) {
   verify::NodeRun run = verify::run_on_repeated_rows(verify::draw_inputs(node));
   if (!node.op.is<ops::RecurrentGrad>()) return run;
 
-  const auto reserve = run.inputs.begin() + ops::Recurrence::reserve;
-  const verify::NodeInputs forward{forward_of(node), {run.inputs.begin(), reserve}};
-  const Kernel kernel = choose(device, forward.node, device.candidates(forward.node));
-  const verify::Bench bench(*device.memory(), forward, kernel.workspace_bytes);
-  bench.run(device, device.record({{forward.node, kernel, bench.operands()}}));
-  *reserve = bench.read(bench.operands().outputs[ops::Recurrent::private_output], reserve->type());
+  const Node forward = verify::forward_of(node);
+  run.inputs[ops::Recurrence::reserve] =
+      verify::reserve_from(device, choose(device, forward, device.candidates(forward)), run);
   return run;
 }
 

@@ -1,5 +1,6 @@
 #include "verify/draw_inputs.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "plumb/core/ops/elementwise.h"
@@ -68,22 +69,33 @@ Array draw_winners(const PoolGeometry& geometry, Random& random) {
   return results[1];
 }
 
-Array draw_input(const Node& node, int input, Random& random) {
-  if (const auto* pool = node.op.as<ops::MaxPoolGrad>(); pool != nullptr && input == 1)
-    return draw_winners(pool->geometry, random);
-  const std::optional<IndexInput> indices = node.op.indices(node.input_types());
-  if (!indices || indices->input != input)
-    return draw_array(node.inputs[input].shape, range_of(node, input), random);
-  Array array = draw_array(node.inputs[input].shape, {0, static_cast<double>(indices->limit)}, random);
-  // The last class or token, or a row of full length.
-  array.values[0] = static_cast<double>(indices->limit - 1);
-  return array;
+/// An array that is shorter than the tensor is repeated.
+Tensor to_tensor(const Array& array, const TensorType& type) {
+  Tensor tensor = Tensor::empty(type);
+  auto* bytes = static_cast<std::byte*>(tensor.storage()->data());
+  from_array(array, type.dtype, bytes);
+  const size_t period = array.values.size() * size_of(type.dtype);
+  for (size_t filled = period; filled < type.bytes(); filled += period)
+    std::copy_n(bytes, std::min(period, type.bytes() - filled), bytes + filled);
+  return tensor;
 }
 
-Tensor to_tensor(const Array& array, DType dtype) {
-  Tensor tensor = Tensor::empty({array.shape, dtype});
-  from_array(array, dtype, tensor.storage()->data());
-  return tensor;
+Tensor draw_tensor(const TensorType& type, Range range, Random& random) {
+  // Copying is far quicker than drawing. A prime period lines up with no row.
+  constexpr int64_t period = 1'048'573;
+  return to_tensor(draw_array({std::min(type.shape.count(), period)}, range, random), type);
+}
+
+Tensor draw_input(const Node& node, int input, Random& random) {
+  const Value& value = node.inputs[input];
+  if (const auto* pool = node.op.as<ops::MaxPoolGrad>(); pool != nullptr && input == 1)
+    return to_tensor(draw_winners(pool->geometry, random), value);
+  const std::optional<IndexInput> indices = node.op.indices(node.input_types());
+  if (!indices || indices->input != input) return draw_tensor(value, range_of(node, input), random);
+  Array array = draw_array(value.shape, {0, static_cast<double>(indices->limit)}, random);
+  // The last class or token, or a row of full length.
+  array.values[0] = static_cast<double>(indices->limit - 1);
+  return to_tensor(array, value);
 }
 
 }  // namespace
@@ -91,13 +103,11 @@ Tensor to_tensor(const Array& array, DType dtype) {
 NodeInputs draw_inputs(const Node& node) {
   Random random(0);
   const auto draw_operand = [&](const Value& value) {
-    return value.present() ? to_tensor(draw_array(value.shape, {}, random), value.dtype) : Tensor();
+    return value.present() ? draw_tensor(value, {}, random) : Tensor();
   };
   NodeInputs drawn{node, {}, draw_operand(node.epilogue.addend), draw_operand(node.epilogue.gate)};
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
-    const Value& value = node.inputs[input];
-    drawn.inputs.push_back(value.present() ? to_tensor(draw_input(node, input, random), value.dtype)
-                                           : Tensor());
+    drawn.inputs.push_back(node.inputs[input].present() ? draw_input(node, input, random) : Tensor());
   }
   return drawn;
 }

@@ -1,6 +1,7 @@
 #include "verify/guarded.h"
 
 #include <algorithm>
+#include <cstring>
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -100,6 +101,20 @@ Tensor Bench::read(const void* address, const TensorType& type) const {
   Tensor tensor = Tensor::empty(type);
   memory_.copy(tensor.storage()->data(), address, type.bytes());
   return tensor;
+}
+
+bool Bench::holds(const void* address, const Tensor& tensor) const {
+  // In pieces, since fresh memory for a whole copy would cost more than the comparison.
+  const size_t bytes = tensor.type().bytes();
+  std::vector<std::byte> piece(std::min(bytes, size_t{1} << 20));
+  for (size_t first = 0; first < bytes; first += piece.size()) {
+    const size_t count = std::min(piece.size(), bytes - first);
+    memory_.copy(piece.data(), static_cast<const std::byte*>(address) + first, count);
+    if (std::memcmp(piece.data(), static_cast<const std::byte*>(tensor.storage()->data()) + first, count) !=
+        0)
+      return false;
+  }
+  return true;
 }
 
 bool Bench::guards_intact() const { return std::ranges::all_of(buffers_, &Guarded::guards_intact); }

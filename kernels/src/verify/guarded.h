@@ -49,6 +49,8 @@ class Bench {
   void run(Device& device, const Device::Replay& replay) const;
   /// A host copy; undefined for a null address.
   Tensor read(const void* address, const TensorType& type) const;
+  /// Whether the bits at the address are those of a host tensor.
+  bool holds(const void* address, const Tensor& tensor) const;
   bool guards_intact() const;
 
  private:

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <map>
 
+#include "plumb/core/ops/recurrent.h"
 #include "verify/values.h"
 
 namespace plumb::verify {
@@ -31,10 +32,11 @@ std::optional<std::string> NodeCheck::fault_in(const Bench& bench, const Tensors
   if (!bench.guards_intact()) return "it wrote outside its operands and workspace";
   const Operands& operands = bench.operands();
   const auto has_changed = [&](const void* address, const Tensor& before) {
-    return before.defined() && !same_bits(bench.read(address, before.type()), before);
+    return before.defined() && !bench.holds(address, before);
   };
   for (size_t index = 0; index < run_.inputs.size(); ++index) {
-    if (!run_.written[index].defined() && has_changed(operands.inputs[index], run_.inputs[index]))
+    if (!run_.node.op.writes(static_cast<int>(index)) &&
+        has_changed(operands.inputs[index], run_.inputs[index]))
       return fmt::format("it changed input {}", index);
   }
   if (has_changed(operands.addend, run_.addend) || has_changed(operands.gate, run_.gate))
@@ -66,6 +68,26 @@ Verdict NodeCheck::judge(Device& device, const Kernel& kernel) const {
   } catch (const Error& error) {
     return {.fault = error.what(), .threw = true};
   }
+}
+
+Node forward_of(const Node& gradient) {
+  using enum ops::Recurrence::Input;
+  const ops::Recurrent op{*gradient.op.as<ops::RecurrentGrad>()};
+  Node forward{op, {gradient.inputs.begin(), gradient.inputs.begin() + reserve}, {}, {}, gradient.tf32};
+  const Types types = op.infer(forward.input_types());
+  // As in the step itself, so that its choice is known already.
+  forward.outputs = {{types[0], -1, !gradient.inputs[d_sequence].present()},
+                     {types[1], -1, !gradient.inputs[d_last].present()},
+                     gradient.inputs[reserve]};
+  return forward;
+}
+
+Tensor reserve_from(Device& device, const Kernel& forward, const NodeInputs& gradient) {
+  const auto reserve = gradient.inputs.begin() + ops::Recurrence::reserve;
+  const NodeInputs given{forward_of(gradient.node), {gradient.inputs.begin(), reserve}};
+  const Bench bench(*device.memory(), given, forward.workspace_bytes);
+  bench.run(device, device.record({{given.node, forward, bench.operands()}}));
+  return bench.read(bench.operands().outputs[ops::Recurrent::private_output], reserve->type());
 }
 
 void check_kernels(Device& device, const std::vector<NodeRun>& runs, Findings& findings) {

@@ -8,6 +8,10 @@
 
 namespace plumb::verify {
 
+/// A real layer's sums are up to a hundred times as long as those of the op cases, and errors grow as the
+/// root.
+constexpr double layer_tolerance = 10 * float32_tolerance;
+
 struct Verdict {
   /// The first thing that was wrong, if any.
   std::optional<std::string> fault;
@@ -26,6 +30,10 @@ class NodeCheck {
   /// input, a touched guard, other bits the second time, or an exception. Only a lack of memory for the
   /// copies is thrown.
   Verdict judge(Device& device, const Kernel& kernel) const;
+  /// What is wrong with the operands after one run of a kernel, if anything.
+  std::optional<std::string> fault_in(const Bench& bench) const {
+    return fault_in(bench, read_results(bench));
+  }
 
  private:
   struct Result {
@@ -40,6 +48,11 @@ class NodeCheck {
   const NodeRun& run_;
   std::vector<Result> results_;
 };
+
+/// The recurrent node that this one is the gradient of.
+Node forward_of(const Node& gradient);
+/// A host copy of the reserve that a kernel of forward_of() makes from the gradient's inputs.
+Tensor reserve_from(Device& device, const Kernel& forward, const NodeInputs& gradient);
 
 /// Judges every kernel that the device has for each node, and adds to `findings`.
 void check_kernels(Device& device, const std::vector<NodeRun>& runs, Findings& findings);

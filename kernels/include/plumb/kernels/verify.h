@@ -1,12 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "plumb/core/device.h"
 
-// Checks a device's kernels against the float64 reference, on one table of op cases.
+// Checks a device's kernels against the float64 reference, on one table of op cases or on any node.
 
 namespace plumb {
 
@@ -37,5 +39,35 @@ struct CaseReport : Findings {
 /// for.
 void verify_kernels(Device& device, const VerifyOptions& options,
                     const std::function<void(const CaseReport&)>& report);
+
+struct CheckedKernel {
+  /// The first thing that was wrong, if any.
+  std::optional<std::string> fault{};
+  /// What it ran on. It can run on them again while this and its KernelCheck live.
+  Operands operands;
+  /// Those of the operands that other kernels do not share, such as the workspace.
+  std::shared_ptr<void> buffers;
+};
+
+/// Judges kernels of one node, of any size, on one set of random operands.
+class KernelCheck {
+ public:
+  /// Throws Error if there is no room for the operands in `memory`, which must outlive this.
+  KernelCheck(const Node& node, Memory& memory);
+  ~KernelCheck();
+
+  /// Whether the node is a product so large that only a sample of its values is compared with the reference.
+  /// The others must still be written, and finite.
+  bool is_sampled() const;
+  /// Runs the kernel once, between guard zones. It is at fault for a wrong result, a changed input, a touched
+  /// guard or an exception. A recurrent gradient gets the reserve of the device's own forward kernel.
+  CheckedKernel judge(Device& device, const Kernel& kernel) const;
+  /// Gives the operands that all kernels share their first values again.
+  void restore_operands() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
 
 }  // namespace plumb
