@@ -15,7 +15,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
 # In dependency order: a folder may use only those before it.
-foreach(folder core kernels layers data optim models bench tools examples)
+foreach(folder core kernels layers data optim models bench tools bench/microkernels examples)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,9 +1,17 @@
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+# What `plumb` and `plumb-kernels` share.
+set(support src/devices.cpp src/exit_status.cpp src/outputs.cpp src/shared_options.cpp src/text.cpp)
+add_library(plumb_command_support STATIC ${support})
+plumb_configure(plumb_command_support)
+target_include_directories(plumb_command_support INTERFACE src)
+target_link_libraries(plumb_command_support PUBLIC plumb_models plumb_kernels PRIVATE fmt::fmt)
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} src/*.cpp)
+list(REMOVE_ITEM sources ${support})
 # Apart from the executable, so that the tests can link them with a double of the GPU.
 add_library(plumb_command OBJECT ${sources})
 plumb_configure(plumb_command)
 target_compile_definitions(plumb_command PRIVATE PLUMB_VERSION="${PROJECT_VERSION}")
-target_link_libraries(plumb_command PRIVATE plumb_bench plumb_kernels CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(plumb_command PRIVATE plumb_command_support plumb_bench CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Parsing options takes no time to speak of, but optimising CLI11 does.
 set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_executable(plumb)

@@ -1,37 +1,6 @@
-#include <csignal>
-#include <cstdio>
-#include <exception>
-#include <new>
-
 #include "commands.h"
-
-namespace {
-
-constexpr int failed_run = 1;
-constexpr int bad_input = 2;
-
-int report(int status, const char* message) {
-  std::fflush(stdout);
-  std::fprintf(stderr, "plumb: %s\n", message);
-  return status;
-}
-
-}  // namespace
+#include "exit_status.h"
 
 int main(int argc, char** argv) {
-  // Past a limit on file size, let the write fail and be reported, as on a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    plumb::cli::run_command_line({argv + 1, argv + argc});
-  } catch (const plumb::InputError& error) {
-    return report(bad_input, error.what());
-  } catch (const std::bad_alloc&) {
-    return report(failed_run, "out of memory; try a smaller --batch-size or model");
-  } catch (const std::exception& error) {
-    return report(failed_run, error.what());
-  }
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-    return report(failed_run, "cannot write the results to standard output");
-  }
-  return 0;
+  return plumb::cli::exit_status_of("plumb", [&] { plumb::cli::run_command_line({argv + 1, argv + argc}); });
 }

@@ -42,6 +42,10 @@ install_build_packages() {
     libopenblas-dev libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev "$@"
 }
 
+# For plumb-kernels, which a build without them leaves out.
+# shellcheck disable=SC2034 # The scripts that source this use it.
+kernel_benchmark_packages=(libbenchmark-dev libdnnl-dev)
+
 # Configures and builds one preset of CMakePresets.json.
 build_preset() {
   say "Building ($1)"

@@ -1,0 +1,3 @@
+#include "plumb/microkernels/race.h"
+
+int main(int argc, char** argv) { return plumb::race_kernels(argc, argv); }

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "results.h"
+#include "stopwatch.h"
+
+namespace plumb::race {
+
+/// Checks and times the kernels of some teams, the first of which is Plumb's.
+class Contest {
+ public:
+  /// Measures the ceilings. Its arguments must outlive it.
+  Contest(const Options& options, const std::vector<Team>& teams);
+
+  const Ceilings& ceilings() const { return ceilings_; }
+  /// An error, such as a lack of memory, spoils only this race.
+  Race run(const Problem& problem) const;
+
+ private:
+  Race check_and_time(const Problem& problem, bool cold) const;
+  std::optional<std::string> reason_to_leave_out(const Problem& problem) const;
+  void measure_gemm_ceiling();
+
+  const Options& options_;
+  const std::vector<Team>& teams_;
+  Device& device_;
+  MemorySweep sweep_;
+  Ceilings ceilings_;
+};
+
+}  // namespace plumb::race

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "teams.h"
+
+namespace plumb::race {
+
+/// Another's CPU kernels, on its own threads, for float32 nodes with no epilogue.
+struct Library {
+  std::string name;
+  std::string description;
+  std::function<Contenders(const Node&)> contenders;
+};
+
+Library openblas(int threads);
+Library eigen(int threads);
+Library onednn(int threads);
+
+}  // namespace plumb::race

@@ -1,0 +1,85 @@
+#include "teams.h"
+
+#include <algorithm>
+#include <fmt/format.h>
+
+#include "opponents/opponents.h"
+
+namespace plumb::race {
+namespace {
+
+Contenders timed_whole(std::vector<Kernel> kernels) {
+  Contenders contenders;
+  for (Kernel& kernel : kernels) contenders.push_back({std::move(kernel)});
+  return contenders;
+}
+
+Team team_of(const std::string& name, const std::shared_ptr<Device>& device, Precision precision,
+             bool chosen_only) {
+  return {name, device->description_in(precision), device, [=](const Node& node) {
+            std::vector<Kernel> kernels = device->candidates(node);
+            if (kernels.empty()) return Contenders();
+            // The results take the first for the one that a step would use.
+            const std::string chosen = device->choose(node).name;
+            std::ranges::stable_partition(kernels,
+                                          [&](const Kernel& kernel) { return kernel.name == chosen; });
+            if (chosen_only) kernels.resize(1);
+            return timed_whole(std::move(kernels));
+          }};
+}
+
+/// The libraries are only asked for what they compute as it stands.
+Team team_of(const Library& library, const std::shared_ptr<Device>& device) {
+  return {library.name, library.description, device, [contenders = library.contenders](const Node& node) {
+            const bool is_plain =
+                node.epilogue.empty() && !node.uses(DType::float16) && !node.uses(DType::bfloat16);
+            return is_plain ? contenders(node) : Contenders();
+          }};
+}
+
+std::vector<Team> opponents_on_host(const Options& options, const std::shared_ptr<Device>& device) {
+  std::vector<Team> teams{team_of("library", cpu_device({Kernels::library, options.threads}),
+                                  options.precision, /*chosen_only=*/false),
+                          team_of(openblas(options.threads), device),
+                          team_of(eigen(options.threads), device)};
+#ifdef PLUMB_WITH_ONEDNN
+  teams.push_back(team_of(onednn(options.threads), device));
+#endif
+  return teams;
+}
+
+}  // namespace
+
+std::vector<Team> make_teams(const Options& options, const std::shared_ptr<Device>& device,
+                             const std::vector<OwnKernels>& own) {
+  if (!own.empty() && !is_host(*device))
+    throw InputError("kernels of your own are raced on the CPU; use --device cpu");
+  std::vector<Team> teams;
+  if (is_host(*device)) teams = opponents_on_host(options, device);
+  teams.insert(teams.begin(), team_of(our_team, device, options.precision, options.chosen_only));
+  for (const OwnKernels& kernels : own) {
+    if (std::ranges::find(teams, kernels.name, &Team::name) != teams.end())
+      throw InputError(fmt::format("the name '{}' is taken; give your kernels another", kernels.name));
+    teams.push_back(
+        {kernels.name, "your own kernels", device, [kernels, threads = options.threads](const Node& node) {
+           return timed_whole(kernels.candidates(node, threads));
+         }});
+  }
+  if (options.opponents.empty()) return teams;
+
+  std::vector<std::string> names{"none"};
+  for (const Team& team : teams) names.push_back(team.name);
+  for (const std::string& name : options.opponents) {
+    if (std::ranges::find(names, name) == names.end()) {
+      throw InputError(fmt::format("--with: this build has no '{}' for this device; use {}", name,
+                                   fmt::join(names, ", ")));
+    }
+  }
+  std::erase_if(teams, [&](const Team& team) {
+    return team.name != our_team &&
+           std::ranges::find(options.opponents, team.name) == options.opponents.end();
+  });
+  return teams;
+}
+
+}  // namespace plumb::race

@@ -1,0 +1,5 @@
+add_executable(wrong_kernels wrong_kernels.cpp)
+plumb_configure(wrong_kernels)
+target_compile_options(wrong_kernels PRIVATE -O1)
+target_link_libraries(wrong_kernels PRIVATE plumb_microkernels plumb_kernels)
+set_target_properties(wrong_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
