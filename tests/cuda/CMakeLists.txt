@@ -22,7 +22,13 @@ target_link_libraries(plumb_cuda_double PUBLIC plumb_nvidia fmt::fmt)
 # These come first, so the linker never looks in plumb_kernels for nvcc's kernels or for NVIDIA's functions.
 set(in_place_of_a_gpu plumb_cuda_double plumb_cuda_shim)
 
-plumb_tests(cuda ${in_place_of_a_gpu} plumb_models plumb_kernels)
+if(PLUMB_SANITIZE)
+  # These spend their time in the double's products, or repeat a kernel in another precision or fusion. The others
+  # still run every kernel of ours, in 32 and 16 bits.
+  set(slow Catalogue.* Small/* *_tf32 *_mixed_fp16 */conv_*_to_* */conv3x3_* */matmul_* */random_* */linear_7x530_*
+           */small_cnn_* *_between_relus_* *_plus_input_*)
+endif()
+plumb_tests(cuda ${in_place_of_a_gpu} plumb_models plumb_kernels FULL ${slow})
 target_sources(cuda_tests PRIVATE ../kernels/pitfalls_test.cpp)
 
 add_executable(plumb-double)
