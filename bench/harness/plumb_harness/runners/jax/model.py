@@ -38,18 +38,26 @@ class Pass:
             x = self._layer(layer, x)
         return x
 
-    def _parameters(self, layer: Layer, weight: str) -> dict[str, Arrays]:
-        """Flax has a name of its own for each kind of layer's weight."""
+    def _affine(self, layer: Layer) -> dict[str, Arrays]:
         own = self._tensors[layer.name]
-        return {"params": {weight: own["weight"]} | ({"bias": own["bias"]} if "bias" in own else {})}
+        return {"params": {"scale": own["weight"], "bias": own["bias"]}}
+
+    def _product(self, module: nn.Module, layer: Layer, kernel: jax.Array, x: jax.Array) -> jax.Array:
+        y = module.apply({"params": {"kernel": kernel}}, x)
+        if not layer.options["bias"]:
+            return y
+        # Added by the module, a 16-bit bias would have its gradient summed in 16 bits too.
+        return (y + self._tensors[layer.name]["bias"].astype(jnp.float32)).astype(self._dtype)
+
+    def _dense(self, layer: Layer, kernel: jax.Array, x: jax.Array) -> jax.Array:
+        return self._product(nn.Dense(kernel.shape[1], use_bias=False, dtype=self._dtype), layer, kernel, x)
 
     def _layer(self, layer: Layer, x: jax.Array) -> jax.Array:
         options, dtype = layer.options, self._dtype
         match layer.type:
             case "linear":
-                dense = nn.Dense(options["features"], use_bias=options["bias"], dtype=dtype)
-                axis = feature_axis(layer)
-                return dense.apply(self._parameters(layer, "kernel"), x.swapaxes(axis, -1)).swapaxes(axis, -1)
+                axis, kernel = feature_axis(layer), self._tensors[layer.name]["weight"]
+                return self._dense(layer, kernel, x.swapaxes(axis, -1)).swapaxes(axis, -1)
             case "conv2d":
                 return self._convolution(layer, x)
             case "max_pool2d" | "avg_pool2d":
@@ -57,11 +65,11 @@ class Pass:
             case "global_avg_pool":
                 return x.mean(axis=(1, 2))
             case "batch_norm":
-                return self._batch_norm(layer, x)
+                return self._batch_norm(layer, _for_norm(x))
             case "layer_norm":
                 axis = feature_axis(layer)
                 norm = nn.LayerNorm(options["eps"], dtype=dtype, reduction_axes=axis, feature_axes=axis)
-                return norm.apply(self._parameters(layer, "scale"), x)
+                return norm.apply(self._affine(layer), _for_norm(x))
             case "flatten":
                 ordered = x.transpose(0, 3, 1, 2) if self._layout.must_transpose(layer) else x
                 return ordered.reshape(len(x), -1)
@@ -73,7 +81,8 @@ class Pass:
             case "embedding":
                 # Given a type, the module would cast the whole table.
                 table = nn.Embed(options["vocabulary"], options["features"])
-                return table.apply(self._parameters(layer, "embedding"), x).astype(dtype)
+                variables = {"params": {"embedding": self._tensors[layer.name]["weight"]}}
+                return table.apply(variables, x).astype(dtype)
             case "lstm" | "gru":
                 return recurrent(layer, self._tensors[layer.name], x.astype(dtype), self._tuning)
             case "residual":
@@ -84,11 +93,9 @@ class Pass:
         return _ACTIVATIONS[layer.type](x)
 
     def _convolution(self, layer: Layer, x: jax.Array) -> jax.Array:
-        options, variables = layer.options, self._parameters(layer, "kernel")
+        options, kernel = layer.options, self._tensors[layer.name]["weight"]
         if self._tuning.small_maps_as_products and has_small_map(layer):
-            variables["params"]["kernel"] = variables["params"]["kernel"].reshape(-1, options["channels"])
-            dense = nn.Dense(options["channels"], use_bias=options["bias"], dtype=self._dtype)
-            return dense.apply(variables, _patches(layer, x))
+            return self._dense(layer, kernel.reshape(-1, options["channels"]), _patches(layer, x))
         convolution = nn.Conv(
             options["channels"],
             options["kernel"],
@@ -96,15 +103,15 @@ class Pass:
             _padding(layer),
             kernel_dilation=options["dilation"],
             feature_group_count=options["groups"],
-            use_bias=options["bias"],
+            use_bias=False,
             dtype=self._dtype,
         )
-        return convolution.apply(variables, x)
+        return self._product(convolution, layer, kernel, x)
 
     def _batch_norm(self, layer: Layer, x: jax.Array) -> jax.Array:
         own, kept = self._tensors[layer.name], 1 - layer.options["momentum"]
         before = {"mean": own["running_mean"], "var": own["running_var"]}
-        variables = self._parameters(layer, "scale") | {"batch_stats": before}
+        variables = self._affine(layer) | {"batch_stats": before}
         norm = nn.BatchNorm(self._key is None, momentum=kept, epsilon=layer.options["eps"], dtype=self._dtype)
         if self._key is None:
             return norm.apply(variables, x)
@@ -116,6 +123,11 @@ class Pass:
         self.statistics[f"{layer.name}.running_mean"] = after["mean"]
         self.statistics[f"{layer.name}.running_var"] = after["var"] + correction
         return y
+
+
+def _for_norm(x: jax.Array) -> jax.Array:
+    """Flax would widen it twice, and so round two gradients apart that mostly cancel."""
+    return x.astype(jnp.float32)
 
 
 def _padding(layer: Layer) -> list[tuple[int, int]]:
