@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "cuda/gpu_memory.h"
 #include "cuda/on_double.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
@@ -55,11 +56,15 @@ TEST_F(CudaDevice, OutOfMemorySaysHowMuchWasNeededAndCanBeRecoveredFrom) {
 }
 
 TEST_F(CudaDevice, PeakMemoryIsTheMostHeldAtOnce) {
+  // Not a device's, which other tests have used.
+  const auto memory = std::make_shared<cuda::GpuMemory>(0);
+  const std::shared_ptr<void> kept = memory->allocate(1000);
+  for (const size_t bytes : {300, 200}) memory->allocate(bytes);
+  EXPECT_EQ(memory->peak_bytes(), 1300U);
+
   const std::shared_ptr<Device> device = cuda_device();
-  const size_t before = peak_gpu_bytes(*device).value();
-  const std::shared_ptr<void> kept = device->memory()->allocate(1000);
-  for (const size_t bytes : {300, 200}) device->memory()->allocate(bytes);
-  EXPECT_EQ(peak_gpu_bytes(*device), before + 1300);
+  device->memory()->allocate(500);
+  EXPECT_THAT(peak_gpu_bytes(*device), Optional(Ge(500U)));
   EXPECT_EQ(peak_gpu_bytes(*reference_device()), std::nullopt);
 }
 
