@@ -39,7 +39,8 @@ def _links(workload: Json) -> Iterator[optax.GradientTransformation]:
 def _direction(options: Json) -> Iterator[optax.GradientTransformation]:
     if options["type"] in ("adam", "adamw"):
         scale = _scale_by_amsgrad if options["amsgrad"] else optax.scale_by_adam
-        yield scale(*map(float, options["betas"]), options["eps"])
+        b1, b2 = map(float, options["betas"])
+        yield scale(b1, b2, options["eps"])
     elif options["type"] == "rmsprop":
         scale = optax.scale_by_stddev if options["centered"] else optax.scale_by_rms
         yield scale(options["alpha"], options["eps"], eps_in_sqrt=False)

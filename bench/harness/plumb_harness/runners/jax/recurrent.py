@@ -39,7 +39,7 @@ def recurrent(layer: Layer, tensors: Mapping[str, jax.Array], x: jax.Array, tuni
 def _cell_parameters(kind: str, weights: _Weights) -> dict[str, dict[str, jax.Array]]:
     """Flax's cells have a kernel for each gate, and one bias wherever PyTorch adds up two."""
     gates = "ifgo" if kind == "lstm" else "rzn"
-    parameters = {}
+    parameters: dict[str, dict[str, jax.Array]] = {}
     for gate, *parts in zip(
         gates, *(jnp.split(tensor, len(gates), axis=-1) for tensor in weights), strict=True
     ):
