@@ -9,6 +9,7 @@ It shares no code with the harness. On the CPU, give it the same allocator setti
 import argparse
 import statistics
 import time
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +46,7 @@ class Lstm(nn.Module):
 
 
 # The model, a random input, the classes and the rate.
-WORKLOADS = {
+WORKLOADS: dict[str, tuple[Callable[[], nn.Module], Callable[[], Tensor], int, float]] = {
     "cnn-mnist": (cnn, lambda: torch.rand(128, 1, 28, 28).to(memory_format=torch.channels_last), 10, 1e-3),
     "mlp-simple": (mlp, lambda: torch.rand(64, 1, 28, 28), 10, 1e-4),
     "lstm-imdb": (Lstm, lambda: torch.randint(20_000, (64, 200)), 2, 1e-3),

@@ -31,7 +31,7 @@ class Device:
         # Left alone, PyTorch uses TF32 in convolutions and recurrent layers but not in matrix products.
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = launch.precision.tf32
         self.threads = torch.get_num_threads()
-        self.versions = {"torch": torch.__version__}
+        self.versions = {"torch": str(torch.__version__)}
         if self.handle.type == "cuda":
             self.versions["torch's cuDNN"] = str(torch.backends.cudnn.version())  # type: ignore[no-untyped-call]
 
