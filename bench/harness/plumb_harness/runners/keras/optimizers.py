@@ -47,8 +47,8 @@ class _Optimizer(keras.Optimizer):
     def _slot_names(self) -> list[str]:
         raise NotImplementedError
 
-    def _step(self, gradients: TensorList, rate: Tensor) -> TensorList:
-        """Updates the slots, and returns what to take from the weights."""
+    def _step(self, gradients: TensorList, rate: Tensor) -> Any:
+        """Updates the slots, and returns the TensorList to take from the weights."""
         raise NotImplementedError
 
     def _slot(self, name: str) -> TensorList:
@@ -92,7 +92,7 @@ class _Adam(_Optimizer):
     def _slot_names(self) -> list[str]:
         return ["mean", "square"] + ["most_square"] * self._options["amsgrad"]
 
-    def _step(self, gradients: TensorList, rate: Tensor) -> TensorList:
+    def _step(self, gradients: TensorList, rate: Tensor) -> Any:
         beta1, beta2 = map(float, self._options["betas"])
         mean, square = self._slot("mean"), self._slot("square")
         mean.approach(gradients, 1 - beta1)
@@ -110,7 +110,7 @@ class _SGD(_Optimizer):
     def _slot_names(self) -> list[str]:
         return ["velocity"] if self._options["momentum"] else []
 
-    def _step(self, gradients: TensorList, rate: Tensor) -> TensorList:
+    def _step(self, gradients: TensorList, rate: Tensor) -> Any:
         momentum, dampening = self._options["momentum"], self._options["dampening"]
         if not momentum:
             return gradients * rate
@@ -127,7 +127,7 @@ class _RMSprop(_Optimizer):
             ["square"] + ["mean"] * self._options["centered"] + ["velocity"] * bool(self._options["momentum"])
         )
 
-    def _step(self, gradients: TensorList, rate: Tensor) -> TensorList:
+    def _step(self, gradients: TensorList, rate: Tensor) -> Any:
         share = 1.0 - self._options["alpha"]
         variance = self._slot("square")
         variance.approach(gradients * gradients, share)

@@ -14,6 +14,8 @@ from ..driver import Batch, Logs, Tensor
 class Driver(driver.Driver):
     """Holds the values from step to step, as `fit` does for an epoch."""
 
+    _metrics: list[Tensor]
+
     def start(self, model: keras.Model) -> None:
         self._variables = (
             model.trainable_variables,
@@ -40,7 +42,7 @@ class Driver(driver.Driver):
         return logs
 
     def reset_metrics(self, model: keras.Model) -> None:
-        self._metrics: list[Tensor] = [jnp.zeros(v.shape, v.dtype) for v in model.metrics_variables]
+        self._metrics = [jnp.zeros(v.shape, v.dtype) for v in model.metrics_variables]
 
     def predict(self, model: keras.Model, inputs: Tensor) -> Tensor:
         state = (self._trained, self._untrained)
