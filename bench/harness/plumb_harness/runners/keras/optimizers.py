@@ -5,6 +5,7 @@ steps that already hold the rate, weight decay is always decoupled, and 16-bit w
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import keras
 from keras import ops
