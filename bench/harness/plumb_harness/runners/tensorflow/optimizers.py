@@ -175,7 +175,7 @@ class _RmsProp(Optimizer):
         _descend(parameter, scalars["lr"] * direction)
 
 
-_OPTIMIZERS = {"adam": _Adam, "adamw": _Adam, "sgd": _Sgd, "rmsprop": _RmsProp}
+_OPTIMIZERS: dict[str, type[Optimizer]] = {"adam": _Adam, "adamw": _Adam, "sgd": _Sgd, "rmsprop": _RmsProp}
 
 
 def make_optimizer(workload: Json, parameters: Parameters, kernels: Kernels) -> Optimizer:
