@@ -24,7 +24,7 @@ bool spin_briefly(const Ready& ready) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : size_(threads) {
+ThreadPool::ThreadPool(int threads) : size_(threads), shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back(&ThreadPool::work, this, thread);
   } catch (...) {
@@ -53,9 +53,13 @@ void ThreadPool::dispatch(int64_t tasks, const void* body, Call call) {
   }
   body_ = body;
   call_ = call;
-  tasks_ = tasks;
-  unfinished_ = tasks;
-  unclaimed_ = tasks;
+  unfinished_.store(tasks, std::memory_order_relaxed);
+  const int64_t sharers = std::min<int64_t>(tasks, size_);
+  for (int64_t thread = 0; thread < sharers; ++thread) {
+    Share& share = shares_[thread];
+    share.end = tasks * (thread + 1) / sharers;
+    share.unclaimed = share.end - tasks * thread / sharers;
+  }
   if (sleepers_ > 0) wake_sleepers();
   take_tasks(0);
   // Only tasks are waited for, never workers: one that has not woken yet delays nothing.
@@ -64,18 +68,23 @@ void ThreadPool::dispatch(int64_t tasks, const void* body, Call call) {
 }
 
 void ThreadPool::take_tasks(int thread) {
-  for (int64_t left = unclaimed_; left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    // The job cannot change until this claimed task is finished.
-    call_(body_, tasks_ - left, thread);
-    --unfinished_;
-    left = unclaimed_;
+  int64_t done = 0;
+  for (int turn = 0; turn < size_; ++turn) {
+    Share& share = shares_[(thread + turn) % size_];
+    for (int64_t left = share.unclaimed; left > 0;) {
+      if (!share.unclaimed.compare_exchange_weak(left, left - 1)) continue;
+      // The job cannot change until this claimed task is counted as finished.
+      call_(body_, share.end - left, thread);
+      ++done;
+      left = share.unclaimed;
+    }
   }
+  if (done > 0) unfinished_ -= done;
 }
 
 void ThreadPool::work(int thread) {
   const FlushDenormals flush;
-  const auto wanted = [&] { return unclaimed_ > 0 || stopping_; };
+  const auto wanted = [&] { return shares_[thread].unclaimed > 0 || stopping_; };
   while (!stopping_) {
     take_tasks(thread);
     const auto deadline = std::chrono::steady_clock::now() + longest_spin;

@@ -12,8 +12,9 @@ namespace plumb::cpu {
 
 /// The threads of one device, the caller among them. Idle workers spin briefly, then sleep.
 ///
-/// Any thread may take any task, so a result may depend on its task's number, never on its thread's.
-/// Calls do not nest or overlap, and a task must not throw.
+/// Each thread starts on its own share of the tasks, so that it meets the same data from one kernel to the
+/// next, and then helps with the others'. Any thread may take any task, so a result may depend on its task's
+/// number, never on its thread's. Calls do not nest or overlap, and a task must not throw.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
@@ -43,6 +44,10 @@ class ThreadPool {
   static constexpr int tasks_per_thread = 4;
 
  private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> unclaimed = 0;
+    int64_t end = 0;
+  };
   using Call = void (*)(const void*, int64_t, int);
   void dispatch(int64_t tasks, const void* body, Call call);
   void take_tasks(int thread);
@@ -53,8 +58,7 @@ class ThreadPool {
   const int size_;
   const void* body_ = nullptr;
   Call call_ = nullptr;
-  int64_t tasks_ = 0;
-  alignas(64) std::atomic<int64_t> unclaimed_ = 0;
+  std::vector<Share> shares_;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
   std::atomic<int> wake_ups_ = 0;
