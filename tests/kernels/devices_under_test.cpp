@@ -1,5 +1,6 @@
 #include "kernels/devices_under_test.h"
 
+#include <cstdlib>
 #include <fmt/core.h>
 
 #include "cpu/library/library_device.h"
@@ -29,6 +30,10 @@ const std::vector<NamedDevice>& devices_under_test() {
     for (size_t index = 1; index < supported.size(); ++index) add_tuned(*supported[index], 3);
     static const cpu::simd::Routines emulated = cpu::simd::emulated::make_routines();
     add_tuned(emulated, 2);
+    // Slow where there are far fewer cores.
+    if (std::getenv("PLUMB_FULL_TESTS") != nullptr) {
+      for (const int threads : {16, 64}) add_tuned(*supported.front(), threads);
+    }
     return devices;
   }();
   return all;

@@ -34,6 +34,14 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
+/// Applies the node's epilogue to a stretch of output 0, for a kernel that cannot do so as it stores.
+inline void finish_in_place(const Node& node, const Context& context, const Operands& operands,
+                            Range values) {
+  if (node.epilogue.empty()) return;
+  float* const start = operands.out() + values.begin;
+  context.simd.finish(start, values.size(), start, shifted(finish_of(node, operands), values.begin));
+}
+
 /// Part `index` of [0, count), cut at multiples of `grain` into `parts` that are as even as can be.
 inline Range part_of(int64_t count, int64_t parts, int64_t index, int64_t grain = 1) {
   const int64_t grains = ceil_div(count, grain);

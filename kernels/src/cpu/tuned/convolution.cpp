@@ -7,25 +7,25 @@
 namespace plumb::cpu::tuned {
 namespace {
 
-enum class Direction : uint8_t { forward, grad_input, grad_weight };
-
 /// Times are estimated in multiply-adds of the GEMM. Writing one transformed value costs about this many.
 constexpr double transform_cost = 8;
 /// And keeping it in memory instead of cache, this many more.
 constexpr double memory_cost = 6;
 
 double winograd_cost(const ConvGeometry& geometry, Direction direction, WinogradChoice choice, int threads) {
-  const Size2 map = direction == Direction::grad_input ? geometry.input : geometry.output;
-  const auto tiles =
-      static_cast<double>(geometry.batch * ceil_div(map.h, choice.size) * ceil_div(map.w, choice.size));
+  const Size2 map =
+      direction == Direction::grad_input && !choice.overlapping ? geometry.input : geometry.output;
+  const auto tiles = static_cast<double>(geometry.batch * tiles_over(map, choice.form).area());
   const auto filters = static_cast<double>(geometry.channels * geometry.filters);
   const double tile_values = tiles * static_cast<double>(geometry.channels + geometry.filters);
   // The weights' gradient keeps both sets of tiles, or else one sum of filters for each thread.
   const bool both = direction == Direction::grad_weight;
+  // Overlapping tiles are read and written again, and so is the map.
+  const double overlaps = choice.overlapping ? tiles * static_cast<double>(geometry.channels) : 0;
   const double kept =
       choice.kept == Kept::filters ? filters * (both ? 2 * threads : 1) : tile_values / (both ? 1 : 2);
-  return static_cast<double>((choice.size + 2) * (choice.size + 2)) *
-         (tiles * filters + transform_cost * (tile_values + filters) + memory_cost * kept);
+  return static_cast<double>(positions_of(choice.form)) *
+         (tiles * filters + transform_cost * (tile_values + overlaps + filters) + memory_cost * kept);
 }
 
 double patch_cost(const ConvGeometry& geometry) {
@@ -42,16 +42,29 @@ std::vector<Kernel> ranked_kernels(const Node& node, const ConvGeometry& geometr
                       direction == Direction::forward      ? patch_forward(node, geometry, context)
                       : direction == Direction::grad_input ? patch_grad_input(node, geometry, context)
                                                            : patch_grad_weight(geometry, context));
-  if (suits_winograd(geometry, context)) {
-    for (const int64_t size : {4, 2}) {
-      for (const Kept kept : {Kept::filters, Kept::tiles}) {
-        const WinogradChoice choice{size, kept};
-        costed.emplace_back(winograd_cost(geometry, direction, choice, context.threads()),
-                            direction == Direction::grad_weight
-                                ? winograd_grad_weight(geometry, choice, context)
-                                : winograd_convolution(node, geometry, choice, context));
-      }
-    }
+  if (geometry.groups == geometry.channels && geometry.groups == geometry.filters && geometry.groups > 1)
+    costed.emplace_back(0, depthwise_convolution(node, geometry, direction, context));
+  // Patches then take no more memory than a few times the weights, which a block of them would not repay
+  // packing.
+  if (geometry.groups == 1 && geometry.batch * geometry.output.area() <= 2 * geometry.filters)
+    costed.emplace(costed.begin(), patch_cost(geometry),
+                   whole_gemm_convolution(node, geometry, direction, context));
+
+  const auto add_winograd = [&](WinogradChoice choice) {
+    costed.emplace_back(winograd_cost(geometry, direction, choice, context.threads()),
+                        direction == Direction::grad_weight
+                            ? winograd_grad_weight(geometry, choice, context)
+                            : winograd_convolution(node, geometry, choice, context));
+  };
+  for (const simd::Winograd& form : context.simd.winograds) {
+    if (!suits_winograd(geometry, form, context)) continue;
+    add_winograd({form, Kept::filters});
+    add_winograd({form, Kept::tiles});
+    // A thread takes whole images, whose tiles must fit its cache.
+    const int64_t tiles = tiles_over(geometry.output, form).area();
+    if (direction == Direction::grad_input && tiles < tiles_over(geometry.input, form).area() &&
+        tiles <= 96 && geometry.batch >= context.threads())
+      add_winograd({form, Kept::filters, true});
   }
   std::ranges::stable_sort(costed, {}, &std::pair<double, Kernel>::first);
   std::vector<Kernel> kernels;

@@ -1,5 +1,6 @@
 #include "cpu/tuned/convolution.h"
 #include "cpu/tuned/gemm.h"
+#include "cpu/tuned/partial_sums.h"
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -14,13 +15,11 @@ struct Patches {
         pixels(geometry.batch * geometry.output.area()),
         depth(geometry.kernel.area() * images.channels),
         filters(geometry.filters / geometry.groups),
-        are_input(geometry.kernel == 1 && geometry.stride == 1 && geometry.padding == 0),
-        row(are_input    ? geometry.channels
-            : depth < 64 ? depth
-                         : odd_lines(depth)),
+        are_input(is_pointwise(geometry)),
+        row(are_input ? geometry.channels : patch_row(depth, context)),
         block(std::min(round_up(pixels, tile_rows),
                        round_up(std::clamp<int64_t>((32 << 10) / (depth + filters), 96, 384), tile_rows))),
-        scratch(workspace.add(are_input ? 0 : block * row + context.simd.lanes, context.threads())) {}
+        scratch(workspace.add(are_input ? 0 : block * row, context.threads())) {}
 
   /// The patches of at most `block` pixels, `row` apart.
   const float* gather(const Context& context, const Operands& operands, int thread, const float* x,
@@ -64,11 +63,17 @@ Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Conte
                 for (int64_t group = 0; group < geometry.groups; ++group) {
                   const int64_t column = group * patches.filters;
                   const int64_t corner = block.begin * geometry.filters + column;
-                  weights.multiply(
-                      operands,
-                      {block.size(), patches.gather(context, operands, thread, operands.in(0), group, block),
-                       patches.row, operands.out() + corner, geometry.filters, false,
-                       shifted(finish, corner, column), group});
+                  weights.multiply(operands,
+                                   {block.size(),
+                                    patches.gather(context, operands, thread, operands.in(0), group, block),
+                                    patches.row,
+                                    operands.out() + corner,
+                                    geometry.filters,
+                                    false,
+                                    shifted(finish, corner, column),
+                                    group,
+                                    {operands.out() + block.end * geometry.filters,
+                                     std::min(block.size(), patches.pixels - block.end) * geometry.filters}});
                 }
               });
             });
@@ -87,7 +92,6 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
   return {
       "patch gemm", workspace.bytes(), [=](const Operands& operands) {
         weights.pack(operands, {operands.in(1), patches.depth, 1}, patches.depth * patches.filters);
-        const simd::Finish finish = finish_of(node, operands);
         context.pool.run(parts, [&](int64_t part, int thread) {
           const Range images = part_of(geometry.batch, parts, part);
           float* const dx = operands.out() + images.begin * image_values;
@@ -106,10 +110,7 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
               }
             }
           });
-          if (!node.epilogue.empty()) {
-            context.simd.finish(dx, images.size() * image_values, dx,
-                                shifted(finish, images.begin * image_values));
-          }
+          finish_in_place(node, context, operands, {images.begin * image_values, images.end * image_values});
         });
       }};
 }
@@ -130,7 +131,7 @@ Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context) {
       1, std::min({wanted, most_sum_floats / total, ceil_div(patches.pixels, patches.block)}));
   const int64_t slices = std::min(ceil_div(context.threads(), parts), ceil_div(patches.filters, panel));
   constexpr int64_t width = 256;
-  const Scratch<float> sums = workspace.add(total, parts);
+  const PartialSums sums(context, workspace, patches.depth, geometry.filters, parts);
   const Scratch<float> panels = workspace.add(patches.block * width, context.threads());
 
   const auto sum_part = [=](const Operands& operands, int64_t part, Range filters, int thread) {
@@ -145,9 +146,22 @@ Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context) {
           context.simd.pack_columns(
               {operands.in(0) + block.begin * geometry.filters + column, geometry.filters, 1}, block.size(),
               n, b, block.size() * panel);
-          context.simd.multiply({patches.depth, n, block.size(), a, tile_rows, 1, patches.row, b,
-                                 block.size() * panel, panel, sums.at(operands, part) + column,
-                                 geometry.filters, block.begin > pixels.begin});
+          context.simd.multiply({patches.depth,
+                                 n,
+                                 block.size(),
+                                 a,
+                                 tile_rows,
+                                 1,
+                                 patches.row,
+                                 b,
+                                 block.size() * panel,
+                                 panel,
+                                 sums.at(operands, part) + column,
+                                 geometry.filters,
+                                 block.begin > pixels.begin,
+                                 {},
+                                 {operands.in(0) + block.end * geometry.filters,
+                                  std::min(block.size(), pixels.end - block.end) * geometry.filters}});
         }
       }
     });
@@ -157,21 +171,7 @@ Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context) {
               sum_part(operands, task / slices, part_of(patches.filters, slices, task % slices, panel),
                        thread);
             });
-            constexpr int64_t strip = 32;
-            context.pool.for_ranges(
-                patches.depth, round_up(grain_for(geometry.filters), strip), [&](int64_t begin, int64_t end) {
-                  for (int64_t first = begin; first < end; first += strip) {
-                    const int64_t rows = std::min(strip, end - first);
-                    float* const sum = sums.at(operands) + first * geometry.filters;
-                    for (int64_t part = 1; part < parts; ++part) {
-                      context.simd.binary(ops::Binary::add, sum,
-                                          sums.at(operands, part) + first * geometry.filters,
-                                          rows * geometry.filters, sum, {});
-                    }
-                    context.simd.transpose(sum, geometry.filters, rows, geometry.filters,
-                                           operands.out() + first, patches.depth);
-                  }
-                });
+            sums.gather(operands, {0, patches.depth}, operands.out());
           }};
 }
 

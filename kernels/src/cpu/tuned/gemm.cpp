@@ -15,13 +15,27 @@ constexpr int64_t most_depth = 384;
 constexpr int64_t block_floats = 56 << 10;
 constexpr int64_t most_panel = 32;
 constexpr int64_t packed_rows = 16 * tile_rows;
+/// Up to this many rows of A, B is read so few times that how it reaches the cache matters.
+constexpr int64_t few_rows = 128;
+/// Up to this many would leave most of a vector empty.
+constexpr int64_t dotted_rows = 4;
 
 struct Blocking {
-  Blocking(int64_t k, int64_t n, int64_t panel)
-      : depth(even_block(k, most_depth)), width(even_block(n, block_floats / depth / panel * panel, panel)) {}
+  Blocking(int64_t k, int64_t n, int64_t panel, int64_t deepest = most_depth)
+      : depth(even_block(k, deepest)), width(even_block(n, block_floats / depth / panel * panel, panel)) {}
 
   int64_t depth, width;
 };
+
+simd::Matrix from(const simd::Matrix& matrix, int64_t i, int64_t j) {
+  return {matrix.data + i * matrix.row + j * matrix.column, matrix.row, matrix.column};
+}
+
+/// The first rows and columns of a matrix.
+simd::Ahead corner_of(const simd::Matrix& matrix, int64_t rows, int64_t columns) {
+  return matrix.column == 1 ? simd::Ahead{matrix.data, columns, rows, matrix.row}
+                            : simd::Ahead{matrix.data, rows, columns, matrix.column};
+}
 
 struct Grid {
   int64_t rows, columns;
@@ -62,34 +76,97 @@ void Gemm::operator()(const Operands& operands, const GemmCall& call) const {
   if (call.m == 0) return;
   const Grid grid = choose_grid(call, context_);
   context_.pool.run(grid.rows * grid.columns, [&](int64_t task, int thread) {
-    multiply_part(call, part_of(call.m, grid.rows, task / grid.columns, tile_rows),
-                  part_of(call.n, grid.columns, task % grid.columns, context_.simd.panel),
-                  tiles_.at(operands, thread), panels_.at(operands, thread));
+    const Range rows = part_of(call.m, grid.rows, task / grid.columns, tile_rows);
+    const Range columns = part_of(call.n, grid.columns, task % grid.columns, context_.simd.panel);
+    const int64_t corner = rows.begin * call.c_row + columns.begin;
+    multiply_part(
+        {rows.size(), columns.size(), call.k, from(call.a, rows.begin, 0), from(call.b, 0, columns.begin),
+         call.c + corner, call.c_row, shifted(call.finish, corner, columns.begin)},
+        tiles_.at(operands, thread), panels_.at(operands, thread));
   });
 }
 
-void Gemm::multiply_part(const GemmCall& call, Range rows, Range columns, float* tiles, float* panels) const {
+void Gemm::multiply_part(const GemmCall& call, float* tiles, float* panels) const {
+  const bool b_by_columns = call.b.row == 1 && call.b.column == call.k;
+  if (b_by_columns && call.m <= dotted_rows && call.a.column == 1 && call.a.row == call.k && call.k >= 32) {
+    context_.simd.dot_rows(call.a.data, call.m, call.b.data, call.n, call.k, call.c, call.c_row);
+    finish_rows(call, {0, call.n});
+  } else if (b_by_columns && call.m <= few_rows && call.m < call.n && call.k >= 32) {
+    multiply_transposed(call, tiles, panels);
+  } else if (call.b.column == 1 && call.m <= tile_rows && call.n % context_.simd.lanes == 0) {
+    multiply_in_place(call);
+  } else {
+    multiply_by_packed_b(call, tiles, panels);
+  }
+}
+
+void Gemm::finish_rows(const GemmCall& call, Range columns) const {
+  for (int64_t row = 0; row < call.m; ++row) {
+    const int64_t start = row * call.c_row + columns.begin;
+    context_.simd.finish(call.c + start, columns.size(), call.c + start,
+                         shifted(call.finish, start, columns.begin));
+  }
+}
+
+/// C' = B' A', so that the large B is read once, where it lies, and only the small A is packed.
+void Gemm::multiply_transposed(const GemmCall& call, float* products, float* panels) const {
   const simd::Routines& simd = context_.simd;
-  const Blocking blocks(call.k, columns.size(), simd.panel);
+  const int64_t width = round_up(call.m, simd.lanes);
+  const int64_t depth = even_block(call.k, block_floats / round_up(call.m, simd.panel));
+  const int64_t height = even_block(call.n, packed_rows * most_depth / width - tile_rows, tile_rows);
+  for (int64_t j = 0; j < call.n; j += height) {
+    const int64_t n = std::min(height, call.n - j);
+    for (int64_t p = 0; p < call.k; p += depth) {
+      const int64_t k = std::min(depth, call.k - p);
+      if (j == 0 || depth < call.k)
+        simd.pack_columns(from({call.a.data, call.a.column, call.a.row}, p, 0), k, call.m, panels,
+                          k * simd.panel);
+      simd.multiply({n, width, k, from(call.b, p, j).data, tile_rows * call.k, call.k, 1, panels,
+                     k * simd.panel, simd.panel, products, width, p > 0});
+    }
+    simd.transpose(products, width, n, call.m, call.c + j, call.c_row);
+    finish_rows(call, {j, j + n});
+  }
+}
+
+/// One tile of A reads B once, so packing would only read it twice. It goes along a few rows at a time.
+void Gemm::multiply_in_place(const GemmCall& call) const {
+  const int64_t depth = even_block(call.k, 16);
+  for (int64_t p = 0; p < std::max<int64_t>(call.k, 1); p += depth) {
+    const int64_t k = std::min(depth, call.k - p);
+    context_.simd.multiply({call.m, call.n, k, from(call.a, 0, p).data, tile_rows * call.a.row, call.a.row,
+                            call.a.column, from(call.b, p, 0).data, context_.simd.panel, call.b.row, call.c,
+                            call.c_row, p > 0, p + k == call.k ? call.finish : simd::Finish{}});
+  }
+}
+
+void Gemm::multiply_by_packed_b(const GemmCall& call, float* tiles, float* panels) const {
+  const simd::Routines& simd = context_.simd;
   // Stored by rows, A is used where it lies.
   const bool pack_a = call.a.column != 1;
-  const int64_t height = pack_a ? packed_rows : rows.size();
-  for (int64_t j = columns.begin; j < columns.end; j += blocks.width) {
-    const int64_t n = std::min(blocks.width, columns.end - j);
+  // Memory delivers long runs best, so the blocks are shaped for the rows of the larger operand.
+  const int64_t fitting = block_floats / round_up(call.n, simd.panel);
+  const int64_t deepest = call.m <= few_rows && call.b.column == 1
+                              ? std::clamp<int64_t>(fitting, 96, most_depth)
+                          : pack_a ? most_depth
+                                   : std::max(most_depth, fitting);
+  const Blocking blocks(call.k, call.n, simd.panel, deepest);
+  const int64_t height = pack_a ? packed_rows : call.m;
+  for (int64_t j = 0; j < call.n; j += blocks.width) {
+    const int64_t n = std::min(blocks.width, call.n - j);
     for (int64_t p = 0; p < std::max<int64_t>(call.k, 1); p += blocks.depth) {
       const int64_t k = std::min(blocks.depth, call.k - p);
-      simd.pack_columns({call.b.data + p * call.b.row + j * call.b.column, call.b.row, call.b.column}, k, n,
-                        panels, k * simd.panel);
-      for (int64_t i = rows.begin; i < rows.end; i += height) {
-        const int64_t m = std::min(height, rows.end - i);
-        const float* a = call.a.data + i * call.a.row + p * call.a.column;
+      simd.pack_columns(from(call.b, p, j), k, n, panels, k * simd.panel);
+      for (int64_t i = 0; i < call.m; i += height) {
+        const int64_t m = std::min(height, call.m - i);
+        const simd::Matrix a = from(call.a, i, p);
         const int64_t corner = i * call.c_row + j;
         simd::Product product{m,
                               n,
                               k,
-                              a,
-                              tile_rows * call.a.row,
-                              call.a.row,
+                              a.data,
+                              tile_rows * a.row,
+                              a.row,
                               1,
                               panels,
                               k * simd.panel,
@@ -98,17 +175,26 @@ void Gemm::multiply_part(const GemmCall& call, Range rows, Range columns, float*
                               call.c_row,
                               p > 0};
         if (p + k == call.k) product.finish = shifted(call.finish, corner, j);
-        if (pack_a) {
-          simd.pack_rows({a, 1, call.a.column}, m, k, tiles);
-          product.a = tiles;
-          product.a_tile = k * tile_rows;
-          product.a_row = 1;
-          product.a_step = tile_rows;
+        if (i + m < call.m) {
+          product.ahead = corner_of(from(call.a, i + m, p), std::min(m, call.m - i - m), k);
+        } else if (p + k < call.k) {
+          product.ahead = corner_of(from(call.b, p + k, j), std::min(k, call.k - p - k), n);
+        } else if (j + n < call.n) {
+          product.ahead = corner_of(from(call.b, 0, j + n), blocks.depth, std::min(n, call.n - j - n));
         }
+        if (pack_a) pack_a_of(product, a, tiles, simd);
         simd.multiply(product);
       }
     }
   }
+}
+
+void pack_a_of(simd::Product& product, const simd::Matrix& a, float* tiles, const simd::Routines& simd) {
+  simd.pack_rows(a, product.m, product.k, tiles);
+  product.a = tiles;
+  product.a_tile = product.k * tile_rows;
+  product.a_row = 1;
+  product.a_step = tile_rows;
 }
 
 PackedMatrix::PackedMatrix(const Context& context, Workspace& workspace, int64_t k, int64_t n, int64_t copies)
@@ -136,14 +222,20 @@ void PackedMatrix::pack(const Operands& operands, const simd::Matrix& b, int64_t
 
 void PackedMatrix::multiply(const Operands& operands, const Call& call) const {
   const int64_t panel = context_.simd.panel;
+  const bool by_panels = call.m <= few_rows;
   const Blocking blocks(k_, n_, panel);
-  for (int64_t j = 0; j < n_; j += blocks.width) {
-    for (int64_t p = 0; p < k_; p += blocks.depth) {
+  const int64_t width = by_panels ? n_ : blocks.width;
+  const int64_t products = ceil_div(n_, width) * ceil_div(k_, blocks.depth);
+  simd::Ahead ahead{call.ahead.data, call.ahead.count / products};
+  for (int64_t j = 0; j < n_; j += width) {
+    for (int64_t p = 0; p < k_; p += blocks.depth, ahead.data += ahead.count) {
       const int64_t k = std::min(blocks.depth, k_ - p);
-      context_.simd.multiply({call.m, std::min(blocks.width, n_ - j), k, call.a + p, tile_rows * call.a_row,
-                              call.a_row, 1, panels_.at(operands, call.copy) + j * k_ + p * panel, k_ * panel,
-                              panel, call.c + j, call.c_row, call.accumulate || p > 0,
-                              p + k == k_ ? shifted(call.finish, j, j) : simd::Finish{}});
+      const float* first = panels_.at(operands, call.copy) + j * k_;
+      context_.simd.multiply({call.m, std::min(width, n_ - j), k, call.a + p, tile_rows * call.a_row,
+                              call.a_row, 1, first + p * panel, k_ * panel, panel, call.c + j, call.c_row,
+                              call.accumulate || p > 0,
+                              p + k == k_ ? shifted(call.finish, j, j) : simd::Finish{}, ahead, by_panels,
+                              first + (p + k) % k_ * panel});
     }
   }
 }

@@ -13,18 +13,25 @@ struct GemmCall {
   simd::Finish finish{};
 };
 
-/// A GEMM of any size on all threads. The result does not depend on their number.
+/// A GEMM of any size on all threads.
 class Gemm {
  public:
   Gemm(const Context& context, Workspace& workspace);
   void operator()(const Operands& operands, const GemmCall& call) const;
 
  private:
-  void multiply_part(const GemmCall& call, Range rows, Range columns, float* tiles, float* panels) const;
+  void multiply_part(const GemmCall& call, float* tiles, float* panels) const;
+  void multiply_by_packed_b(const GemmCall& call, float* tiles, float* panels) const;
+  void multiply_transposed(const GemmCall& call, float* products, float* panels) const;
+  void multiply_in_place(const GemmCall& call) const;
+  void finish_rows(const GemmCall& call, Range columns) const;
 
   Context context_;
   Scratch<float> tiles_, panels_;
 };
+
+/// Packs `a`, which is stored by columns, into `tiles`, and makes that the product's A.
+void pack_a_of(simd::Product& product, const simd::Matrix& a, float* tiles, const simd::Routines& simd);
 
 /// A right-hand side [k, n] that is packed once and then multiplied many times, by one thread each.
 class PackedMatrix {
@@ -43,6 +50,7 @@ class PackedMatrix {
     bool accumulate = false;
     simd::Finish finish{};
     int64_t copy = 0;
+    simd::Ahead ahead{};
   };
   void multiply(const Operands& operands, const Call& call) const;
 

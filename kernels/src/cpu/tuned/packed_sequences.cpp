@@ -4,10 +4,9 @@ namespace plumb::cpu::tuned {
 namespace {
 
 int64_t choose_bands(int64_t batch, int64_t threads) {
-  // A step of fewer rows is bound by reading the weights, and one of more outgrows the cache.
-  constexpr int64_t fewest_rows = 2;
+  // A step of more rows outgrows the cache.
   constexpr int64_t most_rows = 64;
-  return std::min(round_up(ceil_div(batch, most_rows), threads), ceil_div(batch, fewest_rows));
+  return std::min(round_up(ceil_div(batch, most_rows), threads), batch);
 }
 
 }  // namespace
@@ -57,28 +56,6 @@ int64_t PackedSequences::arrange(const Operands& operands, const int64_t* length
     }
   }
   return band_starts_.at(operands)[bands_] = packed;
-}
-
-void PackedSequences::pack(const Operands& operands, const float* padded, int64_t features,
-                           float* packed) const {
-  const int64_t* from = places(operands);
-  context_.pool.for_ranges(band_starts_.at(operands)[bands_], grain_for(features),
-                           [&](int64_t begin, int64_t end) {
-                             for (int64_t row = begin; row < end; ++row)
-                               std::copy_n(padded + from[row] * features, features, packed + row * features);
-                           });
-}
-
-void PackedSequences::unpack(const Operands& operands, const float* packed, int64_t features,
-                             float* padded) const {
-  const int64_t* to = places(operands);
-  context_.pool.run(bands_, [&](int64_t index, int) {
-    const Band part = band(operands, index);
-    for (int64_t row = part.packed.begin; row < part.packed.end; ++row) {
-      std::copy_n(packed + row * features, features, padded + to[row] * features);
-    }
-    clear_padding(part, features, padded);
-  });
 }
 
 void PackedSequences::clear_padding(const Band& band, int64_t features, float* padded) const {

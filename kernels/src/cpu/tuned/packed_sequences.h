@@ -34,9 +34,6 @@ class PackedSequences {
   /// For each packed row, its row in the batch seen as [batch * time, features].
   const int64_t* places(const Operands& operands) const { return places_.at(operands); }
 
-  void pack(const Operands& operands, const float* padded, int64_t features, float* packed) const;
-  /// Writes the padding too, as zeros.
-  void unpack(const Operands& operands, const float* packed, int64_t features, float* padded) const;
   void clear_padding(const Band& band, int64_t features, float* padded) const;
 
  private:

@@ -36,9 +36,7 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
                 float* const dx = operands.out() + image * x_values;
                 context.simd.unpool(images, operands.in(0) + image * y_values,
                                     largest ? operands.in<int32_t>(1) + image * y_values : nullptr, dx);
-                if (!node.epilogue.empty()) {
-                  context.simd.finish(dx, x_values, dx, shifted(finish_of(node, operands), image * x_values));
-                }
+                finish_in_place(node, context, operands, {image * x_values, (image + 1) * x_values});
               }
             });
           }};

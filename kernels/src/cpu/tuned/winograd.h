@@ -3,6 +3,7 @@
 #include <string>
 
 #include "cpu/tuned/convolution.h"
+#include "cpu/tuned/lookahead.h"
 
 // What Winograd's kernels share.
 
@@ -53,21 +54,39 @@ struct ChannelBlocks {
 };
 
 struct Tiling {
-  Tiling(WinogradChoice choice, Size2 map, int64_t batch, const Context& context)
-      : routines(choice.size == 4 ? context.simd.winograd4 : context.simd.winograd2),
-        positions((choice.size + 2) * (choice.size + 2)),
-        grid(ceil_div(map.h, choice.size), ceil_div(map.w, choice.size)),
+  Tiling(const simd::Winograd& form, Size2 map, int64_t batch)
+      : routines(form),
+        positions(positions_of(form)),
+        taps(form.taps * form.taps),
+        grid(tiles_over(map, form)),
         tiles(batch * grid.area()) {}
 
+  /// About where in a batch of maps these tiles lie: in proportion, but a line of tiles further on, since a
+  /// tile reaches down that far.
+  Range values_under(Range some, const simd::TileGrid& maps) const {
+    const int64_t image = maps.map.area() * maps.channels;
+    const int64_t lead = some.size() % grid.w == 0 ? 0 : grid.w;
+    const auto offset = [&](int64_t tile) {
+      tile = std::min(tile + lead, tiles);
+      return tile / grid.area() * image + tile % grid.area() * (image / grid.area());
+    };
+    return {offset(some.begin), offset(some.end)};
+  }
+
+  /// The zeros that stand in for a tile's line of this many channels.
+  int64_t line_values(int64_t channels) const { return (routines.size + routines.taps - 1) * channels; }
+
   simd::Winograd routines;
-  int64_t positions;
+  int64_t positions, taps;
   Size2 grid;
   int64_t tiles;
 };
 
 inline std::string name_of(WinogradChoice choice) {
-  return std::string(choice.size == 4 ? "winograd 4x4" : "winograd 2x2") +
-         (choice.kept == Kept::filters ? " by tiles" : " by filters");
+  return "winograd " + Size2(choice.form.size).text() +
+         (choice.overlapping             ? " overlapping"
+          : choice.kept == Kept::filters ? " by tiles"
+                                         : " by filters");
 }
 
 }  // namespace plumb::cpu::tuned

@@ -37,6 +37,8 @@ void add_convolution_chains(Cases& cases) {
                         {"conv3x3_tiny_map", {5, 24, 2, 2}, 3, {.padding = 1}},
                         {"conv3x3_narrow", {2, 3, 7, 9}, 3, {.padding = 1}},
                         {"conv5x5", {2, 12, 5, 6}, 5, {.padding = 2}},
+                        {"conv5x5_wide", {2, 17, 5, 6}, 5, {.padding = 2}},
+                        {"conv1x1_few_pixels", {1, 40, 2, 3}, 1, {}},
                         {"conv1x1", {3, 19, 5, 5}, 1, {}},
                         {"conv_strided", {3, 18, 3, 3}, 3, {.stride = 2, .padding = 2}},
                         {"conv_grouped", {2, 18, 5, 5}, 3, {.padding = 1, .groups = 2}},
@@ -74,7 +76,7 @@ void add_image_chains(Cases& cases, const Shape& x) {
 
 void add_other_chains(Cases& cases) {
   // The last has an inner size that is cut into blocks, after only one of which the epilogue may run.
-  for (const Shape& x : std::vector<Shape>{{1, 5}, {29, 37}, {7, 530}}) {
+  for (const Shape& x : std::vector<Shape>{{1, 5}, {2, 48}, {29, 37}, {7, 530}}) {
     add_chains(cases, "linear_" + label(x), {normal(x), weights({x[1], x[1]}), normal({x[1]})},
                [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
   }
@@ -91,6 +93,8 @@ void add_networks(Cases& cases) {
                                   {.kernel = kernel, .stride = 2});
               });
   }
+  cases.add("unpadded_conv_after_relu", {normal({5, 17, 9, 9}), weights({16, 17, 3, 3})},
+            [](const Tensors& in) { return conv2d(relu(in[0]), in[1], {}); });
   cases.add("small_cnn",
             {normal({5, 1, 12, 12}).as(Input::fixed), weights({16, 1, 3, 3}), normal({16}),
              weights({17, 16, 3, 3}), normal({17}), weights({21, 272}), normal({21}), weights({10, 21}),

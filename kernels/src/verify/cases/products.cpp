@@ -31,6 +31,8 @@ void add_matmuls(Cases& cases) {
   }
   add_matmul(cases, "matmul", 263, 277, 269, {false, true}, true);
   add_matmul(cases, "matmul", 9, 4200, 11, {false, true}, true);
+  add_matmul(cases, "matmul", 3, 203, 88, {false, true}, true);
+  add_matmul(cases, "matmul", 125, 700, 460, {false, true}, true);
   add_matmul(cases, "matmul", 40, 290, 530, {false, false}, false);
 
   Random random(1);
@@ -61,7 +63,7 @@ void add_convolution(Cases& cases, std::string_view family, const Convolution& r
       [=](const Tensors& in) { return conv2d(in[0], in[1], in[2], options); });
 }
 
-/// 3x3 at stride 1 with many channels, which is where Winograd's algorithm applies.
+/// 3x3 or 5x5 at stride 1 with many channels, which is where Winograd's algorithm applies.
 void add_winograd_shapes(Cases& cases) {
   constexpr std::array<int64_t, 5> widths{16, 17, 24, 32, 50};
   for (int64_t size = 1; size <= 13; ++size) {
@@ -85,40 +87,52 @@ void add_winograd_shapes(Cases& cases) {
                                                          {{1, 16, 3, 4}, 16, 3, {.padding = 3}}}) {
     add_convolution(cases, "conv3x3", row);
   }
+  // Unpadded, the output has fewer tiles than the input.
+  add_convolution(cases, "conv3x3", {{7, 19, 13, 14}, 17, 3});
+  add_convolution(cases, "conv3x3", {{5, 70, 6, 5}, 16, 3, {.padding = {0, 1}}});
+  for (int64_t padding = 0; padding <= 5; ++padding) {
+    add_convolution(
+        cases, "conv5x5",
+        {{6 - padding, widths[padding % 5], 9 - padding, 8}, widths[padding % 3], 5, {.padding = padding}});
+  }
 }
 
 void add_other_shapes(Cases& cases) {
-  for (const Convolution& row :
-       std::vector<Convolution>{// First layers.
-                                {{5, 1, 28, 28}, 32, 3},
-                                {{3, 2, 9, 11}, 7, 5, {.padding = 2}},
-                                {{7, 3, 16, 16}, 24, 3, {.padding = 1}},
-                                {{2, 3, 23, 23}, 17, 7, {.stride = 2, .padding = 3}},
-                                {{1, 3, 35, 31}, 9, 11, {.stride = 4, .padding = 2}},
-                                // Pointwise.
-                                {{1, 1, 1, 1}, 1, 1},
-                                {{3, 19, 5, 7}, 37, 1},
-                                {{9, 16, 13, 13}, 8, 1, {}, false},
-                                {{2, 300, 3, 3}, 20, 1},
-                                {{3, 17, 8, 7}, 33, 1, {.stride = 2}},
-                                {{2, 5, 4, 4}, 6, 1, {.padding = 1}},
-                                // Strides, some of which skip pixels, and dilations.
-                                {{3, 16, 9, 10}, 24, 3, {.stride = 2, .padding = 1}},
-                                {{2, 7, 12, 11}, 5, 2, {.stride = 3}},
-                                {{2, 6, 9, 12}, 18, {2, 4}, {.stride = {1, 2}, .padding = {1, 0}}},
-                                {{2, 16, 9, 9}, 16, 3, {.padding = 2, .dilation = 2}},
-                                {{2, 5, 13, 12}, 7, 3, {.stride = 2, .padding = 1, .dilation = {3, 2}}},
-                                // Other kernels.
-                                {{2, 17, 7, 7}, 19, 5, {.padding = 2}},
-                                {{2, 16, 6, 9}, 16, {1, 7}, {.padding = {0, 3}}},
-                                {{4, 9, 5, 5}, 11, 5},
-                                // Groups, down to depthwise.
-                                {{2, 32, 6, 6}, 32, 3, {.padding = 1, .groups = 2}},
-                                {{3, 15, 7, 6}, 21, 3, {.stride = 2, .groups = 3}},
-                                {{2, 12, 5, 5}, 8, 1, {.groups = 4}},
-                                {{9, 19, 13, 11}, 19, 3, {.padding = 1, .groups = 19}},
-                                {{2, 32, 8, 8}, 32, 3, {.stride = 2, .padding = 1, .groups = 32}, false},
-                                {{2, 5, 7, 7}, 15, 5, {.padding = 2, .groups = 5}}}) {
+  for (const Convolution& row : std::vector<Convolution>{
+           // First layers.
+           {{5, 1, 28, 28}, 32, 3},
+           {{3, 2, 9, 11}, 7, 5, {.padding = 2}},
+           {{7, 3, 16, 16}, 24, 3, {.padding = 1}},
+           {{2, 3, 23, 23}, 17, 7, {.stride = 2, .padding = 3}},
+           {{1, 3, 35, 31}, 9, 11, {.stride = 4, .padding = 2}},
+           // Pointwise.
+           {{1, 1, 1, 1}, 1, 1},
+           {{3, 19, 5, 7}, 37, 1},
+           {{9, 16, 13, 13}, 8, 1, {}, false},
+           {{2, 300, 3, 3}, 20, 1},
+           {{3, 17, 8, 7}, 33, 1, {.stride = 2}},
+           {{2, 5, 4, 4}, 6, 1, {.padding = 1}},
+           // Strides, some of which skip pixels, and dilations.
+           {{3, 16, 9, 10}, 24, 3, {.stride = 2, .padding = 1}},
+           {{2, 7, 12, 11}, 5, 2, {.stride = 3}},
+           {{2, 6, 9, 12}, 18, {2, 4}, {.stride = {1, 2}, .padding = {1, 0}}},
+           {{2, 16, 9, 9}, 16, 3, {.padding = 2, .dilation = 2}},
+           {{2, 5, 13, 12}, 7, 3, {.stride = 2, .padding = 1, .dilation = {3, 2}}},
+           // Other kernels.
+           {{2, 17, 7, 7}, 19, 5, {.padding = 2}},
+           {{2, 16, 6, 9}, 16, {1, 7}, {.padding = {0, 3}}},
+           {{4, 9, 5, 5}, 11, 5},
+           // Few pixels beside the filters.
+           {{2, 9, 5, 6}, 45, 3, {.stride = 2, .padding = 1}},
+           {{1, 40, 3, 4}, 70, 1},
+           // Groups, down to depthwise.
+           {{2, 32, 6, 6}, 32, 3, {.padding = 1, .groups = 2}},
+           {{3, 15, 7, 6}, 21, 3, {.stride = 2, .groups = 3}},
+           {{2, 12, 5, 5}, 8, 1, {.groups = 4}},
+           {{9, 19, 13, 11}, 19, 3, {.padding = 1, .groups = 19}},
+           {{2, 32, 8, 8}, 32, 3, {.stride = 2, .padding = 1, .groups = 32}, false},
+           {{2, 21, 5, 2}, 21, {3, 5}, {.stride = {1, 3}, .padding = {3, 5}, .dilation = 2, .groups = 21}},
+           {{2, 5, 7, 7}, 15, 5, {.padding = 2, .groups = 5}}}) {
     add_convolution(cases, "conv", row);
   }
 }

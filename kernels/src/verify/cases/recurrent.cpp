@@ -78,6 +78,10 @@ void add_recurrent_cases(Cases& cases) {
     add_layer(cases, "", cell, false, {{5, 3, 270}, 7});
     add_layer(cases, "", cell, true, {{3, 3, 5}, 260, {3, 1, 2}});
     add_layer(cases, "", cell, false, {{2, 150, 4}, 8, {150, 77}});
+    // Several chunks of steps on each thread.
+    add_layer(cases, "", cell, true, {{23, 110, 3}, 4, {110, 93, 0, 41, 110}});
+    add_layer(cases, "inference_", cell, false,
+              {{23, 9, 3}, 4, {9, 2, 7}, Reads::both, Input::fixed, Input::fixed});
   }
 
   Random random(4);

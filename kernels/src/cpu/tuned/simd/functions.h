@@ -11,8 +11,14 @@ using AtFor = At<sizeof(V) / sizeof(float)>;
 
 template <class V>
 PLUMB_INLINE V clamp(V x, float low, float high) {
-  x = x < low ? AtFor<V>::splat(low) : x;
-  return x > high ? AtFor<V>::splat(high) : x;
+  // Against a constant that it can see, GCC compares and blends instead of taking a minimum or maximum.
+  const auto hidden = [](float limit) {
+    return AtFor<V>::splat(__builtin_bit_cast(float, advance(__builtin_bit_cast(int32_t, limit), 0)));
+  };
+  const V lows = hidden(low);
+  const V highs = hidden(high);
+  x = x < lows ? lows : x;
+  return highs < x ? highs : x;
 }
 
 /// e^x = power * (1 + rest), with `power` a power of two.

@@ -3,14 +3,56 @@
 namespace plumb::cpu::simd::PLUMB_ISA {
 namespace {
 
+/// The micro-kernel takes this many steps of k for each line that it fetches from each stream.
+constexpr int round_steps = 4;
+constexpr int line_floats = 16;
+
+/// Addresses to prefetch. They are integers, since they may run past their arrays.
+struct Stream {
+  PLUMB_INLINE Stream(const float* start, int64_t offset, int64_t step_bytes)
+      : address(reinterpret_cast<uintptr_t>(start) + offset * sizeof(float)), step(step_bytes) {}
+
+  template <int lines = 1>
+  PLUMB_INLINE void fetch() {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    for (int line = 0; line < lines; ++line) __builtin_prefetch(reinterpret_cast<void*>(address + 64 * line));
+    address = advance(address, step);
+  }
+
+  uintptr_t address;
+  int64_t step;
+};
+
+/// Walks through a product's Ahead at the pace of its tiles. Where those are too few, it leaves some out.
+struct AheadWalk {
+  PLUMB_INLINE explicit AheadWalk(const Product& p) : stream(p.b, 0, 0) {
+    if (p.ahead.count == 0) return;
+    const int64_t tiles = (p.m + tile_rows - 1) / tile_rows * ((p.n + panel - 1) / panel);
+    tiles_left = tiles_per_run = larger(tiles / p.ahead.runs, 1);
+    const int64_t rounds = larger(tiles_per_run * (p.k / round_steps), 1);
+    stream = {p.ahead.data, 0, smaller(64, p.ahead.count * 4 / rounds + 1)};
+  }
+
+  PLUMB_INLINE void after_tile(const Ahead& ahead) {
+    if (--tiles_left != 0) return;
+    tiles_left = tiles_per_run;
+    stream =
+        ++run < ahead.runs ? Stream(ahead.data, run * ahead.stride, stream.step) : Stream(ahead.data, 0, 0);
+  }
+
+  Stream stream;
+  int64_t run = 0, tiles_per_run = 0, tiles_left = 0;
+};
+
 template <int rows, int vectors>
 struct Tile {
   /// The micro-kernel: everything stays in registers.
-  PLUMB_INLINE Tile(const Product& p, const float* a, const float* b) {
+  PLUMB_INLINE Tile(const Product& p, const float* a, const float* b, Stream operand, Stream& given_ahead) {
+    Stream ahead = given_ahead;
     const int64_t a_row = p.a_row;
     const int64_t a_step = p.a_step;
     const int64_t b_step = p.b_step;
-    for (int64_t left = p.k; left > 0; --left, a += a_step, b += b_step) {
+    const auto step = [&] {
       Vector columns[vectors];
 #pragma GCC unroll 2
       for (int v = 0; v < vectors; ++v) columns[v] = Full{v * lanes}.load(b);
@@ -20,16 +62,28 @@ struct Tile {
 #pragma GCC unroll 2
         for (int v = 0; v < vectors; ++v) sums[r][v] += factor * columns[v];
       }
+      a = advance(a, a_step);
+      b = advance(b, b_step);
+    };
+    int64_t left = p.k;
+    for (; left >= round_steps; left = advance(left, -round_steps)) {
+      operand.fetch<(panel + line_floats - 1) / line_floats>();
+      ahead.fetch();
+#pragma GCC unroll 4
+      for (int turn = 0; turn < round_steps; ++turn) step();
     }
+    for (; left > 0; --left) step();
+    given_ahead.address = ahead.address;
   }
 
-  /// Calls visit(sum, row, at) for each vector.
-  template <class Visit>
-  PLUMB_INLINE void each(const Visit& visit) {
+  /// Calls visit(sum, place) for each vector, with its place in a matrix whose rows are `stride` apart.
+  template <class Pointer, class Visit>
+  PLUMB_INLINE void each(Pointer row, int64_t stride, const Visit& visit) {
 #pragma GCC unroll 6
     for (int r = 0; r < rows; ++r) {
+      row = advance(row, r == 0 ? 0 : stride);
 #pragma GCC unroll 2
-      for (int v = 0; v < vectors; ++v) visit(sums[r][v], r, Full{v * lanes});
+      for (int v = 0; v < vectors; ++v) visit(sums[r][v], row + v * lanes);
     }
   }
 
@@ -50,155 +104,139 @@ struct Tile {
 }
 
 template <int rows, int vectors>
-PLUMB_INLINE void multiply_tile(const Product& p, const float* a, const float* b, int64_t i, int64_t j) {
-  Tile<rows, vectors> tile(p, a, b);
-  if (j + vectors * lanes > p.n) {
+PLUMB_INLINE void store_tile(const Product& p, Tile<rows, vectors>& tile, int64_t i, int64_t j) {
+  const auto store = [](Vector& sum, float* place) { Full{}.store(place, sum); };
+  if (j + vectors * lanes > p.n) [[unlikely]] {
     float spilled[rows * panel];
-    tile.each([&](Vector& sum, int r, Full at) { at.store(spilled + r * panel, sum); });
+    tile.each(&spilled[0], panel, store);
     store_ragged(p, spilled, rows, i, j);
     return;
   }
   const int64_t c_row = p.c_row;
-  const int64_t corner = i * c_row + j;
-  const auto add = [&](const float* from, int64_t row) {
-    tile.each([&](Vector& sum, int r, Full at) { sum += at.load(from + r * row); });
-  };
+  const int64_t corner = advance(i * c_row, j);
+  const auto add = [](Vector& sum, const float* place) { sum += Full{}.load(place); };
   const Finish& finish = p.finish;
-  float* c = p.c + corner;
-  if (p.accumulate) add(c, c_row);
-  if (finish.bias != nullptr) add(finish.bias + j, 0);
-  if (finish.addend != nullptr) add(finish.addend + corner, c_row);
-  if (finish.relu) tile.each([](Vector& sum, int, Full) { sum = relu(sum); });
+  if (p.accumulate) tile.each(p.c + corner, c_row, add);
+  if (finish.bias != nullptr) tile.each(finish.bias + j, 0, add);
+  if (finish.addend != nullptr) tile.each(finish.addend + corner, c_row, add);
+  if (finish.relu) tile.each(p.c, 0, [](Vector& sum, const float*) { sum = relu(sum); });
   if (finish.gate != nullptr) {
-    tile.each([&](Vector& sum, int r, Full at) {
-      sum = relu_grad(sum, at.load(finish.gate + corner + r * c_row));
-    });
+    tile.each(finish.gate + corner, c_row,
+              [](Vector& sum, const float* place) { sum = relu_grad(sum, Full{}.load(place)); });
   }
-  tile.each([&](Vector& sum, int r, Full at) { at.store(c + r * c_row, sum); });
+  tile.each(p.c + corner, c_row, store);
 }
 
-/// A's tile stays in the first cache while B streams past it from the second.
-template <int rows>
-[[gnu::flatten]] void multiply_rows(const Product& p, const float* a, int64_t i) {
+/// A line of tiles, down a panel or along a row of C. Its first tiles fetch the next line's operand.
+struct Line {
+  int64_t i, j;
+  const float *a, *b;
+  Stream operand;
+  int64_t operand_jump, fetching_tiles;
+};
+
+/// Does the line's next `count` tiles.
+template <int rows, int vectors>
+[[gnu::flatten]] void sweep(const Product& p, bool down, Line& line, AheadWalk& ahead, int64_t count) {
+  for (; count > 0; --count) {
+    if (p.k >= 32) {
+      Stream c(p.c, line.i * p.c_row + line.j, p.c_row * 4);
+#pragma GCC unroll 6
+      for (int r = 0; r < rows; ++r) c.fetch<(panel + line_floats - 1) / line_floats>();
+    }
+    Tile<rows, vectors> tile(p, line.a, line.b, line.operand, ahead.stream);
+    ahead.after_tile(p.ahead);
+    store_tile(p, tile, line.i, line.j);
+    if (--line.fetching_tiles > 0) {
+      line.operand.address += line.operand_jump * sizeof(float);
+    } else {
+      line.operand.step = 0;
+    }
+    if (down) {
+      line.i += rows;
+      line.a += rows == tile_rows ? p.a_tile : rows * p.a_row;
+    } else {
+      line.j += panel;
+      line.b += p.b_panel;
+    }
+  }
+}
+
+using Sweep = void (*)(const Product&, bool, Line&, AheadWalk&, int64_t);
+constexpr Sweep sweeps[tile_rows][2] = {{sweep<1, 1>, sweep<1, 2>}, {sweep<2, 1>, sweep<2, 2>},
+                                        {sweep<3, 1>, sweep<3, 2>}, {sweep<4, 1>, sweep<4, 2>},
+                                        {sweep<5, 1>, sweep<5, 2>}, {sweep<6, 1>, sweep<6, 2>}};
+
+/// The rows of C as whole tiles and up to two shorter ones.
+struct Heights {
+  PLUMB_INLINE explicit Heights(const Product& p) : whole(p.m / tile_rows), last{p.m % tile_rows, 0} {
+    // Under four rows cannot hide an addition's latency, so they share with a whole tile, unless A is packed.
+    if (whole == 0 || last[0] == 0 || last[0] > 3 || p.a_tile != tile_rows * p.a_row) return;
+    --whole;
+    last[1] = (tile_rows + last[0]) / 2;
+    last[0] = tile_rows + last[0] - last[1];
+  }
+
+  int64_t whole, last[2];
+};
+
+void multiply_by_panels(const Product& p, const Heights& heights, AheadWalk& ahead) {
   const float* b = p.b;
-  int64_t j = 0;
-  for (; j + lanes < p.n; j += panel, b += p.b_panel) multiply_tile<rows, 2>(p, a, b, i, j);
-  if (j < p.n) multiply_tile<rows, 1>(p, a, b, i, j);
+  for (int64_t j = 0; j < p.n; j += panel, b += p.b_panel) {
+    const bool is_last = j + panel >= p.n;
+    const Stream next(is_last && p.next_b != nullptr ? p.next_b : b, is_last ? 0 : p.b_panel, p.b_step * 4);
+    Line line{0, j, p.a, b, next, p.k / round_steps * p.b_step, round_steps};
+    const int wide = p.n - j > lanes ? 1 : 0;
+    sweeps[tile_rows - 1][wide](p, true, line, ahead, heights.whole);
+    for (const int64_t rows : heights.last) {
+      if (rows > 0) sweeps[rows - 1][wide](p, true, line, ahead, 1);
+    }
+  }
+}
+
+void multiply_by_rows(const Product& p, const Heights& heights, AheadWalk& ahead) {
+  const int64_t vectors = (p.n + lanes - 1) / lanes;
+  const float* a = p.a;
+  for (int64_t i = 0, tile = 0; i < p.m; ++tile) {
+    const int64_t rows = tile < heights.whole ? tile_rows : heights.last[tile - heights.whole];
+    Line line =
+        p.a_step == 1
+            ? Line{i, 0, a, p.b, {a, p.a_tile, round_steps * 4}, p.a_row, tile_rows}
+            : Line{i, 0, a, p.b, {a, line_floats, p.a_step * 4}, p.k / round_steps * p.a_step, round_steps};
+    sweeps[rows - 1][1](p, false, line, ahead, vectors / 2);
+    if (vectors % 2 == 1) sweeps[rows - 1][0](p, false, line, ahead, 1);
+    i += rows;
+    a += rows == tile_rows ? p.a_tile : rows * p.a_row;
+  }
 }
 
 void multiply(const Product& p) {
-  const float* a = p.a;
-  int64_t i = 0;
-  for (; i + tile_rows <= p.m; i += tile_rows, a += p.a_tile) multiply_rows<tile_rows>(p, a, i);
-  static constexpr void (*fewer_rows[])(const Product&, const float*, int64_t) = {
-      multiply_rows<1>, multiply_rows<2>, multiply_rows<3>, multiply_rows<4>, multiply_rows<5>};
-  if (i < p.m) fewer_rows[p.m - i - 1](p, a, i);
+  AheadWalk ahead(p);
+  p.by_panels || p.n <= panel ? multiply_by_panels(p, Heights(p), ahead)
+                              : multiply_by_rows(p, Heights(p), ahead);
 }
 
-/// Four values from rows[0], four from rows[4], and so on.
-template <int width>
-PLUMB_INLINE typename At<width>::Floats load_quads(const float* const* rows, int64_t column) {
-  if constexpr (width == 4) {
-    return At<4>{column}.load(rows[0]);
-  } else {
-    const auto low = load_quads<width / 2>(rows, column);
-    const auto high = load_quads<width / 2>(rows + width / 2, column);
-    return [&]<int... lane>(std::integer_sequence<int, lane...>) {
-      return __builtin_shufflevector(low, high, lane...);
-    }(std::make_integer_sequence<int, width>{});
-  }
-}
-
-/// Shuffles each group of four lanes alike. Picks 0 to 3 are a's, 4 to 7 are b's.
-template <int... picks>
-PLUMB_INLINE Vector shuffle_quads(Vector a, Vector b) {
-  constexpr int pick[] = {picks...};
-  return [&]<int... lane>(std::integer_sequence<int, lane...>) {
-    return __builtin_shufflevector(a, b, (lane / 4 * 4 + pick[lane % 4] % 4 + pick[lane % 4] / 4 * lanes)...);
-  }(std::make_integer_sequence<int, lanes>{});
-}
-
-/// Transposes one vector's worth of rows, repeating the last of `count` if there are fewer.
-[[gnu::flatten]] void transpose_strip(const float* from, int64_t from_row, int64_t count, int64_t columns,
-                                      float* to, int64_t to_row) {
-  const float* rows[lanes];
-  for (int r = 0; r < lanes; ++r) rows[r] = from + smaller(r, count - 1) * from_row;
-  int64_t column = 0;
-  for (; column + 4 <= columns; column += 4, to += 4 * to_row) {
-    Vector v[4];
-#pragma GCC unroll 4
-    for (int r = 0; r < 4; ++r) v[r] = load_quads<lanes>(rows + r, column);
-    const Vector low01 = shuffle_quads<0, 4, 1, 5>(v[0], v[1]);
-    const Vector low23 = shuffle_quads<0, 4, 1, 5>(v[2], v[3]);
-    const Vector high01 = shuffle_quads<2, 6, 3, 7>(v[0], v[1]);
-    const Vector high23 = shuffle_quads<2, 6, 3, 7>(v[2], v[3]);
-    Full{}.store(to, shuffle_quads<0, 1, 4, 5>(low01, low23));
-    Full{to_row}.store(to, shuffle_quads<2, 3, 6, 7>(low01, low23));
-    Full{2 * to_row}.store(to, shuffle_quads<0, 1, 4, 5>(high01, high23));
-    Full{3 * to_row}.store(to, shuffle_quads<2, 3, 6, 7>(high01, high23));
-  }
-  for (; column < columns; ++column, to += to_row) {
-    for (int r = 0; r < lanes; ++r) to[r] = rows[r][column];
-  }
-}
-
-void transpose(const float* from, int64_t from_row, int64_t rows, int64_t columns, float* to,
-               int64_t to_row) {
-  if (rows < lanes) {
-    for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = 0; row < rows; ++row) to[column * to_row + row] = from[row * from_row + column];
+[[gnu::flatten]] void dot_rows(const float* a, int64_t m, const float* b, int64_t n, int64_t k, float* c,
+                               int64_t c_row) {
+  constexpr int together = 8;
+  const int64_t whole = k / lanes * lanes;
+  for (int64_t j = 0; j < n; j += together) {
+    const float* rows[together];
+    for (int r = 0; r < together; ++r) rows[r] = b + smaller(j + r, n - 1) * k;
+    for (int64_t i = 0; i < m; ++i) {
+      const float* x = a + i * k;
+      Vector sums[together]{};
+      for (Full at; at.index < whole; at.index += lanes) {
+#pragma GCC unroll 8
+        for (int r = 0; r < together; ++r) sums[r] += at.load(x) * at.load(rows[r]);
+      }
+#pragma GCC unroll 8
+      for (int r = 0; r < together; ++r) {
+        float total = add_lanes(sums[r]);
+        for (int64_t p = whole; p < k; ++p) total += x[p] * rows[r][p];
+        c[i * c_row + smaller(j + r, n - 1)] = total;
+      }
     }
-    return;
-  }
-  for (int64_t next = 0; next < rows; next += lanes) {
-    const int64_t row = smaller(next, rows - lanes);
-    transpose_strip(from + row * from_row, from_row, lanes, columns, to + row, to_row);
-  }
-}
-
-/// The processor fetches ahead along a row, but not from one short piece of a row to the next.
-PLUMB_INLINE void prefetch_piece(const float* matrix, int64_t row, int64_t rows, int64_t stride,
-                                 int64_t count) {
-  const int64_t ahead = row + 2 + 512 / larger(count, 32);
-  if (ahead >= rows) return;
-  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(matrix + ahead * stride + i);
-}
-
-void pack_columns(const Matrix& given, int64_t k, int64_t n, float* panels, int64_t panel_stride) {
-  const Matrix b = given;
-  const auto place = [&](int64_t j) { return panels + j / panel * panel_stride + j % panel; };
-  if (b.column != 1) {
-    for (int64_t j = 0; j < n; j += lanes)
-      transpose_strip(b.data + j * b.column, b.column, n - j, k, place(j), panel);
-    return;
-  }
-  const int64_t whole = n / panel * panel;
-  for (int64_t p = 0; p < k; ++p) {
-    prefetch_piece(b.data, p, k, b.row, n);
-    const float* row = b.data + p * b.row;
-    float* to = panels + p * panel;
-    for (int64_t j = 0; j < whole; j += panel, to += panel_stride) {
-      Full{}.store(to, Full{j}.load(row));
-      Full{lanes}.store(to, Full{j + lanes}.load(row));
-    }
-    if (whole == n) continue;
-    Full{}.store(to, Vector{});
-    Full{lanes}.store(to, Vector{});
-    for_lanes(n - whole, [&](auto at) { at.store(to, at.load(row + whole)); });
-  }
-}
-
-void pack_rows(const Matrix& given, int64_t m, int64_t k, float* tiles) {
-  const Matrix a = given;
-  for (int64_t p = 0; p < k; ++p) {
-    prefetch_piece(a.data, p, k, a.column, m);
-    const float* column = a.data + p * a.column;
-    float* to = tiles + p * tile_rows;
-    int64_t i = 0;
-    for (; i + tile_rows <= m; i += tile_rows, to += k * tile_rows) {
-      __builtin_memcpy(to, column + i, tile_rows * sizeof(float));
-    }
-    for_lanes(m - i, [&](auto at) { at.store(to, at.load(column + i)); });
   }
 }
 
@@ -206,9 +244,7 @@ void pack_rows(const Matrix& given, int64_t m, int64_t k, float* tiles) {
 
 void add_gemm(Routines& routines) {
   routines.multiply = multiply;
-  routines.pack_columns = pack_columns;
-  routines.pack_rows = pack_rows;
-  routines.transpose = transpose;
+  routines.dot_rows = dot_rows;
 }
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA

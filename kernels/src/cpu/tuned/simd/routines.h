@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -25,12 +26,19 @@ struct Finish {
 /// wide.
 constexpr int tile_rows = 6;
 
-/// C = A B, or C += A B, for a block whose B fits in cache.
+/// Memory that will be needed soon. A product fetches it meanwhile, a little at a time.
+struct Ahead {
+  const float* data = nullptr;
+  /// The values in each of `runs` runs, which start `stride` apart.
+  int64_t count = 0, runs = 1, stride = 0;
+};
+
+/// C = A B, or C += A B, for a block of which one operand stays in the second cache.
 struct Product {
   int64_t m, n, k;
   /// A(i, p) is a[i / tile_rows * a_tile + i % tile_rows * a_row + p * a_step].
-  const float* a;
-  int64_t a_tile, a_row, a_step;
+  const float* a = nullptr;
+  int64_t a_tile = 0, a_row = 0, a_step = 0;
   /// B(p, j) is b[j / panel * b_panel + p * b_step + j % panel]. It is read in whole vectors.
   const float* b;
   int64_t b_panel, b_step;
@@ -38,12 +46,24 @@ struct Product {
   int64_t c_row;
   bool accumulate = false;
   Finish finish{};
+  Ahead ahead{};
+  /// Usually B stays, and each tile of A meets all its panels. By panels, A stays and B may come from afar:
+  /// each panel is fetched during the one before, and `next_b`, if given, during the last.
+  bool by_panels = false;
+  const float* next_b = nullptr;
 };
 
 /// Value (i, j) is data[i * row + j * column]. One of the two strides is 1.
 struct Matrix {
   const float* data;
   int64_t row, column;
+};
+
+/// Row i is at data + stride * i or, given `places`, at data + stride * places[i].
+struct Rows {
+  float* data;
+  int64_t stride;
+  const int64_t* places = nullptr;
 };
 
 /// Images, channels-last, under a window. Only `channels` of the `pixel` values of each pixel are used.
@@ -66,18 +86,22 @@ struct Spectrum {
   int64_t position, tile, panel = 0;
 };
 
-/// Winograd's F(size x size, 3 x 3), which has (size + 2)^2 positions.
+/// Winograd's F(size x size, taps x taps), which has (size + taps - 1)^2 positions.
 struct Winograd {
-  /// `zeros` stands in for a pixel outside the map.
+  int64_t size, taps;
+  /// `zeros` stands in for a tile's line outside the map.
   using Transform = void (*)(const float* maps, const TileGrid& grid, int64_t first_tile, int64_t tiles,
                              const float* zeros, const Spectrum& to);
   Transform transform_input;
   Transform transform_output_gradient;
-  /// Nine taps, `count` floats each and in whole vectors, to one run of `count` floats for each position.
+  /// All the taps, `count` floats each and in whole vectors, to one run of `count` floats for each position.
   void (*transform_filters)(const float* taps, int64_t count, float* to, int64_t position);
   /// Column 0 of `from` is channel `begin`. The range is a vector wide or more.
   void (*restore_output)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
                          int64_t begin, int64_t end, float* maps, const Finish& finish);
+  /// The transpose of transform_input. Its tiles overlap, so it adds to `maps`.
+  void (*add_input_gradient)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
+                             int64_t begin, int64_t end, float* maps);
   /// `from` has filters for tiles, and is summed over `parts` spectra that lie `part` apart.
   void (*restore_filter_gradient)(const Spectrum& from, int64_t parts, int64_t part, int64_t filters,
                                   int64_t begin, int64_t end, int64_t channels, float* dweight);
@@ -95,23 +119,22 @@ struct NormRows {
   float *mean, *inverse_std;
 };
 
-/// One time step of `rows` rows. Each array has a row of `hidden` values for each, or that many for each
-/// gate.
+/// One time step of `rows` rows. A state has `hidden` values a row, and the gates that many for each gate.
 struct CellRows {
   int64_t rows, hidden;
-  /// The gates' input halves, which the step replaces with the gates.
-  float* gates;
-  /// Saved by the step: h as it was, and the LSTM's c as it was or the GRU's recurrent half of n.
-  float *h_before, *extra;
+  /// What the step saves, in one run a row: the gates; the LSTM's c as it was, or the GRU's recurrent half of
+  /// n; and h as it was.
+  float* kept;
   /// Updated in place: the states going forward, their gradients going back. A GRU has no c.
   float *h, *c;
+  /// The gates' two halves going forward, their gradients going back. An LSTM has only their sum, as `input`.
+  Rows input, recurrent;
 };
 
 struct RecurrentCell {
-  void (*step)(const CellRows& rows, const float* recurrent_halves);
-  /// Leaves in h only the gradient that bypasses the recurrent weights. An LSTM's two halves have one
-  /// gradient.
-  void (*step_back)(const CellRows& rows, float* dinput_halves, float* drecurrent_halves);
+  void (*step)(const CellRows& rows);
+  /// Leaves in h only the gradient that bypasses the recurrent weights, which in an LSTM is none.
+  void (*step_back)(const CellRows& rows);
 };
 
 /// A run of weights with their gradients and slots, as in ops::Update. The gradient used is
@@ -136,6 +159,8 @@ struct Routines {
   int64_t panel;
 
   void (*multiply)(const Product& product);
+  /// C = A B' for very few rows of A, with both stored by rows of k.
+  void (*dot_rows)(const float* a, int64_t m, const float* b, int64_t n, int64_t k, float* c, int64_t c_row);
   /// B [k, n] into panels of k rows, `panel_stride` apart. The last is padded with values that mean nothing.
   void (*pack_columns)(const Matrix& b, int64_t k, int64_t n, float* panels, int64_t panel_stride);
   /// A [m, k], stored by columns, into tiles of k * tile_rows values.
@@ -143,12 +168,18 @@ struct Routines {
   void (*transpose)(const float* from, int64_t from_row, int64_t rows, int64_t columns, float* to,
                     int64_t to_row);
 
-  /// A row for each output pixel from `first`, tap by tap. It may write one vector past the last row.
+  void (*move_rows)(const Rows& from, const Rows& to, int64_t rows, int64_t columns, bool add);
+
+  /// A row for each output pixel from `first`, tap by tap. Each must have room for one more vector.
   void (*gather_patches)(const Images& images, const float* x, int64_t first, int64_t pixels, float* patches,
                          int64_t patch_row);
   void (*add_patches)(const Images& images, const float* patches, int64_t patch_row, int64_t first,
                       int64_t pixels, float* dx);
-  Winograd winograd2, winograd4;
+  std::array<Winograd, 3> winograds;
+  /// A depthwise convolution's products on one image, with `taps` by channels. Each adds to its last operand.
+  void (*depthwise)(const Images& images, const float* x, const float* taps, float* y);
+  void (*depthwise_grad_input)(const Images& images, const float* dy, const float* taps, float* dx);
+  void (*depthwise_grad_weight)(const Images& images, const float* dy, const float* x, float* dtaps);
 
   /// Forward, on lines of the output, numbered through the batch. `winners` may be null.
   void (*max_pool)(const Images& images, const float* x, int64_t begin, int64_t end, float* y,
@@ -172,7 +203,7 @@ struct Routines {
 
   RecurrentCell lstm, gru;
 
-  /// These work in place too. None takes a bias.
+  /// These work in place too. A bias has a value for each of `count`.
   void (*finish)(const float* x, int64_t count, float* y, const Finish& finish);
   void (*unary)(ops::Unary::Kind kind, const float* x, int64_t count, float* y);
   void (*binary)(ops::Binary::Kind kind, const float* a, const float* b, int64_t count, float* y,

@@ -8,7 +8,9 @@ Routines make_routines() {  // NOLINT(misc-use-internal-linkage): declared where
   routines.lanes = lanes;
   routines.panel = panel;
   add_gemm(routines);
+  add_packing(routines);
   add_patches(routines);
+  add_depthwise(routines);
   add_winograd(routines);
   add_pooling(routines);
   add_normalization(routines);

@@ -76,14 +76,21 @@ PLUMB_INLINE void for_lanes(int64_t count, const Body& body) {
   for (; index < count; ++index) body(At<1>{index});
 }
 
+PLUMB_INLINE float add_lanes(Vector values) {
+  At<4>::Floats quad{};
+#pragma GCC unroll 4
+  for (int lane = 0; lane < lanes; lane += 4)
+    quad += At<4>::Floats{values[lane], values[lane + 1], values[lane + 2], values[lane + 3]};
+  return (quad[0] + quad[2]) + (quad[1] + quad[3]);
+}
+
 /// The sum of term(at) over [0, count).
 template <class Term>
 PLUMB_INLINE float sum_lanes(int64_t count, const Term& term) {
   Vector sums{};
   int64_t index = 0;
   for (; index + lanes <= count; index += lanes) sums += term(Full{index});
-  float total = 0;
-  for (int lane = 0; lane < lanes; ++lane) total += sums[lane];
+  float total = add_lanes(sums);
   for (; index < count; ++index) total += term(At<1>{index})[0];
   return total;
 }
@@ -126,7 +133,9 @@ PLUMB_INLINE V finished(V value, const Finish& finish, At<width> at, int64_t row
 
 // Each file of this folder fills in its part of the table.
 void add_gemm(Routines& routines);
+void add_packing(Routines& routines);
 void add_patches(Routines& routines);
+void add_depthwise(Routines& routines);
 void add_winograd(Routines& routines);
 void add_pooling(Routines& routines);
 void add_normalization(Routines& routines);

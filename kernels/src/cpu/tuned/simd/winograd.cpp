@@ -31,85 +31,140 @@ PLUMB_INLINE void for_each_tile(const TileGrid& grid, int size, int64_t first, i
   }
 }
 
-template <auto transform, int size, int from>
-[[gnu::flatten]] void transform_tiles(const float* maps, const TileGrid& grid, int64_t first, int64_t tiles,
-                                      const float* zeros, const Spectrum& to) {
-  constexpr int side = size + 2;
+/// A writer for transform_square() that stores its values `step` apart.
+template <int side>
+PLUMB_INLINE auto position_writer(float*& out, int64_t step) {
+  return [&out, step](int, Line<side> line) {
+    line.each([&](int, Vector value) {
+      Full{}.store(out, value);
+      out = advance(out, step);
+    });
+  };
+}
+
+/// A reader for transform_square() of what position_writer() wrote.
+template <int side>
+PLUMB_INLINE auto position_reader(const float*& top, int64_t step) {
+  return [&top, step](int) {
+    const float* place = top;
+    top = advance(top, step);
+    return Line<side>{}.each([&](int, Vector& value) {
+      value = Full{}.load(place);
+      place = advance(place, side * step);
+    });
+  };
+}
+
+template <class Tile, auto transform, int from>
+[[gnu::flatten]] void transform_tiles(const float* maps, const TileGrid& given, int64_t first, int64_t tiles,
+                                      const float* zeros, const Spectrum& given_to) {
+  const TileGrid grid = given;
+  const Spectrum to = given_to;
   const int64_t channels = grid.channels;
-  const int64_t position = to.position;
-  for_each_tile(grid, size, first, tiles, [&](int64_t tile, const Corner& corner) {
-    const float* pixels[from][from];
+  for_each_tile(grid, Tile::size, first, tiles, [&](int64_t tile, const Corner& corner) {
+    // Each from the tile's first column that is inside the map.
+    const float* lines[from];
+    const int64_t skipped = larger(0, -corner.w);
+    const auto inside = static_cast<uint64_t>(larger(0, grid.map.w - corner.w - skipped));
+#pragma GCC unroll 6
     for (int r = 0; r < from; ++r) {
       const bool line_inside = corner.h + r >= 0 && corner.h + r < grid.map.h;
-      for (int c = 0; c < from; ++c) {
-        const bool inside = line_inside && corner.w + c >= 0 && corner.w + c < grid.map.w;
-        pixels[r][c] = inside ? maps + corner.offset + (r * grid.map.w + c) * channels : zeros;
-      }
+      lines[r] = line_inside ? maps + corner.offset + (r * grid.map.w + skipped) * channels : zeros;
     }
     for (int64_t next = 0; next < channels; next += lanes) {
-      const Full at{smaller(next, channels - lanes)};
+      Full at{smaller(next, channels - lanes)};
       float* out =
           to.data + tile * to.tile + (to.panel != 0 ? next / panel * to.panel + next % panel : at.index);
-      transform_square<transform, from, side>([&](int r, int c) { return at.load(pixels[r][c]); },
-                                              [&](int, int, Vector value) {
-                                                Full{}.store(out, value);
-                                                out = advance(out, position);
-                                              });
+      const auto read = [&](int c) {
+        Line<from> column{};
+        if (static_cast<uint64_t>(c - skipped) >= inside) return column;
+        column.each([&](int r, Vector& value) { value = at.load(lines[r]); });
+        at.index = advance(at.index, channels);
+        return column;
+      };
+      transform_square<transform, from, Tile::side>(read, position_writer<Tile::side>(out, to.position));
     }
   });
 }
 
 template <class Tile>
 [[gnu::flatten]] void transform_filters(const float* taps, int64_t count, float* to, int64_t position) {
-  for (Full at; at.index < count; at.index += lanes) {
-    float* out = to;
-    transform_square<Tile::filter, 3, Tile::size + 2>(
-        [&](int r, int c) { return at.load(taps + (r * 3 + c) * count); },
-        [&](int, int, Vector value) {
-          at.store(out, value);
-          out = advance(out, position);
-        });
+  for (int64_t index = 0; index < count; index += lanes) {
+    const float* top = taps + index;
+    float* out = to + index;
+    transform_square<Tile::filter, Tile::taps, Tile::side>(position_reader<Tile::taps>(top, count),
+                                                           position_writer<Tile::side>(out, position));
   }
 }
 
-/// Reads the positions of one vector in the order that transform_square() asks for them: down the columns.
-template <int side>
-struct ColumnReader {
-  PLUMB_INLINE const float* next(int row) {
-    if (row == 0) {
-      place = top;
-      top = advance(top, position);
-    } else {
-      place = advance(place, side * position);
-    }
-    return place;
-  }
-
-  const float* top;
-  int64_t position;
-  const float* place = nullptr;
-};
+/// finished() and a store for a line of pixels, with each choice made once.
+template <int size>
+PLUMB_INLINE void store_line(Line<size> line, const Finish& finish, Full at, int64_t pixel, int64_t step,
+                             float* maps) {
+  const auto load = [&](const float* array, int c) { return at.load(array + pixel + c * step); };
+  if (finish.bias != nullptr) line.each([&](int, Vector& value) { value += at.load(finish.bias); });
+  if (finish.addend != nullptr) line.each([&](int c, Vector& value) { value += load(finish.addend, c); });
+  if (finish.relu) line.each([](int, Vector& value) { value = relu(value); });
+  if (finish.gate != nullptr)
+    line.each([&](int c, Vector& value) { value = relu_grad(value, load(finish.gate, c)); });
+  line.each([&](int c, Vector value) { at.store(maps + pixel + c * step, value); });
+}
 
 template <class Tile>
-[[gnu::flatten]] void restore_output(const Spectrum& from, const TileGrid& grid, int64_t first, int64_t tiles,
-                                     int64_t begin, int64_t end, float* maps, const Finish& given) {
+[[gnu::flatten]] void restore_output(const Spectrum& given_from, const TileGrid& given_grid, int64_t first,
+                                     int64_t tiles, int64_t begin, int64_t end, float* maps,
+                                     const Finish& given) {
   constexpr int size = Tile::size;
+  const Spectrum from = given_from;
+  const TileGrid grid = given_grid;
   const Finish finish = given;
   const int64_t channels = grid.channels;
-  const int64_t line = grid.map.w * channels;
   for_each_tile(grid, size, first, tiles, [&](int64_t tile, const Corner& corner) {
     const int64_t rows = grid.map.h - corner.h;
     const int64_t columns = grid.map.w - corner.w;
     for (int64_t next = begin; next < end; next += lanes) {
       const Full at{smaller(next, end - lanes)};
-      ColumnReader<size + 2> reader{from.data + tile * from.tile + (at.index - begin), from.position};
-      transform_square<Tile::output, size + 2, size>(
-          [&](int r, int) { return Full{}.load(reader.next(r)); },
-          [&](int r, int c, Vector value) {
-            if (r >= rows || c >= columns) return;
-            const int64_t pixel = corner.offset + r * line + c * channels;
-            at.store(maps + pixel, finished(value, finish, at, pixel));
+      const float* top = from.data + tile * from.tile + (at.index - begin);
+      int64_t pixel = corner.offset;
+      const auto write = [&](int r, Line<size> line) {
+        if (r >= rows) return;
+        if (columns >= size) {
+          store_line(line, finish, at, pixel, channels, maps);
+        } else {
+          line.each([&](int c, Vector value) {
+            if (c < columns) store_line(Line<1>{value}, finish, at, pixel + c * channels, 0, maps);
           });
+        }
+        pixel = advance(pixel, grid.map.w * channels);
+      };
+      transform_square<Tile::output, Tile::side, size>(position_reader<Tile::side>(top, from.position),
+                                                       write);
+    }
+  });
+}
+
+template <class Tile>
+[[gnu::flatten]] void add_input_gradient(const Spectrum& given_from, const TileGrid& given_grid,
+                                         int64_t first, int64_t tiles, int64_t begin, int64_t end,
+                                         float* maps) {
+  constexpr int side = Tile::side;
+  const Spectrum from = given_from;
+  const TileGrid grid = given_grid;
+  for_each_tile(grid, Tile::size, first, tiles, [&](int64_t tile, const Corner& corner) {
+    for (int64_t next = begin; next < end; next += lanes) {
+      const Full at{smaller(next, end - lanes)};
+      const auto is_new = Full::lane_numbers() >= static_cast<uint32_t>(next - at.index);
+      const float* top = from.data + tile * from.tile + (at.index - begin);
+      const auto write = [&](int r, Line<side> line) {
+        if (corner.h + r < 0 || corner.h + r >= grid.map.h) return;
+        int64_t pixel = corner.offset + r * grid.map.w * grid.channels;
+        line.each([&](int c, Vector value) {
+          if (static_cast<uint64_t>(corner.w + c) < static_cast<uint64_t>(grid.map.w))
+            at.add_to(maps + pixel, is_new ? value : Vector{});
+          pixel = advance(pixel, grid.channels);
+        });
+      };
+      transform_square<Tile::input_gradient, side, side>(position_reader<side>(top, from.position), write);
     }
   });
 }
@@ -118,33 +173,39 @@ template <class Tile>
 [[gnu::flatten]] void restore_filter_gradient(const Spectrum& from, int64_t parts, int64_t part,
                                               int64_t filters, int64_t begin, int64_t end, int64_t channels,
                                               float* dweight) {
-  for (int64_t filter = 0; filter < filters; ++filter, dweight += 9 * channels) {
+  constexpr int taps = Tile::taps;
+  for (int64_t filter = 0; filter < filters; ++filter, dweight += taps * taps * channels) {
     for (int64_t next = begin; next < end; next += lanes) {
       const Full at{smaller(next, channels - lanes)};
       for (int64_t index = 0; index < parts; ++index) {
-        ColumnReader<Tile::size + 2> reader{from.data + index * part + filter * from.tile + (next - begin),
-                                            from.position};
-        transform_square<Tile::filter_gradient, Tile::size + 2, 3>(
-            [&](int r, int) { return Full{}.load(reader.next(r)); },
-            [&](int r, int c, Vector value) {
-              float* tap = dweight + (r * 3 + c) * channels;
-              at.store(tap, index == 0 ? value : value + at.load(tap));
-            });
+        const float* top = from.data + index * part + filter * from.tile + (next - begin);
+        const auto write = [&](int r, Line<taps> line) {
+          line.each([&](int c, Vector value) {
+            float* tap = dweight + (r * taps + c) * channels;
+            at.store(tap, index == 0 ? value : value + at.load(tap));
+          });
+        };
+        transform_square<Tile::filter_gradient, Tile::side, taps>(
+            position_reader<Tile::side>(top, from.position), write);
       }
     }
   }
 }
 
 template <class Tile>
-constexpr Winograd winograd{transform_tiles<Tile::input, Tile::size, Tile::size + 2>,
-                            transform_tiles<Tile::output_gradient, Tile::size, Tile::size>,
-                            transform_filters<Tile>, restore_output<Tile>, restore_filter_gradient<Tile>};
+constexpr Winograd winograd{Tile::size,
+                            Tile::taps,
+                            transform_tiles<Tile, Tile::input, Tile::side>,
+                            transform_tiles<Tile, Tile::output_gradient, Tile::size>,
+                            transform_filters<Tile>,
+                            restore_output<Tile>,
+                            add_input_gradient<Tile>,
+                            restore_filter_gradient<Tile>};
 
 }  // namespace
 
 void add_winograd(Routines& routines) {
-  routines.winograd2 = winograd<SmallTile>;
-  routines.winograd4 = winograd<LargeTile>;
+  routines.winograds = {winograd<LargeTile>, winograd<SmallTile>, winograd<WideFilterTile>};
 }
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA

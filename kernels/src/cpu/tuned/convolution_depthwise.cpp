@@ -1,0 +1,63 @@
+#include "cpu/tuned/convolution.h"
+#include "cpu/tuned/partial_sums.h"
+
+namespace plumb::cpu::tuned {
+namespace {
+
+simd::Images images_of(const ConvGeometry& geometry) {
+  return {geometry, 1, geometry.channels, geometry.channels};
+}
+
+Kernel weight_gradient(const ConvGeometry& geometry, const Context& context) {
+  const int64_t taps = geometry.kernel.area();
+  const int64_t parts = std::min(geometry.batch, int64_t{context.threads()} * ThreadPool::tasks_per_thread);
+  Workspace workspace;
+  const PartialSums sums(context, workspace, taps, geometry.channels, parts);
+  return {"depthwise", workspace.bytes(), [=](const Operands& operands) {
+            context.pool.run(parts, [&](int64_t part, int) {
+              std::fill_n(sums.at(operands, part), taps * geometry.channels, 0.0F);
+              const Range images = part_of(geometry.batch, parts, part);
+              for (int64_t image = images.begin; image < images.end; ++image) {
+                context.simd.depthwise_grad_weight(
+                    images_of(geometry), operands.in(0) + image * geometry.output.area() * geometry.channels,
+                    operands.in(1) + image * geometry.input.area() * geometry.channels,
+                    sums.at(operands, part));
+              }
+            });
+            sums.gather(operands, {0, taps}, operands.out());
+          }};
+}
+
+}  // namespace
+
+Kernel depthwise_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
+                             const Context& context) {
+  if (direction == Direction::grad_weight) return weight_gradient(geometry, context);
+  const bool forward = direction == Direction::forward;
+  const int64_t channels = geometry.channels;
+  const int64_t taps = geometry.kernel.area();
+  const int64_t source_values = (forward ? geometry.input : geometry.output).area() * channels;
+  const int64_t values = (forward ? geometry.output : geometry.input).area() * channels;
+  Workspace workspace;
+  const Scratch<float> by_taps = workspace.add(taps * channels);
+  return {"depthwise", workspace.bytes(), [=](const Operands& operands) {
+            context.simd.transpose(operands.in(1), taps, channels, taps, by_taps.at(operands), channels);
+            context.pool.for_ranges(geometry.batch, grain_for(values), [&](int64_t begin, int64_t end) {
+              for (int64_t image = begin; image < end; ++image) {
+                float* const result = operands.out() + image * values;
+                if (forward && operands.in(2) != nullptr) {
+                  context.simd.move_rows({operands.in(2), 0}, {result, channels}, values / channels, channels,
+                                         false);
+                } else {
+                  std::fill_n(result, values, 0.0F);
+                }
+                (forward ? context.simd.depthwise : context.simd.depthwise_grad_input)(
+                    images_of(geometry), operands.in(0) + image * source_values, by_taps.at(operands),
+                    result);
+                finish_in_place(node, context, operands, {image * values, (image + 1) * values});
+              }
+            });
+          }};
+}
+
+}  // namespace plumb::cpu::tuned

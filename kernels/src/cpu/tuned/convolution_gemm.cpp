@@ -1,0 +1,98 @@
+#include "cpu/tuned/convolution.h"
+#include "cpu/tuned/gemm.h"
+
+namespace plumb::cpu::tuned {
+namespace {
+
+/// A convolution as one GEMM on all its patches, for when those are few beside the weights, or are the input.
+class WholeGemm {
+ public:
+  WholeGemm(const Node& node, const ConvGeometry& geometry, Direction direction, const Context& context,
+            Workspace& workspace)
+      : node_(node),
+        direction_(direction),
+        context_(context),
+        images_{geometry, geometry.batch, geometry.channels, geometry.channels},
+        pixels_(geometry.batch * geometry.output.area()),
+        depth_(geometry.kernel.area() * geometry.channels),
+        filters_(geometry.filters),
+        are_input_(is_pointwise(geometry)),
+        row_(are_input_ ? depth_ : patch_row(depth_, context)),
+        gemm_(context, workspace),
+        patches_(workspace.add(are_input_ ? 0 : pixels_ * row_)) {}
+
+  void operator()(const Operands& operands) const {
+    switch (direction_) {
+      case Direction::forward:
+        return gemm_(operands, {pixels_,
+                                filters_,
+                                depth_,
+                                gather(operands, operands.in(0)),
+                                {operands.in(1), 1, depth_},
+                                operands.out(),
+                                filters_,
+                                finish_of(node_, operands, operands.in(2))});
+      case Direction::grad_weight:
+        return gemm_(operands, {filters_,
+                                depth_,
+                                pixels_,
+                                {operands.in(0), 1, filters_},
+                                gather(operands, operands.in(1)),
+                                operands.out(),
+                                depth_});
+      case Direction::grad_input:
+        gemm_(operands, {pixels_,
+                         depth_,
+                         filters_,
+                         {operands.in(0), filters_, 1},
+                         {operands.in(1), depth_, 1},
+                         are_input_ ? operands.out() : patches_.at(operands),
+                         row_,
+                         are_input_ ? finish_of(node_, operands) : simd::Finish{}});
+        if (!are_input_) scatter(operands);
+    }
+  }
+
+ private:
+  simd::Matrix gather(const Operands& operands, const float* x) const {
+    if (are_input_) return {x, row_, 1};
+    context_.pool.for_ranges(pixels_, grain_for(depth_), [&](int64_t begin, int64_t end) {
+      context_.simd.gather_patches(images_, x, begin, end - begin, patches_.at(operands) + begin * row_,
+                                   row_);
+    });
+    return {patches_.at(operands), row_, 1};
+  }
+
+  void scatter(const Operands& operands) const {
+    const int64_t values = images_.window.input.area() * images_.channels;
+    const int64_t pixels = images_.window.output.area();
+    context_.pool.run(images_.count, [&](int64_t image, int) {
+      float* const dx = operands.out() + image * values;
+      std::fill_n(dx, values, 0.0F);
+      context_.simd.add_patches(images_, patches_.at(operands) + image * pixels * row_, row_, image * pixels,
+                                pixels, operands.out());
+      finish_in_place(node_, context_, operands, {image * values, (image + 1) * values});
+    });
+  }
+
+  Node node_;
+  Direction direction_;
+  Context context_;
+  simd::Images images_;
+  int64_t pixels_, depth_, filters_;
+  bool are_input_;
+  int64_t row_;
+  Gemm gemm_;
+  Scratch<float> patches_;
+};
+
+}  // namespace
+
+Kernel whole_gemm_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
+                              const Context& context) {
+  Workspace workspace;
+  const WholeGemm run(node, geometry, direction, context, workspace);
+  return {"whole gemm", workspace.bytes(), run};
+}
+
+}  // namespace plumb::cpu::tuned

@@ -1,0 +1,147 @@
+#include "cpu/tuned/simd/vector.h"
+
+namespace plumb::cpu::simd::PLUMB_ISA {
+namespace {
+
+/// Four values from rows[0], four from rows[4], and so on.
+template <int width>
+PLUMB_INLINE typename At<width>::Floats load_quads(const float* const* rows, int64_t column) {
+  if constexpr (width == 4) {
+    return At<4>{column}.load(rows[0]);
+  } else {
+    const auto low = load_quads<width / 2>(rows, column);
+    const auto high = load_quads<width / 2>(rows + width / 2, column);
+    return [&]<int... lane>(std::integer_sequence<int, lane...>) {
+      return __builtin_shufflevector(low, high, lane...);
+    }(std::make_integer_sequence<int, width>{});
+  }
+}
+
+/// Shuffles each group of four lanes alike. Picks 0 to 3 are a's, 4 to 7 are b's.
+template <int... picks>
+PLUMB_INLINE Vector shuffle_quads(Vector a, Vector b) {
+  constexpr int pick[] = {picks...};
+  return [&]<int... lane>(std::integer_sequence<int, lane...>) {
+    return __builtin_shufflevector(a, b, (lane / 4 * 4 + pick[lane % 4] % 4 + pick[lane % 4] / 4 * lanes)...);
+  }(std::make_integer_sequence<int, lanes>{});
+}
+
+/// Transposes one vector's worth of rows, repeating the last of `count` if there are fewer.
+[[gnu::flatten]] void transpose_strip(const float* from, int64_t from_row, int64_t count, int64_t columns,
+                                      float* to, int64_t to_row) {
+  const float* rows[lanes];
+  for (int r = 0; r < lanes; ++r) rows[r] = from + smaller(r, count - 1) * from_row;
+  int64_t column = 0;
+  for (; column + 4 <= columns; column += 4, to += 4 * to_row) {
+    Vector v[4];
+#pragma GCC unroll 4
+    for (int r = 0; r < 4; ++r) v[r] = load_quads<lanes>(rows + r, column);
+    const Vector low01 = shuffle_quads<0, 4, 1, 5>(v[0], v[1]);
+    const Vector low23 = shuffle_quads<0, 4, 1, 5>(v[2], v[3]);
+    const Vector high01 = shuffle_quads<2, 6, 3, 7>(v[0], v[1]);
+    const Vector high23 = shuffle_quads<2, 6, 3, 7>(v[2], v[3]);
+    Full{}.store(to, shuffle_quads<0, 1, 4, 5>(low01, low23));
+    Full{to_row}.store(to, shuffle_quads<2, 3, 6, 7>(low01, low23));
+    Full{2 * to_row}.store(to, shuffle_quads<0, 1, 4, 5>(high01, high23));
+    Full{3 * to_row}.store(to, shuffle_quads<2, 3, 6, 7>(high01, high23));
+  }
+  for (; column < columns; ++column, to += to_row) {
+    for (int r = 0; r < lanes; ++r) to[r] = rows[r][column];
+  }
+}
+
+void transpose(const float* from, int64_t from_row, int64_t rows, int64_t columns, float* to,
+               int64_t to_row) {
+  if (rows < lanes) {
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < rows; ++row) to[column * to_row + row] = from[row * from_row + column];
+    }
+    return;
+  }
+  for (int64_t next = 0; next < rows; next += lanes) {
+    const int64_t row = smaller(next, rows - lanes);
+    transpose_strip(from + row * from_row, from_row, lanes, columns, to + row, to_row);
+  }
+}
+
+/// The processor fetches ahead along a row, but not from one short piece of a row to the next.
+PLUMB_INLINE void prefetch_piece(const float* matrix, int64_t row, int64_t rows, int64_t stride,
+                                 int64_t count) {
+  const int64_t ahead = row + 2 + 512 / larger(count, 32);
+  if (ahead >= rows) return;
+  for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(matrix + ahead * stride + i);
+}
+
+void pack_columns(const Matrix& given, int64_t k, int64_t n, float* panels, int64_t panel_stride) {
+  const Matrix b = given;
+  const auto place = [&](int64_t j) { return panels + j / panel * panel_stride + j % panel; };
+  if (b.column != 1) {
+    for (int64_t j = 0; j < n; j += lanes)
+      transpose_strip(b.data + j * b.column, b.column, n - j, k, place(j), panel);
+    return;
+  }
+  const int64_t whole = n / panel * panel;
+  for (int64_t p = 0; p < k; ++p) {
+    prefetch_piece(b.data, p, k, b.row, n);
+    const float* row = b.data + p * b.row;
+    float* to = panels + p * panel;
+    for (int64_t j = 0; j < whole; j += panel, to += panel_stride) {
+      Full{}.store(to, Full{j}.load(row));
+      Full{lanes}.store(to, Full{j + lanes}.load(row));
+    }
+    if (whole == n) continue;
+    Full{}.store(to, Vector{});
+    Full{lanes}.store(to, Vector{});
+    for_lanes(n - whole, [&](auto at) { at.store(to, at.load(row + whole)); });
+  }
+}
+
+void pack_rows(const Matrix& given, int64_t m, int64_t k, float* tiles) {
+  const Matrix a = given;
+  for (int64_t p = 0; p < k; ++p) {
+    prefetch_piece(a.data, p, k, a.column, m);
+    const float* column = a.data + p * a.column;
+    float* to = tiles + p * tile_rows;
+    int64_t i = 0;
+    for (; i + tile_rows <= m; i += tile_rows, to += k * tile_rows) {
+      __builtin_memcpy(to, column + i, tile_rows * sizeof(float));
+    }
+    for_lanes(m - i, [&](auto at) { at.store(to, at.load(column + i)); });
+  }
+}
+
+[[gnu::flatten]] void move_rows(const Rows& given_from, const Rows& given_to, int64_t rows, int64_t columns,
+                                bool add) {
+  const Rows from = given_from;
+  const Rows to = given_to;
+  const auto row_of = [](const Rows& matrix, int64_t row) {
+    return matrix.data + matrix.stride * (matrix.places != nullptr ? matrix.places[row] : row);
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    // Rows that are picked out lie too far apart for the processor to fetch ahead by itself.
+    const int64_t later = smaller(row + 8, rows - 1);
+    __builtin_prefetch(row_of(from.places != nullptr ? from : to, later));
+    const float* source = row_of(from, row);
+    float* const target = row_of(to, row);
+    if (add) {
+      for_lanes(columns, [&](auto at) { at.add_to(target, at.load(source)); });
+    } else if (columns < lanes) {
+      for_lanes(columns, [&](auto at) { at.store(target, at.load(source)); });
+    } else {
+      for (Full at; at.index + lanes < columns; at.index = advance(at.index, lanes))
+        at.store(target, at.load(source));
+      Full{columns - lanes}.store(target, Full{columns - lanes}.load(source));
+    }
+  }
+}
+
+}  // namespace
+
+void add_packing(Routines& routines) {
+  routines.pack_columns = pack_columns;
+  routines.pack_rows = pack_rows;
+  routines.transpose = transpose;
+  routines.move_rows = move_rows;
+}
+
+}  // namespace plumb::cpu::simd::PLUMB_ISA
