@@ -52,8 +52,10 @@ class Harness:
         self.write("tiny.json", TINY | changes)
 
     def hide(self, module):
-        """The working folder comes first on Python's path."""
-        (self.folder / f"{module}.py").write_text(f"raise ModuleNotFoundError('not here', name='{module}')")
+        hidden = self.folder / "hidden"
+        hidden.mkdir(exist_ok=True)
+        (hidden / f"{module}.py").write_text(f"raise ModuleNotFoundError('not here', name='{module}')")
+        self.environment["PYTHONPATH"] += f":{hidden}"
 
     def plant(self, *fault, script="faulty_plumb.py", python="{python}", **settings):
         """Writes the file of a stack named `faulty`."""

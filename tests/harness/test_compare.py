@@ -228,3 +228,10 @@ def test_a_refusal_is_one_message(harness, hidden, arguments, cause):
     assert (done.returncode, done.stdout) == (2, "")
     (message,) = done.stderr.splitlines()
     assert cause in message
+
+
+def test_python_files_in_the_working_folder_are_not_imported(harness):
+    for module in ("argparse", "numpy", "torch"):
+        (harness.folder / f"{module}.py").write_text("raise SystemExit('the wrong module')")
+    done = harness.run("tiny.json", "--with", "torch", "--settings", "default", "--gate-only")
+    assert (done.returncode, done.stdout.split()[-1]) == (0, "passed"), done.stderr

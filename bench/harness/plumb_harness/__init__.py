@@ -1,1 +1,8 @@
 """The harness behind `plumb compare`: checks that stacks compute the same thing, then times them."""
+
+import sys
+from pathlib import Path
+
+# `python -m` searches the working folder first, where a user's random.py or jax/ would stand in for the real one.
+if sys.argv[:1] == ["-m"] and sys.path[0] == str(Path.cwd()):
+    del sys.path[0]
