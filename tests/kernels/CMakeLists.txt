@@ -1,4 +1,8 @@
-plumb_tests(kernels plumb_kernels Threads::Threads PkgConfig::OpenBLAS)
+if(PLUMB_SANITIZE)
+  # These run the same float32 kernels again, or only the reference.
+  set(slow GradientCase.* *InOtherPrecisions* *StepMatches*)
+endif()
+plumb_tests(kernels plumb_kernels Threads::Threads PkgConfig::OpenBLAS FULL ${slow})
 
 # The code that AVX-512 runs, in a form that any processor can.
 plumb_simd(emulated emulated16 16 -O1)

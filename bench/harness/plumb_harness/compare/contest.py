@@ -25,7 +25,7 @@ from .reference import Reference
 from .stacks import reference_commands
 from .watcher import if_we_are_killed
 
-MOST_GATES_AT_ONCE = 4
+MOST_AT_ONCE = 4
 
 
 def _rotated(entrants: Sequence[Entrant], turn: int, turns: int) -> list[Entrant]:
@@ -50,6 +50,8 @@ class Contest:
             for stack in plan.stacks
             for setting, variants in _chosen(stack.settings(plan.device, workload), plan.settings).items()
         ]
+        # Importing and compiling keep one core busy, so where nothing is timed, several stacks do it together.
+        self._at_once = min(cell.threads, MOST_AT_ONCE) if plan.device == "cpu" else 1
         self.results = [entrant.result for entrant in self._entrants]
         for result in self.results:
             if result.stack in PLUMB_STACKS and not is_plumbs_device(plan.device):
@@ -69,10 +71,10 @@ class Contest:
                 self._tell("trying each stack's variants")
                 self._each(self._entrants, partial(Entrant.choose_variant, model=inputs.timed))
                 self._pass_gate(gate)
-                self._set_ceiling(inputs)
                 for turn in range(processes):
                     self._tell(f"timing, process {turn + 1} of {processes}")
-                    for heat in self._heats(_rotated(self._entrants, turn, processes), inputs):
+                    self._raise_ceiling(inputs)
+                    for heat in self._heats(_rotated(self._entrants, turn, processes), inputs, turn == 0):
                         self._time_heat(heat, inputs, first=turn == 0)
         for result in self.results:
             result.complete = True
@@ -92,6 +94,15 @@ class Contest:
     def _each(self, entrants: Sequence[Entrant], action: Callable[[Entrant], None]) -> None:
         for entrant in entrants:
             self._attempt(action, entrant)
+
+    def _together(self, entrants: Sequence[Entrant], action: Callable[[Entrant], None]) -> None:
+        with ThreadPoolExecutor(self._at_once) as pool:
+            try:
+                list(pool.map(partial(self._attempt, action), entrants))
+            except BaseException:
+                # Or leaving the pool would wait for the work in progress.
+                self._launcher.stop()
+                raise
 
     @contextmanager
     def _inputs(self) -> Iterator[Inputs | None]:
@@ -130,45 +141,47 @@ class Contest:
         if not gate:
             return
         self._tell("checking against PyTorch in float64")
-        # Nothing is being timed, and most of the work is compilation on one thread.
-        at_once = min(self._cell.threads, MOST_GATES_AT_ONCE) if self._plan.device == "cpu" else 1
-        with ThreadPoolExecutor(at_once) as pool:
-            try:
-                list(pool.map(partial(self._attempt, partial(Entrant.pass_gate, gate=gate)), self._entrants))
-            except BaseException:
-                # Or leaving the pool would wait for the checks in progress.
-                self._launcher.stop()
-                raise
+        self._together(self._entrants, partial(Entrant.pass_gate, gate=gate))
 
-    def _set_ceiling(self, inputs: Inputs) -> None:
+    def _raise_ceiling(self, inputs: Inputs) -> None:
+        """The best of all rounds, since one may fall in a slow moment."""
         if not (is_plumbs_device(self._plan.device) and any(result.ok for result in self.results)):
             return
         try:
-            found = measure_ceiling(self._launcher, self._plan.plumb, inputs, self._plan.rules.window_seconds)
+            flops, rate = measure_ceiling(
+                self._launcher, self._plan.plumb, inputs, self._plan.rules.window_seconds
+            )
         except StackError as error:
             self._tell(f"the GEMM ceiling was not measured: {error}")
             return
         for result in self.results:
-            result.flops, result.ceiling_gflops = found
+            result.flops = flops
+            result.ceiling_gflops = rate and max(rate, result.ceiling_gflops or 0)
 
-    def _heats(self, entrants: Sequence[Entrant], inputs: Inputs) -> Iterator[list[Entrant]]:
+    def _heats(self, entrants: Sequence[Entrant], inputs: Inputs, first: bool) -> Iterator[list[Entrant]]:
         """Runners that are alive together take turns window by window, so as many as is safe share a heat."""
         # A framework takes a device's memory as if it were alone there.
         room = available_memory() // 2 if self._plan.device == "cpu" else 0
+        start = partial(Entrant.start, model=inputs.timed, timed=first or self._at_once == 1)
         heat: list[Entrant] = []
         for entrant in entrants:
-            self._attempt(partial(Entrant.start, model=inputs.timed), entrant)
+            # The first round starts them one by one, to time that and to learn what memory they take.
+            if first:
+                self._attempt(start, entrant)
             heat += [entrant] if entrant.result.ok else []
-            if sum(member.peak_bytes() for member in heat) >= room or entrant is entrants[-1]:
+            if sum(member.peak_bytes for member in heat) >= room or entrant is entrants[-1]:
+                self._together([] if first else heat, start)
                 yield heat
                 heat = []
 
     def _time_heat(self, heat: Sequence[Entrant], inputs: Inputs, first: bool) -> None:
         windows = self._plan.rules.windows
+        self._each(heat, Entrant.warm_up)
         for turn in range(windows):
             self._each(_rotated(heat, turn, windows), Entrant.time_training)
         self._each(heat, Entrant.finish_training)
         for kind in self._plan.inference_kinds:
+            self._together(heat, partial(Entrant.compile_inference, kind=kind))
             self._each(heat, partial(Entrant.time_inference, kind=kind, inputs=inputs))
         if first:
             self._each(heat, Entrant.check_drained)

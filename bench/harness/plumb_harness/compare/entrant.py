@@ -45,7 +45,9 @@ class Entrant:
         self.result, self._command, self._variants, self._launcher = result, command, variants, launcher
         self._variant, self._rules = variants[0], rules
         self._window_steps: dict[str, int] = {}
-        self._first_step_seconds = 0.0
+        self._first_step_seconds: float | None = None
+        # Of its latest process.
+        self.peak_bytes = 0
         self._windows: list[timing.Sample] = []
 
     def choose_variant(self, model: Model) -> None:
@@ -67,19 +69,23 @@ class Entrant:
             gate.check(runner, self._variant.options)
         self.result.checked = True
 
-    def start(self, model: Model) -> None:
-        """A fresh process, warmed up."""
+    def start(self, model: Model, timed: bool) -> None:
+        """A fresh process, up to the end of its first step, which may compile."""
         began = time.perf_counter()
         self._runner, greeting = self._launcher.start(self._command, self._variant)
         loaded = self._runner.load(model, self._variant.options)
-        self._add("startup_s", [time.perf_counter() - began])
+        if timed:
+            self._add("startup_s", [time.perf_counter() - began])
         self.result.versions, self.result.emulated = greeting.versions, greeting.emulated
         self.result.description, self.result.departures = loaded.description, loaded.departures
-        self._first_step_seconds = self._warm_up("step", self._runner.time)
+        first_step = self._runner.time(1)
+        self._first_step_seconds = first_step.wall_seconds if timed else None
         self._windows = []
+        self.peak_bytes = self._runner.process.group.peak_bytes()
+        timing.settle(self._runner.process)
 
-    def peak_bytes(self) -> int:
-        return self._runner.process.group.peak_bytes()
+    def warm_up(self) -> None:
+        self._warm_up("step", self._runner.time)
 
     def time_training(self) -> None:
         sample = self._take_sample("step", self._runner.time)
@@ -94,17 +100,21 @@ class Entrant:
         """Before any inference, which has its own compilation and memory."""
         windows = self._windows
         usual_seconds = min(sample.milliseconds for sample in windows) / 1000
-        self._add("compile_s", [max(self._first_step_seconds - usual_seconds, 0)])
-        if host_bytes := self.peak_bytes():
+        if self._first_step_seconds is not None:
+            self._add("compile_s", [max(self._first_step_seconds - usual_seconds, 0)])
+        if host_bytes := self._runner.process.group.peak_bytes():
             self._add("peak_host_bytes", [host_bytes])
         if (device_bytes := windows[-1].window.peak_device_bytes) is not None:
             self._add("peak_device_bytes", [device_bytes])
         self._add("cores_used", [sample.cpu_seconds / sample.window.wall_seconds for sample in windows])
         self._add("page_faults", [sample.page_faults / sample.steps for sample in windows])
 
+    def compile_inference(self, kind: str) -> None:
+        self._inference(kind)[1](1)
+        timing.settle(self._runner.process)
+
     def time_inference(self, kind: str, inputs: Inputs) -> None:
-        rows, wait_each = (1, True) if kind == "latency" else (self.result.batch, False)
-        request = partial(self._runner.infer, rows=rows, wait_each=wait_each)
+        rows, request = self._inference(kind)
         self._warm_up(kind, request)
         reading = READING_SECONDS * rows * inputs.outputs_per_row
         self._add(KINDS[kind], [self._take_sample(kind, request, reading).milliseconds])
@@ -121,15 +131,18 @@ class Entrant:
     def _add(self, measure: str, samples: list[float]) -> None:
         self.result.samples.setdefault(measure, []).append(samples)
 
-    def _warm_up(self, kind: str, request: timing.Request) -> float:
-        """Returns the seconds of the first step, which may compile."""
-        first = request(1).wall_seconds
+    def _inference(self, kind: str) -> tuple[int, timing.Request]:
+        """The rows of a pass, and the request that times such passes."""
+        rows = 1 if kind == "latency" else self.result.batch
+        return rows, partial(self._runner.infer, rows=rows, wait_each=kind == "latency")
+
+    def _warm_up(self, kind: str, request: timing.Request) -> None:
+        """After the first step."""
         if kind in self._window_steps:
             request(max(self._window_steps[kind] // 2, 1))
         else:
             self._window_steps[kind] = timing.steps_for(request, self._rules.window_seconds)
         timing.settle(self._runner.process)
-        return first
 
     def _take_sample(self, kind: str, request: timing.Request, reading: float = 0) -> timing.Sample:
         process, seconds = self._runner.process, self._rules.window_seconds
