@@ -3,6 +3,6 @@
 import sys
 from pathlib import Path
 
-# `python -m` searches the working folder first, where a user's random.py or jax/ would stand in for the real one.
+# `python -m` searches the working folder first, where a user's random.py would replace the real one.
 if sys.argv[:1] == ["-m"] and sys.path[0] == str(Path.cwd()):
     del sys.path[0]

@@ -50,7 +50,7 @@ class Contest:
             for stack in plan.stacks
             for setting, variants in _chosen(stack.settings(plan.device, workload), plan.settings).items()
         ]
-        # Importing and compiling keep one core busy, so where nothing is timed, several stacks do it together.
+        # Importing and compiling use one core, so where they are not timed, several stacks do them together.
         self._at_once = min(cell.threads, MOST_AT_ONCE) if plan.device == "cpu" else 1
         self.results = [entrant.result for entrant in self._entrants]
         for result in self.results:
