@@ -204,8 +204,8 @@ def test_times_are_set_against_the_targets(bundle, times, status, summary):
     assert summary in check["summary"]
 
 
-def test_pythons_nvidia_wheels_are_passed_on(bundle):
-    # The working folder comes first on Python's path.
+def test_pythons_nvidia_wheels_are_passed_on(bundle, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(bundle.folder))
     (bundle.folder / "nvidia/cudnn/lib").mkdir(parents=True)
     bundle.before("verify", 'echo "$LD_LIBRARY_PATH"')
     bundle.run("--only", "verify", "--precision", "fp32")

@@ -148,7 +148,7 @@ def test_an_interrupt_before_the_timing_gives_no_verdict(harness, stage, moment)
 
 def test_an_interrupt_of_the_reference_gives_no_verdict(torchless):
     hang = "open('pid', 'w').write(str(os.getpid())); os.rename('pid', 'hanging'); signal.pause()"
-    (torchless.folder / "torch.py").write_text(f"import os, signal; {hang}")
+    (torchless.folder / "hidden/torch.py").write_text(f"import os, signal; {hang}")
     interrupt(torchless, "tiny.json", "--with", "plumb", number=signal.SIGHUP)
     assert torchless.results() == []
 
@@ -194,3 +194,11 @@ def test_two_comparisons_cannot_share_a_folder(torchless):
     first.communicate()
     assert second.returncode == 2
     assert "another comparison is writing to out" in second.stderr
+
+
+def test_what_a_runner_caches_does_not_reach_the_next_comparison(torchless):
+    script = '[ ! -e "$TMPDIR/half" ] || exit 9; : >"$TMPDIR/half"; exec "$0" runner "$@"'
+    torchless.write("caching.json", {"command": ["sh", "-c", script, "{plumb}"]})
+    for _ in range(2):
+        torchless.run("tiny.json", "--with", "caching.json")
+        assert torchless.results("status") == [("ok",)]

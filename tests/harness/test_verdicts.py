@@ -62,7 +62,9 @@ class Machine:
     def __init__(self, monkeypatch, windows, others=()):
         self._windows, self._others = iter(windows), iter(others)
         self._own = self._busy = 0
-        self.group = SimpleNamespace(usage=lambda: Usage(self._own, 0), is_running=lambda: False)
+        self.group = SimpleNamespace(
+            usage=lambda: Usage(self._own, 0), is_running=lambda: False, peak_bytes=int
+        )
         monkeypatch.setattr(timing, "busy_seconds", lambda _: self._busy)
 
     def time(self, steps):
@@ -128,7 +130,8 @@ def test_a_second_compilation_does_not_leave_the_windows_short(monkeypatch):
     launcher = SimpleNamespace(start=lambda *_: (runner, Greeting(1, {}, "", "", False)))
     result = Result("run", "workload", "fp32", 8, 1, "stack", "default")
     entrant = Entrant(result, (), [Variant("only")], launcher, Rules(1, 1, window_seconds=1))
-    entrant.start(model=None)
+    entrant.start(model=None, timed=True)
+    entrant.warm_up()
     entrant.time_training()
     assert requested[-1] == 1024
 

@@ -83,7 +83,7 @@ struct Call {
 };
 
 template <class Function>
-Call with_gradients(std::vector<Shape> operands, Function function) {
+Call with_gradients(std::vector<Shape> operands, const Function& function) {
   return {std::move(operands), [=](const Tensors& in) {
             const Tensor result = function(in);
             Tensors results = gradients(sum(result), in);

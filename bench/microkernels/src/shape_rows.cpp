@@ -92,7 +92,7 @@ std::vector<ShapeRow> read_shape_table(const std::filesystem::path& path) {
         separator = first_separator == std::string_view::npos ? '\t' : line[first_separator];
       cells = take_cells(text, separator, row.source);
     }
-    number += std::count(before.data(), text.data(), '\n');
+    number += std::ranges::count(before.substr(0, before.size() - text.size()), '\n');
     if (cells.empty()) continue;
     if (header.empty()) {
       if (std::isdigit(static_cast<unsigned char>(cells.back()[0])) != 0)

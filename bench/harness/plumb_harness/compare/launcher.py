@@ -1,30 +1,27 @@
 """Starts runners, all under the same conditions, and sees that none outlives its cell."""
 
-import contextlib
 import os
+import tempfile
 import threading
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 
-from ..environments import cache_folder
 from ..errors import StackError
 from ..variants import Variant
 from .machine import choose_cores
 from .process import Process
 from .runner import Greeting, Runner
+from .watcher import if_we_are_killed
 
 # A runner written in Python imports this package, wherever its own environment is.
 _PACKAGE_FOLDER = Path(__file__).resolve().parents[2]
 
 
-def _environment(variant: Variant) -> dict[str, str]:
-    # Frameworks keep compiled code in the temporary folder, and a runner that we end cannot tidy up there.
-    scratch = cache_folder().absolute() / "runners"
-    with contextlib.suppress(OSError):
-        scratch.mkdir(parents=True, exist_ok=True)
-    places = {"TMPDIR": str(scratch)} if os.access(scratch, os.W_OK) else {}
+def _environment(variant: Variant, scratch: str) -> dict[str, str]:
     theirs = variant.environment.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     path = os.pathsep.join(filter(None, [str(_PACKAGE_FOLDER), theirs]))
-    return {**places, **variant.environment, "PYTHONPATH": path}
+    return {"TMPDIR": scratch, **variant.environment, "PYTHONPATH": path}
 
 
 class Launcher:
@@ -34,6 +31,14 @@ class Launcher:
         self._started: list[Process] = []
         self.stopped = False
         self._lock = threading.Lock()
+        self._cleanup = ExitStack()
+
+    @cached_property
+    def _scratch(self) -> str:
+        """Frameworks cache compiled code here. It is never reused: a killed compiler leaves half a file."""
+        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="plumb-runners-"))
+        self._cleanup.enter_context(if_we_are_killed("rm", "-r", "--", folder))
+        return folder
 
     def start(self, command: tuple[str, ...], variant: Variant) -> tuple[Runner, Greeting]:
         options = ("--device", self.device, "--precision", self.precision, "--threads", str(self.threads))
@@ -41,7 +46,7 @@ class Launcher:
             if self.stopped:
                 raise StackError("the comparison was stopped")
             self._started.append(
-                Process((*command, *options), _environment(variant), self._cores, self.timeout)
+                Process((*command, *options), _environment(variant, self._scratch), self._cores, self.timeout)
             )
             runner = Runner(self._started[-1])
         try:
@@ -64,3 +69,4 @@ class Launcher:
         self.stop()
         for process in self._started:
             process.close()
+        self._cleanup.close()
