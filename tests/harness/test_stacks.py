@@ -64,18 +64,18 @@ class Runners:
     """A stack's processes: one for each precision and environment that is asked for."""
 
     def __init__(self, stack):
-        self._stack, self._launchers, self._runners = stack, [], {}
+        self.stack, self._launchers, self._runners = stack, [], {}
 
     def variants(self, inputs):
         """What a user gets out of the box is first."""
-        settings = self._stack.settings("cpu", inputs.workload)
+        settings = self.stack.settings("cpu", inputs.workload)
         return [*settings.get("default", []), *settings.get("tuned", [])]
 
     def of(self, variant, precision="fp32"):
         key = (precision, *sorted(variant.environment.items()))
         if key not in self._runners or self._runners[key].process.exit_status is not None:
             self._launchers.append(Launcher("cpu", precision, 1, TIMEOUT))
-            self._runners[key], _ = self._launchers[-1].start(self._stack.command, variant)
+            self._runners[key], _ = self._launchers[-1].start(self.stack.command, variant)
         return self._runners[key]
 
     def close(self):
@@ -159,7 +159,10 @@ def test_each_variant_passes_the_gate_and_is_timed(cases, runners, model):
 
 @pytest.mark.full
 @each_model
-def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model):
+def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model, request):
+    if model.stem == "images" and runners.stack.name.startswith(("tensorflow", "keras")):
+        reason = "a bias gradient that nearly cancels is off by more than the bound: see docs/compare.md"
+        request.applymarker(pytest.mark.xfail(reason=reason))
     try:
         pass_gate(cases, runners, model, precision="mixed-bf16")
     except UnavailableError as error:
