@@ -1,12 +1,18 @@
 cmake_minimum_required(VERSION 3.22)
-project(plumb VERSION 0.1.0 LANGUAGES C CXX)
+project(plumb VERSION 0.1.0 DESCRIPTION "A deep learning engine in C++20 and CUDA" LANGUAGES C CXX)
 
-option(PLUMB_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(PLUMB_STATIC "Make plumb::plumb the static library" OFF)
+option(PLUMB_TOOLS "Build the plumb command and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(PLUMB_INSTALL "Add the install and package targets" ${PROJECT_IS_TOP_LEVEL})
+option(PLUMB_TESTS "Build the tests and the examples" OFF)
 option(PLUMB_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(PLUMB_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # Inside a project that names no build type, the kernels must still be optimised.
+  string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}")
 endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -15,11 +21,21 @@ include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
 # In dependency order: a folder may use only those before it.
-foreach(folder core kernels layers data optim models bench tools bench/microkernels examples)
+foreach(folder core kernels layers data optim models)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/Library.cmake)
+if(PLUMB_TOOLS)
+  foreach(folder bench tools bench/microkernels)
+    add_subdirectory(${folder})
+  endforeach()
+endif()
 
 if(PLUMB_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
+endif()
+if(PLUMB_INSTALL)
+  include(cmake/Install.cmake)
 endif()

@@ -2,7 +2,8 @@
 function(plumb_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -fno-math-errno $<$<BOOL:${PLUMB_WERROR}>:-Werror>)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -fno-math-errno -fno-semantic-interposition
+                         $<$<BOOL:${PLUMB_WERROR}>:-Werror>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 reports an overlap in every "text" + std::string.
     target_compile_options(${target} PRIVATE -Wno-restrict)
@@ -22,6 +23,7 @@ function(plumb_folder name)
   endif()
   add_library(plumb_${name} STATIC ${sources})
   plumb_configure(plumb_${name})
+  target_compile_definitions(plumb_${name} PRIVATE PLUMB_OWN_SOURCE)
   target_include_directories(plumb_${name} PUBLIC include PRIVATE src)
   target_link_libraries(plumb_${name} PUBLIC ${ARG_USES} PRIVATE fmt::fmt ${ARG_PRIVATE})
 endfunction()

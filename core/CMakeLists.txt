@@ -1,1 +1,1 @@
-plumb_folder(core PRIVATE nlohmann_json::nlohmann_json)
+plumb_folder(core PRIVATE nlohmann_json::nlohmann_json dlpack::dlpack)

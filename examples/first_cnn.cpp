@@ -1,53 +1,30 @@
 // Trains a small CNN to tell a horizontal line from a vertical one in a noisy image.
 
 #include <cstdio>
-#include <utility>
-
-#include "plumb/core/compile.h"
-#include "plumb/kernels/devices.h"
-#include "plumb/layers/layers.h"
-#include "plumb/optim/optimizer.h"
+#include <plumb/plumb.h>
 
 using namespace plumb;
 
-constexpr int64_t side = 12;
-
-std::pair<Tensor, Tensor> make_batch(int64_t rows, Random& random) {
-  std::vector<float> pixels = random_normal({rows, side, side}, 0.3, random).to_vector();
-  std::vector<int64_t> labels(rows);
-  for (int64_t row = 0; row < rows; ++row) {
-    labels[row] = random.below(2);
-    const int64_t line = random.below(side);
-    for (int64_t along = 0; along < side; ++along) {
-      const auto [y, x] = labels[row] == 0 ? std::pair(line, along) : std::pair(along, line);
-      pixels[(row * side + y) * side + x] += 1;
-    }
+std::shared_ptr<const Dataset> lines(int64_t count) {
+  std::vector<float> pixels = random_normal({count, 12, 12}, 0.3).to_vector();
+  std::vector<int64_t> labels(count);
+  for (int64_t image = 0; image < count; ++image) {
+    const int64_t line = default_random().below(12);
+    labels[image] = image % 2;
+    for (int64_t i = 0; i < 12; ++i) pixels[image * 144 + (image % 2 ? i * 12 + line : line * 12 + i)] += 1;
   }
-  return {Tensor::from({rows, 1, side, side}, pixels), Tensor::from({rows}, labels)};
+  return tensor_dataset(Tensor::from({count, 1, 12, 12}, pixels), Tensor::from({count}, labels));
 }
 
 int main() {
-  const Sequential model(Conv2d(1, 8, {.kernel = 3, .padding = 1}), ReLU(), MaxPool2d(2), Flatten(),
-                         Dropout(0.1), Linear(8 * 6 * 6, 2));
-  const Adam adam(model.parameters(), {.lr = 1e-2});
+  const Sequential model(Conv2d(1, 8, {.kernel = 3}), ReLU(), MaxPool2d(2), Flatten(), Linear(8 * 5 * 5, 2));
+  const auto device = cpu_device();
 
-  // Traced at the first call, and replayed from then on.
-  auto step = compile(cpu_device(), [&](const Tensor& images, const Tensor& labels) {
-    Tensor loss = cross_entropy(model(images, Mode::train), labels);
-    adam.minimize(loss);
-    return loss;
-  });
+  TrainingStep training(device, model, cross_entropy, Adam(model.parameters(), {.lr = 1e-2}));
+  fit(training, *training_batches(lines(4000), 64, /*seed=*/1), {.epochs = 3});
 
-  Random random(1);
-  for (int i = 1; i <= 200; ++i) {
-    const auto [images, labels] = make_batch(64, random);
-    const Tensor loss = step(images, labels);
-    if (i % 50 == 0) std::printf("step %3d: loss %.4f\n", i, loss.item());
-  }
-
-  // Outside compile(), ops run at once.
-  const auto [images, labels] = make_batch(1000, random);
-  const double loss = cross_entropy(model(images, Mode::eval), labels).item();
-  std::printf("loss on new images: %.4f\n", loss);
-  return loss < 0.1 ? 0 : 1;
+  EvaluationStep scoring(device, model, cross_entropy);
+  const double accuracy = *evaluate(scoring, *evaluation_batches(lines(1000), 500)).accuracy;
+  std::printf("accuracy on new images: %.3f\n", accuracy);
+  return accuracy > 0.95 ? 0 : 1;
 }

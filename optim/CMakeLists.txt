@@ -1,1 +1,1 @@
-plumb_folder(optim USES plumb_layers plumb_data)
+plumb_folder(optim USES plumb_layers plumb_data plumb_kernels)

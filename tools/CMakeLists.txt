@@ -2,6 +2,7 @@
 set(support src/devices.cpp src/exit_status.cpp src/outputs.cpp src/shared_options.cpp src/text.cpp)
 add_library(plumb_command_support STATIC ${support})
 plumb_configure(plumb_command_support)
+target_compile_definitions(plumb_command_support PUBLIC PLUMB_OWN_SOURCE)
 target_include_directories(plumb_command_support INTERFACE src)
 target_link_libraries(plumb_command_support PUBLIC plumb_models plumb_kernels PRIVATE fmt::fmt)
 

@@ -73,7 +73,7 @@ void IndexInput::check(std::string_view op, const Shape& shape, const int64_t* v
   }
 }
 
-Tensors apply_op(const Op& op, const Tensors& inputs) {
+Tensors apply_op(const Op& op, const Tensors& inputs, const CallSite& /*site*/) {
   const Types outputs = infer_outputs(op, inputs);
   Trace* trace = Trace::current();
   return trace != nullptr ? trace->add_node(op, inputs, outputs) : run_now(op, inputs, outputs);

@@ -37,7 +37,7 @@ void track_overwrites(const Node& node, bool differentiated, std::vector<bool>& 
 
 }  // namespace
 
-Tensors gradients(const Tensor& loss, const Tensors& sources, const Tensor& scale) {
+Tensors gradients(const TensorArg& loss, const Tensors& sources, const Tensor& scale) {
   Trace* trace = Trace::current();
   require(trace != nullptr, "gradients are taken inside a step: wrap the computation in compile()");
   require(is_floating(loss.dtype()) && loss.shape().count() == 1,

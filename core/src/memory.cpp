@@ -43,6 +43,9 @@ const std::shared_ptr<Memory>& host_memory() {
 Storage::Storage(std::shared_ptr<Memory> memory, size_t bytes)
     : memory_(std::move(memory)), block_(memory_->allocate(bytes)), bytes_(bytes) {}
 
+Storage::Storage(std::shared_ptr<Memory> memory, size_t bytes, std::shared_ptr<void> block)
+    : memory_(std::move(memory)), block_(std::move(block)), bytes_(bytes) {}
+
 void Storage::move_to(const std::shared_ptr<Memory>& memory) {
   if (memory == memory_) return;
   std::shared_ptr<void> block = memory->allocate(bytes_);

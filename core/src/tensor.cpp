@@ -49,6 +49,13 @@ Tensor Tensor::empty(const TensorType& type, const std::shared_ptr<Memory>& memo
   return tensor;
 }
 
+Tensor Tensor::over(const TensorType& type, std::shared_ptr<void> block) {
+  require(type.present() && block != nullptr, "a tensor needs an element type and values");
+  Tensor tensor;
+  tensor.storage_ = std::make_shared<Stored>(Stored{{host_memory(), type.bytes(), std::move(block)}, type});
+  return tensor;
+}
+
 Tensor Tensor::full(const Shape& shape, double value, DType dtype) {
   Tensor tensor = empty({shape, dtype});
   with_type(dtype, tensor.storage_->data(),
@@ -70,7 +77,7 @@ void Tensor::to_bytes(std::span<std::byte> bytes) const {
           Direction::out_of_memory_order);
 }
 
-double Tensor::item() const {
+double Tensor::item(const CallSite& /*site*/) const {
   const Storage& storage = readable();
   if (shape().count() != 1) throw InputError(fmt::format("item() needs one value, not {}", type().text()));
   double result = 0;
@@ -82,14 +89,14 @@ double Tensor::item() const {
   return result;
 }
 
-Tensor Tensor::clone() const {
+Tensor Tensor::clone(const CallSite& /*site*/) const {
   const Storage& storage = readable();
   Tensor copy = empty(type());
   storage.copy_to(copy.storage_->data(), *host_memory());
   return copy;
 }
 
-Tensor Tensor::to(DType dtype) const {
+Tensor Tensor::to(DType dtype, const CallSite& /*site*/) const {
   const Tensor source = readable().on_host() ? *this : clone();
   Tensor result = empty({shape(), dtype});
   with_type(source.dtype(), source.storage_->data(), [&](const auto* from) {
@@ -105,7 +112,7 @@ void Tensor::store_as(DType dtype) const {
   if (dtype != stored.type.dtype) stored = static_cast<Stored&>(*to(dtype).storage_);
 }
 
-void Tensor::copy_from(const Tensor& source) const {
+void Tensor::copy_from(const Tensor& source, const CallSite& /*site*/) const {
   const Storage& storage = readable();
   if (source.type() != type()) {
     throw InputError(fmt::format("cannot copy {} into {}", source.type().text(), type().text()));

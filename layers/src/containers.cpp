@@ -47,4 +47,6 @@ Named::Named(const std::string& name, Layer layer) : layer_(add_module(name, std
   fix_names();
 }
 
+Tensor Named::forward(const Tensor& x, const Context& context) const { return layer_(x, context); }
+
 }  // namespace plumb

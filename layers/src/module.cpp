@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <unordered_set>
 
+#include "plumb/core/functions.h"
+
 namespace plumb {
 namespace {
 
@@ -22,11 +24,34 @@ bool converts(const TensorType& from, const TensorType& to) {
          (from.dtype == to.dtype || (is_floating(from.dtype) && is_floating(to.dtype)));
 }
 
+bool lies_in(std::string_view name, std::string_view part) {
+  return part.empty() || (name.starts_with(part) && (name.size() == part.size() || name[part.size()] == '.'));
+}
+
+bool lies_in_any(std::string_view name, const std::vector<std::string>& parts) {
+  return std::ranges::any_of(parts, [&](std::string_view part) { return lies_in(name, part); });
+}
+
+/// A misspelt name must not quietly select nothing.
+void require_part(const auto& tensors, std::string_view part, std::string_view kind) {
+  std::vector<std::string> names, lists;
+  for (const NamedTensor& tensor : tensors) {
+    if (lies_in(tensor.name, part)) return;
+    names.push_back(tensor.name);
+  }
+  if (part.empty()) return;
+  add_list(lists, "; it has", names);
+  throw InputError(fmt::format("the model has no {} at or under \"{}\"{}", kind, part, fmt::join(lists, "")));
+}
+
 }  // namespace
 
 std::vector<NamedTensor> Module::named_parameters() const {
   std::vector<NamedTensor> found;
   std::unordered_set<const Storage*> seen;
+  for (const Entry& entry : entries_) {
+    if (entry.frozen) seen.insert(entry.tensor.storage().get());
+  }
   for (const Entry& entry : entries_) {
     if (entry.role == Role::parameter && seen.insert(entry.tensor.storage().get()).second)
       found.push_back(entry);
@@ -34,15 +59,31 @@ std::vector<NamedTensor> Module::named_parameters() const {
   return found;
 }
 
-Tensors Module::parameters() const {
+Tensors Module::parameters(std::string_view part, const CallSite& /*site*/) const {
+  const std::vector<NamedTensor> all = named_parameters();
+  require_part(all, part, "parameter to train");
   Tensors tensors;
-  for (const NamedTensor& parameter : named_parameters()) tensors.push_back(parameter.tensor);
+  for (const NamedTensor& parameter : all) {
+    if (lies_in(parameter.name, part)) tensors.push_back(parameter.tensor);
+  }
   return tensors;
+}
+
+void Module::freeze(std::string_view part, const CallSite& /*site*/) { set_frozen(part, true); }
+void Module::unfreeze(std::string_view part, const CallSite& /*site*/) { set_frozen(part, false); }
+
+void Module::set_frozen(std::string_view part, bool frozen) {
+  require_part(entries_, part, "tensor");
+  for (Entry& entry : entries_) {
+    if (lies_in(entry.name, part)) entry.frozen = frozen;
+  }
 }
 
 void Module::store_parameters_as(DType dtype) const {
   if (!is_floating(dtype)) throw InputError(fmt::format("parameters cannot be stored as {}", name_of(dtype)));
-  for (const Tensor& parameter : parameters()) parameter.store_as(dtype);
+  for (const Entry& entry : entries_) {
+    if (entry.role == Role::parameter) entry.tensor.store_as(dtype);
+  }
 }
 
 TensorMap Module::state_dict() const {
@@ -56,9 +97,13 @@ TensorMap Module::state_dict() const {
   return state;
 }
 
-void Module::load_state_dict(const TensorMap& state) const {
+void Module::load_state_dict(const TensorMap& state, const LoadOptions& options,
+                             const CallSite& /*site*/) const {
+  for (const std::string& part : options.except) require_part(entries_, part, "tensor");
+  const auto is_excepted = [&](std::string_view name) { return lies_in_any(name, options.except); };
   std::vector<std::string> missing, unknown, misfits;
   for (const Entry& entry : entries_) {
+    if (is_excepted(entry.name)) continue;
     const auto given = state.find(entry.name);
     const bool is_counter = entry.role == Role::counter;
     if (given == state.end() || !given->second.defined()) {
@@ -74,7 +119,8 @@ void Module::load_state_dict(const TensorMap& state) const {
   }
   const TensorMap own = state_dict();
   for (const auto& [name, tensor] : state) {
-    if (!own.contains(name)) unknown.push_back(name);
+    if (!own.contains(name) && !is_excepted(name) && !lies_in_any(name, ignored_parts_))
+      unknown.push_back(name);
   }
 
   std::vector<std::string> problems;
@@ -87,7 +133,7 @@ void Module::load_state_dict(const TensorMap& state) const {
 
   for (const Entry& entry : entries_) {
     const auto given = state.find(entry.name);
-    if (given == state.end() || !given->second.defined()) continue;
+    if (given == state.end() || !given->second.defined() || is_excepted(entry.name)) continue;
     const Tensor& source = given->second;
     const Tensor& target = entry.tensor;
     if (entry.role == Role::counter) {
@@ -111,6 +157,8 @@ Tensor Module::add_counter(std::string name) {
   return add(std::move(name), Tensor::zeros({}, DType::int64), Role::counter);
 }
 
+Tensor Module::add_generator(uint64_t seed) { return generators_.emplace_back(make_generator(seed)); }
+
 Tensor Module::add(std::string name, Tensor tensor, Role role) {
   if (!tensor.storage()) {
     throw InputError(fmt::format("\"{}\" must be a real tensor, not a traced or undefined one", name));
@@ -124,10 +172,15 @@ void Module::adopt(const std::string& prefix, const Module& module) {
     if (!prefix.empty() && !entry.name_is_fixed) entry.name = prefix + "." + entry.name;
     entries_.push_back(std::move(entry));
   }
+  generators_.insert(generators_.end(), module.generators_.begin(), module.generators_.end());
+  for (const std::string& part : module.ignored_parts_)
+    ignore_when_loading(prefix.empty() ? part : prefix + "." + part);
 }
 
 void Module::fix_names() {
   for (Entry& entry : entries_) entry.name_is_fixed = true;
 }
+
+Tensor Layer::forward(const Tensor& x, const Context& context) const { return (*module_)(x, context); }
 
 }  // namespace plumb

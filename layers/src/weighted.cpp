@@ -34,6 +34,22 @@ Tensor Conv2d::forward(const Tensor& x, const Context& /*context*/) const {
   return conv2d(x, weight_, bias_, options_);
 }
 
+ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels,
+                                 const ConvTranspose2dOptions& options, Init init, Random& random)
+    : options_(options) {
+  // Its filters are those of the convolution that runs the other way.
+  const Shape shape = Conv2dOptions{.kernel = options.kernel, .groups = options.groups}.weight_shape(
+      out_channels, in_channels);
+  weight_ = add_parameter("weight", initial_weight(shape, init, random));
+  if (options.bias) bias_ = add_parameter("bias", initial_bias(shape.with(0, out_channels), init, random));
+}
+
+Tensor ConvTranspose2d::forward(const Tensor& x, const Context& /*context*/) const {
+  return conv_transpose2d(x, weight_, bias_,
+                          {options_.stride, options_.padding, options_.dilation, options_.groups},
+                          options_.output_padding);
+}
+
 Embedding::Embedding(int64_t vocabulary, int64_t features, Random& random)
     : weight_(add_parameter("weight", random_normal({vocabulary, features}, 1, random))) {}
 

@@ -4,7 +4,9 @@
 
 namespace plumb {
 
-Dropout::Dropout(double rate, uint64_t seed) : rate_(rate), generator_(make_generator(seed)) {
+Tensor Lambda::forward(const Tensor& x, const Context& /*context*/) const { return function_(x); }
+
+Dropout::Dropout(double rate, uint64_t seed) : rate_(rate), generator_(add_generator(seed)) {
   if (!(rate >= 0 && rate <= 1))
     throw InputError(fmt::format("a dropout rate must be from 0 to 1, not {}", rate));
 }

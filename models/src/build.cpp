@@ -87,7 +87,9 @@ void prepare_weights(const Layer& model, Precision precision) {
 }  // namespace
 
 Sequential build_model(const Workload& workload, uint64_t seed) {
-  return Builder(workload, seed).build(workload.layers);
+  Sequential model = Builder(workload, seed).build(workload.layers);
+  for (const std::string& part : workload.ignored_weights) model.ignore_when_loading(part);
+  return model;
 }
 
 TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,

@@ -1,32 +1,14 @@
 #include "plumb/models/catalogue.h"
 
+#include "imagenet.h"
+#include "layer_lists.h"
+
 namespace plumb {
+namespace words {
 namespace {
 
-// The words in which the table below is written. Each gives a list of layers, and lists are joined with +.
-
-using spec::Layers;
-
-Layers operator+(Layers first, const Layers& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-Layers operator*(const Layers& layers, int times) {
-  Layers repeated;
-  for (int i = 0; i < times; ++i) repeated = std::move(repeated) + layers;
-  return repeated;
-}
-
-Layers relu() { return {spec::ReLU{}}; }
-Layers pool() { return {spec::MaxPool2d{{.kernel = 2}}}; }
-Layers global_pool() { return {spec::GlobalAvgPool{}}; }
-Layers flatten() { return {spec::Flatten{}}; }
 Layers batch_norm() { return {spec::BatchNorm{}}; }
 Layers layer_norm() { return {spec::LayerNorm{}}; }
-Layers drop(double rate) { return {spec::Dropout{rate}}; }
-Layers linear(int64_t features) { return {spec::Linear{features}}; }
-Layers dense(int64_t features) { return linear(features) + relu(); }
 Layers embedding(int64_t vocabulary, int64_t features) { return {spec::Embedding{vocabulary, features}}; }
 Layers gru(int64_t hidden) { return {spec::GRU{hidden}}; }
 Layers lstm(int64_t hidden) { return {spec::LSTM{hidden}}; }
@@ -57,7 +39,7 @@ Layers stage(int blocks, int64_t channels, int64_t stride, const Layers& shortcu
 
 AdamOptions adam(double lr) { return {.lr = lr}; }
 
-std::vector<CatalogueEntry> make_catalogue() {
+std::vector<CatalogueEntry> small_models() {
   const Shape mnist{1, 28, 28}, cifar{3, 32, 32}, taxi{144, 11};
   const auto dropped = [](int64_t features) { return dense(features) + drop(0.2); };
   const auto normed_dense = [](int64_t features) {
@@ -139,9 +121,14 @@ std::vector<CatalogueEntry> make_catalogue() {
 }
 
 }  // namespace
+}  // namespace words
 
 const std::vector<CatalogueEntry>& catalogue() {
-  static const std::vector<CatalogueEntry> entries = make_catalogue();
+  static const std::vector<CatalogueEntry> entries = [] {
+    std::vector<CatalogueEntry> all = words::small_models();
+    for (CatalogueEntry& entry : imagenet_models()) all.push_back(std::move(entry));
+    return all;
+  }();
   return entries;
 }
 

@@ -179,6 +179,7 @@ void fields(auto& visit, Workload& workload) {
   visit("schedule", schedule, {.unused = schedule.kind == Schedule::constant && schedule.warmup_steps == 0});
   visit("augment", workload.augment, {.unused = workload.augment.empty()});
   visit("normalize", workload.normalize, {.unused = workload.normalize.empty()});
+  visit("ignored_weights", workload.ignored_weights, {.unused = workload.ignored_weights.empty()});
 }
 
 }  // namespace plumb

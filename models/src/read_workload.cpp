@@ -155,6 +155,10 @@ class ObjectReader {
     value = list<double>(field, 0, SIZE_MAX, "a list with a number for each channel");
   }
 
+  void read(const Field& field, std::vector<std::string>& value) {
+    value = list<std::string>(field, 0, SIZE_MAX, "a list of names");
+  }
+
   void read(const Field& field, Shape& value) {
     const auto sizes =
         list<int64_t>(field, 1, 3, "[features], [time, features] or [channels, height, width]");

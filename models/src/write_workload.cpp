@@ -53,10 +53,11 @@ struct ObjectWriter {
     return size.h == size.w ? text(size.h) : fmt::format("[{}, {}]", size.h, size.w);
   }
 
-  static std::string text(OneOf<Shape, std::array<double, 2>, std::vector<double>> auto& numbers) {
+  static std::string text(
+      OneOf<Shape, std::array<double, 2>, std::vector<double>, std::vector<std::string>> auto& values) {
     std::vector<std::string> items;
-    items.reserve(std::ranges::distance(numbers));
-    for (const auto number : numbers) items.push_back(text(number));
+    items.reserve(std::ranges::distance(values));
+    for (const auto& value : values) items.push_back(text(value));
     return fmt::format("[{}]", fmt::join(items, ", "));
   }
 

@@ -37,6 +37,13 @@ ops::UpdateRule rule_of(const RmsPropOptions& rmsprop) {
                           .centered = rmsprop.centered};
 }
 
+ops::Update update_for(OptimizerOptions options, std::optional<double> weight_decay) {
+  std::visit([&](auto& chosen) { chosen.weight_decay = weight_decay.value_or(chosen.weight_decay); },
+             options);
+  validate(options);
+  return {std::visit([](const auto& chosen) { return rule_of(chosen); }, options)};
+}
+
 void check_parameters(const Tensors& parameters) {
   if (parameters.empty()) throw InputError("there is nothing to train: the model has no parameters");
   std::unordered_set<const Storage*> seen;
@@ -67,29 +74,39 @@ void check_storage(const Tensors& parameters, Precision precision) {
 
 }  // namespace
 
-Optimizer::Optimizer(Tensors parameters, const OptimizerOptions& options, const UpdateOptions& update)
-    : parameters_(std::move(parameters)),
-      begin_{update.schedule, update.clip_norm.value_or(0),
+Optimizer::Optimizer(const ParameterGroups& parameters, const OptimizerOptions& options,
+                     const UpdateOptions& update, const CallSite& /*site*/)
+    : begin_{update.schedule, update.clip_norm.value_or(0),
              std::visit([](const auto& chosen) { return chosen.maximize; }, options)},
-      update_{std::visit([](const auto& chosen) { return rule_of(chosen); }, options)},
       steps_(Tensor::zeros({}, DType::int64)),
       skips_(Tensor::zeros({2}, DType::int64)) {
   validate(options);
   validate(update);
+  for (const ParameterGroup& group : parameters.list) {
+    if (!(group.lr_scale >= 0 && std::isfinite(group.lr_scale)))
+      throw InputError(fmt::format("lr_scale must be finite and 0 or more, not {}", group.lr_scale));
+    const size_t begin = parameters_.size();
+    parameters_.insert(parameters_.end(), group.parameters.begin(), group.parameters.end());
+    const ops::Update rule = update_for(options, group.weight_decay);
+    if (parameters_.size() > begin) groups_.push_back({begin, parameters_.size(), group.lr_scale, rule});
+  }
   check_parameters(parameters_);
 
   const DType dtype = widened(parameters_[0].type()).dtype;
   loss_scale_ = Tensor::full({}, loss_scaling::initial, dtype);
   clean_steps_ = Tensor::zeros({}, dtype);
   base_rate_ = Tensor::full({}, std::visit([](const auto& chosen) { return chosen.lr; }, options), dtype);
-  int64_t slot_size = 0;
-  for (const Tensor& parameter : parameters_) slot_size += ops::Update::slot_size(parameter.shape());
-  for (int slot = 0; slot < std::ssize(slots_); ++slot) {
-    if (update_.uses_slot(slot)) slots_[slot] = Tensor::zeros({slot_size}, dtype);
+  for (Group& group : groups_) {
+    int64_t slot_size = 0;
+    for (size_t i = group.begin; i < group.end; ++i)
+      slot_size += ops::Update::slot_size(parameters_[i].shape());
+    for (int slot = 0; slot < std::ssize(group.slots); ++slot) {
+      if (group.update.uses_slot(slot)) group.slots[slot] = Tensor::zeros({slot_size}, dtype);
+    }
   }
 }
 
-Tensors Optimizer::minimize(const Tensor& loss) const {
+Tensors Optimizer::minimize(const TensorArg& loss) const {
   const bool scaled = scales_loss();
   Tensors found = gradients(loss, parameters_, scaled ? loss_scale_ : Tensor());
   Tensors unscaled = found;
@@ -102,7 +119,28 @@ Tensors Optimizer::minimize(const Tensor& loss) const {
   return unscaled;
 }
 
-void Optimizer::apply(const Tensors& gradients) const {
+void Optimizer::accumulate(const TensorArg& loss) const {
+  check_storage(parameters_, traced_precision());
+  const bool scaled = scales_loss();
+  const Tensors found = gradients(loss, parameters_, scaled ? loss_scale_ : Tensor());
+  Tensors& sums = accumulated_->sums;
+  if (sums.empty()) {
+    for (const Tensor& parameter : parameters_)
+      sums.push_back(Tensor::zeros(parameter.shape(), base_rate_.dtype()));
+    accumulated_->scaled = scaled;
+  }
+  if (accumulated_->scaled != scaled)
+    throw InputError("gradients from mixed-fp16 cannot be accumulated with those from another precision");
+  for (size_t i = 0; i < sums.size(); ++i) assign(sums[i], sums[i] + found[i]);
+}
+
+void Optimizer::step(const CallSite& /*site*/) const {
+  if (accumulated_->sums.empty()) throw InputError("step() has no gradients: call accumulate() first");
+  update(accumulated_->sums, accumulated_->scaled);
+  for (const Tensor& total : accumulated_->sums) assign(total, constant(total.type(), 0));
+}
+
+void Optimizer::apply(const Tensors& gradients, const CallSite& /*site*/) const {
   if (gradients.size() != parameters_.size()) {
     throw InputError(fmt::format("the optimiser needs a gradient for each of its {} parameters, but got {}",
                                  parameters_.size(), gradients.size()));
@@ -123,9 +161,14 @@ void Optimizer::update(const Tensors& gradients, bool scaled) const {
   const auto if_scaled = [&](const Tensor& state) { return scaled ? state : Tensor(); };
   const Tensors scalars = apply_op(
       begin_, {steps_, base_rate_, norm, if_scaled(loss_scale_), if_scaled(clean_steps_), if_scaled(skips_)});
-  Tensors inputs{steps_, scalars[0], scalars[1], if_scaled(scalars[2]), slots_[0], slots_[1], slots_[2]};
-  for (size_t i = 0; i < parameters_.size(); ++i) inputs.insert(inputs.end(), {parameters_[i], gradients[i]});
-  apply_op(update_, inputs);
+  for (const Group& group : groups_) {
+    const Tensor rate = group.lr_scale == 1 ? scalars[0] : scalars[0] * group.lr_scale;
+    Tensors inputs{steps_, rate, scalars[1], if_scaled(scalars[2])};
+    inputs.insert(inputs.end(), group.slots.begin(), group.slots.end());
+    for (size_t i = group.begin; i < group.end; ++i)
+      inputs.insert(inputs.end(), {parameters_[i], gradients[i]});
+    apply_op(group.update, inputs);
+  }
 }
 
 Tensor Optimizer::unless_skipped(const Tensor& value) const {
@@ -147,6 +190,21 @@ LossScale Optimizer::loss_scale() const {
   std::array<int64_t, 2> skips{};
   skips_.storage()->copy_to(skips.data(), *host_memory());
   return {.scale = loss_scale_.item(), .skipped_steps = skips[0], .exhausted = skips[1] > 0};
+}
+
+TensorMap Optimizer::state() const {
+  TensorMap state{{"steps", steps_},
+                  {"base_rate", base_rate_},
+                  {"loss_scale", loss_scale_},
+                  {"clean_steps", clean_steps_},
+                  {"skips", skips_}};
+  for (size_t group = 0; group < groups_.size(); ++group) {
+    for (size_t slot = 0; slot < groups_[group].slots.size(); ++slot) {
+      const Tensor& values = groups_[group].slots[slot];
+      if (values.defined()) state[fmt::format("group{}.slot{}", group, slot)] = values;
+    }
+  }
+  return state;
 }
 
 }  // namespace plumb

@@ -11,7 +11,7 @@ from cli import samples
 
 def test_list(plumb):
     rows = [line.split() for line in plumb("list").stdout.splitlines()[1:]]
-    assert len(rows) == 15
+    assert len(rows) == 20
     assert rows[0][:2] == ["cnn-mnist", "34,826"]
 
 

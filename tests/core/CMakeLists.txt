@@ -1,1 +1,1 @@
-plumb_tests(core plumb_kernels)
+plumb_tests(core plumb_kernels dlpack::dlpack)

@@ -136,7 +136,11 @@ class FirstKernels : public Device {
 };
 
 class Catalogue : public OnDouble, public WithParamInterface<size_t> {};
-INSTANTIATE_TEST_SUITE_P(, Catalogue, Range(size_t{0}, catalogue().size()),
+/// The double would clear gigabytes for the ImageNet models, which come last and have no other ops.
+size_t small_models() {
+  return std::ranges::find(catalogue(), "ImageNet", &CatalogueEntry::data) - catalogue().begin();
+}
+INSTANTIATE_TEST_SUITE_P(, Catalogue, Range(size_t{0}, small_models()),
                          [](const auto& test) { return identifier(catalogue()[test.param].workload.name); });
 
 TEST_P(Catalogue, EveryNodeHasAKernelInEveryPrecision) {

@@ -15,27 +15,24 @@ TEST(Catalogue, HasThePublishedParameterCounts) {
   for (const CatalogueEntry& entry : catalogue()) {
     counts.emplace_back(entry.workload.name, summarize(entry.workload).parameters);
   }
-  EXPECT_EQ(counts, (decltype(counts){{"cnn-mnist", 34'826},
-                                      {"vgg16", 14'724'042},
-                                      {"resnet18", 11'173'962},
-                                      {"lstm-imdb", 2'692'354},
-                                      {"mlp-simple", 235'146},
-                                      {"mlp-complex", 3'065'610},
-                                      {"cnn-simple", 290'218},
-                                      {"cnn-complex", 476'042},
-                                      {"lstm-simple", 4'177},
-                                      {"lstm-complex", 2'090'433},
-                                      {"mlp-mnist", 109'386},
-                                      {"vgg-cifar", 8'818'250},
-                                      {"lstm-glove", 92'418},
-                                      {"cnn-rosetta", 3'441'592},
-                                      {"gru-imdb", 3'818'302}}));
+  EXPECT_EQ(
+      counts,
+      (decltype(counts){
+          {"cnn-mnist", 34'826},       {"vgg16", 14'724'042},           {"resnet18", 11'173'962},
+          {"lstm-imdb", 2'692'354},    {"mlp-simple", 235'146},         {"mlp-complex", 3'065'610},
+          {"cnn-simple", 290'218},     {"cnn-complex", 476'042},        {"lstm-simple", 4'177},
+          {"lstm-complex", 2'090'433}, {"mlp-mnist", 109'386},          {"vgg-cifar", 8'818'250},
+          {"lstm-glove", 92'418},      {"cnn-rosetta", 3'441'592},      {"gru-imdb", 3'818'302},
+          {"alexnet", 61'100'840},     {"vgg16-imagenet", 138'357'544}, {"resnet18-imagenet", 11'689'512},
+          {"resnet50", 25'557'032},    {"inception-v3", 23'834'568}}));
 }
 
 TEST(Catalogue, EachModelIsBuiltAsSummarized) {
   for (const CatalogueEntry& entry : catalogue()) {
     SCOPED_TRACE(entry.workload.name);
     const Summary summary = summarize(entry.workload);
+    // Drawing that many weights takes seconds. The parity tests build those models.
+    if (summary.parameters > 30'000'000) continue;
     const Sequential model = build_model(entry.workload, 1);
     int64_t parameters = 0;
     for (const Tensor& parameter : model.parameters()) parameters += parameter.shape().count();

@@ -132,7 +132,7 @@ std::optional<Call> recurrence(Fields& fields) {
   });
 }
 
-Call pooling(Fields& fields, Tensor (*pool)(const Tensor&, const PoolOptions&)) {
+Call pooling(Fields& fields, Tensor (*pool)(const TensorArg&, const PoolOptions&)) {
   const Shape x = images(fields);
   const Size2 kernel = fields.size("filter");
   const PoolOptions options{kernel, fields.size("stride", kernel), fields.size("pad", 0)};

@@ -3,6 +3,7 @@
 #include "check.h"
 #include "ops/taps.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/precision.h"
 
 namespace plumb {
 namespace {
@@ -90,6 +91,12 @@ void Conv2dGradInput::reference(Arrays& in, Arrays& out) const {
                    [](double& dx, double weight, double dy) { dx += weight * dy; });
 }
 
+Tensors Conv2dGradInput::gradient(const Backward& backward) const {
+  const Tensor& ddx = backward.gradients[0];
+  return {apply_op(Conv2d{*this}, {ddx, backward.inputs[1], {}})[0],
+          apply_op(Conv2dGradWeight{*this}, {backward.inputs[0], ddx})[0]};
+}
+
 Types Conv2dGradWeight::infer(const Types& in) const {
   return {{geometry.weight_shape(), require_operands(in, geometry.y_shape(), geometry.x_shape())}};
 }
@@ -101,8 +108,30 @@ void Conv2dGradWeight::reference(Arrays& in, Arrays& out) const {
 
 }  // namespace ops
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+Tensor conv2d(const TensorArg& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   return apply_op(ops::Conv2d{{ConvGeometry::of(x.shape(), weight.shape(), options)}}, {x, weight, bias})[0];
+}
+
+Tensor conv_transpose2d(const TensorArg& x, const Tensor& weight, const Tensor& bias,
+                        const ConvOptions& options, Size2 output_padding) {
+  const Shape& in = x.shape();
+  const Shape& filters = weight.shape();
+  const std::string call = fmt::format("conv_transpose2d({}, {})", in.text(), filters.text());
+  require(in.rank() == 4 && filters.rank() == 4 && in[1] == filters[0] && options.groups >= 1,
+          "{}: it takes images [N, C, H, W] and filters [C, K / groups, H, W]", call);
+  const auto side = [&](int axis, int64_t Size2::* along) {
+    const int64_t stride = options.stride.*along;
+    const int64_t extra = output_padding.*along;
+    require(extra >= 0 && extra < stride, "{}: the output padding must be from 0 to below the stride", call);
+    const int64_t size = (in[axis] - 1) * stride - 2 * (options.padding.*along) +
+                         options.dilation.*along * (filters[axis] - 1) + extra + 1;
+    require(size >= 1, "{}: the padding leaves no output", call);
+    return size;
+  };
+  const Shape out{in[0], filters[1] * options.groups, side(2, &Size2::h), side(3, &Size2::w)};
+  require_optional(widened(bias.type()), widened({{out[1]}, x.dtype()}), call + ": the bias");
+  const Tensor y = apply_op(ops::Conv2dGradInput{{ConvGeometry::of(out, filters, options)}}, {x, weight})[0];
+  return bias.defined() ? y + reshape(bias, {1, out[1], 1, 1}) : y;
 }
 
 }  // namespace plumb

@@ -47,7 +47,7 @@ Tensor make_generator(uint64_t seed) {
       {3}, {static_cast<int64_t>(seed & 0xffffffff), static_cast<int64_t>(seed >> 32), 0});
 }
 
-Tensor dropout(const Tensor& x, double rate, const Tensor& generator) {
+Tensor dropout(const TensorArg& x, double rate, const Tensor& generator) {
   if (rate == 0) return x;
   return apply_op(ops::Dropout{rate}, {x, apply_op(ops::DrawKey{}, {generator})[0]})[0];
 }

@@ -1,10 +1,12 @@
 #include "plumb/core/ops/elementwise.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "check.h"
 #include "indexing.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/precision.h"
 
 namespace plumb {
 namespace {
@@ -37,6 +39,14 @@ double evaluate(Unary::Kind kind, double x) {
       return std::log(x);
     case Unary::sqrt:
       return std::sqrt(x);
+    case Unary::softplus:
+      return x > 0 ? x + std::log1p(std::exp(-x)) : std::log1p(std::exp(x));
+    case Unary::erf:
+      return std::erf(x);
+    case Unary::sin:
+      return std::sin(x);
+    case Unary::cos:
+      return std::cos(x);
     case Unary::negate:
       break;
   }
@@ -57,6 +67,12 @@ double evaluate(Binary::Kind kind, double a, double b) {
       return b <= 0 ? 0 : a;
     case Binary::tanh_grad:
       return a * (1 - b * b);
+    case Binary::power:
+      return std::pow(a, b);
+    case Binary::greater:
+      return a > b ? 1 : 0;
+    case Binary::at_least:
+      return a >= b ? 1 : 0;
     case Binary::sigmoid_grad:
       break;
   }
@@ -76,6 +92,7 @@ void Unary::reference(Arrays& in, Arrays& out) const {
 
 Tensors Unary::gradient(const Backward& backward) const {
   const Tensor& dy = backward.gradients[0];
+  const Tensor& x = backward.inputs[0];
   const Tensor& y = backward.outputs[0];
   switch (kind) {
     case relu:
@@ -87,9 +104,17 @@ Tensors Unary::gradient(const Backward& backward) const {
     case exp:
       return {dy * y};
     case log:
-      return {dy / backward.inputs[0]};
+      return {dy / x};
     case sqrt:
       return {dy / (y * 2)};
+    case softplus:
+      return {dy * plumb::sigmoid(x)};
+    case erf:
+      return {dy * plumb::exp(-x * x) * (2 * std::numbers::inv_sqrtpi)};
+    case sin:
+      return {dy * plumb::cos(x)};
+    case cos:
+      return {-dy * plumb::sin(x)};
     case negate:
       break;
   }
@@ -97,7 +122,8 @@ Tensors Unary::gradient(const Backward& backward) const {
 }
 
 std::string Unary::attributes() const {
-  return std::array{"relu", "tanh", "sigmoid", "exp", "log", "sqrt", "negate"}[kind];
+  return std::array{"relu",   "tanh",     "sigmoid", "exp", "log", "sqrt",
+                    "negate", "softplus", "erf",     "sin", "cos"}[kind];
 }
 
 Types Binary::infer(const Types& in) const {
@@ -133,13 +159,24 @@ Tensors Binary::gradient(const Backward& backward) const {
       return reduced(dy * b, dy * a);
     case divide:
       return reduced(dy / b, -(dy * backward.outputs[0]) / b);
-    default:
-      return {};
+    case relu_grad:
+      return {sum_to(binary(relu_grad, dy, b), a.shape())};
+    case tanh_grad:
+      return reduced(binary(tanh_grad, dy, b), dy * a * b * -2);
+    case sigmoid_grad:
+      return reduced(binary(sigmoid_grad, dy, b), dy * a * (1 - 2 * b));
+    case power:
+      return reduced(dy * b * binary(power, a, b - 1), dy * backward.outputs[0] * log(a));
+    case greater:
+    case at_least:
+      break;
   }
+  return {Tensor()};
 }
 
 std::string Binary::attributes() const {
-  return std::array{"add", "subtract", "multiply", "divide", "relu_grad", "tanh_grad", "sigmoid_grad"}[kind];
+  return std::array{"add",       "subtract",     "multiply", "divide",  "relu_grad",
+                    "tanh_grad", "sigmoid_grad", "power",    "greater", "at_least"}[kind];
 }
 
 Types ops::SumTo::infer(const Types& in) const {
@@ -159,31 +196,56 @@ Tensors ops::SumTo::gradient(const Backward& backward) {
   return {broadcast_to(backward.gradients[0], backward.inputs[0].shape())};
 }
 
-Tensor operator+(const Tensor& a, const Tensor& b) { return binary(Binary::add, a, b); }
-Tensor operator-(const Tensor& a, const Tensor& b) { return binary(Binary::subtract, a, b); }
-Tensor operator*(const Tensor& a, const Tensor& b) { return binary(Binary::multiply, a, b); }
-Tensor operator/(const Tensor& a, const Tensor& b) { return binary(Binary::divide, a, b); }
-Tensor operator+(const Tensor& a, double b) { return a + scalar_like(a, b); }
-Tensor operator-(const Tensor& a, double b) { return a - scalar_like(a, b); }
-Tensor operator*(const Tensor& a, double b) { return a * scalar_like(a, b); }
-Tensor operator/(const Tensor& a, double b) { return a / scalar_like(a, b); }
-Tensor operator+(double a, const Tensor& b) { return scalar_like(b, a) + b; }
-Tensor operator-(double a, const Tensor& b) { return scalar_like(b, a) - b; }
-Tensor operator*(double a, const Tensor& b) { return scalar_like(b, a) * b; }
-Tensor operator/(double a, const Tensor& b) { return scalar_like(b, a) / b; }
-Tensor operator-(const Tensor& x) { return unary(Unary::negate, x); }
-Tensor relu(const Tensor& x) { return unary(Unary::relu, x); }
-Tensor tanh(const Tensor& x) { return unary(Unary::tanh, x); }
-Tensor sigmoid(const Tensor& x) { return unary(Unary::sigmoid, x); }
-Tensor exp(const Tensor& x) { return unary(Unary::exp, x); }
-Tensor log(const Tensor& x) { return unary(Unary::log, x); }
-Tensor sqrt(const Tensor& x) { return unary(Unary::sqrt, x); }
+Tensor operator+(const TensorArg& a, const Tensor& b) { return binary(Binary::add, a, b); }
+Tensor operator-(const TensorArg& a, const Tensor& b) { return binary(Binary::subtract, a, b); }
+Tensor operator*(const TensorArg& a, const Tensor& b) { return binary(Binary::multiply, a, b); }
+Tensor operator/(const TensorArg& a, const Tensor& b) { return binary(Binary::divide, a, b); }
+Tensor operator+(const TensorArg& a, double b) { return a + scalar_like(a, b); }
+Tensor operator-(const TensorArg& a, double b) { return a - scalar_like(a, b); }
+Tensor operator*(const TensorArg& a, double b) { return a * scalar_like(a, b); }
+Tensor operator/(const TensorArg& a, double b) { return a / scalar_like(a, b); }
+Tensor operator+(double a, const TensorArg& b) { return scalar_like(b, a) + b; }
+Tensor operator-(double a, const TensorArg& b) { return scalar_like(b, a) - b; }
+Tensor operator*(double a, const TensorArg& b) { return scalar_like(b, a) * b; }
+Tensor operator/(double a, const TensorArg& b) { return scalar_like(b, a) / b; }
+Tensor operator-(const TensorArg& x) { return unary(Unary::negate, x); }
+Tensor relu(const TensorArg& x) { return unary(Unary::relu, x); }
+Tensor tanh(const TensorArg& x) { return unary(Unary::tanh, x); }
+Tensor sigmoid(const TensorArg& x) { return unary(Unary::sigmoid, x); }
+Tensor exp(const TensorArg& x) { return unary(Unary::exp, x); }
+Tensor log(const TensorArg& x) { return unary(Unary::log, x); }
+Tensor sqrt(const TensorArg& x) { return unary(Unary::sqrt, x); }
+Tensor softplus(const TensorArg& x) { return unary(Unary::softplus, x); }
+Tensor erf(const TensorArg& x) { return unary(Unary::erf, x); }
+Tensor sin(const TensorArg& x) { return unary(Unary::sin, x); }
+Tensor cos(const TensorArg& x) { return unary(Unary::cos, x); }
 
-Tensor sum_to(const Tensor& x, const Shape& shape) {
-  return x.is_traced() && x.shape() == shape ? x : apply_op(ops::SumTo{shape}, {x})[0];
+Tensor pow(const TensorArg& x, double exponent) {
+  // The general rule's gradient would be NaN at 0.
+  if (exponent == 0) return constant(widened(x.type()), 1);
+  return exponent == 2 ? square(x) : binary(Binary::power, x, scalar_like(x, exponent));
 }
 
-Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
+Tensor operator>(const TensorArg& a, const Tensor& b) { return binary(Binary::greater, a, b); }
+Tensor operator<(const TensorArg& a, const Tensor& b) { return binary(Binary::greater, b, a); }
+Tensor operator>=(const TensorArg& a, const Tensor& b) { return binary(Binary::at_least, a, b); }
+Tensor operator<=(const TensorArg& a, const Tensor& b) { return binary(Binary::at_least, b, a); }
+Tensor operator>(const TensorArg& a, double b) { return a > scalar_like(a, b); }
+Tensor operator<(const TensorArg& a, double b) { return a < scalar_like(a, b); }
+Tensor operator>=(const TensorArg& a, double b) { return a >= scalar_like(a, b); }
+Tensor operator<=(const TensorArg& a, double b) { return a <= scalar_like(a, b); }
+
+Tensor where(const TensorArg& mask, const Tensor& a, const Tensor& b) {
+  // Gates, since multiplying by 0 would let NaN through.
+  return binary(Binary::relu_grad, a, mask) + binary(Binary::relu_grad, b, mask <= 0);
+}
+
+Tensor sum_to(const TensorArg& x, const Shape& shape) {
+  if (x.is_traced() && x.shape() == shape) return x;
+  return apply_op(ops::SumTo{shape}, {x})[0];
+}
+
+Tensor sum(const TensorArg& x, const std::vector<int>& axes, bool keep_axes) {
   std::vector<bool> summed(x.shape().rank(), axes.empty());
   for (const int axis : axes) summed[x.shape().resolve(axis)] = true;
   Shape kept = x.shape();
@@ -199,7 +261,7 @@ Tensor sum(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
   return keep_axes ? total : reshape(total, Shape(remaining));
 }
 
-Tensor mean(const Tensor& x, const std::vector<int>& axes, bool keep_axes) {
+Tensor mean(const TensorArg& x, const std::vector<int>& axes, bool keep_axes) {
   const Tensor total = sum(x, axes, keep_axes);
   return total / (static_cast<double>(x.shape().count()) / static_cast<double>(total.shape().count()));
 }

@@ -53,7 +53,7 @@ void EmbeddingGrad::reference(Arrays& in, Arrays& out) {
 
 }  // namespace ops
 
-Tensor embedding(const Tensor& ids, const Tensor& weight) {
+Tensor embedding(const TensorArg& ids, const Tensor& weight) {
   return apply_op(ops::Embedding{}, {ids, weight})[0];
 }
 

@@ -8,6 +8,15 @@
 
 namespace plumb {
 namespace ops {
+namespace {
+
+Tensor scaled_own_gradient(std::string_view name, const Backward& backward) {
+  require(!backward.gradients[1].defined(),
+          "{} has no second derivative; write the loss with elementwise functions", name);
+  return backward.outputs[1] * backward.gradients[0];
+}
+
+}  // namespace
 
 Types CrossEntropy::infer(const Types& in) {
   require_floating(in.at(0), "the logits");
@@ -32,9 +41,7 @@ void CrossEntropy::reference(Arrays& in, Arrays& out) {
   }
 }
 
-Tensors CrossEntropy::gradient(const Backward& backward) {
-  return {backward.outputs[1] * backward.gradients[0]};
-}
+Tensors CrossEntropy::gradient(const Backward& backward) { return {scaled_own_gradient(name, backward)}; }
 
 Types MeanSquaredError::infer(const Types& in) {
   require_floating(in.at(0), "the prediction");
@@ -52,17 +59,17 @@ void MeanSquaredError::reference(Arrays& in, Arrays& out) {
 }
 
 Tensors MeanSquaredError::gradient(const Backward& backward) {
-  const Tensor dprediction = backward.outputs[1] * backward.gradients[0];
+  const Tensor dprediction = scaled_own_gradient(name, backward);
   return {dprediction, -dprediction};
 }
 
 }  // namespace ops
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
+Tensor cross_entropy(const TensorArg& logits, const Tensor& labels) {
   return apply_op(ops::CrossEntropy{}, {logits, labels})[0];
 }
 
-Tensor mse(const Tensor& prediction, const Tensor& target) {
+Tensor mse(const TensorArg& prediction, const Tensor& target) {
   return apply_op(ops::MeanSquaredError{}, {prediction, target})[0];
 }
 

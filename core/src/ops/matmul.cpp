@@ -1,5 +1,7 @@
 #include "plumb/core/ops/matmul.h"
 
+#include <algorithm>
+
 #include "check.h"
 #include "plumb/core/functions.h"
 
@@ -8,7 +10,24 @@ namespace {
 
 Tensor product(const Tensor& a, bool transpose_a, const Tensor& b, bool transpose_b,
                const Tensor& bias = {}) {
-  return apply_op(ops::MatMul{transpose_a, transpose_b}, {a, b, bias})[0];
+  const ops::MatMul op{transpose_a, transpose_b};
+  return a.shape().rank() == 3 && b.shape().rank() == 3 ? apply_op(ops::BatchedMatMul{op}, {a, b})[0]
+                                                        : apply_op(op, {a, b, bias})[0];
+}
+
+Shape leading_axes(const Shape& matrices) { return Shape(std::span(matrices.begin(), matrices.end() - 2)); }
+
+Shape matrices_of(const Shape& leading, int64_t rows, int64_t columns) {
+  std::vector<int64_t> sizes(leading.begin(), leading.end());
+  sizes.insert(sizes.end(), {rows, columns});
+  return Shape(sizes);
+}
+
+/// As [leading.count(), rows, columns].
+Tensor in_one_stack(const Tensor& x, const Shape& leading) {
+  const Shape all = matrices_of(leading, x.shape()[-2], x.shape()[-1]);
+  return reshape(all.count() == x.shape().count() ? x : broadcast_to(x, all),
+                 {leading.count(), all[-2], all[-1]});
 }
 
 }  // namespace
@@ -44,7 +63,7 @@ void ops::MatMul::reference(Arrays& in, Arrays& out) const {
 Tensors ops::MatMul::gradient(const Backward& backward) const {
   const Tensor& a = backward.inputs[0];
   const Tensor& b = backward.inputs[1];
-  const Tensor& bias = backward.inputs[2];
+  const Tensor bias = backward.inputs.size() > 2 ? backward.inputs[2] : Tensor();
   const Tensor& dy = backward.gradients[0];
   return {transpose_a ? product(b, transpose_b, dy, true) : product(dy, false, b, !transpose_b),
           transpose_b ? product(dy, true, a, transpose_a) : product(a, !transpose_a, dy, false),
@@ -58,10 +77,57 @@ double ops::MatMul::flops(const Types& in, const Types& /*out*/) const {
 
 std::string ops::MatMul::attributes() const { return {transpose_a ? 'T' : 'N', transpose_b ? 'T' : 'N'}; }
 
-Tensor matmul(const Tensor& a, const Tensor& b) { return product(a, false, b, false); }
+Types ops::BatchedMatMul::infer(const Types& in) const {
+  const Shape& a = in.at(0).shape;
+  const Shape& b = in.at(1).shape;
+  require(a.rank() == 3 && b.rank() == 3 && a[0] == b[0], "it takes two stacks of equally many matrices");
+  const TensorType y = each.infer({{{a[1], a[2]}, in[0].dtype}, {{b[1], b[2]}, in[1].dtype}, {}})[0];
+  return {{{a[0], y.shape[0], y.shape[1]}, y.dtype}};
+}
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+void ops::BatchedMatMul::reference(Arrays& in, Arrays& out) const {
+  for (int64_t index = 0; index < out[0].shape[0]; ++index) {
+    const auto matrix_of = [&](const Array& stack) {
+      Array matrix({stack.shape[1], stack.shape[2]});
+      std::copy_n(&stack.values[index * stack.strides[0]], matrix.values.size(), matrix.values.begin());
+      return matrix;
+    };
+    Arrays operands{matrix_of(in[0]), matrix_of(in[1]), {}};
+    Arrays result{matrix_of(out[0])};
+    each.reference(operands, result);
+    std::ranges::copy(result[0].values, &out[0](index, 0, 0));
+  }
+}
+
+Tensors ops::BatchedMatMul::gradient(const Backward& backward) const {
+  const Tensors parts = each.gradient(backward);
+  return {parts[0], parts[1]};
+}
+
+double ops::BatchedMatMul::flops(const Types& in, const Types& /*out*/) const {
+  return 2.0 * static_cast<double>(in[0].shape.count()) *
+         static_cast<double>(in[1].shape[each.transpose_b ? 1 : 2]);
+}
+
+Tensor matmul(const TensorArg& a, const Tensor& b) {
+  const Shape& left = a.shape();
+  const Shape& right = b.shape();
+  if (left.rank() < 2 || right.rank() < 2 || left.rank() + right.rank() == 4)
+    return product(a, false, b, false);
+  require(left[-1] == right[-2], "matmul({}, {}): the inner sizes, {} and {}, differ", a.type().text(),
+          b.type().text(), left[-1], right[-2]);
+  if (right.rank() == 2)
+    return reshape(matmul(reshape(a, {left.count() / left[-1], left[-1]}), b), left.with(-1, right[1]));
+  const Shape leading = broadcast_shapes(leading_axes(left), leading_axes(right));
+  return reshape(product(in_one_stack(a, leading), false, in_one_stack(b, leading), false),
+                 matrices_of(leading, left[-2], right[-1]));
+}
+
+Tensor linear(const TensorArg& x, const Tensor& weight, const Tensor& bias) {
   const Shape& shape = x.shape();
+  require(shape.rank() > 0 && weight.shape().rank() == 2 && shape[-1] == weight.shape()[1],
+          "linear({}, {}): the input's last axis must match the weight's, which is [out, in]",
+          x.type().text(), weight.type().text());
   if (shape.rank() == 2) return product(x, false, weight, true, bias);
   const Tensor y = linear(reshape(x, {shape.count() / shape[-1], shape[-1]}), weight, bias);
   return reshape(y, shape.with(-1, y.shape()[1]));

@@ -58,8 +58,8 @@ void Reshape::reference(Arrays& in, Arrays& out) {
   });
 }
 
-Tensors Reshape::gradient(const Backward& backward) {
-  return {reshape(backward.gradients[0], backward.inputs[0].shape())};
+Tensors Reshape::gradient(const Backward& backward) const {
+  return {stops_gradient ? Tensor() : reshape(backward.gradients[0], backward.inputs[0].shape())};
 }
 
 Types Broadcast::infer(const Types& in) const {
@@ -154,34 +154,43 @@ std::string Slice::attributes() const { return fmt::format("axis {}, {}:{}", axi
 
 }  // namespace ops
 
-Tensor constant(const TensorType& type, double value) { return apply_op(ops::Fill{type, value}, {})[0]; }
+Tensor constant(const TensorType& type, double value, const CallSite& /*site*/) {
+  return apply_op(ops::Fill{type, value}, {})[0];
+}
 
-void assign(const Tensor& state, const Tensor& value) {
+void assign(const TensorArg& state, const Tensor& value) {
   // Kernels assume that their operands do not overlap.
   if (state.storage() == nullptr || state.storage() != value.storage())
     apply_op(ops::Assign{}, {state, value});
 }
 
-Tensor broadcast_to(const Tensor& x, const Shape& shape) { return apply_op(ops::Broadcast{shape}, {x})[0]; }
-
-Tensor reshape(const Tensor& x, const Shape& shape) {
-  return x.is_traced() && x.shape() == shape ? x : apply_op(ops::Reshape{shape}, {x})[0];
+Tensor broadcast_to(const TensorArg& x, const Shape& shape) {
+  return apply_op(ops::Broadcast{shape}, {x})[0];
 }
 
-Tensor flatten(const Tensor& x) { return reshape(x, {x.shape()[0], x.shape().count() / x.shape()[0]}); }
+Tensor reshape(const TensorArg& x, const Shape& shape) {
+  if (x.is_traced() && x.shape() == shape) return x;
+  return apply_op(ops::Reshape{shape}, {x})[0];
+}
 
-Tensor permute(const Tensor& x, const std::vector<int>& axes) {
+Tensor detach(const TensorArg& x) {
+  return apply_op(ops::Reshape{x.shape(), /*stops_gradient=*/true}, {x})[0];
+}
+
+Tensor flatten(const TensorArg& x) { return reshape(x, {x.shape()[0], x.shape().count() / x.shape()[0]}); }
+
+Tensor permute(const TensorArg& x, const std::vector<int>& axes) {
   ops::Permute op;
   for (const int axis : axes) op.axes.push_back(x.shape().resolve(axis));
   return apply_op(op, {x})[0];
 }
 
-Tensor concat(const Tensors& parts, int axis) {
+Tensor concat(const Tensors& parts, int axis, const CallSite& /*site*/) {
   require(!parts.empty(), "concat needs at least one part");
   return apply_op(ops::Concat{parts[0].shape().resolve(axis)}, parts)[0];
 }
 
-Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end) {
+Tensor slice(const TensorArg& x, int axis, int64_t begin, int64_t end) {
   return apply_op(ops::Slice{x.shape().resolve(axis), begin, end}, {x})[0];
 }
 

@@ -151,13 +151,13 @@ void LayerNormGrad::reference(Arrays& in, Arrays& out) {
 
 }  // namespace ops
 
-Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+Tensor batch_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
                   const Tensor& running_var, const BatchNormOptions& options) {
   return apply_op(ops::BatchNorm{options.training, options.momentum, options.eps},
                   {x, weight, bias, running_mean, running_var})[0];
 }
 
-Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+Tensor layer_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, double eps) {
   const Shape& shape = x.shape();
   if (shape.rank() != 4) return apply_op(ops::LayerNorm{eps}, {x, weight, bias})[0];
   return reshape(layer_norm(reshape(x, {shape.count() / shape[3], shape[3]}), weight, bias, eps), shape);

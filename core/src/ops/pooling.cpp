@@ -107,15 +107,15 @@ void AvgPoolGrad::reference(Arrays& in, Arrays& out) const {
 
 }  // namespace ops
 
-Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
+Tensor max_pool2d(const TensorArg& x, const PoolOptions& options) {
   return apply_op(ops::MaxPool{{PoolGeometry::of(x.shape(), options)}}, {x})[0];
 }
 
-Tensor avg_pool2d(const Tensor& x, const PoolOptions& options) {
+Tensor avg_pool2d(const TensorArg& x, const PoolOptions& options) {
   return apply_op(ops::AvgPool{{PoolGeometry::of(x.shape(), options)}}, {x})[0];
 }
 
-Tensor global_avg_pool(const Tensor& x) {
+Tensor global_avg_pool(const TensorArg& x) {
   require(x.shape().rank() == 4, "global_avg_pool takes images [N, C, H, W], not {}", x.shape().text());
   return flatten(avg_pool2d(x, {.kernel = {x.shape()[2], x.shape()[3]}}));
 }

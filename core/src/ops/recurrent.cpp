@@ -196,8 +196,8 @@ double RecurrentGrad::flops(const Types& in, const Types& out) {
 
 }  // namespace ops
 
-RecurrentResult recurrent(Cell cell, const Tensor& x, const RecurrentWeights& weights, const Tensor& lengths,
-                          bool reverse) {
+RecurrentResult recurrent(Cell cell, const TensorArg& x, const RecurrentWeights& weights,
+                          const Tensor& lengths, bool reverse) {
   const Tensors results =
       apply_op(ops::Recurrent{{cell, reverse}},
                {x, weights.weight_ih, weights.weight_hh, weights.bias_ih, weights.bias_hh, lengths});

@@ -21,7 +21,7 @@ namespace {
 using namespace ops;
 
 bool is_product(const Op& op) {
-  return op.is<MatMul, Conv2d, Conv2dGradInput, Conv2dGradWeight, Recurrent, RecurrentGrad>();
+  return op.is<MatMul, BatchedMatMul, Conv2d, Conv2dGradInput, Conv2dGradWeight, Recurrent, RecurrentGrad>();
 }
 bool is_movement(const Op& op) { return op.is<Reshape, Broadcast, Permute, Concat, Slice>(); }
 bool is_loss(const Op& op) { return op.is<CrossEntropy, MeanSquaredError>(); }

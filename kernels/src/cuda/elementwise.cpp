@@ -3,7 +3,7 @@
 #include "cuda/kernels.h"
 #include "cuda/sum.h"
 #include "cuda/walks.h"
-#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/noise.h"
 
 namespace plumb::cuda {
 namespace {
@@ -49,12 +49,20 @@ Kernel masking(const Node& node, const Context& context, const ops::Dropout& op)
           }};
 }
 
+Kernel noise(const Node& node, const Context& context, bool normal) {
+  const int64_t count = node.outputs[0].shape.count();
+  return {"noise", 0, [=](const Operands& at) {
+            context.launch_over(draw_noise, count, {output_of(node, at), at.in<int64_t>(0), count, normal});
+          }};
+}
+
 }  // namespace
 
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context) {
   if (const auto* op = node.op.as<ops::Unary>()) return {unary(node, context, op->kind)};
   if (const auto* op = node.op.as<ops::Binary>()) return {binary(node, context, op->kind)};
   if (const auto* op = node.op.as<ops::Dropout>()) return {masking(node, context, *op)};
+  if (const auto* op = node.op.as<ops::Noise>()) return {noise(node, context, op->normal)};
   if (node.op.is<ops::SumTo>()) return {sum_kernel(node, context)};
   if (node.op.is<ops::DrawKey>()) return {next_key(context)};
   return {};

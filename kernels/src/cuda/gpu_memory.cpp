@@ -86,6 +86,13 @@ void GpuMemory::copy(void* to, const void* from, size_t bytes) {
   if (!holds(to)) check(runtime().cudaStreamSynchronize(stream()));
 }
 
+void GpuMemory::copy_foreign(void* to, const void* from, size_t bytes) {
+  const std::scoped_lock lock(turn_);
+  const UseGpu gpu(index_);
+  check(runtime().cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()));
+  check(runtime().cudaStreamSynchronize(stream()));
+}
+
 void GpuMemory::upload(std::byte* to, const std::byte* from, size_t bytes) {
   constexpr size_t staging_bytes = size_t{4} << 20;
   for (size_t done = 0; done < bytes; done += staging_bytes) {

@@ -32,6 +32,8 @@ class GpuMemory final : public Memory, public std::enable_shared_from_this<GpuMe
   /// Only a copy to the host waits for the GPU. One from the host goes through pinned buffers, which lets the
   /// host prepare the next batches while the GPU works.
   void copy(void* to, const void* from, size_t bytes) override;
+  void copy_foreign(void* to, const void* from, size_t bytes) override;
+  std::optional<int> gpu_index() const override { return index_; }
 
   int index() const { return index_; }
   cudaStream_t stream() const { return stream_.get(); }

@@ -12,7 +12,7 @@ namespace plumb::cuda {
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context);
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
-/// Unary, Binary, SumTo, Dropout and DrawKey.
+/// Unary, Binary, SumTo, Dropout, Noise and DrawKey.
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context);
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);

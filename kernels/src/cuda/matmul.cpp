@@ -1,5 +1,6 @@
 #include "plumb/core/ops/matmul.h"
 
+#include "cuda/code/batched_matmul.h"
 #include "cuda/finish_in_place.h"
 #include "cuda/gemm.h"
 #include "cuda/kernels.h"
@@ -23,9 +24,21 @@ Kernel kernel_of(const Gemm& gemm, const GemmProblem& problem, const Node& node,
           }};
 }
 
+Kernel batched(const Node& node, const ops::MatMul& each, const Context& context) {
+  const Shape& y = node.outputs[0].shape;
+  const int64_t k = node.inputs[0].shape[each.transpose_a ? 1 : 2];
+  const int64_t threads = y[0] * round_up(y[1], product_tile) * round_up(y[2], product_tile);
+  return {"tiles", 0, [=](const Operands& at) {
+            context.launch_over(multiply_batches, threads,
+                                {input_of(node, at, 0), input_of(node, at, 1), output_of(node, at), y[0],
+                                 y[1], y[2], k, each.transpose_a, each.transpose_b});
+          }};
+}
+
 }  // namespace
 
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
+  if (const auto* op = node.op.as<ops::BatchedMatMul>()) return {batched(node, op->each, context)};
   const auto* op = node.op.as<ops::MatMul>();
   if (op == nullptr) return {};
   const Value& y = node.outputs[0];

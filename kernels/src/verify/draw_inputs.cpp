@@ -25,7 +25,8 @@ struct Range {
 bool must_be_positive(const Op& op, int input) {
   if (const auto* unary = op.as<ops::Unary>())
     return unary->kind == ops::Unary::log || unary->kind == ops::Unary::sqrt;
-  if (const auto* binary = op.as<ops::Binary>()) return binary->kind == ops::Binary::divide && input == 1;
+  if (const auto* binary = op.as<ops::Binary>())
+    return binary->kind == ops::Binary::power || (binary->kind == ops::Binary::divide && input == 1);
   if (op.is<ops::BatchNorm, ops::BatchNormGrad, ops::LayerNormGrad>()) return input == 4;
   if (op.is<ops::GatherImages>()) return input == ops::GatherImages::deviations;
   return op.is<ops::BeginStep>() || (op.is<ops::Update>() && input < ops::Update::first_weight);

@@ -65,14 +65,19 @@ class Compiled : public Step {
            const CompileOptions& options = {})
       : Step(
             std::move(device),
-            [function = std::move(function)](const Tensors& inputs) {
+            [function = std::move(function)]([[maybe_unused]] const Tensors& inputs) {
               return [&]<size_t... I>(std::index_sequence<I...>) {
-                return Tensors{function(inputs[I]...)};
+                if constexpr (std::is_void_v<Result>) {
+                  function(inputs[I]...);
+                  return Tensors{};
+                } else {
+                  return Tensors{function(inputs[I]...)};
+                }
               }(std::index_sequence_for<Inputs...>{});
             },
             options) {}
 
-  decltype(auto) operator()(const std::remove_cvref_t<Inputs>&... inputs) {
+  decltype(auto) operator()(const std::conditional_t<true, TensorArg, Inputs>&... inputs) {
     const Tensors& results = run(std::array<Tensor, sizeof...(Inputs)>{inputs...});
     if constexpr (std::is_same_v<Result, Tensor>) {
       return Tensor(results[0]);
@@ -82,7 +87,7 @@ class Compiled : public Step {
   }
 };
 
-/// `function` takes Tensor arguments and returns a Tensor or Tensors. Results are never 16-bit.
+/// `function` takes Tensor arguments and returns a Tensor, Tensors or nothing. Results are never 16-bit.
 template <class Function>
 auto compile(std::shared_ptr<Device> device, Function function, const CompileOptions& options = {}) {
   return Compiled(std::move(device), std::function(std::move(function)), options);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
 namespace plumb {
 
@@ -10,10 +11,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A wrong call or bad input: something the caller can put right.
+/// A wrong call or bad input: something the caller can put right. The message ends with the CallSite, if any.
 class InputError : public Error {
  public:
-  using Error::Error;
+  explicit InputError(const std::string& message);
 };
 
 }  // namespace plumb

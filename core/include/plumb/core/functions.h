@@ -8,58 +8,105 @@
 #include "plumb/core/tensor.h"
 
 // Tensor functions. Each computes what PyTorch's of that name computes, and throws InputError for wrong
-// operands.
+// operands. A negative axis counts from the end.
 
 namespace plumb {
 
 // Elementwise, with NumPy's broadcasting.
-Tensor operator+(const Tensor& a, const Tensor& b);
-Tensor operator-(const Tensor& a, const Tensor& b);
-Tensor operator*(const Tensor& a, const Tensor& b);
-Tensor operator/(const Tensor& a, const Tensor& b);
-Tensor operator+(const Tensor& a, double b);
-Tensor operator-(const Tensor& a, double b);
-Tensor operator*(const Tensor& a, double b);
-Tensor operator/(const Tensor& a, double b);
-Tensor operator+(double a, const Tensor& b);
-Tensor operator-(double a, const Tensor& b);
-Tensor operator*(double a, const Tensor& b);
-Tensor operator/(double a, const Tensor& b);
-Tensor operator-(const Tensor& x);
-Tensor relu(const Tensor& x);
-Tensor tanh(const Tensor& x);
-Tensor sigmoid(const Tensor& x);
-Tensor exp(const Tensor& x);
-Tensor log(const Tensor& x);
-Tensor sqrt(const Tensor& x);
+Tensor operator+(const TensorArg& a, const Tensor& b);
+Tensor operator-(const TensorArg& a, const Tensor& b);
+Tensor operator*(const TensorArg& a, const Tensor& b);
+Tensor operator/(const TensorArg& a, const Tensor& b);
+Tensor operator+(const TensorArg& a, double b);
+Tensor operator-(const TensorArg& a, double b);
+Tensor operator*(const TensorArg& a, double b);
+Tensor operator/(const TensorArg& a, double b);
+Tensor operator+(double a, const TensorArg& b);
+Tensor operator-(double a, const TensorArg& b);
+Tensor operator*(double a, const TensorArg& b);
+Tensor operator/(double a, const TensorArg& b);
+Tensor operator-(const TensorArg& x);
+Tensor abs(const TensorArg& x);
+Tensor exp(const TensorArg& x);
+Tensor log(const TensorArg& x);
+Tensor sqrt(const TensorArg& x);
+Tensor square(const TensorArg& x);
+Tensor pow(const TensorArg& x, double exponent);
+Tensor sin(const TensorArg& x);
+Tensor cos(const TensorArg& x);
+Tensor erf(const TensorArg& x);
+Tensor maximum(const TensorArg& a, const Tensor& b);
+Tensor minimum(const TensorArg& a, const Tensor& b);
+Tensor clamp(const TensorArg& x, double low, double high);
+
+// Masks of 1 and 0, in the operands' floating-point type.
+Tensor operator>(const TensorArg& a, const Tensor& b);
+Tensor operator<(const TensorArg& a, const Tensor& b);
+Tensor operator>=(const TensorArg& a, const Tensor& b);
+Tensor operator<=(const TensorArg& a, const Tensor& b);
+Tensor operator>(const TensorArg& a, double b);
+Tensor operator<(const TensorArg& a, double b);
+Tensor operator>=(const TensorArg& a, double b);
+Tensor operator<=(const TensorArg& a, double b);
+/// `a` where the mask is 1, and `b` where it is 0. What is not chosen may be infinite or NaN.
+Tensor where(const TensorArg& mask, const Tensor& a, const Tensor& b);
+Tensor masked_fill(const TensorArg& x, const Tensor& mask, double value);
+
+// Activations.
+Tensor relu(const TensorArg& x);
+Tensor leaky_relu(const TensorArg& x, double negative_slope = 0.01);
+Tensor tanh(const TensorArg& x);
+Tensor sigmoid(const TensorArg& x);
+Tensor softplus(const TensorArg& x);
+Tensor silu(const TensorArg& x);
+/// The exact form, with erf.
+Tensor gelu(const TensorArg& x);
+Tensor softmax(const TensorArg& x, int axis);
+Tensor log_softmax(const TensorArg& x, int axis);
 
 /// Over the given axes, or over all of them when there are none.
-Tensor sum(const Tensor& x, const std::vector<int>& axes = {}, bool keep_axes = false);
-Tensor mean(const Tensor& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+Tensor sum(const TensorArg& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+Tensor mean(const TensorArg& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+/// The largest values along an axis. The first of equal ones gets the gradient.
+Tensor max(const TensorArg& x, int axis, bool keep_axis = false);
+/// Their int32 places.
+Tensor argmax(const TensorArg& x, int axis, bool keep_axis = false);
 /// The reverse of broadcast_to.
-Tensor sum_to(const Tensor& x, const Shape& shape);
+Tensor sum_to(const TensorArg& x, const Shape& shape);
 
-Tensor constant(const TensorType& type, double value);
-Tensor broadcast_to(const Tensor& x, const Shape& shape);
-Tensor reshape(const Tensor& x, const Shape& shape);
+Tensor constant(const TensorType& type, double value, const CallSite& site = PLUMB_CALLER);
+Tensor broadcast_to(const TensorArg& x, const Shape& shape);
+Tensor reshape(const TensorArg& x, const Shape& shape);
 /// Keeps axis 0.
-Tensor flatten(const Tensor& x);
-Tensor permute(const Tensor& x, const std::vector<int>& axes);
-Tensor concat(const Tensors& parts, int axis);
-Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end);
+Tensor flatten(const TensorArg& x);
+Tensor unsqueeze(const TensorArg& x, int axis);
+/// The axis must have size 1.
+Tensor squeeze(const TensorArg& x, int axis);
+Tensor permute(const TensorArg& x, const std::vector<int>& axes);
+Tensor transpose(const TensorArg& x, int axis, int other_axis);
+Tensor concat(const Tensors& parts, int axis, const CallSite& site = PLUMB_CALLER);
+Tensor stack(const Tensors& parts, int axis, const CallSite& site = PLUMB_CALLER);
+Tensor slice(const TensorArg& x, int axis, int64_t begin, int64_t end);
+/// One place along an axis, which is dropped. A negative index counts from the end.
+Tensor select(const TensorArg& x, int axis, int64_t index);
+/// The same values, through which no gradient flows.
+Tensor detach(const TensorArg& x);
 /// Overwrites a real tensor, at every replay when traced.
-void assign(const Tensor& state, const Tensor& value);
+void assign(const TensorArg& state, const Tensor& value);
 
-/// Of two matrices.
-Tensor matmul(const Tensor& a, const Tensor& b);
+/// Of matrices, or of stacks of them whose leading axes broadcast.
+Tensor matmul(const TensorArg& a, const Tensor& b);
 /// Over the last axis of `x`; `weight` is [out, in].
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+Tensor linear(const TensorArg& x, const Tensor& weight, const Tensor& bias = {});
+Tensor conv2d(const TensorArg& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
-Tensor max_pool2d(const Tensor& x, const PoolOptions& options);
-Tensor avg_pool2d(const Tensor& x, const PoolOptions& options);
+/// `weight` is [in, out / groups, height, width].
+Tensor conv_transpose2d(const TensorArg& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvOptions& options = {}, Size2 output_padding = 0);
+Tensor max_pool2d(const TensorArg& x, const PoolOptions& options);
+Tensor avg_pool2d(const TensorArg& x, const PoolOptions& options);
 /// [N, C, H, W] to [N, C].
-Tensor global_avg_pool(const Tensor& x);
+Tensor global_avg_pool(const TensorArg& x);
 
 struct BatchNormOptions {
   bool training = false;
@@ -68,16 +115,23 @@ struct BatchNormOptions {
 };
 /// On [N, C] or [N, C, H, W]. Training updates the running statistics, and needs two values a channel or
 /// more.
-Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+Tensor batch_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
                   const Tensor& running_var, const BatchNormOptions& options);
 /// Over the last axis.
-Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps = 1e-5);
+Tensor layer_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, double eps = 1e-5);
 
-/// The state from which dropout() draws. It lives on the device, so each replay has a new mask.
+/// The state from which the next three draw. It lives on the device, so each replay draws anew.
 Tensor make_generator(uint64_t seed);
-Tensor dropout(const Tensor& x, double rate, const Tensor& generator);
+Tensor dropout(const TensorArg& x, double rate, const Tensor& generator);
+/// Uniform in [0, 1).
+Tensor rand_like(const TensorArg& x, const Tensor& generator);
+/// Standard normal.
+Tensor randn_like(const TensorArg& x, const Tensor& generator);
+
 /// `ids` is int64, [N] or [N, T].
-Tensor embedding(const Tensor& ids, const Tensor& weight);
+Tensor embedding(const TensorArg& ids, const Tensor& weight);
+/// float32 [..., classes], from such ids. It keeps a table of classes x classes values.
+Tensor one_hot(const TensorArg& ids, int64_t classes);
 
 struct RecurrentWeights {
   Tensor weight_ih, weight_hh, bias_ih, bias_hh;
@@ -89,12 +143,14 @@ struct RecurrentResult {
   Tensor last;
 };
 /// One direction of one layer over [N, T, features], from a zero state. `lengths` is int64 [N], or undefined.
-RecurrentResult recurrent(Cell cell, const Tensor& x, const RecurrentWeights& weights,
+RecurrentResult recurrent(Cell cell, const TensorArg& x, const RecurrentWeights& weights,
                           const Tensor& lengths = {}, bool reverse = false);
 
 /// The mean over rows, from logits [N, classes] and int64 labels [N].
-Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
-/// The mean over all values. The shapes must be equal.
-Tensor mse(const Tensor& prediction, const Tensor& target);
+Tensor cross_entropy(const TensorArg& logits, const Tensor& labels);
+// Means over all values. The shapes must be equal.
+Tensor mse(const TensorArg& prediction, const Tensor& target);
+Tensor l1_loss(const TensorArg& prediction, const Tensor& target);
+Tensor binary_cross_entropy_with_logits(const TensorArg& logits, const Tensor& target);
 
 }  // namespace plumb

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 namespace plumb {
 
@@ -16,6 +17,10 @@ class Memory {
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
   /// Either side may be host memory. It is ordered after earlier work, and done with the host side on return.
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
+  /// From an address here that allocate() did not give, to one that it did or to the host. It waits.
+  virtual void copy_foreign(void* to, const void* from, size_t bytes) { copy(to, from, bytes); }
+  /// Nothing for the host.
+  virtual std::optional<int> gpu_index() const { return std::nullopt; }
 };
 
 const std::shared_ptr<Memory>& host_memory();
@@ -24,8 +29,11 @@ const std::shared_ptr<Memory>& host_memory();
 class Storage {
  public:
   Storage(std::shared_ptr<Memory> memory, size_t bytes);
+  /// Over bytes that are already in `memory`.
+  Storage(std::shared_ptr<Memory> memory, size_t bytes, std::shared_ptr<void> block);
 
   void* data() const { return block_.get(); }
+  const std::shared_ptr<void>& block() const { return block_; }
   size_t bytes() const { return bytes_; }
   Memory& memory() const { return *memory_; }
   bool on_host() const { return memory_ == host_memory(); }

@@ -147,6 +147,6 @@ class Op {
 
 /// Inside a trace, adds a node; outside, runs the op now on the current device. Pass every input, with an
 /// undefined tensor for one left out. A shape error names the op and its operands.
-Tensors apply_op(const Op& op, const Tensors& inputs);
+Tensors apply_op(const Op& op, const Tensors& inputs, const CallSite& site = PLUMB_CALLER);
 
 }  // namespace plumb

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "plumb/core/call_site.h"
 #include "plumb/core/error.h"
 #include "plumb/core/memory.h"
 #include "plumb/core/shape.h"
@@ -24,9 +26,12 @@ class Tensor {
   /// Copies values given in PyTorch's order.
   static Tensor from_bytes(const TensorType& type, std::span<const std::byte> bytes);
   template <class T>
-  static Tensor from(const Shape& shape, const std::vector<T>& values) {
+  static Tensor from(const Shape& shape, const std::vector<T>& values,
+                     const CallSite& /*site*/ = PLUMB_CALLER) {
     return from_bytes({shape, dtype_of<T>}, std::as_bytes(std::span(values)));
   }
+  /// Shares values that are on the host, in memory order (see Shape), for as long as `block` keeps them.
+  static Tensor over(const TensorType& type, std::shared_ptr<void> block);
 
   bool defined() const { return type().present(); }
   bool is_traced() const { return trace_ != 0; }
@@ -39,27 +44,29 @@ class Tensor {
   /// Copies the values out in PyTorch's order.
   void to_bytes(std::span<std::byte> bytes) const;
   template <class T = float>
-  std::vector<T> to_vector() const {
+  std::vector<T> to_vector(const CallSite& /*site*/ = PLUMB_CALLER) const {
     expect(dtype_of<T>);
     std::vector<T> values(shape().count());
     to_bytes(std::as_writable_bytes(std::span(values)));
     return values;
   }
   /// The only value of a tensor that has one.
-  double item() const;
+  double item(const CallSite& site = PLUMB_CALLER) const;
   /// The values themselves, in memory order (see Shape). The tensor must be on the host.
   template <class T = float>
-  std::span<T> data() const {
+  std::span<T> data(const CallSite& /*site*/ = PLUMB_CALLER) const {
     return {static_cast<T*>(host_address(dtype_of<T>)), static_cast<size_t>(shape().count())};
   }
   /// A host copy that shares nothing with this tensor.
-  Tensor clone() const;
+  Tensor clone(const CallSite& site = PLUMB_CALLER) const;
   /// A host copy with another element type.
-  Tensor to(DType dtype) const;
+  Tensor to(DType dtype, const CallSite& site = PLUMB_CALLER) const;
   /// Changes the element type of this tensor and of every handle to it. Steps that use it are planned again.
   void store_as(DType dtype) const;
   /// Overwrites the values in place, so compiled steps that use this tensor see the new ones.
-  void copy_from(const Tensor& source) const;
+  void copy_from(const Tensor& source, const CallSite& site = PLUMB_CALLER) const;
+  /// The type and the values, of which a large tensor shows the ends. A traced tensor has only a type.
+  std::string text() const;
 
   /// Null for a traced or undefined tensor.
   const std::shared_ptr<Storage>& storage() const { return storage_; }
@@ -81,5 +88,17 @@ class Tensor {
   int value_ = -1;
 };
 using Tensors = std::vector<Tensor>;
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
+/// A Tensor parameter that notes the line of the call, for error messages. Pass a Tensor.
+class TensorArg : public Tensor {
+ public:
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  TensorArg(const Tensor& tensor, std::source_location line = PLUMB_CALLER) : Tensor(tensor), site_(line) {}
+
+ private:
+  CallSite site_;
+};
 
 }  // namespace plumb

@@ -48,6 +48,11 @@ class Dataset {
   }
 };
 
+/// Samples that are rows of your own tensors, which it shares if they are on the host. `targets` and
+/// `lengths` may be undefined. Throws InputError unless all have the same number of rows.
+std::shared_ptr<const Dataset> tensor_dataset(const TensorArg& inputs, const Tensor& targets = {},
+                                              const Tensor& lengths = {});
+
 struct DataOptions {
   SampleFormat format{};
   /// For images only.

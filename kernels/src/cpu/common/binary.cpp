@@ -1,3 +1,4 @@
+#include <cmath>
 #include <functional>
 
 #include "cpu/common/kernels.h"
@@ -60,6 +61,12 @@ std::optional<Kernel> binary_kernel(const Node& node, ThreadPool& pool) {
       return broadcasting(node, pool, [](float dy, float y) { return dy * (1 - y * y); });
     case ops::Binary::sigmoid_grad:
       return broadcasting(node, pool, [](float dy, float y) { return dy * y * (1 - y); });
+    case ops::Binary::power:
+      return broadcasting(node, pool, [](float a, float b) { return std::pow(a, b); });
+    case ops::Binary::greater:
+      return broadcasting(node, pool, [](float a, float b) { return a > b ? 1.0F : 0.0F; });
+    case ops::Binary::at_least:
+      return broadcasting(node, pool, [](float a, float b) { return a >= b ? 1.0F : 0.0F; });
   }
   return std::nullopt;
 }

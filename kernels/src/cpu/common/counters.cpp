@@ -1,6 +1,6 @@
 #include "begin_step.h"
 #include "cpu/common/kernels.h"
-#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/noise.h"
 #include "plumb/core/ops/update.h"
 #include "plumb/core/random.h"
 
@@ -15,9 +15,21 @@ void draw_key(const Operands& at) {
   at.out<int64_t>()[1] = static_cast<int64_t>(key >> 32);
 }
 
+Kernel noise(const ops::Noise& op, ThreadPool& pool) {
+  return {"noise", 0, [=, &pool](const Operands& at) {
+            const auto key_low = static_cast<uint32_t>(at.in<int64_t>(0)[0]);
+            const auto key_high = static_cast<uint32_t>(at.in<int64_t>(0)[1]);
+            pool.for_ranges(op.type.shape.count(), grain_for(8), [&](int64_t begin, int64_t end) {
+              for (int64_t i = begin; i < end; ++i)
+                at.out()[i] = ops::Noise::value(op.normal, key_low, key_high, i);
+            });
+          }};
+}
+
 }  // namespace
 
-std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& /*pool*/) {
+std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& pool) {
+  if (const auto* op = node.op.as<ops::Noise>()) return noise(*op, pool);
   if (node.op.as<ops::DrawKey>()) return Kernel{"draw key", 0, draw_key};
   if (const auto* op = node.op.as<ops::BeginStep>()) {
     return Kernel{"begin step", 0, [op = *op](const Operands& at) { StepScalars::of(op, at).run(); }};

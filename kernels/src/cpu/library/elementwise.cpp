@@ -28,6 +28,19 @@ void apply(ops::Unary::Kind kind, const Floats& x, Floats y) {
     case ops::Unary::sqrt:
       y = exact_sqrt(x);
       break;
+    case ops::Unary::softplus:
+      y = x.unaryExpr(
+          [](float value) { return std::max(value, 0.0F) + std::log1p(std::exp(-std::abs(value))); });
+      break;
+    case ops::Unary::erf:
+      y = x.unaryExpr([](float value) { return std::erf(value); });
+      break;
+    case ops::Unary::sin:
+      y = x.sin();
+      break;
+    case ops::Unary::cos:
+      y = x.cos();
+      break;
     case ops::Unary::negate:
       y = -x;
       break;

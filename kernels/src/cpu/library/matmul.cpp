@@ -6,14 +6,23 @@
 namespace plumb::cpu::library {
 
 std::optional<Kernel> matmul_kernel(const Node& node, ThreadPool& pool) {
-  const auto* op = node.op.as<ops::MatMul>();
+  const auto* batched = node.op.as<ops::BatchedMatMul>();
+  const auto* op = batched ? &batched->each : node.op.as<ops::MatMul>();
   if (!op) return std::nullopt;
-  const Gemm gemm = Gemm{.m = node.outputs[0].shape[0],
-                         .n = node.outputs[0].shape[1],
-                         .k = node.inputs[0].shape[op->transpose_a ? 0 : 1],
+  const Gemm gemm = Gemm{.m = node.outputs[0].shape[-2],
+                         .n = node.outputs[0].shape[-1],
+                         .k = node.inputs[0].shape[op->transpose_a ? -2 : -1],
                          .transpose_a = op->transpose_a,
                          .transpose_b = op->transpose_b}
                         .checked();
+  if (batched) {
+    return Kernel{"sgemm", 0, [=, &pool, count = node.outputs[0].shape[0]](const Operands& at) {
+                    pool.run(count, [&](int64_t index, int) {
+                      gemm.run(at.in(0) + index * gemm.m * gemm.k, at.in(1) + index * gemm.k * gemm.n,
+                               at.out() + index * gemm.m * gemm.n);
+                    });
+                  }};
+  }
   return Kernel{"sgemm", 0,
                 [=, &pool](const Operands& at) { gemm.run(pool, at.in(0), at.in(1), at.out(), at.in(2)); }};
 }

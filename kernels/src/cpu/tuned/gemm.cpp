@@ -2,9 +2,6 @@
 
 #include <limits>
 
-#include "cpu/tuned/kernels.h"
-#include "plumb/core/ops/matmul.h"
-
 namespace plumb::cpu::tuned {
 namespace {
 
@@ -35,6 +32,13 @@ simd::Matrix from(const simd::Matrix& matrix, int64_t i, int64_t j) {
 simd::Ahead corner_of(const simd::Matrix& matrix, int64_t rows, int64_t columns) {
   return matrix.column == 1 ? simd::Ahead{matrix.data, columns, rows, matrix.row}
                             : simd::Ahead{matrix.data, rows, columns, matrix.column};
+}
+
+/// Memory delivers long runs best, so the blocks are shaped for the rows of the larger operand.
+int64_t deepest_block(const GemmCall& call, int64_t panel) {
+  const int64_t fitting = block_floats / round_up(call.n, panel);
+  if (call.m <= few_rows && call.b.column == 1) return std::clamp<int64_t>(fitting, 96, most_depth);
+  return call.a.column == 1 ? std::max(most_depth, fitting) : most_depth;
 }
 
 struct Grid {
@@ -79,14 +83,17 @@ void Gemm::operator()(const Operands& operands, const GemmCall& call) const {
     const Range rows = part_of(call.m, grid.rows, task / grid.columns, tile_rows);
     const Range columns = part_of(call.n, grid.columns, task % grid.columns, context_.simd.panel);
     const int64_t corner = rows.begin * call.c_row + columns.begin;
-    multiply_part(
+    on_thread(
+        operands,
         {rows.size(), columns.size(), call.k, from(call.a, rows.begin, 0), from(call.b, 0, columns.begin),
          call.c + corner, call.c_row, shifted(call.finish, corner, columns.begin)},
-        tiles_.at(operands, thread), panels_.at(operands, thread));
+        thread);
   });
 }
 
-void Gemm::multiply_part(const GemmCall& call, float* tiles, float* panels) const {
+void Gemm::on_thread(const Operands& operands, const GemmCall& call, int thread) const {
+  float* const tiles = tiles_.at(operands, thread);
+  float* const panels = panels_.at(operands, thread);
   const bool b_by_columns = call.b.row == 1 && call.b.column == call.k;
   if (b_by_columns && call.m <= dotted_rows && call.a.column == 1 && call.a.row == call.k && call.k >= 32) {
     context_.simd.dot_rows(call.a.data, call.m, call.b.data, call.n, call.k, call.c, call.c_row);
@@ -121,8 +128,19 @@ void Gemm::multiply_transposed(const GemmCall& call, float* products, float* pan
       if (j == 0 || depth < call.k)
         simd.pack_columns(from({call.a.data, call.a.column, call.a.row}, p, 0), k, call.m, panels,
                           k * simd.panel);
-      simd.multiply({n, width, k, from(call.b, p, j).data, tile_rows * call.k, call.k, 1, panels,
-                     k * simd.panel, simd.panel, products, width, p > 0});
+      simd.multiply({.m = n,
+                     .n = width,
+                     .k = k,
+                     .a = from(call.b, p, j).data,
+                     .a_tile = tile_rows * call.k,
+                     .a_row = call.k,
+                     .a_step = 1,
+                     .b = panels,
+                     .b_panel = k * simd.panel,
+                     .b_step = simd.panel,
+                     .c = products,
+                     .c_row = width,
+                     .accumulate = p > 0});
     }
     simd.transpose(products, width, n, call.m, call.c + j, call.c_row);
     finish_rows(call, {j, j + n});
@@ -134,9 +152,20 @@ void Gemm::multiply_in_place(const GemmCall& call) const {
   const int64_t depth = even_block(call.k, 16);
   for (int64_t p = 0; p < std::max<int64_t>(call.k, 1); p += depth) {
     const int64_t k = std::min(depth, call.k - p);
-    context_.simd.multiply({call.m, call.n, k, from(call.a, 0, p).data, tile_rows * call.a.row, call.a.row,
-                            call.a.column, from(call.b, p, 0).data, context_.simd.panel, call.b.row, call.c,
-                            call.c_row, p > 0, p + k == call.k ? call.finish : simd::Finish{}});
+    context_.simd.multiply({.m = call.m,
+                            .n = call.n,
+                            .k = k,
+                            .a = from(call.a, 0, p).data,
+                            .a_tile = tile_rows * call.a.row,
+                            .a_row = call.a.row,
+                            .a_step = call.a.column,
+                            .b = from(call.b, p, 0).data,
+                            .b_panel = context_.simd.panel,
+                            .b_step = call.b.row,
+                            .c = call.c,
+                            .c_row = call.c_row,
+                            .accumulate = p > 0,
+                            .finish = p + k == call.k ? call.finish : simd::Finish{}});
   }
 }
 
@@ -144,13 +173,7 @@ void Gemm::multiply_by_packed_b(const GemmCall& call, float* tiles, float* panel
   const simd::Routines& simd = context_.simd;
   // Stored by rows, A is used where it lies.
   const bool pack_a = call.a.column != 1;
-  // Memory delivers long runs best, so the blocks are shaped for the rows of the larger operand.
-  const int64_t fitting = block_floats / round_up(call.n, simd.panel);
-  const int64_t deepest = call.m <= few_rows && call.b.column == 1
-                              ? std::clamp<int64_t>(fitting, 96, most_depth)
-                          : pack_a ? most_depth
-                                   : std::max(most_depth, fitting);
-  const Blocking blocks(call.k, call.n, simd.panel, deepest);
+  const Blocking blocks(call.k, call.n, simd.panel, deepest_block(call, simd.panel));
   const int64_t height = pack_a ? packed_rows : call.m;
   for (int64_t j = 0; j < call.n; j += blocks.width) {
     const int64_t n = std::min(blocks.width, call.n - j);
@@ -161,19 +184,19 @@ void Gemm::multiply_by_packed_b(const GemmCall& call, float* tiles, float* panel
         const int64_t m = std::min(height, call.m - i);
         const simd::Matrix a = from(call.a, i, p);
         const int64_t corner = i * call.c_row + j;
-        simd::Product product{m,
-                              n,
-                              k,
-                              a.data,
-                              tile_rows * a.row,
-                              a.row,
-                              1,
-                              panels,
-                              k * simd.panel,
-                              simd.panel,
-                              call.c + corner,
-                              call.c_row,
-                              p > 0};
+        simd::Product product{.m = m,
+                              .n = n,
+                              .k = k,
+                              .a = a.data,
+                              .a_tile = tile_rows * a.row,
+                              .a_row = a.row,
+                              .a_step = 1,
+                              .b = panels,
+                              .b_panel = k * simd.panel,
+                              .b_step = simd.panel,
+                              .c = call.c + corner,
+                              .c_row = call.c_row,
+                              .accumulate = p > 0};
         if (p + k == call.k) product.finish = shifted(call.finish, corner, j);
         if (i + m < call.m) {
           product.ahead = corner_of(from(call.a, i + m, p), std::min(m, call.m - i - m), k);
@@ -231,30 +254,25 @@ void PackedMatrix::multiply(const Operands& operands, const Call& call) const {
     for (int64_t p = 0; p < k_; p += blocks.depth, ahead.data += ahead.count) {
       const int64_t k = std::min(blocks.depth, k_ - p);
       const float* first = panels_.at(operands, call.copy) + j * k_;
-      context_.simd.multiply({call.m, std::min(width, n_ - j), k, call.a + p, tile_rows * call.a_row,
-                              call.a_row, 1, first + p * panel, k_ * panel, panel, call.c + j, call.c_row,
-                              call.accumulate || p > 0,
-                              p + k == k_ ? shifted(call.finish, j, j) : simd::Finish{}, ahead, by_panels,
-                              first + (p + k) % k_ * panel});
+      context_.simd.multiply({.m = call.m,
+                              .n = std::min(width, n_ - j),
+                              .k = k,
+                              .a = call.a + p,
+                              .a_tile = tile_rows * call.a_row,
+                              .a_row = call.a_row,
+                              .a_step = 1,
+                              .b = first + p * panel,
+                              .b_panel = k_ * panel,
+                              .b_step = panel,
+                              .c = call.c + j,
+                              .c_row = call.c_row,
+                              .accumulate = call.accumulate || p > 0,
+                              .finish = p + k == k_ ? shifted(call.finish, j, j) : simd::Finish{},
+                              .ahead = ahead,
+                              .by_panels = by_panels,
+                              .next_b = first + (p + k) % k_ * panel});
     }
   }
-}
-
-std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
-  const auto* op = node.op.as<ops::MatMul>();
-  if (op == nullptr) return {};
-  const int64_t m = node.outputs[0].shape[0];
-  const int64_t n = node.outputs[0].shape[1];
-  const int64_t k = node.inputs[0].shape.count() / m;
-  Workspace workspace;
-  const Gemm gemm(context, workspace);
-  return {{"gemm", workspace.bytes(), [=, op = *op](const Operands& operands) {
-             const auto a =
-                 op.transpose_a ? simd::Matrix{operands.in(0), 1, m} : simd::Matrix{operands.in(0), k, 1};
-             const auto b =
-                 op.transpose_b ? simd::Matrix{operands.in(1), 1, k} : simd::Matrix{operands.in(1), n, 1};
-             gemm(operands, {m, n, k, a, b, operands.out(), n, finish_of(node, operands, operands.in(2))});
-           }}};
 }
 
 }  // namespace plumb::cpu::tuned

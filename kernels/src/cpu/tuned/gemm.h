@@ -18,9 +18,10 @@ class Gemm {
  public:
   Gemm(const Context& context, Workspace& workspace);
   void operator()(const Operands& operands, const GemmCall& call) const;
+  /// From a task of the pool, on that thread alone.
+  void on_thread(const Operands& operands, const GemmCall& call, int thread) const;
 
  private:
-  void multiply_part(const GemmCall& call, float* tiles, float* panels) const;
   void multiply_by_packed_b(const GemmCall& call, float* tiles, float* panels) const;
   void multiply_transposed(const GemmCall& call, float* products, float* panels) const;
   void multiply_in_place(const GemmCall& call) const;

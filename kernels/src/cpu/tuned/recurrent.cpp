@@ -94,14 +94,12 @@ class ForwardPass : RecurrentPass {
 }  // namespace
 
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context) {
-  constexpr const char* name = "gemm + fused cell";
-  if (const auto* op = node.op.as<ops::RecurrentGrad>())
-    return {recurrent_backward(name, node, *op, context)};
+  if (const auto* op = node.op.as<ops::RecurrentGrad>()) return {recurrent_backward(node, *op, context)};
   const auto* op = node.op.as<ops::Recurrent>();
   if (op == nullptr) return {};
   Workspace workspace;
   const ForwardPass pass(node, *op, context, workspace);
-  return {{name, workspace.bytes(), pass}};
+  return {{recurrent_kernel_name, workspace.bytes(), pass}};
 }
 
 }  // namespace plumb::cpu::tuned

@@ -50,7 +50,8 @@ class RecurrentPass {
   Scratch<float> states_;
 };
 
-Kernel recurrent_backward(const char* name, const Node& node, const ops::Recurrence& op,
-                          const Context& context);
+constexpr const char* recurrent_kernel_name = "gemm + fused cell";
+
+Kernel recurrent_backward(const Node& node, const ops::Recurrence& op, const Context& context);
 
 }  // namespace plumb::cpu::tuned

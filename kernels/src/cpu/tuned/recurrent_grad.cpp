@@ -169,11 +169,10 @@ class BackwardPass : RecurrentPass {
 
 }  // namespace
 
-Kernel recurrent_backward(const char* name, const Node& node, const ops::Recurrence& op,
-                          const Context& context) {
+Kernel recurrent_backward(const Node& node, const ops::Recurrence& op, const Context& context) {
   Workspace workspace;
   const BackwardPass pass(node, op, context, workspace);
-  return {name, workspace.bytes(), pass};
+  return {recurrent_kernel_name, workspace.bytes(), pass};
 }
 
 }  // namespace plumb::cpu::tuned

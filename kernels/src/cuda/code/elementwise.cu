@@ -1,6 +1,6 @@
 #include "cuda/code/elementwise.h"
 #include "cuda/code/prelude.cuh"
-#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/noise.h"
 #include "plumb/core/random.h"
 
 namespace plumb::cuda {
@@ -21,6 +21,14 @@ __device__ Floats<width> evaluate(ops::Unary::Kind kind, const Floats<width>& x)
       return each<width>([&](int lane) { return logf(x[lane]); });
     case ops::Unary::sqrt:
       return each<width>([&](int lane) { return sqrtf(x[lane]); });
+    case ops::Unary::softplus:
+      return each<width>([&](int lane) { return fmaxf(x[lane], 0) + log1pf(expf(-fabsf(x[lane]))); });
+    case ops::Unary::erf:
+      return each<width>([&](int lane) { return erff(x[lane]); });
+    case ops::Unary::sin:
+      return each<width>([&](int lane) { return sinf(x[lane]); });
+    case ops::Unary::cos:
+      return each<width>([&](int lane) { return cosf(x[lane]); });
     case ops::Unary::negate:
       break;
   }
@@ -42,6 +50,12 @@ __device__ Floats<width> evaluate(ops::Binary::Kind kind, const Floats<width>& a
       return each<width>([&](int lane) { return b[lane] <= 0 ? 0 : a[lane]; });
     case ops::Binary::tanh_grad:
       return each<width>([&](int lane) { return a[lane] * (1 - b[lane] * b[lane]); });
+    case ops::Binary::power:
+      return each<width>([&](int lane) { return powf(a[lane], b[lane]); });
+    case ops::Binary::greater:
+      return each<width>([&](int lane) { return a[lane] > b[lane] ? 1.0F : 0.0F; });
+    case ops::Binary::at_least:
+      return each<width>([&](int lane) { return a[lane] >= b[lane] ? 1.0F : 0.0F; });
     case ops::Binary::sigmoid_grad:
       break;
   }
@@ -111,6 +125,13 @@ PLUMB_KERNEL(add_integers, BinaryArguments, 256) {
         static_cast<const uint64_t*>(args.a.data)[args.a_walk.offset(i)] +
         static_cast<const uint64_t*>(args.b.data)[args.b_walk.offset(i)];
   });
+}
+
+PLUMB_KERNEL(draw_noise, NoiseArguments, 256) {
+  const auto key_low = static_cast<uint32_t>(args.key[0]);
+  const auto key_high = static_cast<uint32_t>(args.key[1]);
+  for_each_pack<1>(
+      args.count, [&](int64_t i) { store(args.y, i, ops::Noise::value(args.normal, key_low, key_high, i)); });
 }
 
 PLUMB_KERNEL(draw_key, DrawKeyArguments, warp_threads) {

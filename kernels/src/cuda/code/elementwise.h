@@ -32,6 +32,14 @@ struct DrawKeyArguments {
 /// For one block.
 extern const Entry<DrawKeyArguments> draw_key;
 
+struct NoiseArguments {
+  Buffer y;
+  const int64_t* key;
+  int64_t count;
+  bool normal;
+};
+extern const Entry<NoiseArguments> draw_noise;
+
 struct DropoutArguments {
   Buffer x, y;
   const int64_t* key;

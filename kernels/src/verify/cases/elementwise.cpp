@@ -1,3 +1,5 @@
+#include "plumb/core/ops/elementwise.h"
+
 #include <fmt/core.h>
 
 #include "verify/cases.h"
@@ -17,7 +19,7 @@ Input repeated(const std::vector<float>& values) {
 void add_unary(Cases& cases) {
   struct Row {
     std::string name;
-    Tensor (*function)(const Tensor&);
+    Tensor (*function)(const TensorArg&);
     double low, high;
   };
   for (const Row& row : std::vector<Row>{{"relu", relu, -3, 3},
@@ -26,7 +28,11 @@ void add_unary(Cases& cases) {
                                          {"exp", exp, -4, 2},
                                          {"log", log, 0.1, 9},
                                          {"sqrt", sqrt, 0.1, 9},
-                                         {"negate", operator-, -3, 3}}) {
+                                         {"negate", operator-, -3, 3},
+                                         {"softplus", softplus, -30, 30},
+                                         {"erf", erf, -3, 3},
+                                         {"sin", sin, -9, 9},
+                                         {"cos", cos, -9, 9}}) {
     const auto apply = [function = row.function](const Tensors& in) { return function(in[0]); };
     for (const Shape& shape : std::vector<Shape>{{7}, {2, 3, 5, 4}, {20011}}) {
       cases.add(row.name + "_" + label(shape), {uniform(shape, row.low, row.high)}, apply);
@@ -62,6 +68,28 @@ void add_binary(Cases& cases) {
             [](const Tensors& in) { return 3 / (2 * in[0] + 1) - (1 - in[0]) / 4; });
   cases.add("integer_sum", {indices({3, 5}, int64_t{1} << 40), indices({5}, 100)},
             [](const Tensors& in) { return in[0] + in[1] + 1; });
+}
+
+/// Values far enough apart that no rounding changes a comparison.
+void add_choices(Cases& cases) {
+  const Input a = repeated({-2, -0.5F, 0.25F, 1, 3});
+  const Input b = repeated({-1, -1, 2, 0.5F, 4});
+  cases.add_with_results(
+      "comparisons",
+      {repeated({1, 2, 2, not_a_number, infinity}).as(Input::fixed),
+       repeated({2, 2, 1, 0, infinity}).as(Input::fixed)},
+      [](const Tensors& in) { return Tensors{in[0] > in[1], in[0] <= in[1], in[0] >= 2, in[0] < 2}; });
+  cases.add_with_results("choices", {a, b}, [](const Tensors& in) {
+    return Tensors{maximum(in[0], in[1]), minimum(in[0], in[1]), clamp(in[0], -1, 2), abs(in[0]),
+                   leaky_relu(in[0], 0.25)};
+  });
+  cases.add_with_results(
+      "powers", {uniform({3, 11}, 0.5, 2), uniform({3, 11}, -2, 2)}, [](const Tensors& in) {
+        return Tensors{pow(in[0], -1.5), pow(in[1], 3), apply_op(ops::Binary{ops::Binary::power}, in)[0]};
+      });
+  cases.add_with_results("softmaxes", {normal({3, 5, 7})}, [](const Tensors& in) {
+    return Tensors{softmax(in[0], -1), log_softmax(in[0], 1)};
+  });
 }
 
 void add_sums(Cases& cases) {
@@ -110,6 +138,11 @@ void add_dropout(Cases& cases) {
                 [=](const Tensors& in) { return dropout(in[0], percent / 100.0, in[1]); });
     }
   }
+  for (const Shape& shape : std::vector<Shape>{{3, 5, 4, 7}, {20011}}) {
+    cases.add_with_results(
+        "noise_" + label(shape), {normal(shape).as(Input::fixed), generator},
+        [](const Tensors& in) { return Tensors{rand_like(in[0], in[1]), randn_like(in[0], in[1])}; });
+  }
   cases.add("dropout_non_finite", {repeated({not_a_number, infinity, 1}), generator},
             [](const Tensors& in) { return dropout(in[0], 0.5, in[1]); });
 }
@@ -117,7 +150,7 @@ void add_dropout(Cases& cases) {
 }  // namespace
 
 void add_elementwise_cases(Cases& cases) {
-  for (const auto add : {add_unary, add_binary, add_sums, add_losses, add_dropout}) add(cases);
+  for (const auto add : {add_unary, add_binary, add_choices, add_sums, add_losses, add_dropout}) add(cases);
 }
 
 }  // namespace plumb::verify

@@ -41,6 +41,18 @@ void add_matmuls(Cases& cases) {
     add_matmul(cases, fmt::format("random_matmul_{}", index), sizes[0], sizes[1], sizes[2],
                {index % 2 == 1, index % 4 >= 2}, index % 3 != 0);
   }
+  for (const auto& [a, b] : std::vector<std::pair<Shape, Shape>>{{{1, 5, 3}, {1, 3, 2}},
+                                                                 {{7, 17, 33}, {7, 33, 19}},
+                                                                 {{2, 3, 4, 5}, {3, 5, 6}},
+                                                                 {{4, 5}, {3, 5, 1}},
+                                                                 {{2, 3, 4}, {4, 5}}}) {
+    cases.add("matmul_of_" + label(a) + "_by_" + label(b), {normal(a), normal(b)},
+              [](const Tensors& in) { return matmul(in[0], in[1]); });
+  }
+  cases.add("transposed_convolution", {normal({2, 6, 4, 5}), weights({6, 2, 3, 4}), normal({4})},
+            [](const Tensors& in) {
+              return conv_transpose2d(in[0], in[1], in[2], {.stride = 2, .padding = 1, .groups = 2}, {1, 0});
+            });
   cases.add("linear_over_a_sequence", {normal({3, 5, 7}), weights({9, 7}), normal({9})},
             [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
 }

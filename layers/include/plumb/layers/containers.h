@@ -56,7 +56,7 @@ class Named : public Module {
   Named(const std::string& name, Layer layer);
 
  private:
-  Tensor forward(const Tensor& x, const Context& context) const override { return layer_(x, context); }
+  Tensor forward(const Tensor& x, const Context& context) const override;
 
   Layer layer_;
 };

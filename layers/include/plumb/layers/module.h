@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "plumb/core/random.h"
 #include "plumb/core/tensor.h"
 #include "plumb/core/tensor_file.h"
 
@@ -25,6 +26,11 @@ struct NamedTensor {
   Tensor tensor;
 };
 
+struct LoadOptions {
+  /// Parts of the model, such as a new head, that keep their values whatever the file has under those names.
+  std::vector<std::string> except{};
+};
+
 /// A function with named weights. Copies share the weights.
 ///
 /// To write one, override forward(), and pass each tensor and inner module through an add_ function.
@@ -32,13 +38,19 @@ class Module {
  public:
   virtual ~Module() = default;
 
-  Tensor operator()(const Tensor& x, const Context& context) const { return forward(x, context); }
-  Tensor operator()(const Tensor& x, Mode mode) const { return forward(x, {.mode = mode}); }
+  Tensor operator()(const TensorArg& x, const Context& context) const { return forward(x, context); }
+  Tensor operator()(const TensorArg& x, Mode mode) const { return forward(x, {.mode = mode}); }
 
   /// The tensors that training changes, in the order they were added. One that is shared appears once.
   std::vector<NamedTensor> named_parameters() const;
-  /// In the order of named_parameters().
-  Tensors parameters() const;
+  /// In the order of named_parameters(). A `part`, such as "layer1" or "fc.bias", keeps only the tensors at
+  /// or under that name, and throws InputError if there are none.
+  Tensors parameters(std::string_view part = "", const CallSite& site = PLUMB_CALLER) const;
+  /// Takes such a part, or everything, out of this copy's parameters, so that an optimiser made from them
+  /// leaves it alone and no step computes its gradients. As in PyTorch, its batch norms still follow the
+  /// mode.
+  void freeze(std::string_view part = "", const CallSite& site = PLUMB_CALLER);
+  void unfreeze(std::string_view part = "", const CallSite& site = PLUMB_CALLER);
   /// Converts the parameters, for every copy of the module. Buffers, such as running statistics, keep their
   /// type.
   void store_parameters_as(DType dtype) const;
@@ -48,7 +60,12 @@ class Module {
   /// Overwrites the parameters and buffers in place, converting floating-point types. Throws InputError,
   /// having changed nothing, if a tensor is missing or unknown or has the wrong shape or type. Counters may
   /// be left out.
-  void load_state_dict(const TensorMap& state) const;
+  void load_state_dict(const TensorMap& state, const LoadOptions& options = {},
+                       const CallSite& site = PLUMB_CALLER) const;
+  /// Lets a state_dict hold tensors at or under this name that the model does not have.
+  void ignore_when_loading(std::string part) { ignored_parts_.push_back(std::move(part)); }
+  /// The states of its random draws, in the order they were added. A state_dict leaves them out.
+  const Tensors& generators() const { return generators_; }
 
  protected:
   /// These return what they are given, so that they can initialise a member.
@@ -56,6 +73,8 @@ class Module {
   Tensor add_buffer(std::string name, Tensor tensor);
   /// A buffer that is an int64 scalar, starting at 0.
   Tensor add_counter(std::string name);
+  /// For dropout(), rand_like() and randn_like().
+  Tensor add_generator(uint64_t seed = default_random().bits());
   /// The module's tensors become `name.TENSOR`, or keep their names if `name` is empty.
   template <std::derived_from<Module> M>
   M add_module(const std::string& name, M module) {
@@ -70,13 +89,17 @@ class Module {
   struct Entry : NamedTensor {
     Role role;
     bool name_is_fixed = false;
+    bool frozen = false;
   };
 
   virtual Tensor forward(const Tensor& x, const Context& context) const = 0;
   Tensor add(std::string name, Tensor tensor, Role role);
   void adopt(const std::string& prefix, const Module& module);
+  void set_frozen(std::string_view part, bool frozen);
 
   std::vector<Entry> entries_;
+  Tensors generators_;
+  std::vector<std::string> ignored_parts_;
 };
 
 /// Holds a module of any type, sharing its weights.
@@ -88,7 +111,7 @@ class Layer : public Module {
       : module_(std::make_shared<const M>(add_module("", std::move(module)))) {}
 
  private:
-  Tensor forward(const Tensor& x, const Context& context) const override { return (*module_)(x, context); }
+  Tensor forward(const Tensor& x, const Context& context) const override;
 
   std::shared_ptr<const Module> module_;
 };

@@ -49,6 +49,28 @@ class Conv2d : public Module {
   Tensor weight_, bias_;
 };
 
+struct ConvTranspose2dOptions {
+  Size2 kernel;
+  Size2 stride = 1;
+  Size2 padding = 0;
+  Size2 output_padding = 0;
+  Size2 dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+class ConvTranspose2d : public Module {
+ public:
+  ConvTranspose2d(int64_t in_channels, int64_t out_channels, const ConvTranspose2dOptions& options,
+                  Init init = Init::pytorch, Random& random = default_random());
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override;
+
+  ConvTranspose2dOptions options_;
+  Tensor weight_, bias_;
+};
+
 /// From int64 ids below `vocabulary`. The vectors start standard normal.
 class Embedding : public Module {
  public:

@@ -1,23 +1,39 @@
 #pragma once
 
+#include <functional>
+
 #include "plumb/core/functions.h"
 #include "plumb/core/random.h"
 #include "plumb/layers/module.h"
 
 namespace plumb {
 
-/// A tensor function as a layer.
-template <Tensor (*function)(const Tensor&)>
+/// A tensor function as a layer. Errors name the caller's line, not this header's.
+template <Tensor (*function)(const TensorArg&)>
 class FunctionLayer : public Module {
-  Tensor forward(const Tensor& x, const Context& /*context*/) const override { return function(x); }
+  Tensor forward(const Tensor& x, const Context& /*context*/) const override { return function({x, {}}); }
 };
 using ReLU = FunctionLayer<relu>;
 using Tanh = FunctionLayer<tanh>;
 using Sigmoid = FunctionLayer<sigmoid>;
+using GELU = FunctionLayer<gelu>;
+using SiLU = FunctionLayer<silu>;
+using Softplus = FunctionLayer<softplus>;
 using Flatten = FunctionLayer<flatten>;
 using GlobalAvgPool = FunctionLayer<global_avg_pool>;
 
-template <Tensor (*pool)(const Tensor&, const PoolOptions&)>
+/// Any function without weights as a layer: `Lambda([](const Tensor& x) { return leaky_relu(x, 0.2); })`.
+class Lambda : public Module {
+ public:
+  explicit Lambda(std::function<Tensor(const Tensor&)> function) : function_(std::move(function)) {}
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override;
+
+  std::function<Tensor(const Tensor&)> function_;
+};
+
+template <Tensor (*pool)(const TensorArg&, const PoolOptions&)>
 class PoolingLayer : public Module {
  public:
   explicit PoolingLayer(const PoolOptions& options) : options_(options) {}
@@ -25,7 +41,9 @@ class PoolingLayer : public Module {
   explicit PoolingLayer(std::integral auto kernel) : options_{.kernel = kernel} {}
 
  private:
-  Tensor forward(const Tensor& x, const Context& /*context*/) const override { return pool(x, options_); }
+  Tensor forward(const Tensor& x, const Context& /*context*/) const override {
+    return pool({x, {}}, options_);
+  }
 
   PoolOptions options_;
 };

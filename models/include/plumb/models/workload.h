@@ -27,6 +27,8 @@ struct Workload {
   /// For images only.
   Augmentation augment{};
   Normalization normalize{};
+  /// Parts of a weights file that the model leaves out, such as an auxiliary head.
+  std::vector<std::string> ignored_weights{};
 };
 
 /// The names that a workload file uses.

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "plumb/core/ops/update.h"
-#include "plumb/core/tensor.h"
+#include "plumb/core/tensor_file.h"
 
 // The options have PyTorch's names, defaults and meanings.
 
@@ -70,21 +70,48 @@ struct LossScale {
   bool exhausted = false;
 };
 
+/// Parameters with a rate or a weight decay of their own.
+struct ParameterGroup {
+  Tensors parameters;
+  /// Multiplies the optimiser's rate, so the group follows the schedule and set_rate() too.
+  double lr_scale = 1;
+  /// In place of the optimiser's.
+  std::optional<double> weight_decay{};
+};
+
+/// What an optimiser trains: `model.parameters()`, or `{{.parameters = ...}, {.parameters = ...}}`.
+struct ParameterGroups {
+  // NOLINTBEGIN(google-explicit-constructor)
+  ParameterGroups(Tensors parameters) : list{{std::move(parameters)}} {}
+  ParameterGroups(std::initializer_list<Tensor> parameters) : ParameterGroups(Tensors(parameters)) {}
+  ParameterGroups(std::vector<ParameterGroup> groups) : list(std::move(groups)) {}
+  ParameterGroups(std::initializer_list<ParameterGroup> groups) : list(groups) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::vector<ParameterGroup> list;
+};
+
 /// Updates parameters in place. Its moments, rate and step count are tensors, so they move on at each replay
 /// of a compiled step. Copies share them.
 class Optimizer {
  public:
   /// Throws InputError for a bad option, or unless `parameters` are one or more distinct floating-point
   /// tensors.
-  Optimizer(Tensors parameters, const OptimizerOptions& options, const UpdateOptions& update = {});
+  Optimizer(const ParameterGroups& parameters, const OptimizerOptions& options,
+            const UpdateOptions& update = {}, const CallSite& site = PLUMB_CALLER);
 
   /// One step down the gradients of `loss`, which it returns as they were before clipping. Call it inside
   /// compile(). In mixed-fp16 it scales the loss, and skips a step that overflows; what it returns is
   /// unscaled.
-  Tensors minimize(const Tensor& loss) const;
+  Tensors minimize(const TensorArg& loss) const;
+  /// Adds the gradients of `loss` to those that step() will use, as backward() does. Call it inside
+  /// compile().
+  void accumulate(const TensorArg& loss) const;
+  /// One step with the sum of the accumulated gradients, which it then zeroes. Compile it on the same device.
+  void step(const CallSite& site = PLUMB_CALLER) const;
   /// One step with a gradient for each parameter, inside or outside compile().
   /// It scales nothing.
-  void apply(const Tensors& gradients) const;
+  void apply(const Tensors& gradients, const CallSite& site = PLUMB_CALLER) const;
   /// After minimize(), in the same step: the scalar `value`, or 0 if the step is skipped.
   Tensor unless_skipped(const Tensor& value) const;
 
@@ -96,24 +123,41 @@ class Optimizer {
   int64_t steps_taken() const;
   /// Waits for the device.
   LossScale loss_scale() const;
+  /// Every tensor that it carries from step to step: themselves, not copies. Writing saved values into those
+  /// of an optimiser that was made alike restores it.
+  TensorMap state() const;
 
  private:
+  struct Group {
+    /// Its range of `parameters_`.
+    size_t begin, end;
+    double lr_scale;
+    ops::Update update;
+    std::array<Tensor, 3> slots{};
+  };
+  struct Accumulated {
+    /// Made by the first accumulate().
+    Tensors sums;
+    bool scaled = false;
+  };
+
   void update(const Tensors& gradients, bool scaled) const;
 
   Tensors parameters_;
   ops::BeginStep begin_;
-  ops::Update update_;
+  std::vector<Group> groups_;
   Tensor steps_, base_rate_;
   Tensor loss_scale_, clean_steps_, skips_;
-  std::array<Tensor, 3> slots_;
+  std::shared_ptr<Accumulated> accumulated_ = std::make_shared<Accumulated>();
 };
 
 /// An Optimizer whose type says which options the braces hold: `Adam(parameters, {.lr = 1e-4})`.
 template <class Options>
 class OptimizerWith : public Optimizer {
  public:
-  explicit OptimizerWith(Tensors parameters, const Options& options = {}, const UpdateOptions& update = {})
-      : Optimizer(std::move(parameters), options, update) {}
+  explicit OptimizerWith(const ParameterGroups& parameters, const Options& options = {},
+                         const UpdateOptions& update = {}, const CallSite& site = PLUMB_CALLER)
+      : Optimizer(parameters, options, update, site) {}
 };
 using Adam = OptimizerWith<AdamOptions>;
 using AdamW = OptimizerWith<AdamWOptions>;

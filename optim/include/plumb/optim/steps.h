@@ -12,7 +12,7 @@
 namespace plumb {
 
 /// A mean over the rows, such as cross_entropy or mse.
-using LossFunction = std::function<Tensor(const Tensor& output, const Tensor& target)>;
+using LossFunction = std::function<Tensor(const TensorArg& output, const Tensor& target)>;
 
 /// A batch as the inputs of the steps below, for Step::plan() and Step::profile().
 inline std::array<Tensor, 3> step_inputs(const Batch& batch) {
@@ -33,7 +33,9 @@ class TrainingStep : public Step {
   TrainingStep with_details() const;
 
   /// See Step::run() for how long the results last.
-  const Tensors& operator()(const Batch& batch) { return run(step_inputs(batch)); }
+  const Tensors& operator()(const Batch& batch, const CallSite& /*site*/ = PLUMB_CALLER) {
+    return run(step_inputs(batch));
+  }
 
   /// Those of a step on such a batch. It only traces the step, so it chooses no kernel and runs nothing.
   double flops(const Batch& batch) const;
@@ -65,7 +67,9 @@ class EvaluationStep : public Step {
                  const CompileOptions& options = {});
 
   /// See Step::run() for how long the results last.
-  const Tensors& operator()(const Batch& batch) { return run(step_inputs(batch)); }
+  const Tensors& operator()(const Batch& batch, const CallSite& /*site*/ = PLUMB_CALLER) {
+    return run(step_inputs(batch));
+  }
 };
 
 }  // namespace plumb

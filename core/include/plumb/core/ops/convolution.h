@@ -41,11 +41,12 @@ struct Conv2d : Convolution {
   Tensors gradient(const Backward& backward) const;
 };
 
-/// (dy, weight) -> dx
+/// (dy, weight) -> dx. It is also the transposed convolution.
 struct Conv2dGradInput : Convolution {
   static constexpr std::string_view name = "conv2d_grad_input";
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
+  Tensors gradient(const Backward& backward) const;
 };
 
 /// (dy, x) -> dweight

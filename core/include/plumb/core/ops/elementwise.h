@@ -6,7 +6,7 @@ namespace plumb::ops {
 
 /// (x) -> y
 struct Unary {
-  enum Kind : uint8_t { relu, tanh, sigmoid, exp, log, sqrt, negate };
+  enum Kind : uint8_t { relu, tanh, sigmoid, exp, log, sqrt, negate, softplus, erf, sin, cos };
   Kind kind;
 
   static constexpr std::string_view name = "unary";
@@ -17,9 +17,20 @@ struct Unary {
 };
 
 /// (a, b) -> y, with broadcasting. The `_grad` kinds take the gradient and the value of an activation's
-/// result. Only `add` also takes int64.
+/// result. Comparisons give 1 or 0. Only `add` also takes int64.
 struct Binary {
-  enum Kind : uint8_t { add, subtract, multiply, divide, relu_grad, tanh_grad, sigmoid_grad };
+  enum Kind : uint8_t {
+    add,
+    subtract,
+    multiply,
+    divide,
+    relu_grad,
+    tanh_grad,
+    sigmoid_grad,
+    power,
+    greater,
+    at_least
+  };
   Kind kind;
 
   static constexpr std::string_view name = "binary";

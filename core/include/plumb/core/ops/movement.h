@@ -28,11 +28,12 @@ struct Assign {
 /// (x) -> y. Keeps PyTorch's order, so to or from rank 4 it may be a transposition in memory.
 struct Reshape {
   Shape shape;
+  bool stops_gradient = false;
 
   static constexpr std::string_view name = "reshape";
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out);
-  static Tensors gradient(const Backward& backward);
+  Tensors gradient(const Backward& backward) const;
 };
 
 /// (x) -> y

@@ -17,6 +17,9 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Va
   const auto map = [&](const auto& function) {
     produce(count, y, {}, [&](auto at) { return function(at.load(x)); });
   };
+  const auto one_by_one = [&](const auto& function) {
+    for (int64_t i = 0; i < count; ++i) y[i] = function(x[i]);
+  };
   switch (kind) {
     case ops::Unary::relu:
       return map([](auto v) { return relu(v); });
@@ -31,7 +34,16 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Va
     case ops::Unary::negate:
       return map([](auto v) { return -v; });
     case ops::Unary::log:
-      for (int64_t i = 0; i < count; ++i) y[i] = __builtin_logf(x[i]);
+      return one_by_one([](float v) { return __builtin_logf(v); });
+    case ops::Unary::softplus:
+      return one_by_one(
+          [](float v) { return (v > 0 ? v : 0) + __builtin_log1pf(__builtin_expf(-__builtin_fabsf(v))); });
+    case ops::Unary::erf:
+      return one_by_one([](float v) { return __builtin_erff(v); });
+    case ops::Unary::sin:
+      return one_by_one([](float v) { return __builtin_sinf(v); });
+    case ops::Unary::cos:
+      return one_by_one([](float v) { return __builtin_cosf(v); });
   }
 }
 
@@ -55,6 +67,13 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Va
       return map([](auto dy, auto v) { return dy * (1.0F - v * v); });
     case ops::Binary::sigmoid_grad:
       return map([](auto dy, auto v) { return dy * v * (1.0F - v); });
+    case ops::Binary::greater:
+      return map([](auto u, auto v) { return u > v ? decltype(u){} + 1.0F : decltype(u){}; });
+    case ops::Binary::at_least:
+      return map([](auto u, auto v) { return u >= v ? decltype(u){} + 1.0F : decltype(u){}; });
+    case ops::Binary::power:
+      for (int64_t i = 0; i < count; ++i) y[i] = __builtin_powf(a[i], b[i]);
+      finish_values(y, count, y, finish);
   }
 }
 

@@ -1,0 +1,14 @@
+#pragma once
+
+// What a program needs to write, train and run a model of its own. Workloads are in plumb/models/.
+
+#include "plumb/core/autodiff.h"
+#include "plumb/core/compile.h"
+#include "plumb/core/dlpack.h"
+#include "plumb/core/functions.h"
+#include "plumb/core/tensor_file.h"
+#include "plumb/data/batches.h"
+#include "plumb/kernels/devices.h"
+#include "plumb/layers/layers.h"
+#include "plumb/optim/fit.h"
+#include "plumb/optim/predictor.h"
