@@ -100,6 +100,9 @@ class ProcessGroup:
     def peak_bytes(self) -> int:
         return sum(_kib(_text(folder / "status"), "VmHWM") for folder in self._members())
 
+    def resident_bytes(self) -> int:
+        return sum(_kib(_text(folder / "status"), "VmRSS") for folder in self._members())
+
     def is_running(self) -> bool:
         with contextlib.suppress(OSError):
             threads = (thread for folder in self._members() for thread in (folder / "task").iterdir())
