@@ -46,7 +46,7 @@ Data made_up_data() {
       tokenize("the film plot i thought acting was not good wonderful moving bad dull dreadful"));
   return {.train = made_up_reviews(2000, vocabulary),
           .test = made_up_reviews(200, vocabulary),
-          .vocabulary = vocabulary};
+          .encoding = {.vocabulary = vocabulary}};
 }
 
 int main(int count, char** arguments) {
@@ -68,7 +68,7 @@ int main(int count, char** arguments) {
 
   const Predictor predict(model);
   for (const char* text : {"The film was wonderful!", "The film was not wonderful."}) {
-    const Batch review = encode({text}, *data.vocabulary, 8);
+    const Batch review = encode({text}, *data.encoding.vocabulary, 8);
     const Tensor chances = softmax(predict(review.input, review.lengths), -1);
     std::printf("%3.0f%% favourable: %s\n", 100 * chances.to_vector()[1], text);
   }

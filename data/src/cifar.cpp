@@ -84,7 +84,8 @@ Data load_cifar(const fs::path& folder, const DataOptions& options) {
     reject(folder, "this is the Python version of CIFAR-10; use the binary version, cifar-10-binary.tar.gz");
   }
   return {.train = options.test_only ? nullptr : load_part(folder, train_files, options),
-          .test = load_part(folder, test_files, options)};
+          .test = load_part(folder, test_files, options),
+          .format = options.format};
 }
 
 }  // namespace plumb

@@ -134,7 +134,8 @@ bool holds_idx(const fs::path& folder) {
 
 Data load_idx(const fs::path& folder, const DataOptions& options) {
   return {.train = options.test_only ? nullptr : load_part(folder, train_part, options),
-          .test = load_part(folder, test_part, options)};
+          .test = load_part(folder, test_part, options),
+          .format = options.format};
 }
 
 }  // namespace plumb

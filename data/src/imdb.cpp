@@ -72,9 +72,10 @@ void check_options(const fs::path& folder, const DataOptions& options) {
     reject(folder, "the workload's vocabulary of {} leaves no id for a word: 0 is padding and 1 is unknown",
            format.vocabulary);
   }
-  if (options.vocabulary && options.vocabulary->size() > format.vocabulary) {
+  if (options.encoding && options.encoding->vocabulary &&
+      options.encoding->vocabulary->size() > format.vocabulary) {
     reject(folder, "the saved vocabulary has {} ids, but the workload's embedding has {}",
-           options.vocabulary->size(), format.vocabulary);
+           options.encoding->vocabulary->size(), format.vocabulary);
   }
   if (format.classes < std::ssize(class_folders)) {
     reject(folder, "label 1 (pos) is out of range: the workload has 1 class, and needs 2");
@@ -94,11 +95,13 @@ bool holds_imdb(const fs::path& folder) {
 
 Data load_imdb(const fs::path& folder, const DataOptions& options) {
   check_options(folder, options);
-  Vocabulary vocabulary = options.vocabulary ? *options.vocabulary
-                                             : build_vocabulary(folder / "train", options.format.vocabulary);
+  Vocabulary vocabulary = options.encoding && options.encoding->vocabulary
+                              ? *options.encoding->vocabulary
+                              : build_vocabulary(folder / "train", options.format.vocabulary);
   return {.train = options.test_only ? nullptr : load_part(folder / "train", vocabulary, options.format),
           .test = load_part(folder / "test", vocabulary, options.format),
-          .vocabulary = std::move(vocabulary)};
+          .encoding = {.vocabulary = std::move(vocabulary)},
+          .format = options.format};
 }
 
 }  // namespace plumb

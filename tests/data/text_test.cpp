@@ -48,7 +48,7 @@ class ImdbTest : public DataTest {
 
   void expect_the_samples() const {
     const Data data = load();
-    EXPECT_EQ(data.vocabulary->text(), "good bad film");
+    EXPECT_EQ(data.encoding.vocabulary->text(), "good bad film");
     const Batch train = all_of(data.train);
     EXPECT_THAT(train.input.to_vector<int64_t>(), ElementsAre(1, 3, 4, 3, 0, 0, 2, 2, 4));
     EXPECT_THAT(train.lengths.to_vector<int64_t>(), ElementsAre(3, 1, 3));
@@ -79,9 +79,9 @@ TEST_F(ImdbTest, UsesAGivenVocabularyWithoutTheTrainingPart) {
   std::filesystem::remove_all(folder / "aclImdb/train");
   options.test_only = true;
   EXPECT_THAT(loading(), Refuses("train/neg", "No such file"));
-  options.vocabulary = Vocabulary({"new"});
+  options.encoding = Encoding{.vocabulary = Vocabulary({"new"})};
   EXPECT_THAT(all_of(load().test).input.to_vector<int64_t>(), ElementsAre(0, 0, 0, 2, 2, 1));
-  options.vocabulary = Vocabulary::from_text("a b c d");
+  options.encoding = Encoding{.vocabulary = Vocabulary::from_text("a b c d")};
   EXPECT_THAT(loading(), Refuses("6 ids", "has 5"));
 }
 

@@ -50,8 +50,7 @@ void add_train(CLI::App& app) {
   auto [command, options] =
       add_command(app, "train", "Train a workload, and score it after each epoch", train);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
-  add_path(command, "--data", options.data, "A folder of IDX, CIFAR-10 or aclImdb data, or `synthetic`")
-      ->required();
+  options.data.add_options(command, /*training=*/true);
   CLI::Option* out =
       add_path(command, "--out", options.out, "The folder for model.safetensors and result.json");
   command.add_flag("--overwrite", options.overwrite, "Replace a run that is already in that folder")
@@ -67,7 +66,7 @@ void add_eval(CLI::App& app) {
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   add_path(command, "--weights", options.weights, "A safetensors file from `plumb train` or PyTorch")
       ->required();
-  add_path(command, "--data", options.data, "A folder of IDX, CIFAR-10 or aclImdb data")->required();
+  options.data.add_options(command, /*training=*/false);
   add_path(command, "--predictions", options.predictions, "Write each sample's prediction to this CSV file");
 }
 
@@ -130,6 +129,19 @@ void check_command(const CLI::App& app, const std::vector<std::string>& argument
 }
 
 }  // namespace
+
+// Here, since each file that includes CLI11 is slow to compile.
+void DataArguments::add_options(CLI::App& command, bool training) {
+  command.option_defaults()->group("Data options");
+  add_path(command, "--data", path, "A folder, file or archive of data; see docs/data.md")->required();
+  if (training) {
+    add_number(command, "--validation", validation, 0.0, 0.9,
+               "The share of the training part to hold out for validation, such as 0.1");
+  }
+  command.add_option("--target", table.target, "The column of a CSV file to predict")->type_name("COLUMN");
+  add_path(command, "--word-vectors", word_vectors, "A text file of word vectors, such as GloVe's");
+  command.option_defaults()->group("Options");
+}
 
 void run_command_line(std::vector<std::string> arguments) {
   for (const auto& [name, help] : harness_commands) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data_arguments.h"
 #include "shared_options.h"
 
 // Each command is in the file of its name. They print results, and report failure by throwing.
@@ -25,7 +26,7 @@ void describe(const DescribeOptions& options, const SharedOptions& shared);
 
 struct TrainOptions {
   std::string workload;
-  std::string data;
+  DataArguments data;
   std::optional<std::string> out;
   int64_t epochs = 1;
   std::optional<int64_t> steps;
@@ -37,7 +38,7 @@ void train(const TrainOptions& options, const SharedOptions& shared);
 struct EvalOptions {
   std::string workload;
   std::string weights;
-  std::string data;
+  DataArguments data;
   std::optional<std::string> predictions;
 };
 void eval(const EvalOptions& options, const SharedOptions& shared);

@@ -53,20 +53,18 @@ void eval(const EvalOptions& options, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   const Workload workload = shared.workload(options.workload);
   if (options.predictions) {
-    check_not_part_of_data(*options.predictions, options.data);
+    check_not_part_of_data(*options.predictions, options.data.path);
     check_output("--predictions", *options.predictions, {options.workload, options.weights});
   }
   const Layer model = build_model(workload, /*seed=*/0);
   const Metadata metadata = load_weights(model, options.weights);
 
-  DataOptions reading = data_options(workload);
-  reading.test_only = true;
-  if (metadata.contains(vocabulary_key))
-    reading.vocabulary = Vocabulary::from_text(metadata.at(vocabulary_key));
-  const Data data = load_data(options.data, reading);
-  if (data.vocabulary && !reading.vocabulary) {
+  const Encoding saved = Encoding::from_metadata(metadata);
+  const Data data =
+      options.data.load(workload, {.encoding = saved, .test_only = true, .threads = shared.threads});
+  if (data.encoding.vocabulary && !saved.vocabulary) {
     fmt::print(stderr, "{} has no vocabulary, so it was built from the training texts in {}\n",
-               options.weights, options.data);
+               options.weights, options.data.path);
   }
 
   // These stay on the host, for planning and for the labels of the predictions.

@@ -5,9 +5,6 @@
 
 namespace plumb::cli {
 
-/// The key under which a checkpoint's metadata holds Vocabulary::text().
-constexpr const char* vocabulary_key = "plumb_vocabulary";
-
 /// Throws InputError, naming `option`, if `output` is one of the `inputs` under any name, or cannot be
 /// written.
 void check_output(std::string_view option, const std::filesystem::path& output,

@@ -39,8 +39,7 @@ void prepare_folder(const fs::path& folder, const fs::path& workload) {
 }
 
 void save_run(const fs::path& folder, const Module& model, const Data& data, std::string_view result) {
-  TensorFile checkpoint{.tensors = model.state_dict()};
-  if (data.vocabulary) checkpoint.metadata[vocabulary_key] = data.vocabulary->text();
+  TensorFile checkpoint{.tensors = model.state_dict(), .metadata = data.encoding.to_metadata()};
   write_tensor_file(folder / model_file, checkpoint);
   // Should the next write fail, an earlier run's figures must not pass for those of the new weights.
   fs::remove(folder / result_file);
@@ -87,8 +86,8 @@ void train(const TrainOptions& options, const SharedOptions& shared) {
   const Workload workload = shared.workload(options.workload);
   const Summary summary = summarize(workload);
   if (options.out && !options.overwrite) refuse_to_overwrite(*options.out);
-  const bool synthetic = options.data == "synthetic";
-  const Data data = synthetic ? Data{} : load_data(options.data, data_options(workload));
+  const bool synthetic = options.data.synthetic();
+  const Data data = synthetic ? Data{} : options.data.load(workload, {.threads = shared.threads});
   std::unique_ptr<Batches> batches =
       synthetic ? synthetic_batches(summary.format, workload.batch, options.seed, device)
                 : training_batches(data.train, workload.batch, options.seed);
@@ -117,8 +116,10 @@ void train(const TrainOptions& options, const SharedOptions& shared) {
   if (&batches->get(0, 0).input.storage()->memory() != device->memory().get())
     fmt::print(stderr, "the data set does not fit on the device, so its batches are sent from the host\n");
   print_notices(*device);
-  TrainingRecord record{
-      .workload = workload.name, .data = options.data, .batch_size = workload.batch, .seed = options.seed};
+  TrainingRecord record{.workload = workload.name,
+                        .data = options.data.path,
+                        .batch_size = workload.batch,
+                        .seed = options.seed};
   fit_and_record(training, *batches, length, score, record);
   if (shared.precision == Precision::mixed_fp16) {
     const LossScale scaling = training.optimizer().loss_scale();

@@ -6,8 +6,9 @@
 #include <optional>
 #include <span>
 
+#include "plumb/data/encoding.h"
 #include "plumb/data/sample.h"
-#include "plumb/data/vocabulary.h"
+#include "plumb/data/table_options.h"
 
 namespace plumb {
 
@@ -42,6 +43,8 @@ class Dataset {
   /// only if there are `keys`: one random number for each index.
   virtual void gather(std::span<const int64_t> indices, std::span<const uint64_t> keys,
                       const Batch& batch) const = 0;
+  /// A hint that these will be the next indices gathered, for a set that reads its samples from files.
+  virtual void prefetch(std::span<const int64_t> /*indices*/) const {}
   /// A copy of the set in `memory`. Without one, batches are always gathered on the host.
   virtual std::optional<SampleTables> tables(const std::shared_ptr<Memory>& /*memory*/) const {
     return std::nullopt;
@@ -58,22 +61,44 @@ struct DataOptions {
   /// For images only.
   Normalization normalization{};
   Augmentation augmentation{};
-  /// For texts: the vocabulary that saved weights were trained with. Otherwise one is built from the training
-  /// part.
-  std::optional<Vocabulary> vocabulary{};
-  /// Leaves Data::train null, and reads the training part only if a vocabulary has to be built.
+  /// What saved weights were trained with. Otherwise it is learnt from the training part.
+  std::optional<Encoding> encoding{};
+  /// Leaves Data::train and Data::validation null. A set with no parts of its own is then all test part, and
+  /// needs no labels: without them, its batches have an undefined target.
   bool test_only = false;
+  /// The share of the training part to hold out, from 0 to below 1. Which samples does not depend on any
+  /// seed.
+  double validation = 0;
+  TableOptions table{};
+  std::filesystem::path word_vectors{};
+  /// How many threads decode image files.
+  int threads = 1;
+  /// Image files that take more than this once decoded are streamed. By default, a quarter of the memory.
+  std::optional<int64_t> max_held_bytes{};
 };
 
 struct Data {
   std::shared_ptr<const Dataset> train{};
+  /// Null unless it was asked for, or the set has one.
+  std::shared_ptr<const Dataset> validation{};
+  /// Null if the set has none.
   std::shared_ptr<const Dataset> test{};
-  /// For texts only.
-  std::optional<Vocabulary> vocabulary{};
+  Encoding encoding{};
+  /// As really read: the number of classes, and the features of a series or of word vectors, follow the
+  /// files.
+  SampleFormat format{};
+  /// float32 [vocabulary, features]: the start of an embedding, from word vectors. Otherwise undefined.
+  Tensor embedding{};
+  /// Of the contents as parsed, so that a resumed run can refuse other data.
+  std::string fingerprint{};
+  /// The file, row or time of each test sample. Empty if they have only their numbers.
+  std::vector<std::string> test_names{};
+  /// What was skipped or assumed.
+  std::vector<std::string> notices{};
 };
 
-/// Reads the IDX (MNIST, Fashion-MNIST), CIFAR-10 or aclImdb data that is in `folder`. Throws InputError,
-/// naming the file and the cause, for data that is missing or damaged or does not fit `options.format`.
-Data load_data(const std::filesystem::path& folder, const DataOptions& options);
+/// Recognises and reads the data set in a folder or file; see docs/data.md. Throws InputError, naming the
+/// file and the cause, for data that is missing or damaged or does not fit `options.format`.
+Data load_data(const std::filesystem::path& path, const DataOptions& options);
 
 }  // namespace plumb

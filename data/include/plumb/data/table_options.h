@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace plumb {
+
+/// How to read a CSV file.
+struct TableOptions {
+  /// Names of columns.
+  std::string target{}, text{}, time{};
+};
+
+}  // namespace plumb

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "plumb/models/workload.h"
+
+namespace CLI {
+class App;
+}
+
+namespace plumb::cli {
+
+/// Where a command's data is and how to read it: what `train`, `eval` and `data export` share.
+struct DataArguments {
+  std::string path{};
+  double validation = 0;
+  TableOptions table{};
+  std::string word_vectors{};
+
+  /// How saved weights bear on the reading; see DataOptions.
+  struct Use {
+    std::optional<Encoding> encoding{};
+    bool test_only = false;
+    int threads = 1;
+  };
+
+  /// Adds --data and the options that go with it. `training` adds those that only a training part needs.
+  void add_options(CLI::App& command, bool training);
+  bool synthetic() const { return path == "synthetic"; }
+  /// Unpacks any archive, and reads the data for the workload. The caller prints Data::notices.
+  Data load(const Workload& workload, const Use& use) const;
+};
+
+}  // namespace plumb::cli
