@@ -93,6 +93,13 @@ struct Data {
   std::string fingerprint{};
   /// The file, row or time of each test sample. Empty if they have only their numbers.
   std::vector<std::string> test_names{};
+  /// For a series: the target's last value before each test sample, scaled as the targets are. Repeating it
+  /// is the forecast to beat. Encoding::target has the scaling.
+  std::vector<float> last_values{};
+  /// For a series: one sample with no target, which predicts the step after the last row, and that step's
+  /// time.
+  std::shared_ptr<const Dataset> forecast{};
+  std::string forecast_name{};
   /// What was skipped or assumed.
   std::vector<std::string> notices{};
 };
