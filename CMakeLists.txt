@@ -6,6 +6,7 @@ option(PLUMB_TOOLS "Build the plumb command and the benchmarks" ${PROJECT_IS_TOP
 option(PLUMB_INSTALL "Add the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 option(PLUMB_TESTS "Build the tests and the examples" OFF)
 option(PLUMB_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(PLUMB_FUZZ "Build the libFuzzer targets and nothing else, with Clang" OFF)
 option(PLUMB_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -18,6 +19,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
+if(PLUMB_FUZZ)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
 include(cmake/Cuda.cmake)
 
 # In dependency order: a folder may use only those before it.

@@ -1,0 +1,27 @@
+# plumb_fuzz: every libFuzzer target in one program. It takes the parsers and the little that they call, and
+# the linker drops whatever in those sources would need the rest of the engine.
+function(plumb_fuzzed folder)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/${folder}/src/\\0.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  target_sources(plumb_fuzz PRIVATE ${sources})
+  target_include_directories(plumb_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/${folder}/include)
+endfunction()
+
+file(GLOB targets CONFIGURE_DEPENDS *.cpp)
+add_executable(plumb_fuzz ${targets})
+plumb_fuzzed(core call_site files memory random shape tensor tensor_file trace ops/convolution ops/pooling ops/schedule
+             ops/window)
+plumb_fuzzed(layers weighted)
+plumb_fuzzed(data * */*)
+plumb_fuzzed(optim options)
+plumb_fuzzed(models json layer_shapes read_workload summary workload write_workload)
+
+plumb_configure(plumb_fuzz)
+target_compile_definitions(plumb_fuzz PRIVATE PLUMB_OWN_SOURCE _GLIBCXX_ASSERTIONS)
+target_compile_options(plumb_fuzz PRIVATE -fsanitize=fuzzer -fno-sanitize=vptr -ffunction-sections -fdata-sections
+                       -Wno-deprecated-declarations)
+target_link_options(plumb_fuzz PRIVATE -fsanitize=fuzzer LINKER:--gc-sections LINKER:-z,start-stop-gc)
+# A target names a private header by its path, such as "data/src/readers.h".
+target_include_directories(plumb_fuzz PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/core/src
+                           ${PROJECT_SOURCE_DIR}/data/src)
+target_link_libraries(plumb_fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
