@@ -99,7 +99,7 @@ def fake_python(path):
     return str(path)
 
 
-@pytest.mark.parametrize("command", ["compare", "install", "report"])
+@pytest.mark.parametrize("command", ["compare", "install", "report", "sweep"])
 def test_a_command_becomes_the_harness(plumb, plumb_binary, tmp_path, command):
     environment = {"PLUMB_PYTHON": fake_python(tmp_path / "python"), "PYTHONPATH": "mine"}
     done = plumb(command, "a b", "--help", check=False, env=environment)

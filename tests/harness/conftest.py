@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import plumb_harness
+from harness.fake_nvidia import FakeNvidia, build_libraries
 from plumb_harness.environments import ENVIRONMENT_OF, cache_folder
 
 TINY = {
@@ -122,6 +123,16 @@ def missing_stack():
         (pytest.fail if os.environ.get("PLUMB_ALL_STACKS") == "1" else pytest.skip)(reason)
 
     return report
+
+
+@pytest.fixture(scope="session")
+def nvidia_libraries(tmp_path_factory):
+    return build_libraries(tmp_path_factory.mktemp("nvidia"))
+
+
+@pytest.fixture
+def nvidia(nvidia_libraries, tmp_path):
+    return FakeNvidia(nvidia_libraries, tmp_path / "gpus")
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ case $1 in
   describe) echo '{"input": [3, 32, 32], "loss": "cross_entropy"}' ;;
   train) echo "{\"test_accuracy\": ${accuracy:-0.8}}" >"$out/result.json" ;;
   compare) cp results.json "$out" ;;
+  sweep) cp sweep.json "$out" ;;
   *) echo "$1 went well" ;;
 esac
 exit "${status:-0}"

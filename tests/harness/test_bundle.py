@@ -32,10 +32,10 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(plumb_binary, tmp_path):
     assert outside <= {"libc.so.6", "libm.so.6"}
 
     # -S hides this Python's own packages.
-    imports = "import jinja2, rich.console, safetensors"
+    imports = "import jinja2, pynvml, rich.console, safetensors"
     output_of(sys.executable, "-S", "-c", imports, env={"PYTHONPATH": str(bundle / "share/plumb/harness")})
 
-    for command in ("compare", "install", "report"):
+    for command in ("compare", "install", "report", "sweep"):
         usage = output_of(bundle / "bin/plumb", command, "--help", env={"PLUMB_PYTHON": sys.executable})
         assert f"plumb {command}" in usage
     assert (bundle / "share/plumb/harness/plumb_harness/install/lists/torch.txt").is_file()
@@ -44,7 +44,10 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(plumb_binary, tmp_path):
     check = (bundle / "check-gpu", "--device", "cpu", "--seconds", "7200", "--out", "out", "cnn-mnist")
     output_of(*check, cwd=elsewhere, env={"PATH": os.defpath, "PLUMB_PYTHON": sys.executable})
     parts = json.loads((elsewhere / "out/report.json").read_text())["parts"]
-    assert {part["name"]: part["status"] for part in parts} == {
+    statuses = {part["name"]: part["status"] for part in parts}
+    # Few machines let a test read RAPL.
+    assert statuses.pop("energy") in ("passed", "skipped")
+    assert statuses == {
         **dict.fromkeys(("versions", "verify", "replay", "train", "profile", "speed", "compiled"), "passed"),
         "sanitizer": "skipped",
     }

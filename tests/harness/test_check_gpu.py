@@ -16,7 +16,7 @@ from plumb_harness.results import Comparison, Result, Run
 from plumb_harness.results_file import write_results
 
 ROOT = Path(__file__).resolve().parents[2]
-PARTS = ["versions", "verify", "sanitizer", "replay", "train", "profile", "speed", "compiled"]
+PARTS = ["versions", "verify", "sanitizer", "replay", "train", "profile", "energy", "speed", "compiled"]
 HANG = "trap '' TERM; sleep 600 & echo $$ $! >hanging.tmp; mv hanging.tmp hanging; wait"
 
 
@@ -32,6 +32,8 @@ class StubBundle:
         for tool in ("ldd", "nvidia-smi", "compute-sanitizer"):
             self.add_tool(tool, f'echo {tool} "$*"')
         self.set_times()
+        self.set_energy()
+        self.environment = {}
 
     def add_tool(self, name, script):
         (self.folder / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -56,12 +58,18 @@ class StubBundle:
         run = Run("node", "", "cuda:0", "", {}, "", {})
         write_results(Comparison([run], results), self.folder / "results.json")
 
+    def set_energy(self, joules=0.002, found=("GPU",)):
+        per_sample = {"joules": joules and {"median": joules}}
+        meter = {"found": found, "parts": found, "reason": None if joules else "why", "idle_watts": 70}
+        result = {"status": "ok", "per_sample": per_sample, "mean_watts": 300}
+        (self.folder / "sweep.json").write_text(json.dumps({"meter": meter, "results": [result]}))
+
     def start(self, *arguments):
         path = f"{self.folder / 'bin'}:{os.environ['PATH']}"
         return subprocess.Popen(
             [self.folder / "check-gpu", "--out", "out", *arguments],
             cwd=self.folder,
-            env=os.environ | {"PLUMB_PYTHON": sys.executable, "PATH": path},
+            env=os.environ | self.environment | {"PLUMB_PYTHON": sys.executable, "PATH": path},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -97,7 +105,9 @@ def bundle(tmp_path):
     return StubBundle(folder)
 
 
-def test_every_part_runs_and_is_reported(bundle):
+def test_every_part_runs_and_is_reported(bundle, nvidia):
+    nvidia.write(2, "energy", "ticking")
+    bundle.environment = nvidia.environment
     assert bundle.run() == 0
     assert list(bundle.statuses().items()) == [(part, "passed") for part in PARTS]
     calls = bundle.calls()
@@ -202,6 +212,30 @@ def test_times_are_set_against_the_targets(bundle, times, status, summary):
     (check,) = bundle.checks()
     assert check["status"] == status
     assert summary in check["summary"]
+
+
+@pytest.mark.parametrize(
+    ("energy", "status", "summary"),
+    [
+        ({}, "passed", "2 mJ a sample at 300 W, and 70 W when idle; GPU"),
+        ({"joules": None}, "failed", "why"),
+        ({"joules": None, "found": []}, "skipped", "why"),
+    ],
+)
+def test_a_meter_that_is_there_must_give_a_reading(bundle, energy, status, summary):
+    bundle.set_energy(**energy)
+    assert bundle.run("--only", "energy", "--device", "cpu") == (status == "failed")
+    assert [(check["status"], check["summary"]) for check in bundle.checks()] == [(status, summary)]
+    (call,) = bundle.calls()
+    assert "--allow" not in call
+
+
+@pytest.mark.parametrize(("energy", "status"), [("5", "failed"), ("", "skipped")])
+def test_a_counter_that_stands_still_fails_and_a_missing_one_is_skipped(bundle, nvidia, energy, status):
+    nvidia.write(2, "energy", energy)
+    bundle.environment = nvidia.environment
+    bundle.run("--only", "energy")
+    assert [check["status"] for check in bundle.checks()] == [status, "passed"]
 
 
 def test_pythons_nvidia_wheels_are_passed_on(bundle, monkeypatch):

@@ -1,4 +1,4 @@
-"""`python -m plumb_harness compare|install|report --plumb BINARY ...`, which the `plumb` command runs."""
+"""`python -m plumb_harness COMMAND --plumb BINARY ...`, which the `plumb` command runs."""
 
 import importlib
 import sys
@@ -7,7 +7,12 @@ from pathlib import Path
 from .errors import UsageError
 from .exits import exit_status
 
-_MODULES = {"compare": ".compare.cli", "install": ".install.cli", "report": ".reports.cli"}
+_MODULES = {
+    "compare": ".compare.cli",
+    "install": ".install.cli",
+    "report": ".reports.cli",
+    "sweep": ".sweep.cli",
+}
 
 
 def _run(command: str, arguments: list[str]) -> int:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..precisions import PRECISIONS
 from ..protocol import Json
+from .energy import judge_counter, judge_reading
 from .outcomes import Check, Outcome, Status, Verdict, by_exit_status, skipped
 from .speed import judge_speed
 
@@ -142,6 +143,17 @@ def _profile(run: Run) -> Checks:
         yield Check(f"{workload}, {precision}", command, _judge_listing)
 
 
+def _energy(run: Run) -> Checks:
+    if run.device != "cpu":
+        command = [sys.executable, "-m", "plumb_harness.check.energy", run.device]
+        yield Check("counter", command, judge_counter)
+    # One reading shows the meter. With no cap, a sweep changes nothing on the device.
+    workload, precision = next(run.timed_cases())
+    out = run.scratch / "energy"
+    sweep = run.plumb("sweep", precision, workload, "--rounds", "1", "--python", sys.executable, "--out", out)
+    yield Check(f"{workload}, {precision}", sweep, partial(judge_reading, out))
+
+
 def _comparisons(stacks: str, settings: str, run: Run) -> Checks:
     # Starting PyTorch takes far longer than timing it, so each stack is timed in one process.
     options = f"--with {stacks} --settings {settings} --measure step --processes 1 --windows 5 --window 0.2"
@@ -169,7 +181,8 @@ PARTS = {
     "replay": Part(_replay, 60),
     "train": Part(_train, 30),
     "profile": Part(_profile, 25),
-    "speed": Part(partial(_comparisons, "plumb,torch", "default,tuned"), 150),
+    "energy": Part(_energy, 30),
+    "speed": Part(partial(_comparisons, "plumb,torch", "default,tuned"), 135),
     # Compiling can take minutes, and a comparison that is cut short has no figure, so this one is apart.
     "compiled": Part(partial(_comparisons, "plumb,torch,torch-compile", "tuned"), 20, as_time_allows=True),
 }

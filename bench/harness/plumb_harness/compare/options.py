@@ -13,7 +13,7 @@ from .entrant import KINDS
 from .study import read_study, shipped_studies
 
 
-def _stack(text: str) -> str:
+def stack_name(text: str) -> str:
     if text not in STACKS and not Path(text).is_file():
         known = ", ".join(STACKS)
         raise argparse.ArgumentTypeError(f"there is no {text!r}; choose from {known}, or name a stack file")
@@ -38,7 +38,7 @@ def _parser() -> Parser:
     add(
         "--with",
         dest="stacks",
-        type=several(_stack),
+        type=several(stack_name),
         default=list(STACKS),
         metavar="STACK,...",
         help=f"{', '.join(STACKS)} or stack files (all nine)",

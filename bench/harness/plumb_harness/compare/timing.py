@@ -3,9 +3,11 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from ..errors import StackError
+from ..meters import Energy, Meter
 from ..precisions import MOST_SKIPS
 from .machine import TICK_SECONDS, busy_seconds
 from .process import Process
@@ -35,6 +37,8 @@ class Sample:
     cpu_seconds: float
     page_faults: int
     busy: bool
+    # Where a meter was given.
+    energy: Energy | None
 
 
 def _updating_window(request: Request, steps: int) -> Window:
@@ -74,9 +78,10 @@ def settle(process: Process) -> None:
         time.sleep(0.01)
 
 
-def _sample(process: Process, request: Request, steps: int) -> Sample:
+def _sample(process: Process, request: Request, steps: int, meter: Meter | None) -> Sample:
     before, busy_before = process.group.usage(), busy_seconds(process.cores)
-    window = _updating_window(request, steps)
+    with meter.record() if meter else nullcontext() as recording:
+        window = _updating_window(request, steps)
     busy, after = busy_seconds(process.cores) - busy_before, process.group.usage()
     own = after.cpu_seconds - before.cpu_seconds
     # Each core's clock, and the runner's, may be out by a tick.
@@ -84,18 +89,21 @@ def _sample(process: Process, request: Request, steps: int) -> Sample:
     # Only the last of repeated windows holds updates.
     updates = steps - window.skipped_steps % steps
     faults = after.page_faults - before.page_faults
-    return Sample(1000 * window.seconds / updates, updates, window, own, faults, busy - own > allowed)
+    energy = recording.energy if recording else None
+    return Sample(1000 * window.seconds / updates, updates, window, own, faults, busy - own > allowed, energy)
 
 
 def _is_much(uncounted_seconds: float, window: Window) -> bool:
     return uncounted_seconds > UNCOUNTED_SHARE * window.wall_seconds + UNCOUNTED_SECONDS
 
 
-def take_sample(process: Process, request: Request, steps: int, reading: float = 0) -> tuple[Sample, int]:
+def take_sample(
+    process: Process, request: Request, steps: int, reading: float = 0, meter: Meter | None = None
+) -> tuple[Sample, int]:
     """Also gives how many windows were thrown away. The runner has `reading` seconds to read its result."""
     busy: list[Sample] = []
     for attempt in range(ATTEMPTS):
-        sample = _sample(process, request, steps)
+        sample = _sample(process, request, steps, meter)
         settle(process)
         window = sample.window
         if not _is_much(window.wall_seconds - window.seconds - reading, window):

@@ -6,7 +6,7 @@ from ..arguments import is_plumbs_device
 from .counter import MeterError
 from .gpu import Gpu, pci_address
 from .rapl import package_counters
-from .recording import Recording, Sensors
+from .recording import Energy, Recording, Sensors
 
 
 def _sensors(device: str) -> Sensors:
@@ -45,10 +45,11 @@ class Meter:
         """The trace follows the process group that `pid` leads."""
         return Recording(self._sensors, pid)
 
-    def idle_watts(self, seconds: float) -> float | None:
+    def idle(self, seconds: float) -> Energy:
         """Waits that long, or as long as the counters need. With no meter it does not wait."""
-        if not self.parts:
-            return None
         with self.record() as recording:
-            time.sleep(max(seconds, self.shortest_window))
-        return recording.energy.mean_watts
+            time.sleep(max(seconds, self.shortest_window) if self.parts else 0)
+        return recording.energy
+
+    def idle_watts(self, seconds: float) -> float | None:
+        return self.idle(seconds).mean_watts

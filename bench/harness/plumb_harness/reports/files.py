@@ -1,6 +1,7 @@
 """The files of a comparison's folder."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..files import write_atomically
@@ -13,6 +14,7 @@ from .spreadsheet import spreadsheet
 
 _WRITERS = {"report.html": page, "results.csv": spreadsheet, "results.md": markdown}
 REPORT_FILES = tuple(_WRITERS)
+_ALL_FILES = (RESULTS, *REPORT_FILES)
 
 
 def write_reports(comparison: Comparison, folder: Path) -> None:
@@ -21,13 +23,13 @@ def write_reports(comparison: Comparison, folder: Path) -> None:
         write_atomically(folder / name, write(rankings).encode())
 
 
-def earlier_files(folder: Path) -> list[Path]:
-    return [folder / name for name in (RESULTS, *REPORT_FILES) if (folder / name).exists()]
+def earlier_files(folder: Path, names: Sequence[str] = _ALL_FILES) -> list[Path]:
+    return [folder / name for name in names if (folder / name).exists()]
 
 
-def set_aside(folder: Path) -> Path | None:
+def set_aside(folder: Path, names: Sequence[str] = _ALL_FILES) -> Path | None:
     """Moves any earlier results into a numbered folder, which it returns."""
-    if not (earlier := earlier_files(folder)):
+    if not (earlier := earlier_files(folder, names)):
         return None
     place = next(p for number in itertools.count(1) if not (p := folder / f"earlier/{number}").exists())
     place.mkdir(parents=True)
