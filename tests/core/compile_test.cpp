@@ -16,12 +16,12 @@ TEST(Compile, TracesOnceForEachSetOfInputTypes) {
     return shift.defined() ? x + shift : -x;
   });
   for (int round = 0; round < 2; ++round) {
-    EXPECT_TRUE(holds(step(floats({2}, {1, 2}), {}), {-1, -2}));
-    EXPECT_TRUE(holds(step(floats({2}, {3, 4}), {}), {-3, -4}));
+    EXPECT_TRUE(holds(step(floats({2}, {1, 2}), Tensor()), {-1, -2}));
+    EXPECT_TRUE(holds(step(floats({2}, {3, 4}), Tensor()), {-3, -4}));
     EXPECT_TRUE(holds(step(floats({2}, {1, 2}), floats({}, {5})), {6, 7}));
-    EXPECT_TRUE(holds(step(Tensor::full({2}, 1, DType::float64), {}), {-1, -1}));
+    EXPECT_TRUE(holds(step(Tensor::full({2}, 1, DType::float64), Tensor()), {-1, -1}));
     // This one outgrows the arena that the others were bound to.
-    EXPECT_TRUE(holds(step(Tensor::full({5000}, 1), {}), std::vector<double>(5000, -1)));
+    EXPECT_TRUE(holds(step(Tensor::full({5000}, 1), Tensor()), std::vector<double>(5000, -1)));
     EXPECT_EQ(traces, 4);
   }
 }

@@ -1,1 +1,1 @@
-plumb_tests(optim plumb_optim plumb_kernels)
+plumb_tests(optim plumb_models plumb_kernels)
