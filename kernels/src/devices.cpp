@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "cpu/free_memory.h"
 #include "cpu/library/library_device.h"
 #include "cpu/processor.h"
 #include "cpu/tuned/tuned_device.h"
@@ -9,6 +10,8 @@
 namespace plumb {
 
 int available_threads() { return std::min(cpu::usable_processors(), CpuOptions::max_threads); }
+
+size_t free_host_bytes() { return cpu::free_memory("/"); }
 
 std::shared_ptr<Device> cpu_device(const CpuOptions& options) {
   if (options.threads < 0 || options.threads > CpuOptions::max_threads) {

@@ -8,6 +8,12 @@ bool has_gpu() { return false; }
 
 std::optional<size_t> peak_gpu_bytes(const Device& /*device*/) { return std::nullopt; }
 
+std::optional<size_t> free_gpu_bytes(const Device& /*device*/) { return std::nullopt; }
+
+KernelChoices kernel_choices(const Device& /*device*/) { return {}; }
+
+void prefer_kernels(Device& /*device*/, const KernelChoices& /*choices*/) {}
+
 std::shared_ptr<Device> cuda_device(const CudaOptions& /*options*/) {
   throw InputError(
       "no usable GPU: this build has no CUDA back end; install the CUDA toolkit and cuDNN, and build again");

@@ -161,6 +161,27 @@ TEST_F(KernelChooser, WritersKeepAndFollowEachOthersChoices) {
   EXPECT_THAT(runs, IsEmpty());
 }
 
+TEST_F(KernelChooser, TakesAPreferredKernelOnceItHasPassedAndLeavesOtherRunsAlone) {
+  chosen({"slow", "fast"});
+  cuda::Chooser resumed = chooser();
+  const KernelChoices saved{{cuda::signature_of(tanh_node()), "slow"}, {"a node still to come", "fast"}};
+  resumed.prefer(saved);
+  EXPECT_EQ(chosen(resumed, {"fast", "slow"}), "slow");
+  EXPECT_THAT(runs, ElementsAre(::testing::Key("slow")));
+  EXPECT_EQ(resumed.choices(), saved);
+  EXPECT_THAT(resumed.failures(), IsEmpty());
+  EXPECT_EQ(chosen({"slow", "fast"}), "fast");
+}
+
+TEST_F(KernelChooser, SaysSoWhenAPreferredKernelIsFaultyOrGone) {
+  for (const char* name : {"gone", "wrong"}) {
+    cuda::Chooser resumed = chooser();
+    resumed.prefer({{cuda::signature_of(tanh_node()), name}});
+    EXPECT_EQ(chosen(resumed, {"wrong", "fast"}), "fast");
+    EXPECT_THAT(resumed.failures().at(0), AllOf(HasSubstr(name), HasSubstr("bits may differ")));
+  }
+}
+
 TEST_F(KernelChooser, TriesGatheringOnASmallDataSet) {
   const auto gather = [](const Tensors& in) { return apply_op(ops::GatherRows{}, in); };
   const Node node = node_of(gather, {{{4}, DType::int64}, {{int64_t{1} << 38}, DType::int32}});

@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include "cpu/free_memory.h"
+
 namespace plumb::test {
 namespace {
 
@@ -19,6 +21,7 @@ class Quota : public ::testing::Test {
     std::ofstream(root_ / path) << text << '\n';
   }
   int threads_on_16_cores() const { return cpu::cap_by_quota(16, root_); }
+  size_t free_memory() const { return cpu::free_memory(root_); }
 
  private:
   fs::path root_ = fs::path(::testing::TempDir()) / ("plumb-quota-" + std::to_string(getpid()));
@@ -51,6 +54,20 @@ TEST_F(Quota, IsReadFromVersion1Too) {
   write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "400000");
   write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000");
   EXPECT_EQ(threads_on_16_cores(), 4);
+}
+
+TEST_F(Quota, OfMemoryLeavesWhatIsNotTakenAlreadyAndCountsCachedFilesAsFree) {
+  write("proc/meminfo", "MemTotal: 900 kB\nMemAvailable:     800 kB");
+  EXPECT_EQ(free_memory(), 800 * 1024);
+  write("proc/self/cgroup", "4:memory:/job\n0::/pod/container");
+  write("sys/fs/cgroup/pod/container/memory.max", "max");
+  write("sys/fs/cgroup/pod/memory.max", "500000");
+  write("sys/fs/cgroup/pod/memory.stat", "anon_thp 7\nanon 100000\nfile 390000");
+  EXPECT_EQ(free_memory(), 400000);
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "300000");
+  write("sys/fs/cgroup/memory/job/memory.stat", "rss 1\ntotal_rss 20000");
+  EXPECT_EQ(free_memory(), 280000);
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <thread>
 
+#include "cpu/control_groups.h"
+
 namespace plumb::cpu {
 namespace {
 
@@ -49,18 +51,7 @@ std::string processor_name() {
 
 int cap_by_quota(int processors, const std::filesystem::path& root) {
   int64_t capped = processors;
-  std::ifstream groups(root / "proc/self/cgroup");
-  // Each line is id:controllers:path, with no controllers in version 2.
-  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
-                                          std::getline(groups, controllers, ':') &&
-                                          std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    std::filesystem::path group = root / "sys/fs/cgroup" / controllers;
-    capped = cap_by_group(capped, group);
-    for (const std::filesystem::path& part : std::filesystem::path(path).relative_path()) {
-      capped = cap_by_group(capped, group /= part);
-    }
-  }
+  for (const std::filesystem::path& group : control_groups("cpu", root)) capped = cap_by_group(capped, group);
   return static_cast<int>(capped);
 }
 

@@ -42,15 +42,30 @@ double Chooser::wall_clock() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+void Chooser::prefer(const KernelChoices& preferred) {
+  for (const auto& [signature, kernel] : preferred) {
+    choices_[signature] = kernel;
+    unchecked_.insert(signature);
+  }
+}
+
 Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> candidates) {
   const Node stand_in = stand_in_for(node);
   const std::string signature = signature_of(stand_in);
-  auto chosen = std::ranges::find(candidates, cache_.find(signature).kernel, &Kernel::name);
-  if (chosen == candidates.end()) {
-    const bool is_same = stand_in.input_types() == node.input_types();
-    const std::string name = try_out(device, stand_in, is_same ? candidates : device.candidates(stand_in));
-    chosen = std::ranges::find(candidates, name, &Kernel::name);
+  const auto named = [&](const std::string& name) {
+    return std::ranges::find(candidates, name, &Kernel::name);
+  };
+  const auto to_try = [&] {
+    return stand_in.input_types() == node.input_types() ? candidates : device.candidates(stand_in);
+  };
+  if (unchecked_.erase(signature) > 0 && !can_keep(device, stand_in, to_try())) {
+    failures_.push_back(
+        fmt::format("the saved kernel '{}' cannot be used for {}, so the last bits may differ",
+                    choices_.at(signature), node.text()));
+    choices_.erase(signature);
   }
+  auto chosen = named(choices_.contains(signature) ? choices_.at(signature) : cache_.find(signature).kernel);
+  if (chosen == candidates.end()) chosen = named(try_out(device, stand_in, to_try()));
 
   Choice known = cache_.find(signature);
   known.faults.insert(errors_[signature].begin(), errors_[signature].end());
@@ -64,14 +79,21 @@ Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> can
     if (reported_.emplace(signature, kernel).second)
       failures_.push_back("passed over " + verify::failure_text(kernel, node, fault));
   }
+  choices_[signature] = chosen->name;
   return std::move(*chosen);
 }
 
-std::string Chooser::try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates) {
+bool Chooser::can_keep(Device& device, const Node& node, const std::vector<Kernel>& candidates) {
   const std::string signature = signature_of(node);
-  // A failure of earlier work must not be put down to a candidate.
-  device.synchronize();
-  const verify::NodeRun run = reference_for(device, node);
+  const auto kernel = std::ranges::find(candidates, choices_.at(signature), &Kernel::name);
+  if (kernel == candidates.end()) return false;
+  return kernel->name == cache_.find(signature).kernel ||
+         !passing(device, reference_for(device, node), {*kernel}).empty();
+}
+
+std::vector<Kernel> Chooser::passing(Device& device, const verify::NodeRun& run,
+                                     const std::vector<Kernel>& candidates) {
+  const std::string signature = signature_of(run.node);
   const verify::NodeCheck check(run, verify::layer_tolerance);
 
   std::vector<Kernel> passed;
@@ -94,6 +116,13 @@ std::string Chooser::try_out(Device& device, const Node& node, const std::vector
     }
   }
   if (passed.empty() && lack_of_memory) std::rethrow_exception(lack_of_memory);
+  return passed;
+}
+
+std::string Chooser::try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates) {
+  const std::string signature = signature_of(node);
+  const verify::NodeRun run = reference_for(device, node);
+  const std::vector<Kernel> passed = passing(device, run, candidates);
   if (passed.empty()) return {};
 
   std::vector<double> seconds;
@@ -109,6 +138,8 @@ std::string Chooser::try_out(Device& device, const Node& node, const std::vector
 }
 
 verify::NodeRun Chooser::reference_for(Device& device, const Node& node) {
+  // A failure of earlier work must not be put down to a candidate.
+  device.synchronize();
   verify::NodeRun run = verify::run_on_repeated_rows(verify::draw_inputs(node));
   if (!node.op.is<ops::RecurrentGrad>()) return run;
 

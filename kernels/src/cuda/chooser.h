@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cuda/choice_cache.h"
-#include "plumb/core/device.h"
+#include "plumb/kernels/devices.h"
 #include "verify/node_run.h"
 
 namespace plumb::cuda {
@@ -27,9 +27,18 @@ class Chooser {
   /// A line for each kernel that was passed over because it failed its check, in this run or an earlier one.
   const std::vector<std::string>& failures() const { return failures_; }
 
+  /// See kernel_choices() and prefer_kernels(). What is preferred is not saved for other runs.
+  const KernelChoices& choices() const { return choices_; }
+  void prefer(const KernelChoices& preferred);
+
  private:
-  /// Checks those not known to be faulty, and returns the name of the fastest that passes, or else nothing.
+  /// Whether the kernel that was preferred for the node is among the candidates, and passes its check.
+  bool can_keep(Device& device, const Node& node, const std::vector<Kernel>& candidates);
+  /// The name of the fastest that passes its check, or else nothing.
   std::string try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates);
+  /// Checks those not known to be faulty.
+  std::vector<Kernel> passing(Device& device, const verify::NodeRun& run,
+                              const std::vector<Kernel>& candidates);
   verify::NodeRun reference_for(Device& device, const Node& node);
   double seconds_of(Device& device, const verify::NodeInputs& given, const Kernel& kernel) const;
 
@@ -37,6 +46,9 @@ class Chooser {
   Clock clock_;
   /// Exceptions, by signature and kernel. They may not happen again, so they are not saved.
   std::map<std::string, std::map<std::string, std::string>> errors_;
+  KernelChoices choices_;
+  /// The signatures whose choice was given from outside, and has not been used yet.
+  std::set<std::string> unchecked_;
   std::set<std::pair<std::string, std::string>> reported_;
   std::vector<std::string> failures_;
 };

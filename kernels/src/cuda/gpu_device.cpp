@@ -89,6 +89,16 @@ class GpuDevice final : public Device {
     return all;
   }
 
+  KernelChoices choices() const {
+    const Turn turn(*gpu_);
+    return chooser_.choices();
+  }
+
+  void prefer(const KernelChoices& preferred) {
+    const Turn turn(*gpu_);
+    chooser_.prefer(preferred);
+  }
+
   bool fuses(const Node& node) const override {
     if (options_.kernels == Kernels::library) return false;
     if (node.op.is<ops::Binary>())
@@ -224,6 +234,21 @@ std::optional<size_t> peak_gpu_bytes(const Device& device) {
   const auto memory = std::dynamic_pointer_cast<cuda::GpuMemory>(device.memory());
   if (!memory) return std::nullopt;
   return memory->peak_bytes();
+}
+
+std::optional<size_t> free_gpu_bytes(const Device& device) {
+  const auto memory = std::dynamic_pointer_cast<cuda::GpuMemory>(device.memory());
+  if (!memory) return std::nullopt;
+  return memory->free_bytes();
+}
+
+KernelChoices kernel_choices(const Device& device) {
+  const auto* gpu = dynamic_cast<const cuda::GpuDevice*>(&device);
+  return gpu != nullptr ? gpu->choices() : KernelChoices();
+}
+
+void prefer_kernels(Device& device, const KernelChoices& choices) {
+  if (auto* gpu = dynamic_cast<cuda::GpuDevice*>(&device)) gpu->prefer(choices);
 }
 
 std::shared_ptr<Device> cuda_device(const CudaOptions& options) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "plumb/core/device.h"
 
@@ -41,6 +43,22 @@ bool has_gpu();
 /// The most memory that Plumb has held at once on this device's GPU, which leaves out the driver's and the
 /// libraries' own. Nothing for a device that is not a GPU.
 std::optional<size_t> peak_gpu_bytes(const Device& device);
+
+/// What is free now on this device's GPU. Nothing for a device that is not a GPU.
+std::optional<size_t> free_gpu_bytes(const Device& device);
+
+/// What this process can still take without swapping, within its container's limit and its own.
+size_t free_host_bytes();
+
+/// The names of kernels, by a text that describes their node.
+using KernelChoices = std::map<std::string, std::string>;
+
+/// Those that a GPU has chosen or been told to prefer. The CPU chooses by rule, and has none to remember.
+KernelChoices kernel_choices(const Device& device);
+
+/// In steps that it plans from now on, a GPU takes these instead of the fastest, since the last bits depend
+/// on the kernel. It still checks them, and has a notice for one that it cannot use.
+void prefer_kernels(Device& device, const KernelChoices& choices);
 
 /// Runs each op's naive reference, in float64 and rounded to the type of the result. It is slow.
 std::shared_ptr<Device> reference_device();
