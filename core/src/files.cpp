@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <memory>
 #include <system_error>
@@ -22,7 +23,7 @@ class PendingFile {
   explicit PendingFile(const fs::path& path) : path_(path) {
     std::error_code error;
     // Renaming replaces whatever has the name, so follow links, and keep away from folders and devices.
-    destination_ = fs::weakly_canonical(path, error);
+    destination_ = fs::weakly_canonical(fs::absolute(path, error), error);
     if (error) throw InputError(cannot_write(error.message()));
     if (!destination_.has_filename() || (fs::exists(destination_) && !fs::is_regular_file(destination_))) {
       throw InputError(cannot_write("it is not a regular file"));
@@ -45,6 +46,11 @@ class PendingFile {
     if (std::fflush(file_.get()) != 0 || fsync(fileno(file_.get())) != 0 ||
         std::fclose(file_.release()) != 0 || std::rename(temporary_.c_str(), destination_.c_str()) != 0) {
       throw Error(cannot_write(last_error()));
+    }
+    // The new name is on the disk only once its folder is. Not every file system can be asked for that.
+    if (const int folder = open(destination_.parent_path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
+      fsync(folder);
+      close(folder);
     }
   }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "plumb/optim/fit.h"
 
@@ -31,10 +32,12 @@ Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOption
 
   for (int64_t index = 0; index < batches.count(); ++index) {
     const Batch& batch = batches.get(0, index);
-    if (!batch.target.defined()) throw InputError("evaluation needs targets");
+    if (!batch.target.defined() && !options.keep_predictions) throw InputError("evaluation needs targets");
     const Tensors& results = step(batch);
     evaluation.samples += batch.rows();
-    loss_sum += results[EvaluationStep::loss].item() * static_cast<double>(batch.rows());
+    const double loss = batch.target.defined() ? results[EvaluationStep::loss].item()
+                                               : std::numeric_limits<double>::quiet_NaN();
+    loss_sum += loss * static_cast<double>(batch.rows());
 
     output_shape = results[EvaluationStep::output].shape();
     const std::vector<float> output = results[EvaluationStep::output].to_vector();
@@ -42,6 +45,7 @@ Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOption
       correct += predict_classes(output, batch.target.to_vector<int64_t>(), classes);
     }
     if (options.keep_predictions) outputs.insert(outputs.end(), output.begin(), output.end());
+    if (options.should_stop && options.should_stop()) break;
   }
 
   const auto samples = static_cast<double>(evaluation.samples);

@@ -1,5 +1,7 @@
 #include "plumb/optim/steps.h"
 
+#include <fmt/core.h>
+
 #include "plumb/core/functions.h"
 
 namespace plumb {
@@ -58,10 +60,13 @@ TrainingStep::TrainingStep(const std::shared_ptr<const Parts>& parts, bool detai
 
 TrainingStep TrainingStep::with_details() const { return {parts_, /*details=*/true}; }
 
+Graph TrainingStep::graph(const Types& inputs) const {
+  const auto step = [&](const Tensors& traced) { return parts_->trace(batch_of(traced), /*details=*/false); };
+  return prune(trace(step, inputs, precision()));
+}
+
 double TrainingStep::flops(const Batch& batch) const {
-  const auto step = [&](const Tensors& inputs) { return parts_->trace(batch_of(inputs), /*details=*/false); };
-  return prune(trace(step, {batch.input.type(), batch.target.type(), batch.lengths.type()}, precision()))
-      .flops();
+  return graph({batch.input.type(), batch.target.type(), batch.lengths.type()}).flops();
 }
 
 double TrainingStep::loss_sum() const { return parts_->loss_sum.item(); }
@@ -71,6 +76,35 @@ int64_t TrainingStep::skipped_samples() const { return static_cast<int64_t>(part
 void TrainingStep::reset_loss_sum() {
   parts_->loss_sum.copy_from(parts_->zero);
   parts_->skipped_samples.copy_from(parts_->zero);
+}
+
+TensorMap TrainingStep::state() const {
+  TensorMap all{{"loss_sum", parts_->loss_sum}, {"skipped_samples", parts_->skipped_samples}};
+  for (const auto& [name, tensor] : model().state_dict()) all["model." + name] = tensor;
+  for (const auto& [name, tensor] : optimizer().state()) all["optimizer." + name] = tensor;
+  const Tensors& generators = model().generators();
+  for (size_t index = 0; index < generators.size(); ++index)
+    all[fmt::format("generator.{}", index)] = generators[index];
+  return all;
+}
+
+void TrainingStep::load_state(const TensorMap& saved) {
+  const TensorMap own = state();
+  for (const auto& [name, tensor] : saved) {
+    if (!own.contains(name)) throw InputError(fmt::format("the saved \"{}\" is no part of this step", name));
+  }
+  for (const auto& [name, tensor] : own) {
+    if (!saved.contains(name)) throw InputError(fmt::format("the saved state has no \"{}\"", name));
+    if (const TensorType& type = saved.at(name).type();
+        type != tensor.type() && type != widened(tensor.type())) {
+      throw InputError(
+          fmt::format("the saved \"{}\" is {}, but must be {}", name, type.text(), tensor.type().text()));
+    }
+  }
+  for (const auto& [name, tensor] : own) {
+    const Tensor& values = saved.at(name);
+    tensor.copy_from(values.dtype() == tensor.dtype() ? values : values.to(tensor.dtype()));
+  }
 }
 
 const Optimizer& TrainingStep::optimizer() const { return parts_->optimizer; }

@@ -2,10 +2,12 @@
 #include <numeric>
 
 #include "cuda/on_double.h"
+#include "cuda/signature.h"
 #include "plumb/data/batches.h"
 #include "plumb/models/build.h"
 #include "plumb/models/catalogue.h"
 #include "plumb/models/workload_file.h"
+#include "plumb/optim/checkpoint.h"
 #include "support/tensors.h"
 
 namespace plumb::test {
@@ -117,6 +119,43 @@ TEST_P(Training, AWarmStepIsOneGraphLaunchThatNeitherWaitsNorAllocates) {
   EXPECT_EQ(gpu::counters().allocations, 0);
   // Copies of the batch's three tensors in, and of the loss out.
   EXPECT_LE(gpu::counters().launches, 4);
+}
+
+class Resuming : public OnDouble {};
+
+TEST_F(Resuming, UsesTheCheckpointsKernelsInsteadOfTheFastest) {
+  const Workload workload = parse_workload(workloads.at("cnn"), "w.json");
+  const auto batches = synthetic_batches(summarize(workload).format, workload.batch, 1);
+  const auto inputs = step_inputs(batches->get(0, 0));
+  TrainingStep first = training_step(cuda_device(), workload, build_model(workload, 1), 4);
+  const Progress half = fit(first, *batches, {.steps = 2});
+
+  // As if the timing had come out otherwise when the checkpoint was written.
+  Checkpoint checkpoint = Checkpoint::of(first, half);
+  const Plan& plan = first.plan(inputs);
+  int changed = 0;
+  for (const Node& node : plan.graph.nodes) {
+    const auto choice = checkpoint.kernels.find(cuda::signature_of(node));
+    if (choice == checkpoint.kernels.end()) continue;
+    const std::vector<Kernel> kernels = first.device().candidates(node);
+    choice->second = (kernels.front().name == choice->second ? kernels.back() : kernels.front()).name;
+    changed += kernels.size() > 1 ? 1 : 0;
+  }
+  ASSERT_GT(changed, 0);
+  const std::filesystem::path file = std::filesystem::path(std::getenv("XDG_CACHE_HOME")) / "checkpoint";
+  write_checkpoint(file, checkpoint);
+
+  TrainingStep second = training_step(cuda_device(), workload, build_model(workload, 2), 4);
+  read_checkpoint(file).restore(second);
+  const Plan& resumed = second.plan(inputs);
+  for (size_t index = 0; index < resumed.kernels.size(); ++index) {
+    if (!resumed.kernels[index]) continue;
+    EXPECT_EQ(resumed.kernels[index]->name,
+              checkpoint.kernels.at(cuda::signature_of(resumed.graph.nodes[index])));
+  }
+  const FitOptions rest{.steps = 4, .start = half};
+  EXPECT_NEAR(fit(second, *batches, rest).loss, fit(first, *batches, rest).loss, 1e-5);
+  EXPECT_THAT(second.device().notices(), IsEmpty());
 }
 
 /// Plans as a device does, but takes the first kernel without running any.

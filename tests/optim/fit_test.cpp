@@ -51,8 +51,9 @@ TEST_F(Fit, ReportsAtTheEndOfEachEpochAndOfTheRun) {
       {.steps = 7,
        .on_progress = [&](const Progress& now) { reports.push_back(now); },
        .report_seconds = never});
-  EXPECT_THAT(reports, ElementsAre(FieldsAre(3, 7, 1, true, _, 10, 0), FieldsAre(6, 7, 2, true, _, 20, 0),
-                                   FieldsAre(7, 7, 3, true, _, 24, 0)));
+  EXPECT_THAT(reports,
+              ElementsAre(FieldsAre(3, 7, 1, true, _, 10, 0, 10), FieldsAre(6, 7, 2, true, _, 20, 0, 10),
+                          FieldsAre(7, 7, 3, true, _, 24, 0, 4)));
 }
 
 TEST_F(Fit, TheLossIsTheEpochsMeanOverSamplesHoweverOftenItIsRead) {

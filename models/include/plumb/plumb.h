@@ -10,5 +10,6 @@
 #include "plumb/data/batches.h"
 #include "plumb/kernels/devices.h"
 #include "plumb/layers/layers.h"
+#include "plumb/optim/checkpoint.h"
 #include "plumb/optim/fit.h"
 #include "plumb/optim/predictor.h"

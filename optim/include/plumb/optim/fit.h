@@ -22,6 +22,8 @@ struct Progress {
   int64_t samples = 0;
   /// Of `step`, those that loss scaling skipped. Their samples count neither in `loss` nor in `samples`.
   int64_t skipped_steps = 0;
+  /// Of `samples`, those of this epoch.
+  int64_t epoch_samples = 0;
 };
 
 struct FitOptions {
@@ -30,8 +32,12 @@ struct FitOptions {
   std::optional<int64_t> steps{};
   /// Called at the end of each epoch, and in between at most every `report_seconds`.
   std::function<void(const Progress&)> on_progress{};
+  /// Asked after each of those calls. If it returns true, fit() returns.
+  std::function<bool()> should_stop{};
   /// The loss is read from the device, and checked, only this often.
   double report_seconds = 0.1;
+  /// Where an earlier fit() of these batches had got to. The step must have the state that it had then.
+  Progress start{};
 
   /// Throws InputError for a run of no steps, or of more than can be counted.
   int64_t total_steps(const Batches& batches) const;
@@ -45,11 +51,13 @@ Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options = {
 
 struct EvaluateOptions {
   bool keep_predictions = false;
+  /// Asked after each batch. If it returns true, the result is that of the batches so far.
+  std::function<bool()> should_stop{};
 };
 
 struct Evaluation {
   int64_t samples = 0;
-  /// The mean over the samples.
+  /// The mean over the samples. NaN if they have no targets.
   double loss = 0;
   /// When the targets are classes: the share of samples whose first largest output is at the target, 0 to 1.
   std::optional<double> accuracy{};
@@ -59,7 +67,7 @@ struct Evaluation {
   Tensor classes{};
 };
 
-/// Scores one epoch of `batches`, which must have targets.
+/// Scores one epoch of `batches`, which must have targets unless the predictions are kept.
 Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOptions& options = {});
 
 }  // namespace plumb

@@ -37,7 +37,9 @@ class TrainingStep : public Step {
     return run(step_inputs(batch));
   }
 
-  /// Those of a step on such a batch. It only traces the step, so it chooses no kernel and runs nothing.
+  /// The step for inputs of these types, as step_inputs() orders them. It chooses no kernel and runs nothing.
+  Graph graph(const Types& inputs) const;
+  /// Those of a step on such a batch, from its graph().
   double flops(const Batch& batch) const;
 
   /// The loss of every sample since reset_loss_sum(), but for those of skipped steps. It is added up on the
@@ -46,6 +48,13 @@ class TrainingStep : public Step {
   /// The samples that loss_sum() leaves out.
   int64_t skipped_samples() const;
   void reset_loss_sum();
+
+  /// Every tensor that it carries from step to step, themselves and not copies: `model.NAME`,
+  /// `optimizer.NAME`, `generator.N`, `loss_sum` and `skipped_samples`.
+  TensorMap state() const;
+  /// Overwrites them with those of a step that was made alike. 16-bit ones may be given as float32. Throws
+  /// InputError, having changed nothing, if one is missing or unknown or has another shape or type.
+  void load_state(const TensorMap& saved);
 
   const Layer& model() const;
   const Optimizer& optimizer() const;
