@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 
+RUN_FILES = ["checkpoint.safetensors", "curves.svg", "metrics.csv", "model.safetensors", "result.json"]
+
 
 def linear(features, name):
     return {"type": "linear", "name": name, "features": features}
@@ -53,6 +55,14 @@ GRU = workload(
 def write_workload(path, description, **changes):
     path.write_text(json.dumps(description | changes))
     return path
+
+
+def result_of(run):
+    return json.loads((run / "result.json").read_text())
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def images(count, side):

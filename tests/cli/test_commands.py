@@ -83,10 +83,6 @@ def test_wrong_workload_files(fails, tmp_path):
     fails(["describe", path], path)
 
 
-def test_out_of_memory(fails, mlp):
-    fails(["train", mlp, "--data", "synthetic", "--batch-size", 2**36], "out of memory", status=1)
-
-
 def test_help(plumb):
     assert "compare" in plumb("--help").stdout
     assert "--epochs" in plumb("train", "--help").stdout

@@ -1,7 +1,6 @@
 """`plumb train`, and `plumb eval` on what it writes."""
 
 import csv
-import json
 import resource
 import shutil
 
@@ -11,14 +10,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from cli import samples
-
-
-def result_of(run):
-    return json.loads((run / "result.json").read_text())
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+from cli.samples import contents, result_of
 
 
 @pytest.mark.parametrize("kernels", ["tuned", "library"])
@@ -62,7 +54,7 @@ def test_result_and_checkpoint_describe_the_run(plumb, tmp_path, mlp, idx):
     assert result["seconds"] >= result["train_seconds"] > 0
     assert result["device"] in done.stderr
 
-    assert sorted(contents(run)) == ["model.safetensors", "result.json"]
+    assert sorted(contents(run)) == samples.RUN_FILES
     with safe_open(run / "model.safetensors", "np") as checkpoint:
         assert checkpoint.metadata() == {"format": "pt", "plumb_format_version": "1"}
         assert checkpoint.get_tensor("hidden.weight").shape == (12, 16)
@@ -113,7 +105,7 @@ def test_an_earlier_run_is_kept(plumb, fails, tmp_path, mlp):
 
     fails(
         [*command, "--seed", 1, "--overwrite"],
-        "model.safetensors",
+        "checkpoint.safetensors",
         "cannot write",
         status=1,
         preexec_fn=fill_the_disk,

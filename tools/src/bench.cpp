@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "commands.h"
+#include "memory_budget.h"
 #include "plumb/models/build.h"
 #include "records.h"
 #include "text.h"
@@ -12,8 +13,10 @@ namespace {
 
 BenchRecord measure(const std::shared_ptr<Device>& device, const Workload& workload,
                     const BenchOptions& options, Precision precision) {
+  const MemoryBudget budget(*device, workload, precision, MemoryUse::synthetic(workload));
   TrainingStep training =
       training_step(device, workload, build_model(workload, /*seed=*/0), endless_run, precision);
+  budget.check(training);
   const std::unique_ptr<Batches> batches =
       synthetic_batches(summarize(workload).format, workload.batch, /*seed=*/0, device);
   const auto inputs = step_inputs(batches->get(0, 0));
@@ -73,7 +76,10 @@ void bench(const BenchOptions& options, const SharedOptions& shared) {
   // All are read first, so that a slip in the last name does not cost the time of the others.
   std::vector<Workload> workloads;
   workloads.reserve(options.workloads.size());
-  for (const std::string& name : options.workloads) workloads.push_back(shared.workload(name));
+  for (const std::string& name : options.workloads) {
+    const Workload& workload = workloads.emplace_back(shared.workload(name));
+    require_room_for(*device, workload, shared.precision, MemoryUse::synthetic(workload));
+  }
 
   std::vector<BenchRecord> records;
   for (const Workload& workload : workloads) {
@@ -81,7 +87,7 @@ void bench(const BenchOptions& options, const SharedOptions& shared) {
     records.push_back(measure(device, workload, options, shared.precision));
   }
   if (options.json) {
-    fmt::print("{}", to_json(records, shared, *device));
+    fmt::print("{}", to_json(records, Setting::of(shared, *device)));
     return;
   }
   if (options.profile) std::ranges::for_each(records, print_profile);

@@ -53,9 +53,19 @@ void add_train(CLI::App& app) {
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   options.data.add_options(command, /*training=*/true);
   CLI::Option* out =
-      add_path(command, "--out", options.out, "The folder for model.safetensors and result.json");
+      add_path(command, "--out", options.out, "The folder for the weights, results, curves and checkpoint");
   command.add_flag("--overwrite", options.overwrite, "Replace a run that is already in that folder")
       ->needs(out);
+  command.add_flag("--resume", options.resume, "Go on from that folder's checkpoint, if it has one")
+      ->needs(out);
+  add_number(command, "--checkpoint-seconds", options.checkpoint_seconds, 0.0, 1e9,
+             "Save this often, as well as after each epoch (default: 300)")
+      ->needs(out);
+  add_path(command, "--weights", options.weights, "Start from these saved weights instead of random ones");
+  add_count(command, "--patience", options.patience,
+            "Stop after this many epochs with no lower validation loss, and keep the best weights");
+  command.add_flag("--keep-best", options.keep_best,
+                   "Save the weights of the epoch with the lowest validation loss");
   CLI::Option* epochs = add_count(command, "--epochs", options.epochs, "Passes over the data (default: 1)");
   add_count(command, "--steps", options.steps, "Optimiser steps, instead of epochs")->excludes(epochs);
   add_seed(command, options.seed,
@@ -63,7 +73,8 @@ void add_train(CLI::App& app) {
 }
 
 void add_eval(CLI::App& app) {
-  auto [command, options] = add_command(app, "eval", "Score saved weights on a data set's test part", eval);
+  auto [command, options] =
+      add_command(app, "eval", "Score saved weights on a test part, or predict on new files", eval);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   add_path(command, "--weights", options.weights, "A safetensors file from `plumb train` or PyTorch")
       ->required();

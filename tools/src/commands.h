@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data_arguments.h"
+#include "plumb/optim/fit.h"
 #include "shared_options.h"
 
 // Each command is in the file of its name. They print results, and report failure by throwing.
@@ -32,6 +33,14 @@ struct TrainOptions {
   std::optional<int64_t> steps;
   uint64_t seed = 0;
   bool overwrite = false;
+  bool resume = false;
+  double checkpoint_seconds = 300;
+  std::optional<std::string> weights;
+  std::optional<int64_t> patience;
+  bool keep_best = false;
+
+  FitOptions length() const { return {.epochs = epochs, .steps = steps}; }
+  bool keeps_best() const { return keep_best || patience; }
 };
 void train(const TrainOptions& options, const SharedOptions& shared);
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "commands.h"
+#include "memory_budget.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_file.h"
 #include "text.h"
@@ -52,6 +53,7 @@ void describe(const DescribeOptions& options, const SharedOptions& shared) {
   }
 
   const Summary summary = summarize(workload);
+  require_room_for(*device, workload, shared.precision);
   const Layer model = build_model(workload, /*seed=*/0);
   const Batch batch{.input = Tensor::empty(summary.format.input_type(workload.batch)),
                     .target = Tensor::empty(summary.format.target_type(workload.batch))};

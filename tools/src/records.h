@@ -4,31 +4,49 @@
 #include <string>
 #include <vector>
 
+#include "history.h"
 #include "plumb/bench/timing.h"
-#include "plumb/optim/fit.h"
 #include "shared_options.h"
 
-// What the commands measure, and its JSON. docs/command.md lists the keys.
+// What the commands measure, and its files. docs/command.md lists the keys.
 
 namespace plumb::cli {
 
-struct EpochRecord {
-  Progress progress;
-  /// Of this epoch's training alone.
-  double train_seconds = 0;
-  std::optional<Evaluation> test;
+/// What a command ran on.
+struct Setting {
+  static Setting of(const SharedOptions& shared, const Device& device);
+
+  std::string device;
+  std::string kernels;
+  std::string precision;
+  bool emulated = false;
+  int threads = 0;
 };
 
 struct TrainingRecord {
+  void add_training(double elapsed);
+
+  Setting setting;
   std::string workload;
   std::string data;
   int64_t batch_size = 0;
   uint64_t seed = 0;
+  /// For a series: the test error of repeating its last value.
+  std::optional<double> last_value_rmse{};
+
   /// With evaluation and without it.
   double seconds = 0;
   double train_seconds = 0;
-  /// Never empty.
-  std::vector<EpochRecord> epochs{};
+  /// Of `train_seconds`, those of the latest epoch.
+  double epoch_seconds = 0;
+  History history{};
+
+  // These are known once the run has finished.
+
+  int64_t samples = 0;
+  bool stopped_early = false;
+  /// The epoch whose weights are saved.
+  EpochRecord kept{};
 };
 
 struct BenchRecord {
@@ -41,8 +59,15 @@ struct BenchRecord {
   double samples_per_second() const { return static_cast<double>(batch_size) / time.median; }
 };
 
-std::string to_json(const TrainingRecord& record, const SharedOptions& shared, const Device& device);
-std::string to_json(const std::vector<BenchRecord>& records, const SharedOptions& shared,
-                    const Device& device);
+std::string to_json(const std::vector<BenchRecord>& records, const Setting& setting);
+/// Of a run that has finished.
+std::string to_json(const TrainingRecord& record);
+/// With a column for each figure that some epoch has.
+std::string to_csv(const History& history);
+
+/// The setting, times and history, as a checkpoint holds them.
+std::string figures_to_save(const TrainingRecord& record);
+/// Throws InputError if the text is damaged.
+void restore_figures(TrainingRecord& record, const std::string& saved);
 
 }  // namespace plumb::cli

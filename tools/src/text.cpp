@@ -27,8 +27,8 @@ std::string with_commas(int64_t count) {
   return fmt::format("{},{:03}", with_commas(count / 1000), count % 1000);
 }
 
-std::string byte_size(size_t bytes) {
-  return in_largest_unit(static_cast<double>(bytes), 1024, std::array{"B", "KiB", "MiB", "GiB", "TiB"});
+std::string byte_size(double bytes) {
+  return in_largest_unit(bytes, 1024, std::array{"B", "KiB", "MiB", "GiB", "TiB"});
 }
 
 std::string flop_count(double flops) {
@@ -39,12 +39,6 @@ std::string minutes_and_seconds(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
-}
-
-std::string test_scores(const Evaluation& evaluation) {
-  std::string scores = fmt::format("test loss {:.4f}", evaluation.loss);
-  if (evaluation.accuracy) scores += fmt::format("  test accuracy {:.2f}%", 100 * *evaluation.accuracy);
-  return scores;
 }
 
 void print_table(std::string_view alignment, const std::vector<Row>& rows) {

@@ -5,8 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "plumb/optim/fit.h"
-
 // Figures and tables as people read them.
 
 namespace plumb::cli {
@@ -14,13 +12,11 @@ namespace plumb::cli {
 /// 34,826
 std::string with_commas(int64_t count);
 /// 1.5 MiB
-std::string byte_size(size_t bytes);
+std::string byte_size(double bytes);
 /// 4.42 MFLOP
 std::string flop_count(double flops);
 /// 0:07, or 1:02:07
 std::string minutes_and_seconds(double seconds);
-/// test loss 0.3512  test accuracy 87.80%
-std::string test_scores(const Evaluation& evaluation);
 
 using Row = std::vector<std::string>;
 /// Prints to standard output. `alignment` has an `l` or an `r` for each column.

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "commands.h"
+#include "run_folder.h"
+#include "save_timer.h"
+
+namespace plumb::cli {
+
+/// Trains and scores epoch by epoch, keeps the history and the best weights, and saves all of it as it goes.
+class TrainingRun {
+ public:
+  struct Parts {
+    TrainingStep& step;
+    int64_t epoch_steps;
+    int64_t total_steps;
+    /// Fills in the validation and test scores. It may stop short once was_interrupted().
+    std::function<void(EpochRecord&)> score;
+    /// Null if nothing is to be written.
+    RunFolder* folder;
+    /// What goes into the checkpoint and the weights file beside the tensors.
+    std::string identity;
+    Metadata metadata;
+  };
+
+  /// The RunIdentity::text() of a checkpoint that one of these wrote.
+  static std::string identity_in(const Checkpoint& checkpoint);
+
+  TrainingRun(const TrainOptions& options, Parts parts, TrainingRecord record);
+
+  int64_t total_steps() const { return parts_.total_steps; }
+  const Device& device() const { return parts_.step.device(); }
+
+  /// Call it before the step is planned.
+  void resume(const Checkpoint& checkpoint);
+  /// To the end, or until the patience runs out, and then writes the results. If Ctrl-C or SIGTERM comes
+  /// first, it saves a checkpoint and ends the process.
+  void complete(Batches& batches);
+
+ private:
+  bool is_at_end_of_epoch() const;
+  bool is_scored() const;
+  bool has_stalled() const;
+  bool is_finished() const;
+
+  void train(Batches& batches);
+  /// Returns false if it was interrupted.
+  bool score_epoch();
+  void save();
+  void print_epoch() const;
+  void conclude();
+
+  const TrainOptions& options_;
+  Parts parts_;
+  TrainingRecord record_;
+  /// Of this process. A finished run keeps the one that it ran in.
+  Setting setting_;
+  Progress progress_;
+  int64_t epochs_;
+  TensorMap best_weights_;
+  SaveTimer timer_;
+};
+
+}  // namespace plumb::cli
