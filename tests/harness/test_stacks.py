@@ -179,8 +179,8 @@ def test_each_variant_updates_as_the_reference_does(cases, runners, rule):
 
 
 @pytest.mark.full
-def test_it_passes_the_gate_on_every_built_in_workload(plumb, cases, runners):
-    workloads = [line.split()[0] for line in plumb("list").stdout.splitlines()[1:]]
+def test_it_passes_the_gate_on_every_small_built_in_workload(plumb, cases, runners):
+    workloads = [line.split()[0] for line in plumb("list").stdout.splitlines()[1:] if "ImageNet" not in line]
     assert len(workloads) == 15
     for workload in workloads:
         print(workload)

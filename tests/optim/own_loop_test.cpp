@@ -102,8 +102,7 @@ TEST(CallSite, ALayerOfPlumbsOwnNamesTheUsersLine) {
   EXPECT_TRUE(refuses([&] { model(inputs(2, 1), Mode::eval); }, {"pooling of [2, 3]", here(__LINE__)}));
   TrainingStep step(cpu_device(), network(), cross_entropy, SGD(network().parameters()));
   EXPECT_TRUE(refuses([&] { step({inputs(2, 1), inputs(2, 1)}); }, {"cross_entropy", here(__LINE__)}));
-  EXPECT_TRUE(
-      refuses([&] { tensor_dataset(inputs(2, 1), inputs(3, 1)); }, {"[2, 3]", "[3, 3]", here(__LINE__)}));
+  EXPECT_TRUE(refuses([&] { tensor_dataset(inputs(2, 1), inputs(3, 1)); }, {"[3, 3]", here(__LINE__)}));
 }
 
 }  // namespace

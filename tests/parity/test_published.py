@@ -15,7 +15,9 @@ ROOT = Path(__file__).resolve().parents[2]
 def assert_same_logits(plumb, workload, weights, model, side, folder):
     images = torch.randn(2, 3, side, side, generator=torch.Generator().manual_seed(1))
     save_file({"input": images}, folder / "batch")
-    plumb("step", workload, "--eval", "--weights", weights, "--batch", folder / "batch", "--out", folder / "out")
+    plumb(
+        "step", workload, "--eval", "--weights", weights, "--batch", folder / "batch", "--out", folder / "out"
+    )
     with torch.no_grad():
         expected = model.eval()(images)
     actual = load_file(folder / "out")["output"]

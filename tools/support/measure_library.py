@@ -74,7 +74,9 @@ def main() -> None:
         print(f"| | Plumb | libtorch {torch.__version__} |\n|---|---|---|")
         print(f"| Stripped library, MB | {ours:.1f} | {theirs:.1f} |")
         for level in ("-O0", "-O2"):
-            turns = [[compile_seconds(*program, level, scratch) for program in programs] for _ in range(REPEATS)]
+            turns = [
+                [compile_seconds(*program, level, scratch) for program in programs] for _ in range(REPEATS)
+            ]
             ours, theirs = map(statistics.median, zip(*turns, strict=True))
             print(f"| Compiling with `{level}`, s | {ours:.1f} | {theirs:.1f} |")
 

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-from ..environments import ENVIRONMENT_OF, MAIN, interpreter
+from ..environments import ENVIRONMENT_OF, interpreter
 from ..protocol import Json
 from ..runners.jax import variants as jax
 from ..runners.keras import variants as keras
@@ -36,9 +37,11 @@ _FRAMEWORKS: dict[str, tuple[str, Callable[[str, Json], Settings]]] = {
 _PLUMB = {"plumb": ("tuned", "tuned"), "plumb-library": ("library", "default")}
 
 
-def _own_python(environment: str) -> Path:
-    own = interpreter(environment)
-    return own if own.exists() else Path(sys.executable)
+def _python_for(stack: str) -> Path:
+    """The harness's own interpreter if it has the framework, as after `pip install`; else Plumb's environment."""
+    own = interpreter(ENVIRONMENT_OF[stack])
+    modules = stack.removesuffix("-compile").split("-")
+    return own if own.exists() and not all(map(find_spec, modules)) else Path(sys.executable)
 
 
 def _python_runner(python: Path, package: str) -> tuple[str, ...]:
@@ -52,10 +55,10 @@ def built_in_stack(name: str, plumb: Path, python: Path | None = None) -> Stack:
         command = (str(plumb), "runner", "--kernels", kernels)
         return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]})
     package, settings = _FRAMEWORKS[name]
-    return Stack(name, _python_runner(python or _own_python(ENVIRONMENT_OF[name]), package), settings)
+    return Stack(name, _python_runner(python or _python_for(name), package), settings)
 
 
 def reference_commands(python: Path | None) -> list[tuple[str, ...]]:
     """The PyTorch runners that might serve as the reference. The user's interpreter need not have one."""
-    interpreters = dict.fromkeys(filter(None, [python, _own_python(MAIN)]))
+    interpreters = dict.fromkeys(filter(None, [python, _python_for("torch")]))
     return [_python_runner(candidate, "pytorch") for candidate in interpreters]
