@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -73,8 +74,10 @@ struct DataOptions {
   std::filesystem::path word_vectors{};
   /// How many threads decode image files.
   int threads = 1;
-  /// Image files that take more than this once decoded are streamed. By default, a quarter of the memory.
-  std::optional<int64_t> max_held_bytes{};
+  /// Image files that take more than this once decoded are streamed, not held.
+  int64_t image_memory = int64_t{2} << 30;
+  /// The bytes that are free. Images and arrays that need more are refused before they are read, or streamed.
+  int64_t memory = std::numeric_limits<int64_t>::max();
 };
 
 struct Data {

@@ -27,6 +27,8 @@ struct TableOptions {
   std::optional<DateOrder> date_order{};
   Gaps gaps = Gaps::fill;
   Repeats repeats = Repeats::refuse;
+
+  bool operator==(const TableOptions&) const = default;
 };
 
 }  // namespace plumb
