@@ -3,32 +3,87 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "table/calendar.h"
+
 namespace plumb {
+
+// nlohmann::json finds these by their arguments' namespace.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, deviation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ColumnEncoding, name, scaling, categories)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SeriesEncoding, time, step, cycles)
+
 namespace {
 
 using Json = nlohmann::json;
 
 constexpr const char* classes_key = "plumb_classes";
 constexpr const char* vocabulary_key = "plumb_vocabulary";
+constexpr const char* vectors_key = "plumb_word_vectors";
+constexpr const char* text_key = "plumb_text_column";
+constexpr const char* target_key = "plumb_target";
+constexpr const char* columns_key = "plumb_columns";
+constexpr const char* series_key = "plumb_series";
+
+std::string written(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+InputError damage_in(const char* key) { return InputError(fmt::format("the weights' {} is damaged", key)); }
+
+void require_sound(bool sound, const char* key) {
+  if (!sound) throw damage_in(key);
+}
+
+template <class T>
+std::optional<T> read(const Metadata& metadata, const char* key) {
+  if (!metadata.contains(key)) return std::nullopt;
+  try {
+    return Json::parse(metadata.at(key)).get<T>();
+  } catch (const Json::exception&) {
+    throw damage_in(key);
+  }
+}
+
+bool is_sound(const ColumnEncoding& column) { return column.scaling.deviation > 0; }
+
+bool is_cycle(const std::string& name) {
+  return std::ranges::find(cycles, name, &Cycle::name) != cycles.end();
+}
 
 }  // namespace
 
 Metadata Encoding::to_metadata() const {
   Metadata metadata;
-  if (!classes.empty()) metadata[classes_key] = Json(classes).dump();
+  if (!classes.empty()) metadata[classes_key] = written(classes);
   if (vocabulary) metadata[vocabulary_key] = vocabulary->text();
+  if (!word_vectors.empty()) metadata[vectors_key] = word_vectors;
+  if (!text_column.empty()) metadata[text_key] = text_column;
+  if (target) metadata[target_key] = written(*target);
+  if (!columns.empty()) metadata[columns_key] = written(columns);
+  if (series) metadata[series_key] = written(*series);
   return metadata;
 }
 
 Encoding Encoding::from_metadata(const Metadata& metadata) {
   Encoding encoding;
-  try {
-    if (metadata.contains(classes_key)) Json::parse(metadata.at(classes_key)).get_to(encoding.classes);
-  } catch (const Json::exception&) {
-    throw InputError(fmt::format("the weights' {} is not a list of names", classes_key));
-  }
+  if (auto names = read<std::vector<std::string>>(metadata, classes_key))
+    encoding.classes = std::move(*names);
   if (metadata.contains(vocabulary_key))
     encoding.vocabulary = Vocabulary::from_text(metadata.at(vocabulary_key));
+  if (metadata.contains(vectors_key)) encoding.word_vectors = metadata.at(vectors_key);
+  if (metadata.contains(text_key)) encoding.text_column = metadata.at(text_key);
+  encoding.target = read<ColumnEncoding>(metadata, target_key);
+  if (auto list = read<std::vector<ColumnEncoding>>(metadata, columns_key))
+    encoding.columns = std::move(*list);
+  encoding.series = read<SeriesEncoding>(metadata, series_key);
+
+  require_sound(encoding.target ? is_sound(*encoding.target) && encoding.target->categories.empty()
+                                : encoding.columns.empty(),
+                target_key);
+  require_sound(std::ranges::all_of(encoding.columns, is_sound), columns_key);
+  if (encoding.series) {
+    // The first column of a series is its target.
+    require_sound(!encoding.columns.empty() && encoding.columns[0].categories.empty(), columns_key);
+    require_sound(std::ranges::all_of(encoding.series->cycles, is_cycle), series_key);
+  }
   return encoding;
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "readers.h"
+#include "text_and_tables.h"
 
 namespace plumb {
 namespace {
@@ -15,10 +16,9 @@ struct Reader {
 };
 
 Data load_only_set(const fs::path& folder, const DataOptions& options) {
-  const std::array<Reader, 3> readers{{
+  const std::array<Reader, 2> readers{{
       {holds_idx, load_idx, {"", "raw", "MNIST/raw", "FashionMNIST/raw"}},
       {holds_cifar, load_cifar, {"", "cifar-10-batches-bin"}},
-      {holds_imdb, load_imdb, {"", "aclImdb"}},
   }};
   const Reader* found = nullptr;
   std::vector<std::string> places;
@@ -30,6 +30,8 @@ Data load_only_set(const fs::path& folder, const DataOptions& options) {
       places.push_back(place.string());
     }
   }
+  if (found == nullptr && takes_texts(options))
+    return load_text_files(fs::is_directory(folder / "aclImdb") ? folder / "aclImdb" : folder, options);
   if (found == nullptr) {
     reject(folder,
            "no data set here; expected IDX files (train-images-idx3-ubyte, ...), binary CIFAR-10 "
@@ -47,6 +49,7 @@ Data load_only_set(const fs::path& folder, const DataOptions& options) {
 Data load_data(const fs::path& folder, const DataOptions& options) {
   try {
     if (!fs::exists(folder)) reject(folder, "no such folder");
+    if (folder.extension() == ".csv") return load_csv(folder, options);
     if (!fs::is_directory(folder)) {
       reject(folder, "this is a file; give the folder that holds the data set, with any archive unpacked");
     }

@@ -16,9 +16,6 @@ Data load_idx(const std::filesystem::path& folder, const DataOptions& options);
 bool holds_cifar(const std::filesystem::path& folder);
 Data load_cifar(const std::filesystem::path& folder, const DataOptions& options);
 
-bool holds_imdb(const std::filesystem::path& folder);
-Data load_imdb(const std::filesystem::path& folder, const DataOptions& options);
-
 template <class... Args>
 [[noreturn]] void reject(const std::filesystem::path& path, fmt::format_string<Args...> cause,
                          Args&&... args) {

@@ -1,9 +1,11 @@
 #include "json.h"
 
+#include <algorithm>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "plumb/core/error.h"
+#include "plumb/data/decode_text.h"
 
 namespace plumb {
 namespace {
@@ -13,9 +15,29 @@ std::string cut(std::string text, size_t length) {
   return text;
 }
 
+/// The usual slip, if any, that would stop the parser once it has read `position` bytes.
+std::string_view usual_slip(std::string_view text, size_t position) {
+  if (position == 0 || position > text.size()) return {};
+  const std::string_view before = text.substr(0, position - 1), rest = text.substr(position - 1);
+  const auto is_next = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::any_of(starts, [&](std::string_view start) { return rest.starts_with(start); });
+  };
+  if (is_next({"//", "/*", "#"})) return "remove the comment, since JSON has none";
+  if (is_next({"“", "”", "„", "‘", "’", "'"})) return "use straight double quotes (\")";
+  if (is_next({"\u00A0"})) return "replace the no-break space with a plain one";
+  if (is_next({"True", "False"})) return "write true and false in lower case";
+  if (is_next({"]", "}"}) && before.substr(0, before.find_last_not_of(" \t\n") + 1).ends_with(','))
+    return "remove the comma after the last item";
+  // A curly quote does not close a text, which then runs on to the next quote or to the end of its line.
+  const std::string_view line = before.substr(before.rfind('\n') + 1);
+  return line.find("”") != std::string_view::npos ? "use straight double quotes (\")" : "";
+}
+
 /// Receives the parser's events.
 class TreeBuilder : public nlohmann::json::json_sax_t {
  public:
+  explicit TreeBuilder(std::string_view text) : text_(text) {}
+
   Json root;
 
   bool null() override { return add({nullptr}); }
@@ -35,13 +57,15 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
     return true;
   }
 
-  bool parse_error(size_t /*position*/, const std::string& token,
+  bool parse_error(size_t position, const std::string& token,
                    const nlohmann::json::exception& error) override {
     // The library's message starts with its own error code, and quotes a token that may be long or not text.
     std::string message = error.what();
     message.erase(0, message.find("] ") + 2);
     const std::string quoted = fmt::format("; last read: '{}'", token);
     if (const size_t at = message.find(quoted); at != std::string::npos) message.erase(at, quoted.size());
+    if (const std::string_view slip = usual_slip(text_, position); !slip.empty())
+      throw InputError(fmt::format("not valid JSON: {}: {}", message.substr(0, message.find(':')), slip));
     const bool cut_off = message.find("unexpected end of input") != std::string::npos ||
                          message.find("missing closing quote") != std::string::npos;
     throw InputError(
@@ -74,17 +98,15 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
     return add(std::move(finished));
   }
 
+  std::string_view text_;
   std::vector<Json> unfinished_;
 };
 
 }  // namespace
 
-Json Json::parse(std::string_view text) {
-  // The parser would take a zero byte for the end of the text.
-  if (text.find('\0') != std::string_view::npos) {
-    throw InputError("not valid JSON: it has zero bytes, so it is binary or UTF-16, but must be UTF-8 text");
-  }
-  TreeBuilder builder;
+Json Json::parse(std::string_view bytes) {
+  const std::string text = decode_text(std::string(bytes)).text;
+  TreeBuilder builder(text);
   nlohmann::json::sax_parse(text, &builder);
   return std::move(builder.root);
 }

@@ -14,8 +14,8 @@ struct Json {
   using Object = std::vector<Member>;
   static constexpr size_t max_nesting = 100;
 
-  /// Skips a byte order mark. Throws InputError, with the line and column of a syntax error.
-  static Json parse(std::string_view text);
+  /// In any encoding of decode_text(). Throws InputError, with the line and column of a syntax error.
+  static Json parse(std::string_view bytes);
   /// As a JSON string, with its quotes.
   static std::string quote(std::string_view text);
 

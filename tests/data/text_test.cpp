@@ -1,4 +1,4 @@
-#include "data/sample_files.h"
+#include "data/csv_files.h"
 
 namespace plumb {
 namespace {
@@ -16,6 +16,12 @@ TEST(Tokenize, GivesLowerCaseWords) {
 
 TEST(Tokenize, IgnoresAByteOrderMarkAndLineEndings) {
   EXPECT_THAT(tokenize("\ufeffone\r\ntwo\r\n"), ElementsAre("one", "two"));
+}
+
+TEST(Tokenize, JoinsAnAccentToItsLetter) {
+  EXPECT_EQ(tokenize("CAFE\u0301 u\u0308ber z\u030Ca\u0328sis и\u0306 η\u0301 е\u0308ж"),
+            tokenize("café über žąsis й ή ёж"));
+  EXPECT_THAT(tokenize("x\u0301y"), ElementsAre("x\u0301y"));
 }
 
 TEST(Tokenize, RefusesOtherEncodings) {
@@ -78,7 +84,7 @@ TEST_F(ImdbTest, ClearsTheLastBatchsTokens) {
 TEST_F(ImdbTest, UsesAGivenVocabularyWithoutTheTrainingPart) {
   std::filesystem::remove_all(folder / "aclImdb/train");
   options.test_only = true;
-  EXPECT_THAT(loading(), Refuses("train/neg", "No such file"));
+  EXPECT_THAT(loading(), Refuses("no folder train"));
   options.encoding = Encoding{.vocabulary = Vocabulary({"new"})};
   EXPECT_THAT(all_of(load().test).input.to_vector<int64_t>(), ElementsAre(0, 0, 0, 2, 2, 1));
   options.encoding = Encoding{.vocabulary = Vocabulary::from_text("a b c d")};
@@ -86,7 +92,7 @@ TEST_F(ImdbTest, UsesAGivenVocabularyWithoutTheTrainingPart) {
 }
 
 TEST_F(ImdbTest, NamesTheFileOrFolderThatIsWrong) {
-  const std::filesystem::path review = put("aclImdb/test/pos/1_9.txt", "caf\xe9!");
+  const std::filesystem::path review = put("aclImdb/test/pos/1_9.txt", "café caf\xe9!");
   EXPECT_THAT(loading(), Refuses("test/pos/1_9.txt", "UTF-8"));
   std::filesystem::remove(review);
   EXPECT_THAT(loading(), Refuses("test/pos", "no .txt files"));
@@ -95,12 +101,56 @@ TEST_F(ImdbTest, NamesTheFileOrFolderThatIsWrong) {
 TEST_F(ImdbTest, RefusesAWorkloadThatDoesNotFit) {
   options.augmentation.flip = true;
   EXPECT_THAT(loading(), Refuses("augment"));
-  options.format.classes = 1;
-  EXPECT_THAT(loading(), Refuses("label 1"));
   options.format.vocabulary = 2;
   EXPECT_THAT(loading(), Refuses("no id for a word"));
   options.format.vocabulary = 0;
+  options.word_vectors = "vectors.txt";
   EXPECT_THAT(loading(), Refuses("texts", "embedding"));
+}
+
+class TextTableTest : public CsvTest {
+ protected:
+  TextTableTest() {
+    options.format = {.input = {3}, .vocabulary = 6, .classes = 9};
+    for (int row = 0; row < 5; ++row)
+      rows += fmt::format("\"Très, très bon{}\",joy\n\"a \"\"dull\"\"\nfilm\",woe\n", std::string(row, '!'));
+  }
+
+  std::string rows;
+};
+
+TEST_F(TextTableTest, IsTheSameHoweverItWasSaved) {
+  const Data clean = read("text,label\n" + rows);
+  EXPECT_EQ(clean.encoding.vocabulary->text(), "très a bon dull");
+  EXPECT_THAT(clean.encoding.classes, ElementsAre("joy", "woe"));
+  EXPECT_EQ(clean.format.classes, 2);
+  EXPECT_EQ(clean.train->size(), 8);
+  for (const std::string& saved :
+       {rows, "\uFEFF" + replaced("text,label\n" + rows, "\n", "\r\n"),
+        "Avis de 2024\n\nAvis,Humeur\n" + rows,
+        "Text;Label\n" + replaced(replaced(rows, "\",", "\";"), "\"Très, très bon\"", "Très, très bon"),
+        "text,label\n" + replaced(rows, "è", "\xE8"), "text,label\n" + replaced(rows, "è", "e\u0300"),
+        "text,label\n" + replaced(rows, "joy\n", "joy\n,\n")}) {
+    EXPECT_EQ(read(saved).fingerprint, clean.fingerprint) << saved;
+  }
+}
+
+TEST_F(TextTableTest, NewTextsTakeTheSavedWordsAndClasses) {
+  use_weights_of(read("avis,humeur\n" + rows));
+  const Batch scored = all_of(read("humeur,avis\nwoe,bon neuf\n").test);
+  EXPECT_THAT(scored.input.to_vector<int64_t>(), ElementsAre(4, 1, 0));
+  EXPECT_THAT(scored.target.to_vector<int64_t>(), ElementsAre(1));
+  const Data unlabelled = read("avis\nbon, très bon\ndull, dull\n");
+  EXPECT_THAT(all_of(unlabelled.test).input.to_vector<int64_t>(), ElementsAre(4, 2, 4, 5, 5, 0));
+  EXPECT_THAT(unlabelled.test_names, ElementsAre("line 2", "line 3"));
+  EXPECT_THAT(reading("avis,humeur\nbon,glee\n"), Refuses("line 2", "\"joy\", \"woe\""));
+}
+
+TEST_F(TextTableTest, NeverTakesAFirstTextForAHeader) {
+  use_weights_of(read("text,label\n" + rows));
+  EXPECT_THAT(reading("très bon\ndull film\n"), Refuses("\"très bon\"", "--header 0"));
+  options.table.header = 0;
+  EXPECT_EQ(read("très bon\ndull film\n").test->size(), 2);
 }
 
 }  // namespace

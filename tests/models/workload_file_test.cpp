@@ -138,11 +138,31 @@ TEST(WorkloadFile, SummaryAndModelAgreeOnNamesAndShapes) {
   EXPECT_EQ(model(Tensor::zeros({2, 2, 9, 8}), Mode::train).shape(), (Shape{2, 12}));
 }
 
+TEST(WorkloadFile, ReadsWhatWindowsEditorsSave) {
+  std::string crlf, utf16 = "\xFF\xFE";
+  for (const char c : texts) crlf += c == '\n' ? "\r\n" : std::string(1, c);
+  for (const char c : crlf) utf16 += {c, '\0'};
+  const std::string clean = to_json(parse_workload(texts, "a.json"));
+  for (const std::string& saved : {crlf, "\uFEFF" + crlf, utf16})
+    EXPECT_EQ(to_json(parse_workload(saved, "a.json")), clean);
+}
+
+TEST(WorkloadFile, NamesTheUsualSlips) {
+  expect_refused("{\n  // mine\n}", "line 2, column 3: remove the comment");
+  expect_refused(R"({"batch": 1 /* mine */})", "remove the comment");
+  expect_refused("{\"input\": [1, 2,\r\n]}", "remove the comma");
+  expect_refused(R"({"batch": 1, })", "remove the comma");
+  for (const char* quoted : {"{“batch”: 1}", "{'batch': 1}", "{\x93name\x94: 1}", "{\"batch”: 1\n}"})
+    expect_refused(quoted, "straight double quotes");
+  expect_refused("{\u00A0}", "no-break space");
+  expect_refused(R"({"bias": False})", "lower case");
+}
+
 TEST(WorkloadFile, RefusesWhatIsNotJson) {
   for (size_t size = 0; size + 1 < texts.size(); ++size) expect_refused(texts.substr(0, size), "line");
   expect_refused(texts.substr(0, 100), "cut off");
   expect_refused(texts + "}", "not valid JSON: parse error at line 14");
-  expect_refused(std::string("\xFF\xFE{\0}\0", 6), "UTF-16");
+  expect_refused(texts + '\0', "zero bytes");
   expect_refused("[]", "expected an object");
   expect_refused(file_with(relu_layer, R"("batch": 1e999)"), "1e999");
   expect_refused("\"" + std::string(100'000, 'a'), "cut off");

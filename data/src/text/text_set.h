@@ -1,19 +1,20 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "plumb/data/dataset.h"
 
 namespace plumb {
 
-/// Labelled texts as token ids, padded on the right when gathered.
+/// Texts as token ids, padded on the right when gathered.
 class TextSet final : public Dataset {
  public:
-  explicit TextSet(const SampleFormat& format) : format_(format) {}
+  /// With `vectors`, float32 [ids, features], a batch holds each id's row in place of the id.
+  TextSet(const SampleFormat& format, bool labelled, Tensor vectors)
+      : format_(format), labelled_(labelled), vectors_(std::move(vectors)) {}
 
-  /// A text longer than the format's input keeps its last words.
-  void add(std::span<const std::string> words, const Vocabulary& vocabulary, int64_t label);
+  /// A text longer than the format's input keeps its last ids.
+  void add(std::span<const int32_t> ids, int64_t label);
 
   int64_t size() const override { return std::ssize(texts_); }
   Batch make_batch(int64_t rows) const override;
@@ -27,7 +28,12 @@ class TextSet final : public Dataset {
     int64_t label;
   };
 
+  static void write_ids(const Text& text, std::span<int64_t> row);
+  void write_vectors(const Text& text, std::span<float> row) const;
+
   SampleFormat format_;
+  bool labelled_;
+  Tensor vectors_;
   std::vector<Text> texts_;
 };
 

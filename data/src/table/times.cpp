@@ -1,0 +1,162 @@
+#include "table/times.h"
+
+#include <cmath>
+
+#include "table/features.h"
+#include "table/numbers.h"
+#include "text/strings.h"
+
+namespace plumb {
+namespace {
+
+namespace chrono = std::chrono;
+
+constexpr std::array<std::string_view, 3> order_names{"dmy", "mdy", "ymd"};
+
+std::string_view first_cell(const Table& table, int64_t column) {
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    if (!is_missing(table.cell(row, column))) return table.cell(row, column);
+  }
+  return {};
+}
+
+/// The columns that start with a date, or with a time of day alone.
+std::vector<int64_t> columns_of_times(const Table& table, bool with_date) {
+  std::vector<int64_t> found;
+  for (int64_t column = 0; column < table.columns(); ++column) {
+    const std::string_view cell = first_cell(table, column);
+    const std::optional<WrittenTime> time = parse_time(cell);
+    if (!table.is_ignored(column) && !is_number(cell) && time && time->has_date() == with_date)
+      found.push_back(column);
+  }
+  return found;
+}
+
+std::optional<int64_t> find_time_column(const Table& table, const DataOptions& options) {
+  if (!options.table.time.empty()) return table.column(options.table.time, "--time");
+  if (const Encoding* saved = saved_columns(options)) {
+    if (saved->series->time.empty()) return std::nullopt;
+    if (const std::optional<int64_t> column = table.find(saved->series->time)) return column;
+  }
+  const std::vector<int64_t> dated = columns_of_times(table, /*with_date=*/true);
+  if (dated.size() > 1) {
+    reject(table.path(), "ambiguous, since columns {} and {} both hold dates; name one with --time",
+           in_quotes(table.names()[dated[0]]), in_quotes(table.names()[dated[1]]));
+  }
+  if (dated.size() == 1) return dated[0];
+  for (const char* name : {"timestamp", "datetime", "date", "time", "year"}) {
+    if (const std::optional<int64_t> column = table.find_usual({name})) return column;
+  }
+  return std::nullopt;
+}
+
+/// The one order of day, month and year in which every cell is a date.
+size_t settle_order(const Table& table, int64_t column, const std::vector<WrittenTime>& written) {
+  const std::optional<DateOrder> given = table.options().date_order;
+  std::vector<size_t> orders;
+  int64_t last_failure = 0;
+  for (size_t order = 0; order < order_names.size(); ++order) {
+    if (given && order != static_cast<size_t>(*given)) continue;
+    const auto failure =
+        std::ranges::find_if(written, [&](const WrittenTime& time) { return !time.readings[order]; });
+    if (failure == written.end()) orders.push_back(order);
+    if (failure != written.end()) last_failure = std::max(last_failure, failure - written.begin());
+  }
+  if (orders.empty()) {
+    table.refuse(last_failure, column,
+                 given ? "is not a date in the order that --date-order names"
+                       : "does not have its day and month in the order of the dates above it");
+  }
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    const auto& readings = written[row].readings;
+    if (std::ranges::all_of(orders, [&](size_t order) { return readings[order] == readings[orders[0]]; }))
+      continue;
+    std::string choices;
+    for (const size_t order : orders) {
+      const chrono::year_month_day day(*readings[order]);
+      choices += fmt::format("{}--date-order {} if it is {:04}-{:02}-{:02}", choices.empty() ? "" : ", or ",
+                             order_names[order], static_cast<int>(day.year()),
+                             static_cast<unsigned>(day.month()), static_cast<unsigned>(day.day()));
+    }
+    table.refuse(row, column,
+                 "is ambiguous, and no other date settles the order of day and month; give " + choices);
+  }
+  return orders[0];
+}
+
+std::vector<WrittenTime> parse_column(const Table& table, int64_t column, bool with_date) {
+  std::vector<WrittenTime> written;
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    const std::optional<WrittenTime> time = parse_time(table.cell(row, column));
+    if (!time || time->has_date() != with_date) {
+      table.refuse(
+          row, column,
+          with_date
+              ? "is not a date such as 2014-07-01 00:30; correct it, or see --time, --header and --ignore"
+              : "is not a time of day such as 00:30");
+    }
+    written.push_back(*time);
+  }
+  return written;
+}
+
+Times read_dates(const Table& table, int64_t column) {
+  Times times{.columns = {column}, .dates = true};
+  const std::vector<WrittenTime> dates = parse_column(table, column, /*with_date=*/true);
+  const size_t order = settle_order(table, column, dates);
+  const std::vector<int64_t> clock_columns = columns_of_times(table, /*with_date=*/false);
+  const bool apart = clock_columns.size() == 1 && std::ranges::none_of(dates, [](const WrittenTime& time) {
+                       return time.clock.has_value();
+                     });
+  if (apart) times.columns.push_back(clock_columns[0]);
+  const std::vector<WrittenTime> clocks =
+      apart ? parse_column(table, clock_columns[0], /*with_date=*/false) : std::vector<WrittenTime>();
+
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    const WrittenTime& clock = (apart ? clocks : dates)[row];
+    if (clock.zone.has_value() != (apart ? clocks : dates)[0].zone.has_value())
+      table.refuse(row, times.columns.back(),
+                   "is ambiguous, since some times name their zone and some do not");
+    times.local.push_back(dates[row].readings[order]->time_since_epoch() + clock.clock.value_or(Duration(0)));
+    times.universal.push_back(times.local.back() - clock.zone.value_or(Duration(0)));
+    if (dates[row].short_year && row > 0 &&
+        chrono::abs(times.local[row] - times.local[row - 1]) > chrono::years(50))
+      table.refuse(row, column, "could be in either of two centuries; write years with four digits");
+  }
+  return times;
+}
+
+Times read_counts(const Table& table, int64_t column, const std::vector<double>& values) {
+  // Unix time since 1973, in seconds, milliseconds, microseconds or nanoseconds.
+  constexpr double first_unix_time = 1e8, last_time = 1e11;
+  Times times{.columns = {column}, .dates = values[0] >= first_unix_time};
+  double per_second = 1;
+  while (per_second < 1e9 && values[0] >= last_time * per_second) per_second *= 1000;
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    if (!(std::abs(values[row]) < last_time * per_second)) table.refuse(row, column, "is not a time");
+    times.local.emplace_back(std::llround(values[row] * (1e6 / per_second)));
+  }
+  times.universal = times.local;
+  table.notice("read column {} as {}", in_quotes(table.names()[column]),
+               times.dates ? "Unix times" : "numbers of steps, with no calendar");
+  return times;
+}
+
+}  // namespace
+
+Times read_times(const Table& table, NumberColumns& numbers, const DataOptions& options) {
+  const std::optional<int64_t> column = find_time_column(table, options);
+  if (!column) {
+    table.notice("no column of times (see --time), so the rows are taken as even steps, oldest first");
+    Times times;
+    for (int64_t row = 0; row < table.rows(); ++row) times.local.emplace_back(chrono::seconds(row + 1));
+    times.universal = times.local;
+    return times;
+  }
+  // 20140701 is both, and is a date.
+  const std::string_view cell = first_cell(table, *column);
+  return is_number(cell) && !parse_time(cell) ? read_counts(table, *column, numbers.read(*column))
+                                              : read_dates(table, *column);
+}
+
+}  // namespace plumb

@@ -1,0 +1,216 @@
+#include "text/texts.h"
+
+#include <cmath>
+
+#include "fingerprint.h"
+#include "plumb/core/random.h"
+#include "readers.h"
+#include "text/strings.h"
+#include "text/text_set.h"
+#include "text/word_vectors.h"
+
+namespace plumb {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// For each word of a corpus, the ids that stand for it.
+using Spellings = std::vector<std::vector<int32_t>>;
+
+Vocabulary learn_vocabulary(const Texts& texts, int64_t size) {
+  const std::vector<std::string>& words = texts.corpus.words();
+  std::vector<int64_t> counts(words.size());
+  for (const int64_t index : texts.split.train) {
+    for (const int32_t word : texts.corpus.text(index)) ++counts[word];
+  }
+  std::unordered_map<std::string, int64_t> seen;
+  for (size_t word = 0; word < words.size(); ++word) {
+    if (counts[word] > 0) seen[words[word]] = counts[word];
+  }
+  return Vocabulary::most_frequent(seen, size);
+}
+
+/// GloVe has "do" and "n't", but no "don't".
+std::vector<std::string> split_contraction(const std::string& word) {
+  size_t cut = word.rfind('\'');
+  if (cut == std::string::npos) return {word};
+  if (word.size() > 3 && word.ends_with("n't")) cut = word.size() - 3;
+  return {word.substr(0, cut), word.substr(cut)};
+}
+
+/// Rows for words that have no vector are random, with the spread of the others. Padding's is zero.
+Tensor start_embedding(const Vocabulary& vocabulary, const Corpus& corpus, const DataOptions& options,
+                       Data& data) {
+  std::unordered_set<std::string> known;
+  for (const std::string& word : corpus.words()) {
+    if (vocabulary.id(word) != Vocabulary::unknown_id) known.insert(word);
+  }
+  const WordVectors vectors(options.word_vectors, known, data.notices);
+  std::vector<std::span<const float>> rows(options.format.vocabulary);
+  double squares = 0;
+  int64_t found = 0;
+  for (const std::string& word : corpus.words()) {
+    if (vectors.find(word).empty()) continue;
+    rows[vocabulary.id(word)] = vectors.find(word);
+    for (const double value : vectors.find(word)) squares += value * value;
+    ++found;
+  }
+  if (found == 0) reject(options.word_vectors, "it has a vector for none of the words of the texts");
+  data.notices.push_back(fmt::format("{}: it starts the embedding of {} of the vocabulary's {} words",
+                                     options.word_vectors.string(), found, known.size()));
+
+  const int64_t features = vectors.features();
+  const double spread = std::min(std::sqrt(squares / static_cast<double>(found * features)), 1.0);
+  Tensor embedding = Tensor::zeros({options.format.vocabulary, features});
+  Random random(/*seed=*/0);
+  for (int64_t id = Vocabulary::unknown_id; id < options.format.vocabulary; ++id) {
+    const std::span<float> row = embedding.data().subspan(id * features, features);
+    if (rows[id].empty())
+      std::ranges::generate(row, [&] { return static_cast<float>(spread * random.normal()); });
+    std::ranges::copy(rows[id], row.begin());
+  }
+  return embedding;
+}
+
+Spellings spell_with_vocabulary(const fs::path& path, const Texts& texts, const DataOptions& options,
+                                Data& data) {
+  const bool saved = options.encoding && options.encoding->vocabulary;
+  if (!saved && texts.split.train.empty())
+    reject(path,
+           "the weights have no saved vocabulary, and there is no training part here to build one from");
+  const Vocabulary& vocabulary = data.encoding.vocabulary.emplace(
+      saved ? *options.encoding->vocabulary : learn_vocabulary(texts, options.format.vocabulary));
+  if (!options.word_vectors.empty() && !options.test_only)
+    data.embedding = start_embedding(vocabulary, texts.corpus, options, data);
+  Spellings spellings;
+  for (const std::string& word : texts.corpus.words()) spellings.push_back({vocabulary.id(word)});
+  return spellings;
+}
+
+/// Makes `table`, with a row for each id. That of an unknown word is zero.
+Spellings spell_with_vectors(const Corpus& corpus, const DataOptions& options, Data& data, Tensor& table) {
+  std::unordered_set<std::string> wanted(corpus.words().begin(), corpus.words().end());
+  for (const std::string& word : corpus.words()) {
+    for (std::string& piece : split_contraction(word)) wanted.insert(std::move(piece));
+  }
+  const WordVectors vectors(options.word_vectors, wanted, data.notices);
+  const std::string saved = options.encoding ? options.encoding->word_vectors : "";
+  if (!saved.empty() && !saved.ends_with(" " + vectors.fingerprint()))
+    reject(options.word_vectors,
+           "these are not the vectors that the weights were trained on; give --word-vectors {}",
+           in_quotes(saved.substr(0, saved.rfind(' '))));
+  data.encoding.word_vectors = options.word_vectors.filename().string() + " " + vectors.fingerprint();
+  data.format.input = options.format.input.with(1, vectors.features());
+
+  std::vector<float> rows(Vocabulary::first_word_id * vectors.features());
+  Spellings spellings;
+  for (const std::string& word : corpus.words()) {
+    std::vector<int32_t>& ids = spellings.emplace_back();
+    for (const std::string& piece :
+         vectors.find(word).empty() ? split_contraction(word) : std::vector{word}) {
+      const std::span<const float> vector = vectors.find(piece);
+      ids.push_back(vector.empty() ? Vocabulary::unknown_id
+                                   : static_cast<int32_t>(rows.size() / vector.size()));
+      rows.insert(rows.end(), vector.begin(), vector.end());
+    }
+  }
+  table = Tensor::from({std::ssize(rows) / vectors.features(), vectors.features()}, rows);
+  return spellings;
+}
+
+std::string fingerprint_of(const Texts& texts, const Data& data, const Tensor& vectors) {
+  Fingerprint fingerprint;
+  for (const std::string& word : texts.corpus.words()) fingerprint.add(word);
+  for (int64_t index = 0; index < texts.corpus.size(); ++index) fingerprint.add(texts.corpus.text(index));
+  for (const std::string& name : data.encoding.classes) fingerprint.add(name);
+  for (const auto* numbers : {&texts.labels, &texts.split.validation, &texts.split.test})
+    fingerprint.add(*numbers);
+  for (const Tensor* values : {&vectors, &data.embedding}) {
+    if (values->defined()) fingerprint.add(values->data());
+  }
+  return fingerprint.text();
+}
+
+}  // namespace
+
+bool takes_texts(const DataOptions& options) {
+  return options.format.vocabulary > 0 || !options.word_vectors.empty() || !options.table.text.empty() ||
+         (options.encoding && !options.encoding->word_vectors.empty());
+}
+
+void check_text_format(const fs::path& path, const DataOptions& options) {
+  const SampleFormat& format = options.format;
+  const Encoding* saved = options.encoding ? &*options.encoding : nullptr;
+  if (format.input.rank() != (format.vocabulary > 0 ? 1 : 2)) {
+    reject(path,
+           "it holds texts, but the workload takes numbers of shape {}; it must start with an embedding, or "
+           "take [time, features] from --word-vectors",
+           format.input.text());
+  }
+  if (format.classes == 0)
+    reject(path, "texts can only be classified, but the workload predicts numbers (its loss is mse)");
+  if (format.vocabulary == 0 && options.word_vectors.empty()) {
+    const std::string name =
+        saved != nullptr ? saved->word_vectors.substr(0, saved->word_vectors.rfind(' ')) : "";
+    reject(path, "it holds texts, and the workload has no embedding, so it needs --word-vectors {}",
+           name.empty() ? "FILE, such as glove.6B.50d.txt"
+                        : in_quotes(name) + ", on which the weights were trained");
+  }
+  if (format.vocabulary > 0 && format.vocabulary <= Vocabulary::first_word_id) {
+    reject(path, "the workload's vocabulary of {} leaves no id for a word: 0 is padding and 1 is unknown",
+           format.vocabulary);
+  }
+  if (saved != nullptr && saved->vocabulary && saved->vocabulary->size() > format.vocabulary) {
+    reject(path, "the saved vocabulary has {} ids, but the workload's embedding has {}",
+           saved->vocabulary->size(), format.vocabulary);
+  }
+  if (!options.normalization.empty() || !options.augmentation.empty())
+    reject(path, "it holds texts, but the workload asks to normalise or augment images");
+}
+
+void encode_texts(const fs::path& path, const Texts& texts, const DataOptions& options, Data& data) {
+  if (texts.corpus.words().empty()) reject(path, "its texts have no words");
+  if (!data.encoding.classes.empty()) data.format.classes = std::ssize(data.encoding.classes);
+  Tensor vectors;
+  const Spellings spellings = options.format.vocabulary > 0
+                                  ? spell_with_vocabulary(path, texts, options, data)
+                                  : spell_with_vectors(texts.corpus, options, data, vectors);
+  int64_t words = 0, unknown = 0, empty = 0, cut = 0;
+  const auto part = [&](const std::vector<int64_t>& indices) -> std::shared_ptr<const Dataset> {
+    if (indices.empty()) return nullptr;
+    auto set = std::make_shared<TextSet>(data.format, !texts.labels.empty(), vectors);
+    std::vector<int32_t> ids;
+    for (const int64_t index : indices) {
+      ids.clear();
+      for (const int32_t word : texts.corpus.text(index))
+        ids.insert(ids.end(), spellings[word].begin(), spellings[word].end());
+      set->add(ids, texts.labels.empty() ? 0 : texts.labels[index]);
+      words += std::ssize(ids);
+      unknown += std::ranges::count(ids, Vocabulary::unknown_id);
+      empty += ids.empty() ? 1 : 0;
+      cut += std::ssize(ids) > data.format.input[0] ? 1 : 0;
+    }
+    return set;
+  };
+  if (!options.test_only) {
+    data.train = part(texts.split.train);
+    data.validation = part(texts.split.validation);
+  }
+  data.test = part(texts.split.test);
+  data.fingerprint = fingerprint_of(texts, data, vectors);
+
+  if (vectors.defined() && unknown == words)
+    reject(options.word_vectors, "it has a vector for none of the words of the texts");
+  const auto notice = [&](const std::string& text) { data.notices.push_back(path.string() + ": " + text); };
+  if (unknown > 0) {
+    notice(fmt::format("{:.1f}% of its words {}",
+                       100.0 * static_cast<double>(unknown) / static_cast<double>(words),
+                       vectors.defined() ? "have no vector, and are zeros" : "are not in the vocabulary"));
+  }
+  if (cut > 0)
+    notice(
+        fmt::format("kept only the last {} words of {}", data.format.input[0], counted(cut, "longer text")));
+  if (empty > 0) notice(fmt::format("found no words in {}", counted(empty, "text")));
+}
+
+}  // namespace plumb
