@@ -1,5 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(PNG 1.6.32 REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET GLOBAL openblas)
 
@@ -32,6 +34,9 @@ plumb_small_package(nlohmann_json nlohmann_json::nlohmann_json VERSION 3.10 REPO
 plumb_small_package(dlpack dlpack::dlpack REPOSITORY https://github.com/dmlc/dlpack TAG v0.6 HEADERS include)
 
 if(PLUMB_TOOLS)
+  find_package(CURL REQUIRED)
+  find_package(LibArchive REQUIRED)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
   plumb_small_package(CLI11 CLI11::CLI11 VERSION 2.1 REPOSITORY https://github.com/CLIUtils/CLI11 TAG v2.1.2
                       HEADERS include)
 endif()

@@ -15,7 +15,7 @@ install(FILES ${PROJECT_BINARY_DIR}/plumbConfig.cmake ${PROJECT_BINARY_DIR}/plum
 
 # Paths go from the file's own folder, so that an unpacked archive works anywhere.
 file(RELATIVE_PATH pc_to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-set(pc_requires openblas zlib)
+set(pc_requires openblas zlib libpng libjpeg)
 if(PLUMB_LINKS_FMT)
   list(APPEND pc_requires fmt)
 endif()
@@ -27,8 +27,9 @@ configure_file(cmake/plumb.pc.in plumb.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/plumb.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 if(PLUMB_TOOLS)
-  # The binary looks for the harness at ../share/plumb/harness from itself.
+  # The binary looks for the other two at these places from itself.
   install(TARGETS plumb DESTINATION bin)
+  install(TARGETS plumb-transfer DESTINATION libexec/plumb)
   install(DIRECTORY bench/harness DESTINATION share/plumb PATTERN __pycache__ EXCLUDE)
 endif()
 install(DIRECTORY docs examples TYPE DOC)
@@ -42,5 +43,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The first is for `plumb install` and `plumb compare`; the others are for linking statically, and pkg-config.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-venv, pkg-config, libopenblas-dev, libfmt-dev, zlib1g-dev")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
+    "python3-venv, pkg-config, libopenblas-dev, libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev")
 include(CPack)

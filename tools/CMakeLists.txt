@@ -18,6 +18,16 @@ set_source_files_properties(src/command_line.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_executable(plumb)
 target_link_libraries(plumb PRIVATE plumb_command)
 
+# The binary looks for this at ../libexec/plumb from itself.
+file(GLOB sources CONFIGURE_DEPENDS transfer/*.cpp)
+add_executable(plumb-transfer ${sources} src/exit_status.cpp src/text.cpp)
+plumb_configure(plumb-transfer)
+target_include_directories(plumb-transfer PRIVATE src)
+target_link_libraries(plumb-transfer PRIVATE plumb_core fmt::fmt CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto
+                      ZLIB::ZLIB)
+set_target_properties(plumb-transfer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/plumb)
+add_dependencies(plumb plumb-transfer)
+
 # The binary looks for the harness at ../share/plumb/harness from itself.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/plumb)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/bench/harness ${PROJECT_BINARY_DIR}/share/plumb/harness SYMBOLIC)

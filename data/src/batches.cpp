@@ -65,6 +65,10 @@ class GatheredBatches final : public Batches {
       for (int64_t row = 0; row < batch.rows(); ++row) keys_.push_back(random_at(stream, first + row));
     }
     dataset_->gather(std::span(order_).subspan(first, batch.rows()), keys_, batch);
+    if (index + 1 < count_) {
+      const Batch& next = index + 2 == count_ ? last_ : full_;
+      dataset_->prefetch(std::span(order_).subspan(first + batch_size_, next.rows()));
+    }
     return batch;
   }
 

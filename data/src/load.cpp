@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <fmt/format.h>
 
+#include "listing.h"
 #include "readers.h"
 #include "text_and_tables.h"
 
@@ -7,59 +9,123 @@ namespace plumb {
 namespace {
 
 namespace fs = std::filesystem;
+using Reader = Data (*)(const fs::path&, const DataOptions&);
 
-struct Reader {
-  bool (*holds)(const fs::path&);
-  Data (*load)(const fs::path&, const DataOptions&);
-  /// Where the publishers' archives and torchvision put the files.
-  std::vector<fs::path> subfolders;
+/// How many folders may wrap a set, as in data/MNIST/raw.
+constexpr int max_wrappers = 3;
+
+struct Found {
+  fs::path path;
+  Reader read;
 };
 
-Data load_only_set(const fs::path& folder, const DataOptions& options) {
-  const std::array<Reader, 2> readers{{
-      {holds_idx, load_idx, {"", "raw", "MNIST/raw", "FashionMNIST/raw"}},
-      {holds_cifar, load_cifar, {"", "cifar-10-batches-bin"}},
-  }};
-  const Reader* found = nullptr;
-  std::vector<std::string> places;
-  for (const Reader& reader : readers) {
-    for (const fs::path& subfolder : reader.subfolders) {
-      const fs::path place = subfolder.empty() ? folder : folder / subfolder;
-      if (!reader.holds(place)) continue;
-      found = &reader;
-      places.push_back(place.string());
+bool is_text_file(const fs::path& file) { return extension_of(file) == ".txt"; }
+bool is_csv_file(const fs::path& file) {
+  return extension_of(file) == ".csv" || extension_of(file) == ".tsv";
+}
+
+/// Samples that are a file each.
+struct SampleFiles {
+  FileKind is_sample;
+  Reader read;
+};
+constexpr SampleFiles images{is_image_file, load_images}, texts{is_text_file, load_text_files};
+
+bool holds_samples(const fs::path& folder, FileKind is_sample, const DataOptions& options) {
+  const std::vector<fs::path> folders = folders_of(is_sample, folder);
+  if (folders.size() > 1) return true;
+  if (folders.size() == 1) {
+    // A lone folder only wraps the set, unless it is a part or a known class.
+    const std::string name = folders[0].filename();
+    return part_named(name) || (options.encoding && std::ranges::count(options.encoding->classes, name) > 0);
+  }
+  // A picture or a note may lie beside other data.
+  const std::vector<fs::directory_entry> entries = visible_entries(folder);
+  return options.test_only && 2 * std::ranges::count_if(entries, is_sample) > std::ssize(entries);
+}
+
+/// Adds the sets in a folder, or else those further down, until there are enough to be ambiguous.
+void find_sets(const fs::path& folder, const SampleFiles& samples, const DataOptions& options, int wrappers,
+               std::vector<Found>& found) {
+  const size_t before = found.size();
+  if (holds_idx(folder)) found.push_back({folder, load_idx});
+  if (holds_cifar(folder)) found.push_back({folder, load_cifar});
+  if (holds_arrays(folder)) found.push_back({folder, load_arrays});
+  if (found.size() == before && holds_samples(folder, samples.is_sample, options))
+    found.push_back({folder, samples.read});
+  if (found.size() > before) return;
+
+  for (const fs::directory_entry& entry : visible_entries(folder)) {
+    if (found.size() > 1) return;
+    if (entry.is_directory()) {
+      // A run that was saved beside its data must still resume.
+      const bool is_run =
+          fs::exists(entry.path() / "checkpoint.safetensors") || fs::exists(entry.path() / "metrics.csv");
+      if (wrappers < max_wrappers && !is_run) find_sets(entry, samples, options, wrappers + 1, found);
+    } else if (is_csv_file(entry) || is_array_file(entry)) {
+      found.push_back({entry, is_csv_file(entry) ? load_csv : load_arrays});
     }
   }
-  if (found == nullptr && takes_texts(options))
-    return load_text_files(fs::is_directory(folder / "aclImdb") ? folder / "aclImdb" : folder, options);
-  if (found == nullptr) {
-    reject(folder,
-           "no data set here; expected IDX files (train-images-idx3-ubyte, ...), binary CIFAR-10 "
-           "(data_batch_1.bin, ...) or aclImdb (train/pos, ...)");
+}
+
+Found recognise_folder(const fs::path& folder, const DataOptions& options) {
+  const SampleFiles& wanted = takes_texts(options) ? texts : images;
+  std::vector<Found> found;
+  find_sets(folder, wanted, options, /*wrappers=*/0, found);
+  if (found.size() == 1) return found[0];
+  if (found.size() > 1 && found[0].path == found[1].path)
+    reject(found[0].path,
+           "ambiguous, since it holds files of two kinds of data set; keep them in separate folders");
+  if (found.size() > 1) {
+    reject(folder, "ambiguous, since it holds more than one data set ({} and {}); give just one",
+           found[0].path.string(), found[1].path.string());
   }
-  if (places.size() > 1) {
-    reject(folder, "ambiguous, since it holds more than one data set ({}); give a folder that holds just one",
-           fmt::join(places, " and "));
+  // Their readers can best say what is wrong with the layout, or with the workload.
+  for (const SampleFiles& samples : {wanted, images, texts}) {
+    if (leads_to(samples.is_sample, folder)) return {folder, samples.read};
   }
-  return found->load(places[0], options);
+  reject(folder,
+         "no data set here; expected IDX files (train-images-idx3-ubyte, ...), binary CIFAR "
+         "(data_batch_1.bin, ...), "
+         "a folder of images or texts for each class, arrays (x_train.npy, ...) or a CSV file");
+}
+
+Reader reader_of_file(const fs::path& file, const DataOptions& options) {
+  if (is_array_file(file)) return load_arrays;
+  if (is_image_file(file)) return load_images;
+  if (is_text_file(file) && takes_texts(options) && options.test_only && options.table == TableOptions())
+    return load_text_files;
+  if (is_csv_file(file) ||
+      std::ranges::count(std::array{".txt", ".tab", ".dat", ".data"}, extension_of(file)) > 0)
+    return load_csv;
+  reject(file,
+         "a data set in one file must be .csv, .tsv, .npy, .npz or .safetensors; save a spreadsheet as CSV, "
+         "and for a set of several files give the folder");
+}
+
+/// An option that the reader would pass over is most likely a mistake.
+void check_options_apply(const Found& set, const DataOptions& options) {
+  if (set.read == load_csv) return;
+  if (options.table != TableOptions())
+    reject(set.path, "it is not a CSV file, so leave out --target and the like");
+  if (set.read != load_text_files && !options.word_vectors.empty())
+    reject(set.path, "it does not hold texts, so leave out --word-vectors");
 }
 
 }  // namespace
 
-Data load_data(const fs::path& folder, const DataOptions& options) {
+Data load_data(const fs::path& path, const DataOptions& options) {
+  if (!(options.validation >= 0 && options.validation < 1))
+    throw InputError(
+        fmt::format("the validation share is {}; it must be from 0 to below 1", options.validation));
   try {
-    if (!fs::exists(folder)) reject(folder, "no such folder");
-    if (folder.extension() == ".csv") return load_csv(folder, options);
-    if (!fs::is_directory(folder)) {
-      reject(folder, "this is a file; give the folder that holds the data set, with any archive unpacked");
-    }
-    if (options.format.classes == 0) {
-      reject(folder,
-             "only data sets of classes can be read, and the workload predicts numbers (its loss is mse)");
-    }
-    return load_only_set(folder, options);
+    if (!fs::exists(path)) reject(path, "no such file or folder");
+    const Found set =
+        fs::is_directory(path) ? recognise_folder(path, options) : Found{path, reader_of_file(path, options)};
+    check_options_apply(set, options);
+    return set.read(set.path, options);
   } catch (const fs::filesystem_error& error) {
-    reject(error.path1(), "cannot read it: {}", error.code().message());
+    reject(error.path1().empty() ? path : error.path1(), "cannot read it: {}", error.code().message());
   }
 }
 

@@ -1,4 +1,8 @@
+import itertools
+import json
+
 import pytest
+from safetensors.numpy import load_file
 
 from cli import samples
 
@@ -11,6 +15,22 @@ def mlp(tmp_path):
 @pytest.fixture
 def idx(tmp_path):
     return samples.write_idx_set(tmp_path / "my digits")
+
+
+@pytest.fixture
+def export(plumb, tmp_path):
+    """What `plumb data export` writes, by each file's stem."""
+    numbers = itertools.count()
+
+    def run(workload, data, *options):
+        out = tmp_path / f"export {next(numbers)}"
+        plumb("data", "export", workload, "--data", data, *options, "--out", out)
+        return {
+            file.stem: json.loads(file.read_text()) if file.suffix == ".json" else load_file(file)
+            for file in out.iterdir()
+        }
+
+    return run
 
 
 @pytest.fixture

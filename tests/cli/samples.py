@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from PIL import Image
 
 RUN_FILES = ["checkpoint.safetensors", "curves.svg", "metrics.csv", "model.safetensors", "result.json"]
 
@@ -45,6 +46,7 @@ CNN = workload(
         linear(3, "head"),
     ],
 )
+TINY_CNN = CNN | {"input": [3, 8, 8]}
 GRU = workload(
     "gru",
     [6],
@@ -98,6 +100,22 @@ def write_cifar_set(folder):
     for count, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"], start=20):
         pixels, labels = images(count, side=32 * 32)
         (folder / f"{name}.bin").write_bytes(np.column_stack([labels, pixels]).tobytes())
+    return folder
+
+
+def write_picture(path, channel, rng):
+    """Noise of any size, in which one of red, green and blue is bright."""
+    pixels = rng.integers(0, 100, (*rng.integers(6, 20, 2), 3), dtype=np.uint8)
+    pixels[..., channel] += 150
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+
+
+def write_image_set(folder, classes=("blé", "=lawn", "sea, sky"), count=15):
+    rng = np.random.default_rng(0)
+    for channel, name in enumerate(classes):
+        for number in range(count):
+            write_picture(folder / name / f"{number}.{('png', 'JPG', 'jpeg')[number % 3]}", channel, rng)
     return folder
 
 

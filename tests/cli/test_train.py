@@ -56,7 +56,11 @@ def test_result_and_checkpoint_describe_the_run(plumb, tmp_path, mlp, idx):
 
     assert sorted(contents(run)) == samples.RUN_FILES
     with safe_open(run / "model.safetensors", "np") as checkpoint:
-        assert checkpoint.metadata() == {"format": "pt", "plumb_format_version": "1"}
+        assert checkpoint.metadata() == {
+            "format": "pt",
+            "plumb_format_version": "1",
+            "plumb_classes": '["0","1","2"]',
+        }
         assert checkpoint.get_tensor("hidden.weight").shape == (12, 16)
         assert checkpoint.get_tensor("norm.num_batches_tracked") == 13
         assert np.isfinite(checkpoint.get_tensor("norm.running_var")).all()
@@ -125,7 +129,7 @@ def test_an_unusable_out_is_found_before_training(fails, tmp_path, mlp):
 
 
 def test_bad_data_is_named(fails, tmp_path, mlp, idx):
-    fails(["train", mlp, "--data", tmp_path / "absent"], "absent", "no such folder")
+    fails(["train", mlp, "--data", tmp_path / "absent"], "absent", "no such file or folder")
     fails(["train", "cnn-mnist", "--data", idx], "[1, 4, 4]", "[1, 28, 28]")
     fails(["train", "lstm-imdb", "--data", idx], "images", "token ids")
     labels = idx / "t10k-labels-idx1-ubyte"

@@ -89,14 +89,31 @@ TEST_F(CifarTest, RefusesDamagedFiles) {
   EXPECT_THAT(loading(), Refuses("data_batch_3.bin", "No such file"));
 }
 
+TEST_F(CifarTest, ReadsEitherLabelOfCifar100) {
+  std::string two_labels = "\4" + record(72);
+  two_labels[2] = static_cast<char>(200);
+  put("hundred/train.bin", two_labels);
+  put("hundred/test.bin", two_labels);
+  for (const auto [classes, label] : {std::array{100, 72}, std::array{20, 4}}) {
+    options.format.classes = classes;
+    const Batch batch = all_of(load_data(folder / "hundred", options).train);
+    EXPECT_THAT(batch.target.to_vector<int64_t>(), ElementsAre(label));
+    EXPECT_EQ(batch.input.to_vector()[0], 200.0F / 255);
+  }
+  EXPECT_THAT(loading(), Refuses("ambiguous", "hundred"));
+}
+
+TEST_F(CifarTest, NamesTheClasses) {
+  put(set / "batches.meta.txt", "a\r\nb\r\nc\r\nd\r\ne\r\nf\r\ng\r\nh\r\ni\r\nj\r\n\r\n");
+  EXPECT_THAT(load().encoding.classes, ElementsAre("a", "b", "c", "d", "e", "f", "g", "h", "i", "j"));
+}
+
 TEST_F(CifarTest, NeverMisreadsOtherVersions) {
   const std::string two_labels = "\4" + record(72);
-  EXPECT_THAT([&] { load_data(put("hundred/train.bin", two_labels).parent_path(), options); },
-              Refuses("CIFAR-100"));
   EXPECT_THAT([&] { load_data(put("pickled/data_batch_1", "").parent_path(), options); },
               Refuses("Python version"));
   put(set / "data_batch_1.bin", two_labels);
-  EXPECT_THAT(loading(), Refuses("data_batch_1.bin", "CIFAR-100"));
+  EXPECT_THAT([&] { load_data(folder / set, options); }, Refuses("data_batch_1.bin", "CIFAR-100"));
 }
 
 }  // namespace

@@ -114,12 +114,23 @@ TEST_F(IdxTest, RefusesADamagedGzipStream) {
 TEST_F(IdxTest, RefusesWrongLabels) {
   put(train_labels, idx_file({2}, {0, 1}));
   EXPECT_THAT(loading(), Refuses(train_labels, "2 labels", "3 images"));
-  put(train_labels, idx_file({3}, {0, 3, 1}));
-  EXPECT_THAT(loading(), Refuses(train_labels, "label 3 of sample 1", "0 to 2"));
   put(train_labels, read_file(folder / train_images));
   EXPECT_THAT(loading(), Refuses(train_labels, "not an IDX file of labels"));
   put(train_labels, idx_file({0}, ""));
   EXPECT_THAT(loading(), Refuses(train_labels, "header"));
+}
+
+TEST_F(IdxTest, OnlyTheTrainingPartAddsClasses) {
+  put("t10k-labels-idx1-ubyte", idx_file({3}, {0, 3, 1}));
+  EXPECT_THAT(loading(), Refuses("t10k-labels", "label 3 of sample 1", "0 to 2"));
+  put(train_labels, idx_file({3}, {0, 4, 1}));
+  EXPECT_EQ(load().format.classes, 5);
+}
+
+TEST_F(IdxTest, RefusesMoreThanFitsInMemoryByTheHeaderAlone) {
+  options.memory = 1 << 30;
+  put(train_images, idx_file({0xffffffff, 2, 3}, ""));
+  EXPECT_THAT(loading(), Refuses(train_images, "cannot fit in memory", "1024 MiB is free"));
 }
 
 TEST_F(IdxTest, RefusesAWorkloadThatDoesNotFit) {
@@ -132,7 +143,7 @@ TEST_F(IdxTest, RefusesAWorkloadThatDoesNotFit) {
 }
 
 TEST_F(IdxTest, SaysWhatIsAtAWrongPath) {
-  EXPECT_THAT([&] { load_data(folder / "absent", options); }, Refuses("absent", "no such folder"));
+  EXPECT_THAT([&] { load_data(folder / "absent", options); }, Refuses("absent", "no such file or folder"));
   EXPECT_THAT([&] { load_data(folder / train_images, options); }, Refuses("give the folder"));
   EXPECT_THAT([&] { load_data(put("other/notes", "").parent_path(), options); },
               Refuses("other", "no data set"));

@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <limits>
 
 #include "commands.h"
@@ -126,6 +126,72 @@ void add_runner(CLI::App& app) {
   add_device_options(command, *shared);
 }
 
+void add_data(CLI::App& app) {
+  CLI::App& data = *app.add_subcommand("data", "Download a public data set, or export any as tensors");
+  data.require_subcommand(1);
+
+  const auto getting = std::make_shared<GetOptions>();
+  CLI::App& list_command = *data.add_subcommand("list", "Name the public data sets");
+  list_command.callback([getting] { data_list(getting->catalogue); });
+  CLI::App& get_command = *data.add_subcommand("get", "Download one, and check its checksum");
+  get_command.callback([getting] { data_get(*getting); });
+  get_command.add_option("NAME", getting->name, "A name from `plumb data list`")->required();
+  add_path(get_command, "--out", getting->out, "The folder to put it in (default: NAME)");
+  add_path(get_command, "--mirror", getting->mirror, "Take the same files from under this address")
+      ->type_name("URL");
+  for (CLI::App* command : {&list_command, &get_command})
+    add_path(*command, "--catalogue", getting->catalogue, "A JSON file of other sets; see docs/data.md");
+
+  const auto exporting = std::make_shared<ExportOptions>();
+  CLI::App& export_command =
+      *data.add_subcommand("export", "Write the tensors that a workload would be trained on");
+  export_command.callback([exporting] { data_export(*exporting); });
+  export_command.add_option("WORKLOAD", exporting->workload, workload_help)->required();
+  add_path(export_command, "--out", exporting->out, "A new or empty folder")->required();
+  exporting->data.add_options(export_command, /*training=*/true);
+}
+
+/// `names` are in the order of the enumeration's values.
+template <class Choice, class Destination>
+void add_choice(CLI::App& command, const std::string& name, Destination& destination,
+                const std::vector<std::string>& names, const std::string& help) {
+  const auto parse = [=, &destination](const std::string& text) {
+    const auto found = std::ranges::find(names, text);
+    if (found == names.end())
+      throw InputError(fmt::format("{} is '{}'; use one of {}", name, text, fmt::join(names, ", ")));
+    destination = static_cast<Choice>(found - names.begin());
+  };
+  command.add_option_function<std::string>(name, parse, help)
+      ->type_name(fmt::format("{}", fmt::join(names, "|")));
+}
+
+void add_table_options(CLI::App& command, TableOptions& table) {
+  command.add_option("--target", table.target, "The column to predict")->type_name("COLUMN");
+  command.add_option("--text", table.text, "The column of texts")->type_name("COLUMN");
+  command.add_option("--time", table.time, "The column of times")->type_name("COLUMN");
+  command.add_option("--ignore", table.ignore, "A column that is not a feature; may be repeated")
+      ->type_name("COLUMN")
+      ->allow_extra_args(false);
+  const auto set_separator = [&table](const std::string& text) {
+    const bool is_tab = text == "tab" || text == "\\t";
+    if (!is_tab && (text.size() != 1 || text.find_first_of("\"\r\n") == 0))
+      throw InputError(fmt::format("--separator is '{}'; give one character, such as ';', or tab", text));
+    table.separator = is_tab ? '\t' : text[0];
+  };
+  command
+      .add_option_function<std::string>("--separator", set_separator, "What is between cells; tab for a tab")
+      ->type_name("CHARACTER");
+  add_number(command, "--header", table.header, int64_t{0}, max_count,
+             "The line that names the columns, or 0 if none does");
+  add_choice<DecimalMark>(command, "--decimal", table.decimal, {"point", "comma"}, "The decimal mark");
+  add_choice<DateOrder>(command, "--date-order", table.date_order, {"dmy", "mdy", "ymd"},
+                        "The order in dates such as 01/02/03");
+  add_choice<Gaps>(command, "--gaps", table.gaps, {"fill", "ignore"},
+                   "What to do about times that a series lacks (default: fill)");
+  add_choice<Repeats>(command, "--repeats", table.repeats, {"refuse", "first", "last", "mean"},
+                      "What to make of rows with the same time (default: refuse)");
+}
+
 /// CLI11 would only say that a command is required, or that an argument was not expected.
 void check_command(const CLI::App& app, const std::vector<std::string>& arguments) {
   const std::string given = arguments.empty() ? "" : arguments[0];
@@ -150,8 +216,11 @@ void DataArguments::add_options(CLI::App& command, bool training) {
     add_number(command, "--validation", validation, 0.0, 0.9,
                "The share of the training part to hold out for validation, such as 0.1");
   }
-  command.add_option("--target", table.target, "The column of a CSV file to predict")->type_name("COLUMN");
   add_path(command, "--word-vectors", word_vectors, "A text file of word vectors, such as GloVe's");
+  add_number(command, "--image-memory", image_memory_mib, int64_t{0}, max_count,
+             "Stream image files that would take more MiB than this once decoded (default: 2048)");
+  command.option_defaults()->group("Options for a CSV file");
+  add_table_options(command, table);
   command.option_defaults()->group("Options");
 }
 
@@ -167,6 +236,7 @@ void run_command_line(std::vector<std::string> arguments) {
   add_describe(app);
   add_train(app);
   add_eval(app);
+  add_data(app);
   add_step(app);
   add_bench(app);
   for (const auto& [name, help] : harness_commands) app.add_subcommand(name, help);
@@ -174,7 +244,10 @@ void run_command_line(std::vector<std::string> arguments) {
   add_runner(app);
   check_command(app, arguments);
 
-  const std::string command = arguments[0];
+  std::string command = arguments[0];
+  if (command == "data" && arguments.size() > 1 &&
+      std::ranges::count(std::array{"list", "get", "export"}, arguments[1]) > 0)
+    command += " " + arguments[1];
   // CLI11 takes them from the back.
   std::ranges::reverse(arguments);
   try {

@@ -52,6 +52,22 @@ struct EvalOptions {
 };
 void eval(const EvalOptions& options, const SharedOptions& shared);
 
+struct ExportOptions {
+  std::string workload;
+  DataArguments data;
+  std::string out;
+};
+void data_export(const ExportOptions& options);
+
+struct GetOptions {
+  std::string name;
+  std::optional<std::string> out;
+  std::optional<std::string> mirror;
+  std::optional<std::string> catalogue;
+};
+void data_get(const GetOptions& options);
+void data_list(const std::optional<std::string>& catalogue);
+
 struct StepOptions {
   std::string workload;
   std::optional<std::string> weights;

@@ -17,6 +17,7 @@ struct DataArguments {
   double validation = 0;
   TableOptions table{};
   std::string word_vectors{};
+  int64_t image_memory_mib = DataOptions().image_memory >> 20;
 
   /// How saved weights bear on the reading; see DataOptions.
   struct Use {
@@ -28,7 +29,8 @@ struct DataArguments {
   /// Adds --data and the options that go with it. `training` adds those that only a training part needs.
   void add_options(CLI::App& command, bool training);
   bool synthetic() const { return path == "synthetic"; }
-  /// Unpacks any archive, and reads the data for the workload. The caller prints Data::notices.
+  /// Unpacks any archive, and reads the data for the workload. The caller prints Data::notices. If the data
+  /// is missing, the InputError says how to get some.
   Data load(const Workload& workload, const Use& use) const;
 };
 

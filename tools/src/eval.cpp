@@ -96,8 +96,11 @@ void eval(const EvalOptions& options, const SharedOptions& shared) {
   }
   require_room_for(*device, written, shared.precision, {.mode = Mode::eval});
   SavedWeights saved = SavedWeights::read(options.weights);
+  // Weights from elsewhere tell only by their shape how many classes they know.
+  Adaptation as_trained = saved.adaptation;
+  if (!as_trained.outputs && written.loss == Loss::cross_entropy) as_trained.outputs = saved.outputs(written);
   const Data data =
-      options.data.load(saved.adaptation.apply_to(written),
+      options.data.load(as_trained.apply_to(written),
                         {.encoding = saved.encoding, .test_only = true, .threads = shared.threads});
   if (!data.test && !data.forecast)
     throw InputError(fmt::format("{} has no test part to score", options.data.path));

@@ -25,16 +25,41 @@ int64_t usable_columns() {
 }
 
 /// On a narrow terminal the bar gives way first, then the end of the figures.
-std::string bar_line(const std::string& epoch, double done, const std::string& figures, int64_t columns) {
+std::string bar_line(const std::string& label, double done, const std::string& figures, int64_t columns) {
   const std::string percent = fmt::format("{:3}%  ", static_cast<int>(100 * done));
-  const int64_t room = columns - std::ssize(epoch + " [] " + percent + figures);
+  const int64_t room = columns - std::ssize(label + " [] " + percent + figures);
   if (room < narrowest_bar) return (percent + figures).substr(0, columns);
   const int64_t width = std::min(room, widest_bar);
   const std::string filled(static_cast<size_t>(done * static_cast<double>(width)), '#');
-  return fmt::format("{} [{:-<{}}] {}{}", epoch, filled, width, percent, figures);
+  return fmt::format("{} [{:-<{}}] {}{}", label, filled, width, percent, figures);
+}
+
+/// Not fmt::print, which may throw, since destructors call this.
+void erase_bar(size_t width) {
+  if (width > 0) std::fprintf(stderr, "\r%*s\r", static_cast<int>(width), "");
 }
 
 }  // namespace
+
+void TransferDisplay::show(int64_t bytes) {
+  const auto now = std::chrono::steady_clock::now();
+  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  const std::chrono::duration<double> interval(on_terminal ? seconds_between_bars : seconds_between_lines);
+  if (now - last_shown_ < interval) return;
+  last_shown_ = now;
+
+  const auto done = static_cast<double>(std::min(bytes, total_)), total = static_cast<double>(total_);
+  const std::string figures = fmt::format("{} of {}", byte_size(done), byte_size(total));
+  if (!on_terminal) {
+    fmt::print(stderr, "{}  {}\n", label_, figures);
+    return;
+  }
+  drawn_width_ = usable_columns();
+  fmt::print(stderr, "\r{:<{}}", bar_line(label_, done / std::max(total, 1.0), figures, drawn_width_),
+             drawn_width_);
+}
+
+TransferDisplay::~TransferDisplay() { erase_bar(drawn_width_); }
 
 ProgressDisplay::ProgressDisplay(int64_t epochs)
     : epochs_(epochs), on_terminal_(isatty(STDERR_FILENO) != 0) {}
@@ -62,8 +87,7 @@ void ProgressDisplay::show(const Progress& progress, double seconds) {
 }
 
 void ProgressDisplay::clear() {
-  // Not fmt::print, which may throw, since the destructor calls this.
-  if (drawn_width_ > 0) std::fprintf(stderr, "\r%*s\r", static_cast<int>(drawn_width_), "");
+  erase_bar(drawn_width_);
   drawn_width_ = 0;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 
@@ -26,6 +27,23 @@ class ProgressDisplay {
   bool on_terminal_;
   size_t drawn_width_ = 0;
   std::optional<double> last_shown_seconds_;
+};
+
+/// The same for a file that is downloaded or unpacked. Quick work shows nothing.
+class TransferDisplay {
+ public:
+  TransferDisplay(std::string label, int64_t total_bytes) : label_(std::move(label)), total_(total_bytes) {}
+  ~TransferDisplay();
+  TransferDisplay(const TransferDisplay&) = delete;
+  TransferDisplay& operator=(const TransferDisplay&) = delete;
+
+  void show(int64_t bytes);
+
+ private:
+  std::string label_;
+  int64_t total_;
+  int64_t drawn_width_ = 0;
+  std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace plumb::cli

@@ -39,7 +39,8 @@ install_packages() {
 # Installs what the C++ build needs, and any further packages given.
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config \
-    libopenblas-dev libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev libdlpack-dev zlib1g-dev "$@"
+    libopenblas-dev libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev libdlpack-dev zlib1g-dev \
+    libpng-dev libjpeg-dev libarchive-dev libcurl4-openssl-dev libssl-dev "$@"
 }
 
 # For plumb-kernels, which a build without them leaves out.

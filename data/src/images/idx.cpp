@@ -3,7 +3,9 @@
 #include <system_error>
 #include <zlib.h>
 
-#include "image_set.h"
+#include "images/image_set.h"
+#include "memory_limit.h"
+#include "numbered_classes.h"
 #include "readers.h"
 
 namespace plumb {
@@ -27,8 +29,11 @@ std::string file_name(std::string_view part, Content content, char separator = '
 std::optional<fs::path> find_file(const fs::path& folder, std::string_view part, Content content) {
   for (const char* suffix : {"", ".gz"}) {
     for (const char separator : {'-', '.'}) {
-      fs::path path = folder / (file_name(part, content, separator) + suffix);
-      if (fs::is_regular_file(path)) return path;
+      const std::string name = file_name(part, content, separator) + suffix;
+      // Some tools unpack each file into a folder of its own.
+      for (const fs::path& path : {folder / name, folder / file_name(part, content) / name}) {
+        if (fs::is_regular_file(path)) return path;
+      }
     }
   }
   return std::nullopt;
@@ -109,19 +114,22 @@ class IdxFile {
   Shape shape_;
 };
 
-std::shared_ptr<const Dataset> load_part(const fs::path& folder, std::string_view part,
-                                         const DataOptions& options) {
+Images read_part(const fs::path& folder, std::string_view part, const DataOptions& options,
+                 NumberedClasses& classes) {
   IdxFile image_file(folder, part, image_content);
   IdxFile label_file(folder, part, label_content);
   const Shape shape = image_file.shape().with(0, 1);
   check_image_shape(image_file.path(), shape, options.format);
-  Images images{.shape = shape, .pixels = image_file.read_values(), .labels = label_file.read_values()};
+  naming(image_file.path(), [&] { require_memory(image_file.shape().count(), options.memory); });
+  Images images{.shape = shape, .pixels = image_file.read_values()};
   if (label_file.shape()[0] != image_file.shape()[0]) {
     reject(label_file.path(), "it has {} labels, but {} has {} images", label_file.shape()[0],
            image_file.path().filename().string(), image_file.shape()[0]);
   }
-  check_labels(label_file.path(), images.labels, options.format);
-  return make_image_set(std::move(images), options);
+  const std::vector<uint8_t> labels = label_file.read_values();
+  images.labels.assign(labels.begin(), labels.end());
+  classes.admit(label_file.path(), images.labels);
+  return images;
 }
 
 }  // namespace
@@ -133,9 +141,15 @@ bool holds_idx(const fs::path& folder) {
 }
 
 Data load_idx(const fs::path& folder, const DataOptions& options) {
-  return {.train = options.test_only ? nullptr : load_part(folder, train_part, options),
-          .test = load_part(folder, test_part, options),
-          .format = options.format};
+  NumberedClasses classes(options);
+  Parts<Images> parts;
+  if (!options.test_only) parts.train = read_part(folder, train_part, options, classes);
+  classes.close();
+  parts.test = read_part(folder, test_part, options, classes);
+  Data data{.format = options.format};
+  classes.describe(data);
+  make_image_sets(folder, std::move(parts), options, data);
+  return data;
 }
 
 }  // namespace plumb
