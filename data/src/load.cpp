@@ -19,7 +19,6 @@ struct Found {
   Reader read;
 };
 
-bool is_text_file(const fs::path& file) { return extension_of(file) == ".txt"; }
 bool is_csv_file(const fs::path& file) {
   return extension_of(file) == ".csv" || extension_of(file) == ".tsv";
 }

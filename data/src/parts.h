@@ -6,7 +6,7 @@
 #include "listing.h"
 #include "split.h"
 
-// What the readers of images and of arrays share.
+// What the readers of images, texts and arrays share.
 
 namespace plumb {
 

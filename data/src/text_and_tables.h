@@ -12,6 +12,7 @@ bool takes_texts(const DataOptions& options);
 /// Texts, a series or a plain table, by what the workload takes.
 Data load_csv(const std::filesystem::path& path, const DataOptions& options);
 
+bool is_text_file(const std::filesystem::path& file);
 /// A folder of .txt files for each class. With `options.test_only`, also a folder of them, or just one.
 Data load_text_files(const std::filesystem::path& path, const DataOptions& options);
 

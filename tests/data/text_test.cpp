@@ -84,7 +84,7 @@ TEST_F(ImdbTest, ClearsTheLastBatchsTokens) {
 TEST_F(ImdbTest, UsesAGivenVocabularyWithoutTheTrainingPart) {
   std::filesystem::remove_all(folder / "aclImdb/train");
   options.test_only = true;
-  EXPECT_THAT(loading(), Refuses("no folder train"));
+  EXPECT_THAT(loading(), Refuses("no saved vocabulary"));
   options.encoding = Encoding{.vocabulary = Vocabulary({"new"})};
   EXPECT_THAT(all_of(load().test).input.to_vector<int64_t>(), ElementsAre(0, 0, 0, 2, 2, 1));
   options.encoding = Encoding{.vocabulary = Vocabulary::from_text("a b c d")};
@@ -95,7 +95,9 @@ TEST_F(ImdbTest, NamesTheFileOrFolderThatIsWrong) {
   const std::filesystem::path review = put("aclImdb/test/pos/1_9.txt", "café caf\xe9!");
   EXPECT_THAT(loading(), Refuses("test/pos/1_9.txt", "UTF-8"));
   std::filesystem::remove(review);
-  EXPECT_THAT(loading(), Refuses("test/pos", "no .txt files"));
+  EXPECT_THAT(load(), Notes("skipped", "test/pos"));
+  put("aclImdb/test/mixed/1.txt", "so so");
+  EXPECT_THAT(loading(), Refuses("test/mixed", "neg, pos"));
 }
 
 TEST_F(ImdbTest, RefusesAWorkloadThatDoesNotFit) {
@@ -106,6 +108,43 @@ TEST_F(ImdbTest, RefusesAWorkloadThatDoesNotFit) {
   options.format.vocabulary = 0;
   options.word_vectors = "vectors.txt";
   EXPECT_THAT(loading(), Refuses("texts", "embedding"));
+}
+
+class TextFolderTest : public CsvTest {
+ protected:
+  TextFolderTest() {
+    options.format = {.input = {2}, .vocabulary = 9, .classes = 2};
+    for (const std::string name : {"bus", "car", "train"}) {
+      for (int number = 0; number < 5; ++number)
+        put(fmt::format("trips/{}/{}.txt", name, number), "café " + name);
+    }
+  }
+
+  Data load_folder(const char* name) const { return load_data(folder / name, options); }
+};
+
+TEST_F(TextFolderTest, HasAClassForEachFolderHoweverItsFilesWereSaved) {
+  const Data clean = load_folder("trips");
+  EXPECT_THAT(clean.encoding.classes, ElementsAre("bus", "car", "train"));
+  EXPECT_THAT(all_of(clean.test).target.to_vector<int64_t>(), ElementsAre(0, 1, 2));
+  put("trips/bus/0.txt", "caf\xE9 bus\r\n");
+  put("trips/car/0.txt", utf16_bytes(u"\uFEFFCafé\r\ncar"));
+  put("trips/notes.txt", "no class");
+  const Data saved = load_folder("trips");
+  EXPECT_EQ(saved.fingerprint, clean.fingerprint);
+  EXPECT_THAT(saved, Notes("bus/0.txt", "Windows-1252"));
+  EXPECT_THAT(saved, Notes("skipped", "notes.txt"));
+}
+
+TEST_F(TextFolderTest, NewFilesNeedNoClasses) {
+  use_weights_of(load_folder("trips"));
+  put("new/b.TXT", "car");
+  put("new/a.txt", "café tram");
+  const Data data = load_folder("new");
+  EXPECT_THAT(data.test_names, ElementsAre("a.txt", "b.TXT"));
+  EXPECT_THAT(all_of(data.test).input.to_vector<int64_t>(), ElementsAre(2, 1, 4, 0));
+  EXPECT_FALSE(all_of(data.test).target.defined());
+  EXPECT_THAT(load_folder("new/a.txt").test_names, ElementsAre("a.txt"));
 }
 
 class TextTableTest : public CsvTest {

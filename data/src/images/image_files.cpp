@@ -29,8 +29,8 @@ void decode_file(const fs::path& path, const Shape& shape, std::span<uint8_t> ou
 }
 
 /// In PyTorch's order. Of several damaged files, the first is named, however many threads there are.
-void decode_files(const ImageFiles& files, std::span<const int64_t> indices, const Shape& shape, int threads,
-                  std::vector<uint8_t>& pixels) {
+void decode_files(const LabelledFiles& files, std::span<const int64_t> indices, const Shape& shape,
+                  int threads, std::vector<uint8_t>& pixels) {
   const size_t values = shape.count();
   pixels.resize(indices.size() * values);
   std::vector<std::exception_ptr> errors(indices.size());
@@ -58,7 +58,7 @@ void decode_files(const ImageFiles& files, std::span<const int64_t> indices, con
 
 class StreamedImages final : public Dataset {
  public:
-  StreamedImages(ImageFiles files, const Shape& shape, const DataOptions& options)
+  StreamedImages(LabelledFiles files, const Shape& shape, const DataOptions& options)
       : files_(std::move(files)), shape_(shape), threads_(options.threads), batcher_(shape, options) {}
 
   int64_t size() const override { return files_.size(); }
@@ -90,7 +90,7 @@ class StreamedImages final : public Dataset {
     });
   }
 
-  ImageFiles files_;
+  LabelledFiles files_;
   Shape shape_;
   int threads_;
   ImageBatcher batcher_;
@@ -103,21 +103,22 @@ class StreamedImages final : public Dataset {
 
 }  // namespace
 
-void ImageFiles::add_to(Fingerprint& fingerprint) const {
+void add_images(Fingerprint& fingerprint, const LabelledFiles& files) {
   // A PNG file ends with a checksum of its pixels, and an edit shifts the last bits of a JPEG file.
   constexpr int64_t most_opened = 10'000, last_bytes = 4096;
-  fingerprint.add(labels);
-  for (int64_t index = 0; index < size(); ++index) {
-    const auto bytes = static_cast<int64_t>(fs::file_size(paths[index]));
+  fingerprint.add(files.labels);
+  for (int64_t index = 0; index < files.size(); ++index) {
+    const auto bytes = static_cast<int64_t>(fs::file_size(files.paths[index]));
     fingerprint.add(bytes);
-    if (index % ceil_div(size(), most_opened) != 0) continue;
+    if (index % ceil_div(files.size(), most_opened) != 0) continue;
     std::string end(std::min(bytes, last_bytes), '\0');
-    open_file(paths[index]).seekg(bytes - std::ssize(end)).read(end.data(), std::ssize(end));
+    open_file(files.paths[index]).seekg(bytes - std::ssize(end)).read(end.data(), std::ssize(end));
     fingerprint.add(end);
   }
 }
 
-std::shared_ptr<const Dataset> hold_images(ImageFiles files, const Shape& shape, const DataOptions& options) {
+std::shared_ptr<const Dataset> hold_images(LabelledFiles files, const Shape& shape,
+                                           const DataOptions& options) {
   std::vector<int64_t> all(files.size());
   std::iota(all.begin(), all.end(), 0);
   Images images{.shape = shape};
@@ -126,7 +127,7 @@ std::shared_ptr<const Dataset> hold_images(ImageFiles files, const Shape& shape,
   return make_image_set(std::move(images), options);
 }
 
-std::shared_ptr<const Dataset> stream_images(ImageFiles files, const Shape& shape,
+std::shared_ptr<const Dataset> stream_images(LabelledFiles files, const Shape& shape,
                                              const DataOptions& options) {
   return std::make_shared<StreamedImages>(std::move(files), shape, options);
 }

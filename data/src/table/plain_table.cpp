@@ -1,24 +1,10 @@
-#include "fingerprint.h"
-#include "split.h"
+#include "parts.h"
 #include "table/csv_readers.h"
 #include "table/features.h"
 #include "table/targets.h"
 #include "text/strings.h"
 
 namespace plumb {
-namespace {
-
-/// Rows of `width` values each.
-template <class T>
-std::vector<T> pick(const std::vector<T>& values, std::span<const int64_t> rows, int64_t width = 1) {
-  std::vector<T> picked;
-  picked.reserve(rows.size() * width);
-  for (const int64_t row : rows)
-    picked.insert(picked.end(), values.begin() + row * width, values.begin() + (row + 1) * width);
-  return picked;
-}
-
-}  // namespace
 
 void read_plain_table(const Table& table, const DataOptions& options, Data& data) {
   const Encoding* saved = saved_columns(options);
@@ -34,7 +20,7 @@ void read_plain_table(const Table& table, const DataOptions& options, Data& data
   std::vector<Column> columns =
       read_features(table, numbers, {&taken, 1},
                     saved != nullptr ? std::optional(std::span(saved->columns)) : std::nullopt);
-  for (Column& column : columns) column.values = pick(column.values, rows);
+  for (Column& column : columns) column.values = select_rows(column.values, rows);
   std::vector<int64_t> labels(rows.size());
   if (labelled && classes) labels = read_labels(table, *target, rows, encoding.classes);
   const Split split = split_samples(table.path(), labels, {}, options, data.notices);
@@ -53,7 +39,7 @@ void read_plain_table(const Table& table, const DataOptions& options, Data& data
   const Matrix inputs = encode_columns(table, columns, encoding.columns);
   std::vector<float> targets;
   if (labelled && !classes) {
-    const Column column{encoding.target->name, pick(numbers.read(*target), rows)};
+    const Column column{encoding.target->name, select_rows(numbers.read(*target), rows)};
     if (saved == nullptr) encoding.target = fit_column(table, column, fitted);
     targets = encode_columns(table, {&column, 1}, {&*encoding.target, 1}).values;
   }
@@ -64,10 +50,11 @@ void read_plain_table(const Table& table, const DataOptions& options, Data& data
     if (samples.empty()) return nullptr;
     const int64_t count = std::ssize(samples);
     const Shape shape = data.format.target_type(count).shape;
-    return tensor_dataset(Tensor::from({count, inputs.width}, pick(inputs.values, samples, inputs.width)),
-                          !labelled ? Tensor()
-                          : classes ? Tensor::from(shape, pick(labels, samples))
-                                    : Tensor::from(shape, pick(targets, samples)));
+    return tensor_dataset(
+        Tensor::from({count, inputs.width}, select_rows(inputs.values, samples, inputs.width)),
+        !labelled ? Tensor()
+        : classes ? Tensor::from(shape, select_rows(labels, samples))
+                  : Tensor::from(shape, select_rows(targets, samples)));
   };
   data.train = part(split.train);
   data.validation = part(split.validation);
