@@ -9,8 +9,10 @@
 
 #include "plumb/bench/timing.h"
 #include "plumb/kernels/devices.h"
+#include "plumb/models/build.h"
 #include "plumb/models/workload_file.h"
 #include "session.h"
+#include "whole_runs.h"
 
 namespace plumb {
 namespace {
@@ -43,6 +45,13 @@ double mean_of(const Tensor& tensor) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
+Json initialize(const Json& request) {
+  const Layer model =
+      build_model(load_workload(field<std::string>(request, "workload")), field<uint64_t>(request, "seed"));
+  write_tensor_file(field<std::string>(request, "out"), {.tensors = model.state_dict()});
+  return Json::object();
+}
+
 class Runner {
  public:
   explicit Runner(RunnerOptions options) : options_(std::move(options)) {}
@@ -56,8 +65,14 @@ class Runner {
     if (op == "predict") return predict(request);
     if (op == "time") return time(request);
     if (op == "infer") return infer(request);
-    throw InputError(
-        fmt::format("unknown op '{}'; use hello, load, step, update, predict, time or infer", op));
+    if (op == "initialize") return initialize(request);
+    if (op == "hold") return hold(request);
+    if (op == "begin") return begin(request);
+    if (op == "train") return {{"loss", runs().train(field<std::string>(request, "order"))}};
+    if (op == "evaluate") return score();
+    constexpr std::string_view ops =
+        "hello, load, step, update, predict, time, infer, initialize, hold, begin, train or evaluate";
+    throw InputError(fmt::format("unknown op '{}'; use {}", op, ops));
   }
 
  private:
@@ -72,6 +87,7 @@ class Runner {
 
   Json load(const Json& request) {
     session_.reset();
+    runs_.reset();
     session_.emplace(
         options_.device, options_.precision, load_workload(field<std::string>(request, "workload")),
         field<std::string>(request, "weights"), field<std::vector<std::string>>(request, "batches"));
@@ -127,6 +143,28 @@ class Runner {
     return {{"seconds", seconds}, {"value", mean_of(*output)}};
   }
 
+  Json hold(const Json& request) {
+    runs_.emplace(options_.device, options_.precision, session().workload(),
+                  field<std::string>(request, "train"), field<std::string>(request, "test"),
+                  count(request, "rows"));
+    return Json::object();
+  }
+
+  Json begin(const Json& request) {
+    runs().begin(field<std::string>(request, "weights"), field<uint64_t>(request, "seed"));
+    return Json::object();
+  }
+
+  Json score() {
+    const Evaluation found = runs().score();
+    return {{"loss", found.loss}, {"accuracy", found.accuracy ? Json(*found.accuracy) : Json()}};
+  }
+
+  WholeRuns& runs() {
+    if (!runs_) throw InputError("no data set is held; send 'hold' first");
+    return *runs_;
+  }
+
   Session& session() {
     if (!session_) throw InputError("no model is loaded; send 'load' first");
     return *session_;
@@ -134,6 +172,7 @@ class Runner {
 
   RunnerOptions options_;
   std::optional<Session> session_;
+  std::optional<WholeRuns> runs_;
 };
 
 }  // namespace

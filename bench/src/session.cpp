@@ -47,7 +47,8 @@ Tensor leading_rows(const Tensor& whole, int64_t rows, const std::shared_ptr<Mem
 
 Session::Session(const std::shared_ptr<Device>& device, Precision precision, const Workload& workload,
                  const std::filesystem::path& weights, const std::vector<std::string>& batches)
-    : model_(model_from(workload, weights)),
+    : workload_(workload),
+      model_(model_from(workload, weights)),
       batches_(batches_from(batches, summarize(workload).format, device->memory())),
       // The protocol has every schedule state its own length, so the run's does not matter.
       training_(training_step(device, workload, model_, /*run_steps=*/1, precision)),

@@ -16,6 +16,7 @@ class Session {
   Session(const std::shared_ptr<Device>& device, Precision precision, const Workload& workload,
           const std::filesystem::path& weights, const std::vector<std::string>& batches);
 
+  const Workload& workload() const { return workload_; }
   double step_flops() const { return training_.flops(batches_[0]); }
   int64_t skipped_steps() const { return training_.optimizer().loss_scale().skipped_steps; }
   /// In float32.
@@ -33,6 +34,7 @@ class Session {
   const Tensor& predict(const Batch& batch) { return evaluation_(batch)[EvaluationStep::output]; }
 
  private:
+  Workload workload_;
   Layer model_;
   std::vector<Batch> batches_;
   size_t next_batch_ = 0;

@@ -1,6 +1,7 @@
 """Results that no stack produced, for the tests of what stores and shows them."""
 
 from plumb_harness.results import Comparison, Result, Run
+from plumb_harness.results_training import DataFacts, Goal, Score, SeedRun, Training
 
 HARDWARE = {"processor": "Test CPU", "logical_cores": 2, "memory_bytes": 8 << 30, "system": "Linux"}
 
@@ -19,6 +20,21 @@ def result(stack, ms, setting="tuned", workload="w", spread=0.01, **fields):
     return Result(
         stack=stack, setting=setting, **cell | {"checked": True, "complete": True} | outcome | fields
     )
+
+
+def trained(stack, seconds, accuracies=None, watts=None, metered=("CPU",), meter_reason="", **fields):
+    """A run of two epochs for each of `seconds`, towards 80%. One whose accuracy is None diverges."""
+    runs = []
+    for seed, (time, accuracy) in enumerate(zip(seconds, accuracies or [0.9] * len(seconds), strict=True), 1):
+        steps = [(1, time / 2, 0.5), *([(2, time, accuracy)] if accuracy else [])]
+        scores = [Score(epoch, at, 0.9 * at, watts and watts * at, 1, 1, share) for epoch, at, share in steps]
+        runs.append(SeedRun(seed, scores, diverged=not accuracy, energy_reason="" if watts else "no meter"))
+    training = Training(
+        Goal(2, accuracy=0.8), DataFacts("print", 1000, 10_000, []), [r.seed for r in runs], runs
+    )
+    training.metered, training.meter_reason = list(metered) if watts else [], meter_reason
+    training.trace = {"times": [1, 2], "cpu_percent": [90, 100]}
+    return result(stack, 1, samples={}, training=training, **fields)
 
 
 def comparison(*results, name="here", finished=True, hardware=HARDWARE):

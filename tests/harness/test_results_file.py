@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.made_up import around, comparison, result
+from harness.made_up import around, comparison, result, trained
 from plumb_harness import results_file
 from plumb_harness.errors import UsageError
 from plumb_harness.results import MEASURES, Result, Run
@@ -24,7 +24,7 @@ def written():
     timed = result(
         "plumb", 4, samples=samples, flops=2e8, ceiling_gflops=100, trial={"a": 1.5, "b": "crashed"}
     )
-    return comparison(timed, result("torch", None))
+    return comparison(timed, result("torch", None), trained("jax", [2, 3], watts=10, price_per_hour=2))
 
 
 @pytest.fixture
@@ -38,13 +38,16 @@ def test_results_come_back_from_the_file_or_its_folder(written, path):
 
 
 def test_the_file_has_the_estimates_of_what_was_measured(path):
-    timed, failed = json.loads(path.read_text())["results"]
+    timed, failed, _ = json.loads(path.read_text())["results"]
     for measure in MEASURES:
         assert timed[measure]["low"] < timed[measure]["median"] == 4 < timed[measure]["high"]
     rate = timed["inference_samples_per_s"]
     assert rate["low"] < rate["median"] == 2000 < rate["high"]
     assert timed["ceiling_share"] == pytest.approx(0.5)
-    assert failed.keys() == {field.name for field in dataclasses.fields(Result)} | {"ceiling_share"}
+    assert failed.keys() == {field.name for field in dataclasses.fields(Result)} | {
+        "ceiling_share",
+        "to_target",
+    }
 
 
 def test_the_docs_name_every_key(path):
@@ -86,6 +89,14 @@ def test_a_write_that_fails_leaves_the_earlier_file(written, path):
             "results[0].samples['step_ms'] must have at",
         ),
         (["results", 1, "stack"], "plumb", "results[1] must not repeat"),
+        (["results", 2, "training", "goal"], [], "results[2].training.goal must be an object"),
+        (["results", 2, "training", "data", "test_samples"], 0, "results[2].training.data must have samples"),
+        (["results", 2, "training", "runs", 1, "seed"], GONE, "results[2].training.runs[1].seed is missing"),
+        (
+            ["results", 2, "training", "runs", 0, "scores", 0, "seconds"],
+            0,
+            "results[2].training.runs[0] must",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -8,18 +8,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from parity.test_optimizers import OPTIMIZERS
+from plumb_harness.compare.batches import random_input, random_target
 from plumb_harness.compare.binary import describe
+from plumb_harness.compare.course import Course, RunRules
+from plumb_harness.compare.data import Data
 from plumb_harness.compare.gate import Gate
 from plumb_harness.compare.inputs import GATE_ROWS, Inputs
 from plumb_harness.compare.launcher import Launcher
 from plumb_harness.compare.optimizer_check import OptimizerCheck
 from plumb_harness.compare.reference import Reference
 from plumb_harness.compare.stacks import built_in_stack, reference_commands
+from plumb_harness.compare.trainee import Trainee
 from plumb_harness.environments import STACKS
 from plumb_harness.errors import StackError, UnavailableError
+from plumb_harness.meters import Meter
 from plumb_harness.precisions import PRECISIONS
+from plumb_harness.results_training import DataFacts, Goal, Training
 from plumb_harness.workloads import walk
 
 TIMEOUT = 1800
@@ -39,6 +46,20 @@ UPDATE_RULES = [
     *({"optimizer": {"type": "adamw"}, "schedule": schedule} for schedule in SCHEDULES),
     *({"optimizer": {"type": "sgd", "weight_decay": 0.3}, "clip_norm": norm} for norm in (0.5, 50)),
 ]
+
+# For whole runs. Between them they have every layout of a batch, and every way to run a stack.
+_HEAD = [{"type": "batch_norm"}, {"type": "tanh"}, {"type": "flatten"}, {"type": "linear", "features": 3}]
+_CLASSES = {"loss": "cross_entropy"}
+FORMS = {
+    "vectors": {"input": [5], "layers": [{"type": "linear", "features": 4}, *_HEAD], **_CLASSES},
+    "images": {
+        "input": [2, 5, 4],
+        "layers": [{"type": "conv2d", "channels": 3, "kernel": 3}, *_HEAD],
+        **_CLASSES,
+    },
+    "series": {"input": [4, 2], "layers": [{"type": "lstm", "hidden": 3}, _HEAD[-1]], "loss": "mse"},
+}
+each_form = pytest.mark.parametrize("form", FORMS)
 
 
 class Cases:
@@ -147,6 +168,76 @@ def test_it_is_timed_and_its_dropout_drops_and_rescales_afresh_at_each_step(case
         assert np.mean(output == 0) == pytest.approx(rate, abs=0.045)
         np.testing.assert_allclose(output, np.where(output == 0, 0, whole / (1 - rate)), atol=1e-5)
     assert np.mean((first == 0) & (second == 0)) == pytest.approx(rate**2, abs=0.025)
+
+
+def random_course(plumb_binary, inputs):
+    """Ten full batches and a short one, and a short last test batch too."""
+    random, rows = np.random.default_rng(0), inputs.workload["batch"]
+    data = Data(inputs.folder, DataFacts("", 10 * rows + 3, rows + 2, []))
+    target = load_file(inputs.gate_batch)["target"]
+    classes = next(layer["features"] for layer in reversed(inputs.workload["layers"]) if "features" in layer)
+    shape = (*target.shape[1:], classes) if target.dtype.kind == "i" else target.shape[1:]
+    for path, count in ((data.train, data.facts.train_samples), (data.test, data.facts.test_samples)):
+        values = random_input(inputs.workload, count, random)
+        save_file({"input": values, "target": random_target(inputs.workload, (count, *shape), random)}, path)
+    return Course(plumb_binary, inputs, data, RunRules(Goal(2), [], 1, False), TIMEOUT)
+
+
+def whole_runs(runner, options, course, seeds):
+    """For each seed, the training loss and the test loss of each epoch."""
+    runner.load(course.model, options)
+    training = Training(course.rules.goal, course.data.facts, seeds)
+    trainee = Trainee(runner, course, training, print)
+    for seed in seeds:
+        trainee.run(seed, course.first_weights(seed), Meter.open("cpu"))
+    return np.array([[(s.train_loss, s.test_loss) for s in run.scores] for run in training.runs])
+
+
+def assert_follows_plumb(plumb_binary, cases, runners, form, variants):
+    # With the usual epsilon, Adam makes whole steps of the rounding in a bias before batch norm.
+    changes = {
+        "batch": 6,
+        "optimizer": {"type": "adam", "lr": 0.01, "eps": 1e-3},
+        "schedule": {"type": "cosine"},
+    }
+    inputs = cases.written(FORMS[form] | changes)
+    course = random_course(plumb_binary, inputs)
+    with closing(Runners(built_in_stack("plumb", plumb_binary))) as plumb:
+        expected = [whole_runs(plumb.of(plumb.variants(inputs)[0]), {}, course, [seed])[0] for seed in (1, 2)]
+    assert not np.allclose(*expected, rtol=0.01)
+    for variant in runners.variants(inputs)[variants]:
+        actual = whole_runs(runners.of(variant), variant.options, course, [1, 2])
+        np.testing.assert_allclose(actual, expected, rtol=1e-4, err_msg=variant.name)
+
+
+@each_form
+def test_its_whole_runs_follow_plumbs(plumb_binary, cases, runners, form):
+    if runners.stack.name not in ("plumb", "torch"):
+        pytest.skip("the full tests check each of its variants")
+    assert_follows_plumb(plumb_binary, cases, runners, form, slice(1))
+
+
+@pytest.mark.full
+@each_form
+def test_each_variants_whole_runs_follow_plumbs(plumb_binary, cases, runners, form):
+    assert_follows_plumb(plumb_binary, cases, runners, form, slice(None))
+
+
+@pytest.mark.full
+def test_a_runs_seed_decides_its_dropout_and_evaluation_has_none(plumb_binary, cases, runners):
+    layers = [*ONE_LAYER["layers"], {"type": "dropout", "rate": 0.5}]
+    inputs = cases.written(ONE_LAYER | {"layers": layers, "batch": 4})
+    course, variant = random_course(plumb_binary, inputs), runners.variants(inputs)[0]
+    runner = runners.of(variant)
+    whole_runs(runner, variant.options, course, [])
+    assert runner.evaluate() == runner.evaluate()
+
+    def loss(seed):
+        runner.begin(inputs.weights, seed)
+        return runner.train(course.warm_up_order())
+
+    assert loss(1) != loss(2)
+    assert runners.stack.name == "tensorflow" or loss(1) == loss(1)
 
 
 @pytest.mark.full

@@ -24,14 +24,24 @@ def count(text: str) -> int:
     return int(text)
 
 
-def duration(text: str) -> float:
+def _number(text: str) -> float:
     try:
-        seconds = float(text)
+        return float(text)
     except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 86_400:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and within a day")
-    return seconds
+        return math.nan
+
+
+def positive(most: float, meaning: str) -> Callable[[str], float]:
+    def check(text: str) -> float:
+        if not 0 < _number(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not {meaning}")
+        return float(text)
+
+    return check
+
+
+duration = positive(86_400, "a number of seconds above 0 and within a day")
+price = positive(1e9, "a price above 0, written as a plain number such as 0.85")
 
 
 def program(text: str) -> Path:

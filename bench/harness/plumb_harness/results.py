@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .errors import StackError
 from .estimates import Estimate, estimate
 from .protocol import Json
+from .results_training import ToTarget, Training, to_target
 
 # Measure: what one sample of it is. Less is better in all.
 MEASURES = {
@@ -70,6 +71,9 @@ class Result:
     busy_windows: int = 0
     # For each of MEASURES that was taken, a list of samples from each process.
     samples: dict[str, list[list[float]]] = field(default_factory=dict)
+    # Its whole runs, if any were asked for.
+    training: Training | None = None
+    price_per_hour: float | None = None
 
     @property
     def cell(self) -> Cell:
@@ -77,8 +81,22 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        """If so, and the result is stored, it has `step_ms`."""
+        """If so, and the result is stored, it has measurements."""
         return self.status == "ok"
+
+    @property
+    def has_measurements(self) -> bool:
+        return bool(self.samples.get("step_ms") or (self.training and self.training.runs))
+
+    @property
+    def to_target(self) -> ToTarget:
+        if not self.ok:
+            return ToTarget().unmeasured(f"{self.status}: {self.reason}")
+        if not self.training:
+            return ToTarget().unmeasured(
+                "no whole runs were made; they need --data, with --epochs or a target"
+            )
+        return to_target(self.training, self.price_per_hour)
 
     @property
     def label(self) -> str:

@@ -5,12 +5,13 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin
 
 from .errors import UsageError
 from .files import read_json_object, write_atomically
 from .protocol import Json
 from .results import MEASURES, STATUSES, Comparison, Result, Run
+from .results_training import Training
 from .variants import SETTINGS
 
 RESULTS = "results.json"
@@ -41,7 +42,10 @@ def _entry(result: Result) -> Json:
     estimates = {name: found._asdict() for name in MEASURES if (found := result.measured(name))}
     if rate := result.rate("inference_ms"):
         estimates["inference_samples_per_s"] = rate._asdict()
-    return {**fields, **estimates, "ceiling_share": result.ceiling_share, "samples": samples}
+    training = fields.pop("training")
+    derived = {"ceiling_share": result.ceiling_share, "to_target": vars(result.to_target)}
+    raw = {"samples": samples, "training": training and dataclasses.asdict(training)}
+    return {**fields, **estimates, **derived, **raw}
 
 
 def write_results(comparison: Comparison, path: Path) -> None:
@@ -58,47 +62,59 @@ def _require(holds: object, place: str, rule: str) -> None:
         raise UsageError(f"{place} must {rule}")
 
 
+def _stored_as(kind: Any) -> Any:
+    return dict if dataclasses.is_dataclass(kind) else get_origin(kind) or kind
+
+
 def _is(value: Any, kind: Any) -> bool:
     if kind in (int, float):
         return type(value) in (int, kind) and 0 <= value <= MOST
-    return isinstance(value, get_origin(kind) or kind)
+    return isinstance(value, _stored_as(kind))
 
 
-def _check_type(value: Any, kind: Any, place: str) -> None:
+def _read(value: Any, kind: Any, place: str) -> Any:
     if kind is Any:
         # The hardware and the rules, whose keys are open.
         kind = str | float | bool | None
     choices = get_args(kind) if isinstance(kind, UnionType) else (kind,)
-    if not any(_is(value, choice) for choice in choices):
-        raise UsageError(f"{place} must be {' or '.join(_KINDS[get_origin(c) or c] for c in choices)}")
-    if isinstance(value, list | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _check_type(item, get_args(kind)[-1], f"{place}[{key!r}]")
+    if not (kind := next((choice for choice in choices if _is(value, choice)), None)):
+        raise UsageError(f"{place} must be {' or '.join(_KINDS[_stored_as(c)] for c in choices)}")
+    if dataclasses.is_dataclass(kind):
+        return _read_record(value, kind, place)
+    if isinstance(value, list):
+        return [_read(item, get_args(kind)[0], f"{place}[{index}]") for index, item in enumerate(value)]
+    if isinstance(value, dict):
+        return {key: _read(item, get_args(kind)[1], f"{place}[{key!r}]") for key, item in value.items()}
+    return value
+
+
+def _read_record(entry: Json, record: Any, place: str) -> Any:
+    """Keys that are no field are derived from the samples, or were added by a later release."""
+    fields = {}
+    for field in dataclasses.fields(record):
+        if field.name in entry:
+            fields[field.name] = _read(entry[field.name], field.type, f"{place}.{field.name}")
+        elif record is Run or field.default is field.default_factory:
+            raise UsageError(f"{place}.{field.name} is missing")
+    return record(**fields)
 
 
 def _records(
     document: Json, key: str, record: type[Record], path: Path, check: Callable[[Record, str], None]
 ) -> list[Record]:
-    """Keys that are no field are derived from the samples, or were added by a later release."""
     entries = document.get(key)
     if not isinstance(entries, list):
         raise UsageError(f"{path}: {key} must be a list")
-    kinds, records = get_type_hints(record), []
+    records = []
     for index, entry in enumerate(entries):
         place = f"{path}: {key}[{index}]"
-        _require(isinstance(entry, dict), place, "be an object")
-        for field in dataclasses.fields(record):
-            if field.name in entry:
-                _check_type(entry[field.name], kinds[field.name], f"{place}.{field.name}")
-            elif record is Run or field.default is field.default_factory:
-                raise UsageError(f"{place}.{field.name} is missing")
-        records.append(record(**{name: entry[name] for name in kinds if name in entry}))
+        records.append(_read(entry, record, place))
         check(records[-1], place)
     return records
 
 
 def _check_samples(result: Result, place: str) -> None:
-    _require(not result.ok or result.samples.get("step_ms"), place, "have step_ms, since the status is ok")
+    _require(not result.ok or result.has_measurements, place, "have step_ms, since the status is ok")
     for measure, groups in result.samples.items():
         where = f"{place}[{measure!r}]"
         _require(all(groups), where, "have a sample from each process")
@@ -106,6 +122,14 @@ def _check_samples(result: Result, place: str) -> None:
         _require(size <= MOST_SAMPLES, where, f"have at most {MOST_SAMPLES:,} samples")
         if measure.endswith("_ms"):
             _require(all(min(group) >= LEAST for group in groups), where, f"have times of {LEAST:g} or more")
+
+
+def _check_training(training: Training, place: str) -> None:
+    _require(training.seeds, f"{place}.seeds", "not be empty")
+    _require(training.data.train_samples and training.data.test_samples, f"{place}.data", "have samples")
+    for index, run in enumerate(training.runs):
+        least = min((min(score.seconds, score.epochs) for score in run.scores), default=LEAST)
+        _require(least >= LEAST, f"{place}.runs[{index}]", f"have seconds and epochs of {LEAST:g} or more")
 
 
 def results_path(path: Path) -> Path:
@@ -135,6 +159,8 @@ def read_results(path: Path) -> Comparison:
         _require(result.threads, f"{place}.threads", "be above 0")
         _require((result.ceiling_gflops or 1) >= LEAST, f"{place}.ceiling_gflops", f"be {LEAST:g} or more")
         _check_samples(result, f"{place}.samples")
+        if result.training:
+            _check_training(result.training, f"{place}.training")
         entry = (result.cell, result.stack, result.setting)
         _require(entry not in entries, place, "not repeat an earlier result's cell, stack and setting")
         entries.add(entry)

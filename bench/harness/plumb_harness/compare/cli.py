@@ -12,13 +12,14 @@ from pathlib import Path
 from ..errors import UsageError
 from ..reports.files import write_reports
 from ..reports.terminal import print_report
+from ..reports.text import printable
 from ..results import Cell, Comparison, Result, Run
 from ..results_file import RESULTS, write_results
 from .contest import Contest
 from .machine import hardware
 from .options import parse
 from .out_folder import claimed, open_out_folder
-from .plan import Plan, make_plan
+from .plan import Plan, make_plan, with_data
 
 
 def _tell(subject: str, message: str) -> None:
@@ -73,7 +74,7 @@ def _save(comparison: Comparison, folder: Path) -> None:
 
 def _keep(results: Sequence[Result], comparison: Comparison) -> None:
     """An earlier attempt at the cell gives way only to one that has got as far as timing."""
-    known = [result for result in results if not result.ok or result.samples.get("step_ms")]
+    known = [result for result in results if not result.ok or result.has_measurements]
     others = [result for result in comparison.results if result.cell != results[0].cell]
     if len(others) == len(comparison.results) or any(result.ok or result.complete for result in known):
         comparison.results = others + known
@@ -101,16 +102,14 @@ def _measure(plan: Plan, comparison: Comparison, folder: Path) -> None:
     _save(comparison, folder)
 
 
-def main(arguments: Sequence[str]) -> int:
-    options = parse(arguments)
-    plan = make_plan(options)
-    if options.gate_only:
-        return _check_only(plan)
-    run = _new_run(plan, options.name, _as_typed(arguments))
+def _compare(plan: Plan, options: argparse.Namespace, command: str) -> int:
+    run = _new_run(plan, options.name, command)
     with claimed(options.out):
         comparison, notice = open_out_folder(options.out, run, options.fresh)
         if notice:
             _tell(str(options.out), notice)
+        for result in comparison.results:
+            result.price_per_hour = plan.price_per_hour
         try:
             _measure(plan, comparison, options.out)
         except KeyboardInterrupt:
@@ -119,3 +118,12 @@ def main(arguments: Sequence[str]) -> int:
     print_report(comparison)
     print(f"Report: {(options.out / 'report.html').resolve()}")
     return _exit_status(comparison.results)
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = parse(arguments)
+    with with_data(make_plan(options)) as plan:
+        for workload, data in plan.data.items():
+            for notice in data.facts.notices:
+                _tell(workload, printable(notice))
+        return _check_only(plan) if options.gate_only else _compare(plan, options, _as_typed(arguments))

@@ -10,11 +10,13 @@ from pathlib import Path
 from ..arguments import is_plumbs_device
 from ..environments import PLUMB_STACKS
 from ..errors import StackError, UnavailableError
+from ..meters import Meter
 from ..precisions import PRECISIONS
 from ..protocol import Json
 from ..results import Cell, Result
 from ..variants import Settings
 from .ceiling import measure_ceiling
+from .course import Course
 from .entrant import Entrant
 from .gate import Gate
 from .inputs import Inputs
@@ -26,6 +28,7 @@ from .stacks import reference_commands
 from .watcher import if_we_are_killed
 
 MOST_AT_ONCE = 4
+IDLE_SECONDS = 2
 
 
 def _rotated(entrants: Sequence[Entrant], turn: int, turns: int) -> list[Entrant]:
@@ -44,6 +47,7 @@ class Contest:
 
     def __init__(self, plan: Plan, cell: Cell, workload: Json, tell: Callable[[str], None]) -> None:
         self._plan, self._cell, self._workload, self._tell = plan, cell, workload, tell
+        self._data = plan.data.get(cell.workload)
         self._launcher = Launcher(plan.device, cell.precision, cell.threads, plan.timeout)
         self._entrants = [
             Entrant(Result(*cell, stack.name, setting), stack.command, variants, self._launcher, plan.rules)
@@ -54,6 +58,7 @@ class Contest:
         self._at_once = min(cell.threads, MOST_AT_ONCE) if plan.device == "cpu" else 1
         self.results = [entrant.result for entrant in self._entrants]
         for result in self.results:
+            result.price_per_hour = plan.price_per_hour
             if result.stack in PLUMB_STACKS and not is_plumbs_device(plan.device):
                 result.record(UnavailableError(f"Plumb runs on cpu and cuda, not on {plan.device}"))
 
@@ -64,7 +69,7 @@ class Contest:
                 self._pass_gate(self._make_gate(inputs))
 
     def run(self) -> None:
-        processes = self._plan.rules.processes
+        processes = self._plan.rules.processes if self._plan.times_steps else 0
         with self._inputs() as inputs:
             if inputs:
                 gate = self._make_gate(inputs)
@@ -76,6 +81,7 @@ class Contest:
                     self._raise_ceiling(inputs)
                     for heat in self._heats(_rotated(self._entrants, turn, processes), inputs, turn == 0):
                         self._time_heat(heat, inputs, first=turn == 0)
+                self._train(inputs)
         for result in self.results:
             result.complete = True
 
@@ -113,7 +119,7 @@ class Contest:
         ):
             inputs = None
             try:
-                inputs = Inputs(self._plan.plumb, self._workload, Path(folder))
+                inputs = Inputs(self._plan.plumb, self._workload, Path(folder), self._data)
             except StackError as error:
                 self._fail_all(error)
             yield inputs
@@ -158,10 +164,13 @@ class Contest:
             result.flops = flops
             result.ceiling_gflops = rate and max(rate, result.ceiling_gflops or 0)
 
+    def _room(self) -> int:
+        """For runners that are alive together. A framework takes a GPU's memory as if it were alone."""
+        return available_memory() // 2 if self._plan.device == "cpu" else 0
+
     def _heats(self, entrants: Sequence[Entrant], inputs: Inputs, first: bool) -> Iterator[list[Entrant]]:
         """Runners that are alive together take turns window by window, so as many as is safe share a heat."""
-        # A framework takes a device's memory as if it were alone there.
-        room = available_memory() // 2 if self._plan.device == "cpu" else 0
+        room = self._room()
         start = partial(Entrant.start, model=inputs.timed, timed=first or self._at_once == 1)
         heat: list[Entrant] = []
         for entrant in entrants:
@@ -187,3 +196,25 @@ class Contest:
             self._each(heat, Entrant.check_drained)
         for entrant in heat:
             entrant.stop()
+
+    def _train(self, inputs: Inputs) -> None:
+        """Whole runs. The stacks take turns seed by seed, and keep their processes where there is room."""
+        plan, rules = self._plan, self._plan.run_rules
+        if not (rules and self._data and any(result.ok for result in self.results)):
+            return
+        course = Course(plan.plumb, inputs, self._data, rules, plan.timeout)
+        meter, room = Meter.open(plan.device), self._room()
+        idle_watts = meter.idle_watts(IDLE_SECONDS)
+        self._tell("whole runs")
+        for turn, seed in enumerate(rules.seeds):
+            weights = course.first_weights(seed)
+            train = partial(
+                Entrant.train, course=course, seed=seed, weights=weights, meter=meter, tell=self._tell
+            )
+            for entrant in _rotated(self._entrants, turn, len(rules.seeds)):
+                self._attempt(train, entrant)
+                if entrant.result.training:
+                    entrant.result.training.idle_watts = idle_watts
+                still_in = [other for other in self._entrants if other.result.ok]
+                if len(still_in) > 1 and sum(other.peak_bytes for other in still_in) >= room:
+                    entrant.stop()

@@ -1,21 +1,26 @@
 """One setting of one stack on its way through a cell: trial, gate, then a process for each round."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
+from ..meters import Meter
 from ..results import Result
+from ..results_training import Training
 from ..variants import Variant
 from . import timing
+from .course import Course
 from .gate import Gate
 from .inputs import Inputs, Model
 from .launcher import Launcher
 from .runner import Runner
+from .trainee import Trainee
 from .trial import run_trial
 
-# What --measure chooses from, and the measure that each gives. The step is always timed.
+# What --measure chooses from, and the measure that each gives. With any of them, the step is timed.
 KINDS = {"step": "step_ms", "inference": "inference_ms", "latency": "latency_ms"}
 # Generous, for fetching a value of an output from a device and adding it to a mean.
 READING_SECONDS = 2e-8
@@ -49,6 +54,7 @@ class Entrant:
         # Of its latest process.
         self.peak_bytes = 0
         self._windows: list[timing.Sample] = []
+        self._trainee: Trainee | None = None
 
     def choose_variant(self, model: Model) -> None:
         if len(self._variants) > 1:
@@ -72,12 +78,9 @@ class Entrant:
     def start(self, model: Model, timed: bool) -> None:
         """A fresh process, up to the end of its first step, which may compile."""
         began = time.perf_counter()
-        self._runner, greeting = self._launcher.start(self._command, self._variant)
-        loaded = self._runner.load(model, self._variant.options)
+        self._load(model)
         if timed:
             self._add("startup_s", [time.perf_counter() - began])
-        self.result.versions, self.result.emulated = greeting.versions, greeting.emulated
-        self.result.description, self.result.departures = loaded.description, loaded.departures
         first_step = self._runner.time(1)
         self._first_step_seconds = first_step.wall_seconds if timed else None
         self._windows = []
@@ -124,9 +127,32 @@ class Entrant:
         rows = self.result.batch if self._window_steps.keys() == {"step", "inference"} else 1
         timing.check_drained(self._runner, self._window_steps["step"], rows)
 
+    def train(
+        self, course: Course, seed: int, weights: Path, meter: Meter, tell: Callable[[str], None]
+    ) -> None:
+        """One whole run, in the process of the last unless that was stopped."""
+        training = self.result.training or Training(course.rules.goal, course.data.facts, course.rules.seeds)
+        self.result.training = training
+        if not self._trainee:
+            began = time.perf_counter()
+            self._load(course.model)
+            self._trainee = Trainee(
+                self._runner, course, training, lambda text: tell(f"{self.result.label} {text}")
+            )
+            training.warm_up_seconds = training.warm_up_seconds or time.perf_counter() - began
+        self._trainee.run(seed, weights, meter)
+        self.peak_bytes = self._runner.process.group.peak_bytes()
+
     def stop(self) -> None:
+        self._trainee = None
         if hasattr(self, "_runner"):
             self._runner.close()
+
+    def _load(self, model: Model) -> None:
+        self._runner, greeting = self._launcher.start(self._command, self._variant)
+        loaded = self._runner.load(model, self._variant.options)
+        self.result.versions, self.result.emulated = greeting.versions, greeting.emulated
+        self.result.description, self.result.departures = loaded.description, loaded.departures
 
     def _add(self, measure: str, samples: list[float]) -> None:
         self.result.samples.setdefault(measure, []).append(samples)

@@ -14,6 +14,7 @@ from ..tensors import Array, Tensors
 from ..workloads import with_run_length
 from .batches import random_input, random_target
 from .binary import last_words, run_plumb
+from .data import Data
 from .machine import available_memory
 
 GATE_ROWS = 8
@@ -33,27 +34,35 @@ class Model(NamedTuple):
 
 
 class Inputs:
-    """Writes one workload's files into a folder."""
+    """Writes one workload's files into a folder. Without data, the batches are random."""
 
-    def __init__(self, plumb: Path, workload: Json, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, plumb: Path, workload: Json, folder: Path, data: Data | None = None) -> None:
+        self.folder, self.given_workload = folder, workload
         self.workload = with_run_length(workload, SCHEDULE_STEPS)
         self.workload_file = self.write_workload("workload", self.workload)
         self.weights = self._write_weights(plumb)
+        if data:
+            data.start_from_word_vectors(self.weights)
 
         random = np.random.default_rng(0)
-        gate_input = random_input(workload, GATE_ROWS, random)
-        sample_shape = self._output(plumb, gate_input).shape[1:]
+
+        def draw(rows: int) -> Tensors:
+            return data.rows(rows, random) if data else {"input": random_input(workload, rows, random)}
+
+        gate_rows = draw(GATE_ROWS)
+        sample_shape = self._output(plumb, gate_rows["input"]).shape[1:]
         self.outputs_per_row = math.prod(sample_shape)
         self._check_batch_size(plumb)
 
-        def write_batch(name: str, values: Array) -> Path:
-            target = random_target(workload, (len(values), *sample_shape), random)
-            return self.write_tensors(name, {"input": values, "target": target})
+        def write_batch(name: str, rows: Tensors) -> Path:
+            """The target is random unless the rows have their own."""
+            target = random_target(workload, (len(rows["input"]), *sample_shape), random)
+            return self.write_tensors(name, {"target": target, **rows})
 
-        self.gate_batch = write_batch("gate", gate_input)
-        timed = [random_input(workload, workload["batch"], random) for _ in range(TIMED_INPUTS)]
-        batches = [write_batch(f"timed-{i}", x) for i, x in enumerate(timed * TARGETS_PER_INPUT)]
+        self.gate_batch = write_batch("gate", gate_rows)
+        timed = [draw(workload["batch"]) for _ in range(TIMED_INPUTS)]
+        timed += [{"input": rows["input"]} for rows in timed] * (TARGETS_PER_INPUT - 1)
+        batches = [write_batch(f"timed-{i}", rows) for i, rows in enumerate(timed)]
         self.timed = Model(self.workload_file, self.weights, batches)
 
     def for_gate(self, name: str, workload: Json) -> Model:

@@ -10,6 +10,7 @@ from ..environments import STACKS
 from ..precisions import PRECISIONS
 from ..variants import SETTINGS
 from .entrant import KINDS
+from .run_options import add_run_options
 from .study import read_study, shipped_studies
 
 
@@ -75,11 +76,18 @@ def _parser() -> Parser:
     )
 
     add = parser.add_argument_group("the measurement").add_argument
-    add("--measure", type=list_of(KINDS), default=",".join(KINDS), metavar="KIND,...", help="(%(default)s)")
+    add(
+        "--measure",
+        type=list_of([*KINDS, "none"]),
+        default=",".join(KINDS),
+        metavar="KIND,...",
+        help="or none, for whole runs alone (%(default)s)",
+    )
     add("--processes", type=count, default=3, metavar="N", help="fresh ones for each stack (%(default)s)")
     add("--windows", type=count, default=3, metavar="N", help="of steps, in each process (%(default)s)")
     add("--window", type=duration, default=0.25, metavar="SECONDS", help="a window's length (%(default)s)")
     add("--timeout", type=duration, default=600, metavar="SECONDS", help="for a runner's reply (%(default)s)")
+    add_run_options(parser)
     return parser
 
 

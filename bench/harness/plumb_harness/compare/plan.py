@@ -6,9 +6,10 @@ import itertools
 import json
 import math
 import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..arguments import is_plumbs_device
@@ -17,12 +18,16 @@ from ..errors import StackError, UsageError
 from ..protocol import Json
 from ..results import Cell
 from .binary import describe, last_words
+from .course import RunRules
+from .data import Data, export
 from .entrant import Rules
 from .process import Process
+from .run_options import data_arguments, run_rules
 from .runner import Greeting, Runner
 from .stack_file import read_stack_file
 from .stacks import Stack, built_in_stack
 from .timing import STRETCH
+from .watcher import if_we_are_killed
 
 MOST_CELLS = 10_000
 
@@ -44,6 +49,12 @@ class Plan:
     inference_kinds: list[str]
     rules: Rules
     timeout: float
+    times_steps: bool
+    run_rules: RunRules | None
+    price_per_hour: float | None
+    # For `plumb data export`, and by each workload's name what with_data() has made of them.
+    data_arguments: list[str]
+    data: dict[str, Data] = field(default_factory=dict)
 
     def cells(self, run: str) -> Iterator[tuple[Cell, Json]]:
         for workload in self.workloads:
@@ -61,7 +72,8 @@ class Plan:
             )
             for stack in self.stacks
         ]
-        fields = json.dumps({**vars(self), "stacks": stacks, "timeout": None}, default=repr)
+        free = dict.fromkeys(("timeout", "price_per_hour", "data_arguments"))
+        fields = json.dumps({**vars(self), "stacks": stacks, **free}, default=repr)
         return hashlib.sha256(fields.encode() + self.plumb.read_bytes()).hexdigest()[:16]
 
 
@@ -109,6 +121,9 @@ def make_plan(options: argparse.Namespace) -> Plan:
     if (longest := 2 * STRETCH * options.window) > options.timeout:
         raise UsageError(f"--window {options.window:g} needs a --timeout of {longest:g} or more")
 
+    if "none" in options.measure and len(options.measure) > 1:
+        raise UsageError("--measure none cannot go with other kinds")
+
     workloads = [describe(options.plumb, given) for given in options.workloads]
     _refuse_repeats([workload["name"] for workload in workloads], "workloads")
     stacks = [
@@ -131,7 +146,29 @@ def make_plan(options: argparse.Namespace) -> Plan:
         precisions=options.precisions,
         batch_sizes=options.batch_sizes,
         threads=options.threads or [threads],
-        inference_kinds=[kind for kind in options.measure if kind != "step"],
+        inference_kinds=[kind for kind in options.measure if kind not in ("step", "none")],
         rules=Rules(options.processes, options.windows, options.window),
         timeout=options.timeout,
+        times_steps="none" not in options.measure,
+        run_rules=run_rules(options, workloads),
+        price_per_hour=options.price_per_hour,
+        data_arguments=data_arguments(options),
     )
+
+
+@contextmanager
+def with_data(plan: Plan) -> Iterator[Plan]:
+    """Reads any data for every workload first, so that what does not fit is refused before anything runs."""
+    if not plan.data_arguments:
+        yield plan
+        return
+    with (
+        tempfile.TemporaryDirectory(prefix="plumb-data-") as folder,
+        if_we_are_killed("rm", "-r", "--", folder),
+    ):
+        exported = [
+            export(plan.plumb, workload, plan.data_arguments, Path(folder, str(index)))
+            for index, workload in enumerate(plan.workloads)
+        ]
+        data = {workload["name"]: found for workload, found in exported}
+        yield replace(plan, workloads=[workload for workload, _ in exported], data=data)

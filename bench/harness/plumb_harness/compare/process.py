@@ -34,7 +34,7 @@ class Process:
     def __init__(
         self, command: Sequence[str], environment: Mapping[str, str], cores: Collection[int], timeout: float
     ) -> None:
-        self.cores, self._timeout = cores, timeout
+        self.cores, self.timeout = cores, timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
         try:
             with _confined_to(cores):
@@ -81,27 +81,33 @@ class Process:
                 os.killpg(self._process.pid, number)
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def exit_status(self) -> int | None:
         return self._process.returncode
 
-    def exchange(self, request: str, op: str) -> str:
+    def exchange(self, request: str, op: str, patience: float = 0) -> str:
+        """`patience` is in seconds, beyond the timeout, for a request that is known to be long."""
+        timeout = self.timeout + patience
         if self._paused:
             self._signal(signal.SIGCONT)
             self._paused = False
         # A runner that has died shows as the end of its output, with an exit status to report.
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(request.encode() + b"\n")
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + timeout
         line = b""
         while not line.endswith(b"\n") and len(line) < MOST_REPLY_BYTES:
-            answering = select.select([self._replies], [], [], min(self._timeout, 1))[0]
+            answering = select.select([self._replies], [], [], min(timeout, 1))[0]
             if answering and (received := self._replies.read(1 << 16)):
                 line += received
             # A child of the runner can hold its output open after it has died.
             elif answering or self._process.poll() is not None:
                 raise self.failure(f"{self._ending()} during `{op}`")
             elif time.monotonic() >= deadline:
-                raise self.failure(f"did not answer `{op}` within {self._timeout:g} s (see --timeout)")
+                raise self.failure(f"did not answer `{op}` within {timeout:g} s (see --timeout)")
         return line.decode(errors="replace")
 
     def failure(self, what: str) -> StackError:

@@ -16,6 +16,7 @@ from safetensors.numpy import load_file
 from .. import protocol
 from ..errors import UnavailableError
 from ..protocol import Json
+from ..results_file import MOST
 from ..tensors import Tensors
 from .inputs import Model
 from .process import Process
@@ -53,6 +54,11 @@ class Window:
 
 def _texts(fields: Json | None) -> dict[str, str]:
     return {key: str(value) for key, value in (fields or {}).items()}
+
+
+def _loss(value: float | None) -> float | None:
+    """Rounding can take a loss just below zero."""
+    return max(value, 0) if value is not None and abs(value) <= MOST else None
 
 
 class Runner:
@@ -97,6 +103,27 @@ class Runner:
     def infer(self, steps: int, rows: int, wait_each: bool) -> Window:
         return self._window({"op": "infer", "steps": steps, "rows": rows, "wait_each": wait_each}, "output")
 
+    def initialize(self, workload: Path, seed: int, out: Path) -> None:
+        self._ask({"op": "initialize", "workload": workload, "seed": seed, "out": out}, {})
+
+    def hold(self, train: Path, test: Path, rows: int) -> None:
+        self._ask({"op": "hold", "train": train, "test": test, "rows": rows}, {})
+
+    def begin(self, weights: Path, seed: int) -> None:
+        self._ask({"op": "begin", "weights": weights, "seed": seed}, {})
+
+    def train(self, order: Path, patience: float = 0) -> float | None:
+        """The mean loss, or None if it has diverged."""
+        return _loss(*self._ask({"op": "train", "order": order}, {"loss": (*_NUMBER, None)}, patience))
+
+    def evaluate(self, patience: float = 0) -> tuple[float | None, float | None]:
+        """The test loss, as train() gives one, and the accuracy."""
+        fields: Fields = {"loss": (*_NUMBER, None), "accuracy": (*_NUMBER, None)}
+        loss, accuracy = self._ask({"op": "evaluate"}, fields, patience)
+        if accuracy is not None and not 0 <= accuracy <= 1:
+            raise self.process.failure(f"gave an accuracy of {accuracy!r}, which is not from 0 to 1")
+        return _loss(loss), accuracy
+
     def _window(self, request: Json, value_name: str) -> Window:
         fields: Fields = {"seconds": _NUMBER, "value": (*_NUMBER, None)}
         fields |= {"skipped_steps": (int, None), "peak_device_bytes": (int, None)}
@@ -121,9 +148,9 @@ class Runner:
             except (OSError, SafetensorError, TypeError) as error:
                 raise self.process.failure(f"wrote no readable tensors: {error}") from None
 
-    def _ask(self, request: Json, fields: Fields) -> list[Any]:
+    def _ask(self, request: Json, fields: Fields, patience: float = 0) -> list[Any]:
         op = request["op"]
-        line = self.process.exchange(json.dumps(request, default=os.fspath), op)
+        line = self.process.exchange(json.dumps(request, default=os.fspath), op, patience)
         try:
             reply = dict(json.loads(line))
         except (ValueError, TypeError):

@@ -38,7 +38,7 @@ _PLUMB = {"plumb": ("tuned", "tuned"), "plumb-library": ("library", "default")}
 
 
 def _python_for(stack: str) -> Path:
-    """The harness's own interpreter if it has the framework, as after `pip install`; else Plumb's environment."""
+    """The harness's own interpreter if it has the framework, as after `pip install`; else Plumb's."""
     own = interpreter(ENVIRONMENT_OF[stack])
     modules = stack.removesuffix("-compile").split("-")
     return own if own.exists() and not all(map(find_spec, modules)) else Path(sys.executable)

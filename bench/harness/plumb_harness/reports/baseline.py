@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..errors import UsageError
 from ..results import Cell, Comparison, Result
+from .costs import seconds_to_target
 from .ranking import TIMES, median, time_ratio
 from .text import cell_title, machine, number
 
@@ -46,6 +47,23 @@ def _time_changes(new: Result, old: Result, tolerance: float) -> Iterator[Change
             yield Change(old, what, slower)
 
 
+def _whole_run_changes(new: Result, old: Result, tolerance: float) -> Iterator[Change]:
+    """Only for the same target on the same data. A time has changed if the ranges of its runs are apart."""
+    if not (new.training and old.training and old.to_target.seconds):
+        return
+    if (new.training.goal, new.training.data) != (old.training.goal, old.training.data):
+        return
+    if new.to_target.seconds is None:
+        yield Change(old, f"reached the target, and now {new.to_target.reasons['seconds']}", worse=True)
+        return
+    now, then = seconds_to_target(new), seconds_to_target(old)
+    slower = now.median > (1 + tolerance) * then.median and now.low > then.high
+    if slower or (then.median > (1 + tolerance) * now.median and then.low > now.high):
+        yield Change(
+            old, f"time to the target went from {number(then.median)} to {number(now.median)} s", slower
+        )
+
+
 def _changes(new: Result | None, old: Result, tolerance: float) -> Iterator[Change]:
     if not (old.ok and old.complete):
         if not old.ok and new and new.ok:
@@ -58,6 +76,7 @@ def _changes(new: Result | None, old: Result, tolerance: float) -> Iterator[Chan
         yield Change(old, "was ok, and now is incomplete", worse=True)
     else:
         yield from _time_changes(new, old, tolerance)
+        yield from _whole_run_changes(new, old, tolerance)
 
 
 def compare_with_baseline(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..arguments import Parser, several
+from ..arguments import Parser, price, several
 from ..compare.out_folder import claimed
 from ..errors import UsageError
 from ..estimates import TIE_RATIO
@@ -43,6 +43,11 @@ def _svg_file(text: str) -> Path:
     return Path(text)
 
 
+def _priced(text: str) -> tuple[str | None, float]:
+    name, equals, amount = text.rpartition("=")
+    return name if equals else None, price(amount)
+
+
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser(
         prog="plumb report",
@@ -53,6 +58,15 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("runs", nargs="+", type=Path, metavar="RUN", help=f"a {RESULTS}, or its folder")
     add("--out", type=Path, metavar="DIR", help="write the merged results and their reports there")
     add("--plot", type=_svg_file, metavar="FILE.svg", help="write the headline plot")
+    add(
+        "--price-per-hour",
+        dest="prices",
+        type=_priced,
+        action="append",
+        default=[],
+        metavar="[NAME=]PRICE",
+        help="of the machine of that name, or of all; give it once for each",
+    )
     add("--plumb", help=argparse.SUPPRESS)
     add = parser.add_argument_group("catching a slowdown").add_argument
     add("--baseline", type=Path, metavar="OLD", help="list what changed since; exit with 1 if for the worse")
@@ -61,8 +75,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = parser.parse_intermixed_args(arguments)
     if not options.baseline and (options.stacks or options.tolerance is not None):
         parser.error("--tolerance and --with need --baseline")
-    if options.baseline and (len(options.runs) > 1 or options.out or options.plot):
-        parser.error("--baseline takes one new run, and neither --out nor --plot")
+    if options.baseline and (len(options.runs) > 1 or options.out or options.plot or options.prices):
+        parser.error("--baseline takes one new run, and neither --out nor --plot nor --price-per-hour")
     return options
 
 
@@ -81,6 +95,17 @@ def merge(comparisons: Iterable[Comparison]) -> Comparison:
             merged.runs.append(replace(run, name=name))
             merged.results += [replace(r, run=name) for r in comparison.results if r.run == run.name]
     return merged
+
+
+def _set_prices(comparison: Comparison, prices: dict[str | None, float]) -> None:
+    names = [run.name for run in comparison.runs]
+    for name in prices:
+        if name is not None and name not in names:
+            raise UsageError(f"--price-per-hour: no run is named {name!r}; there are {names}")
+    if prices and not any(result.training for result in comparison.results):
+        raise UsageError("--price-per-hour needs whole runs to price, and these results have none")
+    for result in comparison.results:
+        result.price_per_hour = prices.get(result.run, prices.get(None, result.price_per_hour))
 
 
 def _check(options: argparse.Namespace) -> int:
@@ -114,6 +139,7 @@ def main(arguments: Sequence[str]) -> int:
     if options.baseline:
         return _check(options)
     comparison = merge(map(read_results, options.runs))
+    _set_prices(comparison, dict(options.prices))
     _refuse_to_replace_inputs(options)
     contested = [ranking for ranking in rank(comparison) if ranking.rivals]
     if options.plot and not contested:

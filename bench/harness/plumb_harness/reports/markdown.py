@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from . import summary, tables
-from .notes import cell_notes
+from . import costs, frontier, summary, tables
+from .notes import cell_notes, detailed_cells
 from .ranking import Ranking
 from .text import cell_title, printable
 
@@ -35,14 +35,19 @@ def _blocks(rankings: Sequence[Ranking]) -> Iterator[str]:
     yield "# Plumb comparison"
     for ranking in rankings:
         yield f"## {_text(summary.conditions(ranking))}"
-        yield f"**{_text(summary.answer(ranking))}**"
+        yield from (f"**{_text(answer)}**" for answer in summary.answers(ranking))
+        yield from map(_text, summary.quality_answers(ranking))
         yield _table(tables.rivals_table(ranking))
         yield summary.assurance(ranking)
         yield _list(summary.cautions(ranking))
         if ranking.rivals:
             yield f"### {_text(summary.losses_title(ranking))}"
             yield _pairs(summary.losses(ranking))
-        for cell, results in ranking.cells.items():
+        for title, study in costs.studies(ranking).items():
+            yield f"### {_text(title)}"
+            yield from map(_table, costs.study_tables(study))
+            yield _pairs(costs.study_notes(study))
+        for cell, results in detailed_cells(ranking).items():
             yield f"### {_text(cell_title(cell))}"
             yield _table(tables.steps_table(results))
             yield _table(tables.measures_table(results))
@@ -51,8 +56,10 @@ def _blocks(rankings: Sequence[Ranking]) -> Iterator[str]:
         yield _pairs(tables.facts(ranking))
     if machines := tables.machines_tables(rankings):
         yield from ("## Across machines", tables.MACHINES_CAPTION, *map(_table, machines))
+    if races := frontier.frontier_tables(rankings):
+        yield from (f"## {frontier.TITLE}", frontier.CAPTION, *map(_table, races))
     yield "## Method"
-    yield from summary.METHOD
+    yield from summary.method(rankings)
 
 
 def markdown(rankings: Sequence[Ranking]) -> str:

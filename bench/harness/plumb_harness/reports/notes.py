@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from ..environments import PLUMB_STACKS
-from ..results import Result
-from .ranking import is_ranked
+from ..results import Cell, Result
+from .ranking import Ranking, is_ranked, shows_steps
 from .text import counted, percent, times
 
 # Winograd's F(4×4, 3×3) takes a quarter of the direct method's multiplications.
@@ -59,6 +59,15 @@ def cell_notes(results: Sequence[Result]) -> list[tuple[str, str]]:
         for note in _notes_on(result, results):
             about.setdefault(note, []).append(result)
     return [(", ".join(named(some, results)), note) for note, some in about.items()]
+
+
+def detailed_cells(ranking: Ranking) -> dict[Cell, list[Result]]:
+    """Those with steps or notes to show."""
+    return {
+        cell: results
+        for cell, results in ranking.cells.items()
+        if shows_steps(results) or cell_notes(results)
+    }
 
 
 def named(some: Sequence[Result], results: Sequence[Result]) -> list[str]:

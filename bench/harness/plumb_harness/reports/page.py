@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from . import notes, plots, ranking, summary, tables, text
+from . import costs, curves, frontier, notes, plots, ranking, summary, tables, text
 from .templating import TEMPLATES
 
 TEMPLATES.globals.update(notes=notes, plots=plots, ranks=ranking, summary=summary, tables=tables, text=text)
+TEMPLATES.globals.update(costs=costs, curves=curves, frontier=frontier)
 
 
 def page(rankings: Sequence[ranking.Ranking]) -> str:

@@ -15,7 +15,12 @@ TIMES = {"step_ms": "training", "inference_ms": "inference", "latency_ms": "batc
 
 
 def is_ranked(result: Result) -> bool:
-    return result.ok and result.complete and not result.emulated
+    return bool(result.measured("step_ms")) and result.complete and not result.emulated
+
+
+def shows_steps(results: Sequence[Result]) -> bool:
+    """Unless whole runs are all that was measured."""
+    return any(result.measured("step_ms") for result in results) or not any(result.ok for result in results)
 
 
 def median(result: Result, measure: str = "step_ms") -> float:
@@ -47,6 +52,8 @@ def standing(result: Result, results: Sequence[Result]) -> str:
     """Where a result stands among those of its cell."""
     if not result.ok:
         return result.status
+    if not result.measured("step_ms"):
+        return ""
     if not is_ranked(result):
         return "emulated" if result.emulated else "incomplete"
     best, *others = sorted(filter(is_ranked, results), key=median)

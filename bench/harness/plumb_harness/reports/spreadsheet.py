@@ -3,9 +3,12 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from ..estimates import Estimate
 from ..results import MEASURES, Cell, Result
+from .frontier import standings
+from .quality import last_shared_scores
 from .ranking import Ranking, standing
 from .text import printable
 
@@ -15,6 +18,14 @@ _LAST = (
     *("skipped_steps", "repeated_windows", "busy_windows", "variant", "description", "reason"),
 )
 _ESTIMATES = (*MEASURES, "inference_samples_per_s")
+_TO_TARGET = (
+    *("seconds", "seconds_low", "seconds_high", "train_seconds", "epochs", "runs", "reached", "cost"),
+    *("joules", "joules_per_sample", "mean_watts", "idle_watts", "energy_delay"),
+)
+_WHOLE_RUNS = (
+    *(f"to_target_{name}" for name in (*_TO_TARGET, "metered", "reasons", "standing")),
+    *("final_epochs", "final_test_loss", "final_test_accuracy"),
+)
 
 
 def _inert(value: object) -> object:
@@ -34,13 +45,26 @@ def _row(result: Result, results: Sequence[Result]) -> Iterator[object]:
     yield " ".join(result.departures.values())
 
 
+def _whole_runs(result: Result, standing: str) -> Iterator[object]:
+    found, training = result.to_target, result.training
+    yield from (getattr(found, name) for name in _TO_TARGET)
+    yield from (", ".join(found.metered), "; ".join(dict.fromkeys(found.reasons.values())), standing)
+    scores = last_shared_scores(training) if training and standing else []
+    for name in ("epochs", "test_loss", "test_accuracy"):
+        values = [getattr(score, name) for score in scores]
+        yield fmean(values) if values and None not in values else None
+
+
 def spreadsheet(rankings: Sequence[Ranking]) -> str:
     text = io.StringIO()
     # Quoted, or a spreadsheet that splits at semicolons would find a formula inside a name.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     estimates = (f"{name}{part}" for name in _ESTIMATES for part in ("", "_low", "_high"))
-    writer.writerow([*_FIRST, "standing", *estimates, *_LAST, "departures"])
+    writer.writerow([*_FIRST, "standing", *estimates, *_LAST, "departures", *_WHOLE_RUNS])
+    races = standings(rankings)
     for ranking in rankings:
         for results in ranking.cells.values():
-            writer.writerows(map(_inert, _row(result, results)) for result in results)
+            for result in results:
+                row = [*_row(result, results), *_whole_runs(result, races.get(id(result), ""))]
+                writer.writerow(map(_inert, row))
     return text.getvalue()

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from ..environments import PLUMB_STACKS
 from ..estimates import TIE_RATIO, Estimate, is_tie
 from ..results import Result
+from . import costs
 from .notes import FAR_BELOW, MOST_CEILING_SHARE, ceiling_flag, named
-from .ranking import TIMES, Ranking, best_by_stack, duels, median, outcome
+from .quality import quality_verdicts
+from .ranking import TIMES, Ranking, best_by_stack, duels, median, outcome, shows_steps
 from .text import counted, number, times
 
-METHOD = (
+_STEP_METHOD = (
     "The stacks took turns at windows of steps, in fresh processes, from the same weights, on the same "
     "batches and with the same threads and cores. A window in which the machine was busy was taken again.",
     "A figure is the median over windows. Its 95% interval comes from resampling processes, then windows. "
@@ -22,6 +24,13 @@ METHOD = (
     f"flagged (!) above {MOST_CEILING_SHARE:.0%}, which that method cannot explain, or below 1/{FAR_BELOW} "
     "of the median of the other frameworks in its cell.",
 )
+
+
+def method(rankings: Sequence[Ranking]) -> Iterator[str]:
+    if any(shows_steps(ranking.results) for ranking in rankings):
+        yield from _STEP_METHOD
+    if any(map(costs.studies, rankings)):
+        yield from costs.METHOD
 
 
 def _verdict(ours: str, theirs: str, lead: Estimate) -> str:
@@ -58,6 +67,18 @@ def answer(ranking: Ranking) -> str:
     rival = f"{stack} (the strongest rival)" if len(frameworks) > 1 else stack
     over = f"as a geometric mean over {len(cells)} cells" if len(cells) > 1 else "in the one cell they share"
     return f"In training, {_verdict(ranking.subject, rival, lead)}, {over}."
+
+
+def answers(ranking: Ranking) -> list[str]:
+    """On the steps, and on the whole runs. There is at least one."""
+    return [*([answer(ranking)] if shows_steps(ranking.results) else []), *costs.answers(ranking)]
+
+
+def quality_answers(ranking: Ranking) -> Iterator[str]:
+    studies = costs.studies(ranking)
+    for title, study in studies.items():
+        for verdict in quality_verdicts(study):
+            yield f"{title}: {verdict}" if len(studies) > 1 else verdict
 
 
 def conditions(ranking: Ranking) -> str:

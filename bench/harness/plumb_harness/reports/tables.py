@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..results import Result
 from .notes import ceiling_flag
-from .ranking import Ranking, best_by_stack, median, outcome, standing
+from .ranking import Ranking, best_by_stack, median, outcome, shows_steps, standing
 from .text import counted, interval, lead, machine, number, percent
 
 
@@ -20,7 +20,7 @@ class Table(NamedTuple):
         return Table(header, rows, self.names)
 
 
-def _without_empty_columns(table: Table) -> Table:
+def without_empty_columns(table: Table) -> Table:
     kept = [i for i in range(len(table.header)) if i < table.names or any(row[i] for row in table.rows)]
     return table.only(kept)
 
@@ -43,14 +43,14 @@ def ceiling_text(result: Result, results: Sequence[Result]) -> str:
 
 def steps_table(results: Sequence[Result]) -> Table:
     rows = []
-    for result in results:
+    for result in results if shows_steps(results) else []:
         step = result.measured("step_ms")
         time = (number(step.median), interval(step)) if step else ("", "")
         rows.append(
             [result.stack, result.setting, standing(result, results), *time, ceiling_text(result, results)]
         )
     header = ["Stack", "Setting", "Standing", "Step ms", "95% interval", "Ceiling"]
-    return _without_empty_columns(Table(header, rows, names=3))
+    return without_empty_columns(Table(header, rows, names=3))
 
 
 def _column(measure: str, write: Callable[[float], str]) -> Callable[[Result], str]:
@@ -79,7 +79,7 @@ def measures_table(results: Sequence[Result]) -> Table:
     """Everything but the step."""
     figures = ((result, [column(result) for column in _OTHER_MEASURES.values()]) for result in results)
     rows = [[result.stack, result.setting, *row] for result, row in figures if any(row)]
-    return _without_empty_columns(Table(["Stack", "Setting", *_OTHER_MEASURES], rows, names=2))
+    return without_empty_columns(Table(["Stack", "Setting", *_OTHER_MEASURES], rows, names=2))
 
 
 MACHINES_CAPTION = (
@@ -128,7 +128,8 @@ def facts(ranking: Ranking) -> Iterator[tuple[str, str]]:
     yield "System", str(run.hardware.get("system", "unknown"))
     rules = [f"{rule.replace('_', ' ')} {value}" for rule, value in run.rules.items()]
     repeated = counted(sum(result.repeated_windows for result in results), "window")
-    yield "Timing", ", ".join([*rules, f"{repeated} taken again"])
+    if shows_steps(results):
+        yield "Timing", ", ".join([*rules, f"{repeated} taken again"])
     versions: dict[str, dict[str, None]] = {}
     for result in results:
         for package, version in result.versions.items():

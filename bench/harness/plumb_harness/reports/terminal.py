@@ -1,12 +1,14 @@
 """A comparison in the terminal. The answer comes last, where the eye lands."""
 
+from collections.abc import Sequence
+
 import rich.table
 from rich.console import Console
 from rich.text import Text
 
 from ..results import Comparison
-from . import summary, tables
-from .notes import cell_notes
+from . import costs, frontier, summary, tables
+from .notes import cell_notes, detailed_cells
 from .ranking import Ranking, rank
 from .text import cell_title, printable
 
@@ -52,22 +54,45 @@ class Screen:
             self.say()
 
 
+def _print_notes(screen: Screen, notes: Sequence[tuple[str, str]]) -> None:
+    for whom, note in notes:
+        screen.say(f"{whom}: {note}")
+    if notes:
+        screen.say()
+
+
 def _print_cells(screen: Screen, ranking: Ranking, merged: bool) -> None:
-    for cell, results in ranking.cells.items():
+    for cell, results in detailed_cells(ranking).items():
         screen.say(f"{cell.run}: {cell_title(cell)}" if merged else cell_title(cell), "bold underline")
         screen.show(tables.steps_table(results))
         screen.show(tables.measures_table(results))
-        if notes := cell_notes(results):
-            for whom, note in notes:
-                screen.say(f"{whom}: {note}")
-            screen.say()
+        _print_notes(screen, cell_notes(results))
+
+
+def _print_studies(screen: Screen, ranking: Ranking, merged: bool) -> None:
+    for title, study in costs.studies(ranking).items():
+        screen.say(f"{ranking.run.name}: {title}" if merged else title, "bold underline")
+        for table in costs.study_tables(study):
+            screen.show(table)
+        _print_notes(screen, costs.study_notes(study))
+
+
+def _print_tables(screen: Screen, title: str, caption: str, found: Sequence[tables.Table]) -> None:
+    if found:
+        screen.say(title, "bold underline")
+        screen.say(caption)
+    for table in found:
+        screen.show(table)
 
 
 def _print_answer(screen: Screen, ranking: Ranking) -> None:
     screen.say(summary.conditions(ranking), "bold underline")
     if len(ranking.cells) > 1 or len(ranking.rivals) > 1:
         screen.show(tables.rivals_table(ranking))
-    screen.say(summary.answer(ranking), "bold")
+    for answer in summary.answers(ranking):
+        screen.say(answer, "bold")
+    for answer in summary.quality_answers(ranking):
+        screen.say(answer)
     if losses := list(summary.losses(ranking)):
         screen.say(f"{summary.losses_title(ranking)}:")
         for case, to in losses:
@@ -82,10 +107,8 @@ def print_report(comparison: Comparison) -> None:
     screen, rankings = Screen(), rank(comparison)
     for ranking in rankings:
         _print_cells(screen, ranking, merged=len(rankings) > 1)
-    if machines := tables.machines_tables(rankings):
-        screen.say("Across machines", "bold underline")
-        screen.say(tables.MACHINES_CAPTION)
-        for table in machines:
-            screen.show(table)
+        _print_studies(screen, ranking, merged=len(rankings) > 1)
+    _print_tables(screen, "Across machines", tables.MACHINES_CAPTION, tables.machines_tables(rankings))
+    _print_tables(screen, frontier.TITLE, frontier.CAPTION, frontier.frontier_tables(rankings))
     for ranking in rankings:
         _print_answer(screen, ranking)

@@ -13,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 from .. import protocol
 from ..protocol import Json
 from ..tensors import Array, Tensors
+from .scores import scores
 from .session import Framework, Job, Session
 
 
@@ -20,15 +21,19 @@ def _save(tensors: Tensors, path: str) -> None:
     save_file({name: np.asarray(values, order="C") for name, values in tensors.items()}, path)
 
 
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
 def _finite_mean(values: Array) -> float | None:
-    mean = float(values.mean())
-    return mean if math.isfinite(mean) else None
+    return _finite(float(values.mean()))
 
 
 class Answers:
     """A method for each request."""
 
     _session: Session[Any]
+    _test_targets: Array
 
     def __init__(self, framework: Framework) -> None:
         self._framework = framework
@@ -84,3 +89,25 @@ class Answers:
             if wait_each or not remaining:
                 session.wait(output)
         return {"seconds": time.perf_counter() - start, "value": _finite_mean(session.read(output))}
+
+    def hold(self, request: Json) -> Json:
+        test, rows = load_file(request["test"]), request["rows"]
+        self._test_targets = test["target"]
+        starts = range(0, len(self._test_targets), rows)
+        batches = [{name: values[start : start + rows] for name, values in test.items()} for start in starts]
+        self._session.hold(load_file(request["train"]), batches)
+        return {}
+
+    def begin(self, request: Json) -> Json:
+        self._session.begin(load_file(request["weights"]), request["seed"])
+        return {}
+
+    def train(self, request: Json) -> Json:
+        tensors = load_file(request["order"])
+        order, ends = tensors["order"], np.cumsum(tensors["sizes"])
+        return {"loss": _finite(self._session.train_on(np.split(order, ends[:-1])) / len(order))}
+
+    def evaluate(self, _: Json) -> Json:
+        outputs = np.concatenate([self._session.read(output) for output in self._session.test_outputs()])
+        loss, accuracy = scores(outputs, self._test_targets)
+        return {"loss": _finite(loss), "accuracy": accuracy}

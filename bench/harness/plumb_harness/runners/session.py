@@ -1,7 +1,7 @@
 """What a framework provides in order to be a stack. serve.py makes a runner of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -67,6 +67,22 @@ class Session(ABC, Generic[Pending]):
     @abstractmethod
     def read(self, result: Pending) -> Array:
         """In PyTorch's layout, and 32 bits or wider."""
+
+    @abstractmethod
+    def hold(self, train: Tensors, test: Sequence[Tensors]) -> None:
+        """Puts the whole training part, and each batch of the test part, on the device."""
+
+    @abstractmethod
+    def begin(self, weights: Tensors, seed: int) -> None:
+        """Starts a run with a fresh optimiser and schedule, and seeds dropout. Compiled code is kept."""
+
+    @abstractmethod
+    def train_on(self, batches: Sequence[Array]) -> float:
+        """A step on each list of the training part's rows. Waits, and returns the samples' total loss."""
+
+    @abstractmethod
+    def test_outputs(self) -> Iterator[Pending]:
+        """A pass in evaluation mode on each test batch. Each output is read before the next is taken."""
 
     def skipped_steps(self) -> int:
         """How many steps loss scaling has skipped so far."""

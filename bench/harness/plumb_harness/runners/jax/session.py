@@ -1,6 +1,7 @@
 """A model's state on the device, and the jitted functions that move it on."""
 
 import itertools
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..layouts import Layout, from_channels_last, to_channels_last
 from ..session import Job, Session
 from .device import Device
 from .model import Arrays
-from .training import Trainer
+from .training import State, Trainer
 from .variants import Tuning, features
 
 
@@ -25,31 +26,32 @@ def _on_host(tensor: jax.Array) -> Array:
 
 
 class JaxSession(Session[Any]):
+    _state: State
+
     def __init__(self, job: Job, device: Device, precision: Precision) -> None:
         tuning, layers = Tuning(**job.options), resolve(job.workload)
         self.description = ", ".join(["Flax and Optax in one jitted step", *features(tuning)])
         self.departures = {}
-        self._device, self._layout = device, Layout(layers)
+        self._device, self._precision, self._layout = device, precision, Layout(layers)
 
-        trainer = Trainer(job.workload, layers, self._layout, precision, tuning)
+        self._trainer = trainer = Trainer(job.workload, layers, self._layout, precision, tuning)
         jit = (
             partial(jax.jit, compiler_options=tuning.compiler_options) if tuning.compiler_options else jax.jit
         )
-        self._train, self._step, self._update = (
-            jit(function, donate_argnums=0) for function in (trainer.train, trainer.step, trainer.update)
+        self._train, self._train_on, self._step, self._update = (
+            jit(function, donate_argnums=0)
+            for function in (trainer.train, trainer.train_on, trainer.step, trainer.update)
         )
         self._predict = jit(trainer.predict)
 
-        self._state = jax.device_put(
-            trainer.first_state(self._layout.from_pytorch(job.weights)), device.handle
-        )
-        self._batches = [self._on_device(batch, precision) for batch in job.batches]
+        self.begin(job.weights, seed=0)
+        self._batches = [self._on_device(batch) for batch in job.batches]
         self._cycle = itertools.cycle(self._batches)
         self._first_rows: dict[int, jax.Array] = {}
 
-    def _on_device(self, batch: Tensors, precision: Precision) -> Any:
+    def _on_device(self, batch: Tensors) -> Any:
         x, target = to_channels_last(batch["input"]), to_channels_last(batch["target"])
-        x = x.astype(precision.weights) if x.dtype.kind == "f" else x
+        x = x.astype(self._precision.weights) if x.dtype.kind == "f" else x
         return jax.device_put({"input": x, "target": target}, self._device.handle)
 
     def _for_pytorch(self, tensors: Arrays) -> Tensors:
@@ -81,6 +83,26 @@ class JaxSession(Session[Any]):
 
     def read(self, result: jax.Array) -> Array:
         return from_channels_last(_on_host(result))
+
+    def hold(self, train: Tensors, test: Sequence[Tensors]) -> None:
+        self._held = self._on_device(train)
+        self._test_inputs = [self._on_device(batch)["input"] for batch in test]
+
+    def begin(self, weights: Tensors, seed: int) -> None:
+        on_host = self._trainer.first_state(self._layout.from_pytorch(weights), seed)
+        self._state = jax.block_until_ready(jax.device_put(on_host, self._device.handle))
+
+    def train_on(self, batches: Sequence[Array]) -> float:
+        total = jax.device_put(np.float32(0), self._device.handle)
+        for indices in batches:
+            self._state, total = self._train_on(self._state, total, self._held, indices.astype(np.int32))
+        return float(total)
+
+    def test_outputs(self) -> Iterator[jax.Array]:
+        # All are enqueued before the first is read.
+        return iter(
+            [self._predict(self._state.parameters, self._state.statistics, x) for x in self._test_inputs]
+        )
 
     def skipped_steps(self) -> int:
         return 0 if self._state.skipped_steps is None else int(self._state.skipped_steps)

@@ -26,7 +26,8 @@ class State(NamedTuple):
     parameters: Arrays
     statistics: Arrays
     optimizer: Any
-    # Skipped ones too. It seeds dropout.
+    # Dropout's masks follow from these two. Skipped steps count.
+    seed: jax.Array
     steps: jax.Array
     # Both are None unless the loss is scaled.
     loss_scale: Any
@@ -54,7 +55,7 @@ class Trainer:
         self._loss = _LOSSES[workload["loss"]]
         self._optimizer = make_optimizer(workload)
 
-    def first_state(self, weights: Tensors) -> State:
+    def first_state(self, weights: Tensors, seed: int) -> State:
         """On the host, so that making it compiles nothing."""
         statistics = {k: v for k, v in weights.items() if k.endswith((".running_mean", ".running_var"))}
         # What is left with no axes is batch norm's count of batches.
@@ -65,6 +66,7 @@ class Trainer:
             {name: values.astype(self._precision.weights) for name, values in parameters.items()},
             statistics,
             jax.tree.map(lambda moment: np.zeros(moment.shape, moment.dtype), moments),
+            seed=np.uint32(seed),
             steps=np.uint32(0),
             loss_scale=DynamicScale(fin_steps=np.int32(0), scale=np.float32(2**16)) if scales else None,
             skipped_steps=np.int32(0) if scales else None,
@@ -84,8 +86,15 @@ class Trainer:
         step = self.step(state, batch)
         return step.state, step.loss
 
+    def train_on(
+        self, state: State, total: jax.Array, whole: Arrays, indices: jax.Array
+    ) -> tuple[State, jax.Array]:
+        """Gathers its own batch, and adds the samples' losses to the total."""
+        state, loss = self.train(state, {name: tensor[indices] for name, tensor in whole.items()})
+        return state, total + len(indices) * loss
+
     def step(self, state: State, batch: Arrays) -> Step:
-        key = jax.random.fold_in(jax.random.key(0, impl=self._generator), state.steps)
+        key = jax.random.fold_in(jax.random.key(state.seed, impl=self._generator), state.steps)
 
         def loss_of(parameters: Arrays) -> tuple[jax.Array, tuple[jax.Array, Arrays]]:
             forward = self._new_pass(parameters | state.statistics, key)

@@ -4,11 +4,13 @@ That leaves out their set-up for each epoch, their callbacks, and their copies t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
+from ...tensors import Array
 from .lists import TensorList
 from .options import Options
 
@@ -38,6 +40,17 @@ class Driver(ABC):
     def pack(self, batches: Sequence[Batch]) -> Any:
         """Data for any number of calls to train(), on a model with this many steps per execution."""
         return batches
+
+    @abstractmethod
+    def gather(self, whole: Batch, indices: Array) -> Iterable[Any]:
+        """The data of each call to train(), from a whole set. `indices` are [call, step, row]."""
+
+    def seed_dropout(self, model: keras.Model, seed: int) -> None:
+        """Before start()."""
+        random = np.random.default_rng(seed)
+        for layer in model.layers:
+            if generator := getattr(layer, "seed_generator", None):
+                generator.state.assign([int(random.integers(2**31)), 0])
 
     def train(self, model: keras.Model, data: Any) -> Logs:
         logs: Logs = model.train_function(data)

@@ -17,17 +17,29 @@ _ACTIVATIONS = ("relu", "tanh", "sigmoid")
 class BatchNormalization(layers.BatchNormalization):
     """Trains as Keras's does, on a biased variance. So `moving_variance` is PyTorch's over `correction`."""
 
-    def __init__(self, count: int, **options: Any) -> None:
+    def __init__(self, rows: int, values_a_row: int, **options: Any) -> None:
         super().__init__(**options)
+        self._rows, self._values_a_row = rows, values_a_row
+        count = rows * values_a_row
         self.correction = count / max(count - 1, 1)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         if training:
-            return super().call(inputs, training=True)
+            usual = inputs.shape[0] == self._rows
+            return super().call(inputs, training=True) if usual else self._train_on_other_rows(inputs)
         tensors = (inputs, self.moving_mean, self.moving_variance, self.beta, self.gamma)
         x, mean, variance, beta, gamma = (ops.cast(tensor, "float32") for tensor in tensors)
         outputs = ops.batch_normalization(x, mean, variance * self.correction, -1, beta, gamma, self.epsilon)
         return ops.cast(outputs, self.compute_dtype)
+
+    def _train_on_other_rows(self, inputs: Tensor) -> Tensor:
+        """An epoch's last batch, whose variance needs another correction."""
+        kept = self.momentum * ops.cast(self.moving_variance, "float32")
+        outputs = super().call(inputs, training=True)
+        count = ops.cast(ops.shape(inputs)[0] * self._values_a_row, "float32")
+        added = ops.stop_gradient(ops.cast(self.moving_variance, "float32") - kept)
+        self.moving_variance.assign(kept + added * count / (count - 1) / self.correction)
+        return outputs
 
 
 class Graph:
@@ -74,8 +86,8 @@ class Graph:
             case "linear":
                 layer = layers.Dense(options["features"], activation, options["bias"], "zeros")
             case "batch_norm":
-                count = self._rows * math.prod(spec.input[1:])
-                layer = BatchNormalization(count, momentum=1.0 - options["momentum"], epsilon=options["eps"])
+                settings = {"momentum": 1.0 - options["momentum"], "epsilon": options["eps"]}
+                layer = BatchNormalization(self._rows, math.prod(spec.input[1:]), **settings)
             case "layer_norm":
                 layer = layers.LayerNormalization(feature_axis(spec), options["eps"])
             case "embedding":

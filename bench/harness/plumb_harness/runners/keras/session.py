@@ -1,10 +1,12 @@
 """A workload as Keras models. Each kind of request has its own, and they share layers and optimiser."""
 
 import itertools
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from ...precisions import Precision
@@ -39,7 +41,8 @@ class KerasSession(Session[Tensor]):
         )
         self._batches = [(self._put(batch["input"]), self._put(batch["target"])) for batch in job.batches]
         self._turns = itertools.cycle([driver.pack([batch]) for batch in self._batches])
-        self._predictors: dict[int, tuple[keras.Model, Tensor]] = {}
+        self._predictors: dict[int, keras.Model] = {}
+        self._first_rows: dict[int, Tensor] = {}
         self._steps_taken = 0
 
         specs = resolve(job.workload)
@@ -93,13 +96,9 @@ class KerasSession(Session[Tensor]):
         self._steps_taken += 1
 
     def predict(self, rows: int) -> Tensor:
-        # One model for all sizes would be traced again, with dynamic shapes.
-        if rows not in self._predictors:
-            model = keras.Model(self._graph.inputs, self._graph.outputs)
-            model.compile(optimizer=None, jit_compile=self._options.jit_compile)
-            model.make_predict_function()
-            self._predictors[rows] = model, self._batches[0][0][:rows]
-        return self._driver.predict(*self._predictors[rows])
+        if rows not in self._first_rows:
+            self._first_rows[rows] = self._batches[0][0][:rows]
+        return self._predict(self._first_rows[rows], rows)
 
     def weights(self) -> Tensors:
         self._driver.update_variables()
@@ -110,6 +109,34 @@ class KerasSession(Session[Tensor]):
 
     def read(self, result: Tensor) -> Array:
         return from_channels_last(to_array(result))
+
+    def hold(self, train: Tensors, test: Sequence[Tensors]) -> None:
+        self._held = self._put(train["input"]), self._put(train["target"])
+        self._test_inputs = [self._put(batch["input"]) for batch in test]
+        self._fresh_optimizer = [np.array(ops.convert_to_numpy(v)) for v in self._outer_optimizer.variables]
+
+    def begin(self, weights: Tensors, seed: int) -> None:
+        self._driver.update_variables()
+        for variable, values in zip(self._outer_optimizer.variables, self._fresh_optimizer, strict=True):
+            variable.assign(values.copy())
+        # After the optimiser, whose variables include an LSTM's two biases.
+        self._weights.load(weights)
+        self._driver.seed_dropout(self._model, seed)
+        self._driver.start(self._model)
+
+    def train_on(self, batches: Sequence[Array]) -> float:
+        total = 0.0
+        for _, alike in itertools.groupby(batches, len):
+            indices = np.stack(list(alike))
+            in_rounds = len(indices) // self._round * self._round if self._whole_round else 0
+            if in_rounds:
+                total += self._execute(self._whole_round[0], indices[:in_rounds], self._round)
+            if in_rounds < len(indices):
+                total += self._execute(self._model, indices[in_rounds:], 1)
+        return total
+
+    def test_outputs(self) -> Iterator[Tensor]:
+        return iter([self._predict(inputs, inputs.shape[0]) for inputs in self._test_inputs])
 
     def skipped_steps(self) -> int:
         if not self._precision.scales_loss:
@@ -135,6 +162,24 @@ class KerasSession(Session[Tensor]):
     @cached_property
     def _observed(self) -> keras.Model:
         return self._trainer(ObservedModel)
+
+    def _execute(self, model: keras.Model, indices: Array, steps_per_execution: int) -> float:
+        """A step on each row of `indices`. Returns the sum of the samples' losses."""
+        self._driver.reset_metrics(model)
+        for data in self._driver.gather(
+            self._held, indices.reshape(-1, steps_per_execution, indices.shape[1])
+        ):
+            logs = self._driver.train(model, data)
+        self.wait(logs["loss"])
+        return float(to_array(logs["loss"])) * indices.size
+
+    def _predict(self, inputs: Tensor, rows: int) -> Tensor:
+        # One model for all sizes would be traced again, with dynamic shapes.
+        if rows not in self._predictors:
+            model = self._predictors[rows] = keras.Model(self._graph.inputs, self._graph.outputs)
+            model.compile(optimizer=None, jit_compile=self._options.jit_compile)
+            model.make_predict_function()
+        return self._driver.predict(self._predictors[rows], inputs)
 
     def _trainer(self, model_type: type[keras.Model], steps_per_execution: int = 1) -> keras.Model:
         model = model_type(self._graph.inputs, self._graph.outputs)

@@ -1,9 +1,10 @@
 """A loaded model in PyTorch."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +14,7 @@ from ...tensors import Array, Tensors
 from ..session import Job, Session
 from .device import Device
 from .graphs import Work, captured
+from .held_set import HeldSet
 from .model import Model
 from .options import Options
 from .training import Batch, Trainer, on_host
@@ -34,7 +36,8 @@ class PyTorchSession(Session[Tensor]):
         self._model.load_weights(_as_torch(job.weights))
         self._model.to(memory_format=layout)
         self._trainer = Trainer(self._model, job.workload, options, precision)
-        self._batches = [Batch.of(_as_torch(batch), dtype, layout, device.handle) for batch in job.batches]
+        self._dtype, self._layout = dtype, layout
+        self._batches = [self._on_device(batch) for batch in job.batches]
         self._predictions: dict[int, Work] = {}
 
         epsilon = self._trainer.optimizer.defaults.get("eps")
@@ -74,6 +77,37 @@ class PyTorchSession(Session[Tensor]):
     def read(self, result: Tensor) -> Array:
         return on_host(result).numpy()
 
+    def hold(self, train: Tensors, test: Sequence[Tensors]) -> None:
+        if self._options.compile_mode:
+            # Otherwise a short last batch would be compiled with dynamic shapes, for full batches to use too.
+            torch._dynamo.config.automatic_dynamic_shapes = False
+        self._held = HeldSet(self._on_device(train), self._layout)
+        self._held_steps: dict[int, Work] = {}
+        self._test_inputs = [self._on_device(batch).input for batch in test]
+
+    def begin(self, weights: Tensors, seed: int) -> None:
+        self._model.load_weights(_as_torch(weights))
+        self._trainer.restart()
+        torch.manual_seed(seed)
+
+    def train_on(self, batches: Sequence[Array]) -> float:
+        self._set_mode(training=True)
+        order = torch.from_numpy(np.concatenate(batches)).to(self._device.handle)
+        total = torch.zeros((), device=self._device.handle)
+        for indices in order.split(list(map(len, batches))):  # type: ignore[no-untyped-call]
+            rows = len(indices)
+            self._held.gather(indices)
+            if rows not in self._held_steps:
+                step = partial(self._trainer.step, self._held.batch(rows))
+                (self._held_steps[rows],) = self._launchable([step])
+            total.add_(self._held_steps[rows](), alpha=rows)
+            self._trainer.advance_schedule()
+        return total.item()
+
+    def test_outputs(self) -> Iterator[Tensor]:
+        self._set_mode(training=False)
+        return (work() for work in self._test_passes)
+
     def skipped_steps(self) -> int:
         return self._trainer.skipped_steps()
 
@@ -84,6 +118,17 @@ class PyTorchSession(Session[Tensor]):
     def _steps(self) -> Iterator[Work]:
         """One for each batch, which spares a CUDA graph the copy to a fixed input."""
         return itertools.cycle(self._launchable([partial(self._trainer.step, b) for b in self._batches]))
+
+    @cached_property
+    def _test_passes(self) -> list[Work]:
+        return [
+            work
+            for _, alike in itertools.groupby(self._test_inputs, len)
+            for work in self._launchable([partial(self._trainer.predict, samples) for samples in alike])
+        ]
+
+    def _on_device(self, batch: Tensors) -> Batch:
+        return Batch.of(_as_torch(batch), self._dtype, self._layout, self._device.handle)
 
     def _launchable(self, works: list[Work]) -> list[Work]:
         return captured(works) if self._options.cuda_graph else works

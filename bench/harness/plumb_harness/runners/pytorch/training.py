@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn, optim
 from torch.optim import lr_scheduler
 
+from ...errors import UnavailableError
 from ...precisions import FLOAT64, Precision
 from ...protocol import GRADIENT, Json
 from .compiling import compiled
@@ -27,8 +28,8 @@ _OPTIMIZERS: dict[str, Callable[..., optim.Optimizer]] = {
     "rmsprop": optim.RMSprop,
 }
 _PLAIN = Options()
-# The loss scale never grows, so that its fall counts the skipped steps.
-_NEVER = 2**31 - 1
+# While steps are timed the loss scale never grows, so that its fall counts the skipped steps.
+_NEVER, _GROWTH_INTERVAL = 2**31 - 1, 2000
 _FIRST_SCALE, _SMALLEST_SCALE = 2.0**16, 2.0**-149
 
 
@@ -129,12 +130,25 @@ class Trainer:
         if options.compile_loss:
             self._forward = torch.compile(self._forward, mode=mode)
 
-        schedule = workload.get("schedule")
-        self._rates = _scheduled_rates(schedule, self.optimizer.defaults["lr"]) if schedule else None
-        if schedule and options.cuda_graph:
+        self._schedule, self._graphed = workload.get("schedule"), options.cuda_graph
+        if self._schedule and options.cuda_graph:
             # A number would be frozen into the graph.
             self.optimizer.param_groups[0]["lr"] = torch.zeros((), device=self._device)
-        self.advance_schedule()
+        self._start_schedule()
+
+    def restart(self) -> None:
+        """For a whole run. The state is reset in place, since a CUDA graph holds its addresses."""
+        if self.optimizer.defaults.get("dampening"):
+            # Such momentum starts as the first gradient, which zeros cannot stand for.
+            if self._graphed:
+                raise UnavailableError("a CUDA graph cannot start SGD with dampening again")
+            self.optimizer.state.clear()
+        for state in self.optimizer.state.values():
+            for tensor in filter(torch.is_tensor, state.values()):
+                tensor.zero_()
+        first = {"scale": _FIRST_SCALE, "_growth_tracker": 0, "growth_interval": _GROWTH_INTERVAL}
+        self._scaler.load_state_dict(self._scaler.state_dict() | first)
+        self._start_schedule()
 
     def step(self, batch: Batch) -> Tensor:
         """Returns the loss. This much can be captured as a CUDA graph."""
@@ -187,6 +201,11 @@ class Trainer:
             if weight.requires_grad:
                 weight.grad = self._scaler.scale(torch.empty_like(weight).copy_(gradients[name]))
         self._update()
+        self.advance_schedule()
+
+    def _start_schedule(self) -> None:
+        rate = self.optimizer.defaults["lr"]
+        self._rates = _scheduled_rates(self._schedule, rate) if self._schedule else None
         self.advance_schedule()
 
     def _autocast(self) -> contextlib.AbstractContextManager[Any]:

@@ -15,6 +15,10 @@ class LossScale(tf.Module):
         self.skipped_steps = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._finite_steps = tf.Variable(0, dtype=tf.int64, trainable=False)
 
+    def restart(self) -> None:
+        self.scale.assign(_FIRST_SCALE)
+        self._finite_steps.assign(0)
+
     def update_or_skip(self, gradients: Iterable[tf.Tensor], update: Callable[[], None]) -> None:
         def take() -> None:
             update()

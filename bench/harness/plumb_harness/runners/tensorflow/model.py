@@ -44,10 +44,19 @@ class Model(tf.Module):
             elif role != "num_batches_tracked":
                 self.parameters[name] = tf.Variable(tf.cast(values, precision.weights))
 
+    def load(self, weights: Tensors) -> None:
+        converted = self.layout.from_pytorch(weights)
+        for name, variable in {**self.parameters, **self.statistics}.items():
+            variable.assign(tf.cast(converted[name], variable.dtype))
+
+    def rows_axis(self, batch: Array) -> int:
+        """Where this model's layout has the rows of an input or a target."""
+        is_sequence = batch.ndim == (3 if np.issubdtype(batch.dtype, np.floating) else 2)
+        return int(self._time_major and is_sequence)
+
     def from_pytorch(self, batch: Array) -> Array:
         """An input or a target, in this model's layout."""
-        is_sequence = batch.ndim == (3 if np.issubdtype(batch.dtype, np.floating) else 2)
-        return batch.swapaxes(0, 1) if self._time_major and is_sequence else to_channels_last(batch)
+        return batch.swapaxes(0, 1) if self.rows_axis(batch) else to_channels_last(batch)
 
     def to_pytorch(self, output: Array) -> Array:
         return output.swapaxes(0, 1) if self._time_major and output.ndim == 3 else from_channels_last(output)

@@ -52,6 +52,11 @@ class Optimizer(ABC):
             parameter.dtype == tf.float32 for parameter in parameters.values()
         )
 
+    def restart(self) -> None:
+        self._updates.assign(0)
+        for moment in tf.nest.flatten(self._moments):
+            moment.assign(tf.zeros_like(moment))
+
     def apply(self, gradients: Mapping[str, tf.Tensor]) -> None:
         """The gradients are dense and float32."""
         options, earlier = self._options, tf.cast(self._updates, tf.float32)

@@ -2,7 +2,7 @@
 
 import gc
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,10 +40,8 @@ class TensorFlowSession(Session[tf.Tensor]):
         self._loss_scale = LossScale() if precision.scales_loss else None
         self._loss = _LOSSES[job.workload["loss"]]
 
-        self._batches = [
-            (self._place(batch["input"], precision.weights), self._place(batch["target"], "float32"))
-            for batch in job.batches
-        ]
+        self._batches = [self._place_batch(batch) for batch in job.batches]
+        self._rows_axes = tuple(self._model.rows_axis(job.batches[0][name]) for name in ("input", "target"))
         self._next_batches = itertools.cycle(self._batches)
         self._first_input = job.batches[0]["input"]
         self._first_rows: dict[int, tf.Tensor] = {}
@@ -51,6 +49,7 @@ class TensorFlowSession(Session[tf.Tensor]):
         # No Python branch depends on a tensor, so AutoGraph would only slow the tracing.
         function = partial(tf.function, autograph=False, jit_compile=xla)
         self._train = function(lambda x, target: self._step(x, target)[0])
+        self._train_on = function(self._gathering_step)
         self._exact_step = function(self._step)
         self._update = function(self._optimizer.apply)
         self._predict = function(lambda x: self._model(x, training=False))
@@ -92,6 +91,29 @@ class TensorFlowSession(Session[tf.Tensor]):
     def read(self, result: tf.Tensor) -> Array:
         return self._model.to_pytorch(_to_numpy(result))
 
+    def hold(self, train: Tensors, test: Sequence[Tensors]) -> None:
+        with tf.device(self._device.name):
+            self._held = self._place_batch(train)
+            self._test_inputs = [self._place(batch["input"], self._precision.weights) for batch in test]
+
+    def begin(self, weights: Tensors, seed: int) -> None:
+        """The seed is not used: TensorFlow fixes a function's seeds as it traces it."""
+        with tf.device(self._device.name):
+            self._model.load(weights)
+            self._optimizer.restart()
+            if self._loss_scale:
+                self._loss_scale.restart()
+
+    def train_on(self, batches: Sequence[Array]) -> float:
+        with tf.device(self._device.name):
+            total = tf.add_n([self._train_on(*self._held, tf.constant(indices)) for indices in batches])
+        self.wait(total)
+        return float(total)
+
+    def test_outputs(self) -> Iterator[tf.Tensor]:
+        with tf.device(self._device.name):
+            return iter([self._predict(x) for x in self._test_inputs])
+
     def skipped_steps(self) -> int:
         return int(self._loss_scale.skipped_steps) if self._loss_scale else 0
 
@@ -112,6 +134,15 @@ class TensorFlowSession(Session[tf.Tensor]):
         else:
             self._optimizer.apply(gradients)
         return loss, output, gradients
+
+    def _gathering_step(self, inputs: tf.Tensor, targets: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+        """Returns the sum of the samples' losses."""
+        pairs = zip((inputs, targets), self._rows_axes, strict=True)
+        loss, _, _ = self._step(*(tf.gather(whole, indices, axis=axis) for whole, axis in pairs))
+        return indices.shape[0] * loss
+
+    def _place_batch(self, batch: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        return self._place(batch["input"], self._precision.weights), self._place(batch["target"], "float32")
 
     def _place(self, batch: Array, float_type: str) -> tf.Tensor:
         # A constant starts on the host, and it is the identity that copies it to the device.

@@ -1,14 +1,20 @@
 """Keras on JAX, where a step takes the variables' values and returns the new ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
 import keras
 from jax import numpy as jnp
 
+from ....tensors import Array
 from .. import driver
 from ..driver import Batch, Logs, Tensor
+
+
+@jax.jit
+def _take(whole: Batch, indices: Tensor) -> Batch:
+    return whole[0][indices], whole[1][indices]
 
 
 class Driver(driver.Driver):
@@ -33,6 +39,10 @@ class Driver(driver.Driver):
 
     def pack(self, batches: Sequence[Batch]) -> Any:
         return batches if len(batches) == 1 else [jax.tree.map(lambda *parts: jnp.stack(parts), *batches)]
+
+    def gather(self, whole: Batch, indices: Array) -> Iterable[Any]:
+        # The steps of one execution come stacked.
+        return ([_take(whole, rows[0] if len(rows) == 1 else rows)] for rows in indices.astype("int32"))
 
     def train(self, model: keras.Model, data: Any) -> Logs:
         state = (self._trained, self._untrained, self._optimizer, self._metrics)

@@ -6,10 +6,11 @@ from typing import Any
 import keras
 import torch
 
+from ....tensors import Array
 from ...pytorch.compiling import require_compiler
 from ...pytorch.device import Device
 from .. import driver
-from ..driver import Tensor
+from ..driver import Batch, Tensor
 from ..lists import TensorList
 from ..options import Options
 
@@ -69,6 +70,14 @@ class Driver(driver.Driver):
         device.tune(flush_denormal=options.tuned_kernels, cudnn_benchmark=options.tuned_kernels)
         # Otherwise a second number of rows would be compiled with dynamic shapes.
         torch._dynamo.config.automatic_dynamic_shapes = False
+
+    def gather(self, whole: Batch, indices: Array) -> Iterable[Any]:
+        calls = torch.from_numpy(indices).to(self._device.handle)
+        return ([tuple(part.index_select(0, rows) for part in whole) for rows in call] for call in calls)
+
+    def seed_dropout(self, model: keras.Model, seed: int) -> None:
+        # A layer with no seed of its own draws from PyTorch's generator.
+        torch.manual_seed(seed)
 
     def apply(self, optimizer: keras.Optimizer, gradients: list[Tensor], jit_compile: bool) -> None:
         with torch.no_grad():
