@@ -72,6 +72,7 @@ TEST_F(SavedCsvTest, InAnyEncodingAndWithAnyLineEnding) {
   expect_clean(utf16_file(replaced(replaced(clean, ",", "\t"), "\n", "\r\n")));
   options.table.target = "Fahrgäste";
   EXPECT_THAT(read(replaced(german, "Wert", "Fahrg\xE4ste")), Notes("Windows-1252"));
+  EXPECT_EQ(read(replaced(german, "Wert", "FAHRGA\u0308STE")).encoding.target->name, "FAHRGA\u0308STE");
 }
 
 TEST_F(SavedCsvTest, WithAnySeparator) {
@@ -95,11 +96,21 @@ TEST_F(SavedCsvTest, WithAnySpellingOfDates) {
        {"2014-{m:02}-{d:02}T{h:02}:00:00.000Z", "2014-{m:02}-{d:02} {h:02}:00:00-04:00",
         "2014/{m}/{d} {h}:00", "{d}/{m}/2014 {h}:00", "{m}/{d}/14 {h12}:00 {half}", "{d}-{month}-14 {h}:00",
         "2014{m:02}{d:02}T{h:02}0000Z", "\"{month} {d}, 2014, {h12}:00:00\u202F{half}\"",
-        "{d}. {m}. 2014 {h}:00", "{unix}", "{unix}000"}) {
+        "{d}. {m}. 2014 {h}:00", "{unix}", "{unix}000", "2014{m:02}{d:02}{h:02}",
+        "2014{m:02}{d:02}{h:02}0000", "2014{m:02}{d:02} {h:02}00", "2014年{m}月{d}日 {h}:00"}) {
     expect_clean("time,value\n" + lines(time + std::string(",{k}{n}.5")));
   }
   expect_clean("Date;Time;value\n" + lines("{d}/{m}/2014;{h}:00:00;{k}{n}.5"));
   expect_clean("time,value\n" + lines(iso + ",{k}{n}.5", /*newest_first=*/true));
+}
+
+TEST_F(SavedCsvTest, RefusesDatesThatItCannotRead) {
+  const std::string french = "quand,valeur\n" + lines("{d}/{m}/2014 {h}h00,{k}{n}", /*newest_first=*/true);
+  EXPECT_THAT(reading(french), Refuses("line 2", "\"quand\"", "not a date", "--ignore"));
+  EXPECT_THAT(reading(replaced(german, "10.07.2014 00:00", "unbekannt")),
+              Refuses("\"unbekannt\"", "not a date"));
+  options.table.ignore = {"quand"};
+  EXPECT_THAT(read(french), Notes("no column of times"));
 }
 
 TEST_F(SavedCsvTest, WithRowsAroundTheTable) {

@@ -116,6 +116,8 @@ TEST_F(SeriesTest, CountsInMonthsAndAcrossZones) {
   EXPECT_EQ(read("month,sales\n2019-11,1\n2019-12,2\n2020-01,3\n").forecast_name, "2020-02-01");
   EXPECT_EQ(read("end,sales\n2019-11-30,1\n2019-12-31,2\n2020-01-31,3\n").forecast_name, "2020-02-29");
   EXPECT_EQ(read("year,sales\n2001,1\n2000,2\n1999,3\n").forecast_name, "2002");
+  EXPECT_EQ(read("date,sales\n201911,1\n201912,2\n202001,3\n").forecast_name, "2020-02-01");
+  EXPECT_EQ(read("year,month,y\n2019,11,1\n2019,12,2\n2020,1,3\n").forecast_name, "row 4");
   EXPECT_EQ(read("sales\n1\n2\n3\n").forecast_name, "row 4");
   EXPECT_THAT(
       samples_of("t,v\n2020-10-25T02:00+02:00,1\n2020-10-25T02:00+01:00,2\n2020-10-25T03:00+01:00,3\n"),

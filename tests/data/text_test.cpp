@@ -185,6 +185,12 @@ TEST_F(TextTableTest, NewTextsTakeTheSavedWordsAndClasses) {
   EXPECT_THAT(reading("avis,humeur\nbon,glee\n"), Refuses("line 2", "\"joy\", \"woe\""));
 }
 
+TEST_F(TextTableTest, QuotesNeedNotCloseBetweenTabs) {
+  use_weights_of(read("text,label\n" + rows));
+  EXPECT_THAT(all_of(read("text\tlabel\n\"bon\tjoy\n\"a\" dull\twoe\n").test).input.to_vector<int64_t>(),
+              ElementsAre(4, 0, 0, 3, 5, 0));
+}
+
 TEST_F(TextTableTest, NeverTakesAFirstTextForAHeader) {
   use_weights_of(read("text,label\n" + rows));
   EXPECT_THAT(reading("très bon\ndull film\n"), Refuses("\"très bon\"", "--header 0"));

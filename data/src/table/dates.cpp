@@ -111,16 +111,26 @@ struct DateParts {
   bool dashed = false;
 };
 
-/// Splits ISO 8601's basic form, 20140701 or 20140701T003000.
+/// Splits digits that run together: 20140701T003000, or a start of it from 201407 on, with or without the T.
 void expand_compact(DateParts& parts, WrittenTime& time) {
-  if (parts.numbers.empty() || parts.numbers[0].size() != 8 || parts.named_month != 0) return;
-  if (parts.numbers.size() == 2 && parts.numbers[1].size() == 6 && !time.clock) {
-    const std::string_view clock = parts.numbers[1];
-    time.clock = clock_of(value_of(clock.substr(0, 2)), clock.substr(2, 2), clock.substr(4));
-    if (time.clock) parts.numbers.pop_back();
+  if (parts.numbers.size() > 2 || parts.named_month != 0) return;
+  std::string_view date = parts.numbers[0], clock;
+  if (parts.numbers.size() == 2) {
+    if (date.size() != 8) return;
+    clock = parts.numbers[1];
+  } else if (date.size() != 8) {
+    // Others are more likely to be Unix times, or to count steps.
+    if (date.size() < 6 || !(date.starts_with("19") || date.starts_with("20"))) return;
+    clock = date.substr(std::min<size_t>(8, date.size()));
+    date = date.substr(0, 8);
   }
-  const std::string_view date = parts.numbers[0];
-  if (parts.numbers.size() == 1) parts.numbers = {date.substr(0, 4), date.substr(4, 2), date.substr(6)};
+  if (date.size() % 2 != 0 || clock.size() % 2 != 0 || (!clock.empty() && time.clock)) return;
+  if (!clock.empty()) {
+    time.clock = clock_of(value_of(clock.substr(0, 2)), clock.size() > 2 ? clock.substr(2, 2) : "00",
+                          clock.size() > 4 ? clock.substr(4) : "00");
+    if (!time.clock) return;
+  }
+  parts.numbers = {date.substr(0, 4), date.substr(4, 2), date.size() == 8 ? date.substr(6) : "1"};
 }
 
 void read_date(const DateParts& parts, WrittenTime& time) {
@@ -168,7 +178,7 @@ std::optional<WrittenTime> parse_time(std::string_view cell) {
                  !is_any_of(word, {"t", "at", "of", "st", "nd", "rd", "th"})) {
         return std::nullopt;
       }
-    } else if (take_start(cell, "-") || take_start(cell, "/")) {
+    } else if (take_word(cell, {"-", "/", "年", "月", "日"})) {
       parts.dashed = true;
     } else if (!take_start(cell, ".") && !take_start(cell, ",")) {
       return std::nullopt;

@@ -79,8 +79,9 @@ std::optional<std::string_view> Records::take_quoted_cell() {
   while (close != std::string::npos && text_[close + 1] == '"') close = text_.find('"', close + 2);
   const auto line_breaks = std::ranges::count(std::string_view(text_).substr(begin, close - begin), '\n');
   if (close == std::string::npos || !ends_cell(skip_padding(close + 1))) {
-    // Within one line, as in `"Alien" is good`, the quotes are part of the text.
-    if (close == std::string::npos || line_breaks > 0) unclosed_quote = line_;
+    // Within one line, as in `"Alien" is good`, the quotes are part of the text. Files with tabs often quote
+    // nothing, so there they always are.
+    if (separator_ != '\t' && (close == std::string::npos || line_breaks > 0)) unclosed_quote = line_;
     return std::nullopt;
   }
   size_t end = begin;

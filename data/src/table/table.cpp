@@ -2,6 +2,7 @@
 
 #include "table/layout.h"
 #include "text/strings.h"
+#include "text/words.h"
 
 namespace plumb {
 namespace {
@@ -54,12 +55,7 @@ Records Table::read_records() {
 }
 
 void Table::take_header() {
-  TableStart start;
-  try {
-    start = find_start(records_, options_);
-  } catch (const InputError& error) {
-    reject(path_, "{}", error.what());
-  }
+  const TableStart start = naming(path_, [&] { return find_start(records_, options_); });
   std::vector<Record>& list = records_.list;
   const Record header = list[start.record];
   if (start.record > 0) {
@@ -77,6 +73,8 @@ void Table::take_header() {
     if (!places_.emplace(name, column).second)
       reject(path_, "two columns on line {} are named {}; rename one, or give --header", header.line,
              in_quotes(name));
+    if (const auto [alike, added] = folded_places_.emplace(as_in_words(name), column); !added)
+      alike->second.reset();
     names_.push_back(std::move(name));
   }
   has_header_ = start.has_header;
@@ -119,7 +117,8 @@ void Table::check_rows() const {
 
 std::optional<int64_t> Table::find(const std::string& name) const {
   if (const auto exact = places_.find(name); exact != places_.end()) return exact->second;
-  return find_usual({name});
+  const auto alike = folded_places_.find(as_in_words(name));
+  return alike == folded_places_.end() ? std::nullopt : alike->second;
 }
 
 int64_t Table::column(const std::string& name, std::string_view asker) const {

@@ -61,6 +61,8 @@ class Table {
   bool has_header_ = false;
   std::vector<std::string> names_;
   std::map<std::string, int64_t> places_;
+  /// By as_in_words(). Empty where two columns are alike.
+  std::map<std::string, std::optional<int64_t>> folded_places_;
   std::vector<bool> ignored_;
 };
 

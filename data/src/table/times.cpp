@@ -32,6 +32,18 @@ std::vector<int64_t> columns_of_times(const Table& table, bool with_date) {
   return found;
 }
 
+/// A column that may hold dates in an unknown spelling. To pass over it could put rows in the wrong order.
+std::optional<int64_t> find_unread_dates(const Table& table) {
+  for (int64_t column = 0; column < table.columns(); ++column) {
+    const std::string_view cell = table.cell(table.rows() / 2, column);
+    if (table.is_ignored(column) || is_number(cell) || cell == table.cell(0, column)) continue;
+    const std::optional<WrittenTime> time = parse_time(cell);
+    if (time ? time->has_date() : !table.is_row_number(column) && std::ranges::count_if(cell, is_digit) >= 4)
+      return column;
+  }
+  return std::nullopt;
+}
+
 std::optional<int64_t> find_time_column(const Table& table, const DataOptions& options) {
   if (!options.table.time.empty()) return table.column(options.table.time, "--time");
   if (const Encoding* saved = saved_columns(options)) {
@@ -44,10 +56,12 @@ std::optional<int64_t> find_time_column(const Table& table, const DataOptions& o
            in_quotes(table.names()[dated[0]]), in_quotes(table.names()[dated[1]]));
   }
   if (dated.size() == 1) return dated[0];
-  for (const char* name : {"timestamp", "datetime", "date", "time", "year"}) {
+  for (const char* name : {"timestamp", "datetime", "date", "time"}) {
     if (const std::optional<int64_t> column = table.find_usual({name})) return column;
   }
-  return std::nullopt;
+  if (const std::optional<int64_t> column = find_unread_dates(table)) return column;
+  const bool has_part_of_year = table.find("quarter") || table.find("month") || table.find("week");
+  return has_part_of_year ? std::nullopt : table.find_usual({"year"});
 }
 
 /// The one order of day, month and year in which every cell is a date.

@@ -12,11 +12,7 @@ DecodedText read_text_file(const std::filesystem::path& path, uintmax_t max_byte
   if (const uintmax_t size = std::filesystem::file_size(path, error); !error && size > max_bytes)
     reject(path, "it has {} bytes, but such a file may have at most {} MiB", size, max_bytes >> 20);
   std::string bytes = read_file(path);
-  try {
-    return decode_text(std::move(bytes));
-  } catch (const InputError& fault) {
-    reject(path, "{}", fault.what());
-  }
+  return naming(path, [&] { return decode_text(std::move(bytes)); });
 }
 
 std::string read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
