@@ -9,10 +9,13 @@ import numpy as np
 import pytest
 
 from cli.samples import GRU, MLP, idx_samples, write_idx_set, write_imdb_set
+from plumb_harness.compare import cli, contest
 from plumb_harness.compare.course import RunRules, batch_sizes
 from plumb_harness.compare.data import padding_first
 from plumb_harness.compare.trainee import Trainee
-from plumb_harness.meters import Energy
+from plumb_harness.meters import Energy, meter
+from plumb_harness.meters.counter import Counter
+from plumb_harness.results_file import read_results
 from plumb_harness.results_training import DataFacts, Goal, Training, to_target
 
 ALONE = ("--with", "plumb", "--measure", "none")
@@ -57,6 +60,30 @@ def test_epochs_alone_are_the_goal_and_steps_need_not_be_timed(on_data, torchles
     for seed, run in enumerate(result["training"]["runs"], 1):
         assert run["seed"] == seed
         assert [score["epochs"] for score in run["scores"]] == pytest.approx([50 / 101, 1, 151 / 101, 2])
+
+
+def test_a_meters_reading_reaches_the_results_and_the_page(on_data, torchless, monkeypatch):
+    """The made-up counter draws 40 W, whatever runs."""
+    counter = Counter("CPU package-0", lambda: 40 * time.monotonic(), shortest_window=0)
+    monkeypatch.setattr(meter, "package_counters", lambda: [counter])
+    monkeypatch.setattr(contest, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(contest.Contest, "_make_gate", lambda *_: None)
+    monkeypatch.chdir(torchless.folder)
+    options = "mlp.json --data idx --epochs 2 --seeds 1 --threads 1 --device cpu --out out"
+    assert cli.main(["--plumb", str(torchless.binary), *ALONE, *options.split()]) == 0
+
+    (result,) = read_results(torchless.folder / "out").results
+    found, (first, second) = result.to_target, result.training.runs[0].scores
+    assert 0 < first.joules < second.joules == found.joules == pytest.approx(202 * found.joules_per_sample)
+    assert found.idle_watts and found.metered == ["CPU package-0"]
+    for words in (
+        "Joules a sample",
+        "Idle W",
+        "Joules × seconds",
+        "metered CPU package-0",
+        "power, W against",
+    ):
+        assert words in torchless.page()
 
 
 def test_a_run_that_diverges_has_missed_the_target(on_data, torchless):
