@@ -28,6 +28,12 @@ std::string_view usual_slip(std::string_view text, size_t position) {
   if (is_next({"True", "False"})) return "write true and false in lower case";
   if (is_next({"]", "}"}) && before.substr(0, before.find_last_not_of(" \t\n") + 1).ends_with(','))
     return "remove the comma after the last item";
+  // In 0,001 the parser stops at a digit, where it expects the next key.
+  const size_t comma = before.find_last_not_of("0123456789");
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  if (is_digit(rest[0]) && comma != std::string_view::npos && comma > 0 && before[comma] == ',' &&
+      is_digit(before[comma - 1]))
+    return "write numbers with a decimal point, and no commas";
   // A curly quote does not close a text, which then runs on to the next quote or to the end of its line.
   const std::string_view line = before.substr(before.rfind('\n') + 1);
   return line.find("”") != std::string_view::npos ? "use straight double quotes (\")" : "";

@@ -154,6 +154,8 @@ TEST(WorkloadFile, NamesTheUsualSlips) {
   expect_refused(R"({"batch": 1, })", "remove the comma");
   for (const char* quoted : {"{“batch”: 1}", "{'batch': 1}", "{\x93name\x94: 1}", "{\"batch”: 1\n}"})
     expect_refused(quoted, "straight double quotes");
+  for (const char* number : {R"({"clip_norm": 0,05})", R"({"batch": 1,280})"})
+    expect_refused(number, "decimal point");
   expect_refused("{\u00A0}", "no-break space");
   expect_refused(R"({"bias": False})", "lower case");
 }

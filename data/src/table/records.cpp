@@ -44,7 +44,7 @@ Records::Records(std::string text, char separator) : text_(std::move(text)), sep
       record.width = record.written_width;
       cells_.resize(record.first_cell + record.width);
       cells_.back() = {static_cast<uint32_t>(cell.data() - text_.data()), static_cast<uint32_t>(cell.size())};
-    } while (at_ < text_.size() && text_[at_++] != '\n');
+    } while (take_separator());
     record.end = static_cast<uint32_t>(at_);
     blank = record.width == 0;
     if (!blank) list.push_back(record);
@@ -57,6 +57,11 @@ bool Records::same_cells(const Record& a, const Record& b) const {
     if (cell(a, column) != cell(b, column)) return false;
   }
   return true;
+}
+
+bool Records::take_separator() {
+  if (at_ == text_.size()) return false;
+  return text_[at_++] != '\n';
 }
 
 size_t Records::skip_padding(size_t at) const {

@@ -47,6 +47,8 @@ class Records {
 
   std::string_view take_cell();
   std::optional<std::string_view> take_quoted_cell();
+  /// Passes what ends a cell, and returns whether its record goes on.
+  bool take_separator();
   size_t skip_padding(size_t at) const;
   bool ends_cell(size_t at) const {
     return at == text_.size() || text_[at] == separator_ || text_[at] == '\n';

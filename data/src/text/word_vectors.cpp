@@ -107,7 +107,8 @@ WordVectors::WordVectors(const std::filesystem::path& path, const std::unordered
   features_ = usual_features(lines);
   if (features_ < 1 || features_ > max_features) {
     reject(path,
-           "expected word vectors as text: on each line a word and 1 to {} numbers, such as \"the 0.4 -0.2\"",
+           "expected word vectors as text: on each line a word and 1 to {} numbers, with decimal points and "
+           "no commas, such as \"the 0.4 -0.2\"",
            max_features);
   }
   const std::optional<int64_t> stated_words = skip_header(path, lines, features_);
