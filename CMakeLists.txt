@@ -26,7 +26,7 @@ endif()
 include(cmake/Cuda.cmake)
 
 # In dependency order: a folder may use only those before it.
-foreach(folder core kernels layers data optim models)
+foreach(folder core kernels layers data optim distributed models)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/Library.cmake)

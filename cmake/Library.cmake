@@ -1,5 +1,5 @@
 # plumb::plumb: the folders from core/ to models/ as one library, shared or static. Both use the same objects.
-set(folders core kernels layers data optim models)
+set(folders core kernels layers data optim distributed models)
 list(TRANSFORM folders PREPEND plumb_ OUTPUT_VARIABLE parts)
 get_target_property(kernel_parts plumb_kernels PLUMB_PARTS)
 list(APPEND parts ${kernel_parts})
@@ -7,7 +7,7 @@ list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE object
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/include" OUTPUT_VARIABLE header_folders)
 
 # Whatever has code of its own. plumbConfig.cmake.in and plumb.pc.in name these too.
-set(linked PkgConfig::OpenBLAS ZLIB::ZLIB PNG::PNG JPEG::JPEG Threads::Threads)
+set(linked PkgConfig::OpenBLAS ZLIB::ZLIB PNG::PNG JPEG::JPEG Threads::Threads ${CMAKE_DL_LIBS})
 get_target_property(fmt_type fmt::fmt TYPE)
 set(PLUMB_LINKS_FMT OFF)
 if(NOT fmt_type STREQUAL INTERFACE_LIBRARY)
@@ -15,7 +15,7 @@ if(NOT fmt_type STREQUAL INTERFACE_LIBRARY)
   list(APPEND linked fmt::fmt)
 endif()
 if(PLUMB_WITH_CUDA)
-  list(APPEND linked CUDA::cudart_static ${CMAKE_DL_LIBS})
+  list(APPEND linked CUDA::cudart_static)
 endif()
 
 add_library(plumb_shared SHARED ${objects})

@@ -6,7 +6,7 @@ if(PROJECT_IS_TOP_LEVEL)
   enable_testing()
 endif()
 
-foreach(example first_cnn sentiment_lstm autoencoder fine_tune)
+foreach(example first_cnn sentiment_lstm autoencoder fine_tune data_parallel)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE plumb::plumb)
   if(NOT PROJECT_IS_TOP_LEVEL)
@@ -15,7 +15,7 @@ foreach(example first_cnn sentiment_lstm autoencoder fine_tune)
 endforeach()
 
 # Each fails unless it has learnt. fine_tune needs a checkpoint, so the Python tests run it.
-foreach(example first_cnn sentiment_lstm autoencoder)
+foreach(example first_cnn sentiment_lstm autoencoder data_parallel)
   add_test(NAME ${example} COMMAND ${example})
 endforeach()
 

@@ -1,1 +1,1 @@
-plumb_folder(models USES plumb_optim PRIVATE nlohmann_json::nlohmann_json)
+plumb_folder(models USES plumb_distributed PRIVATE nlohmann_json::nlohmann_json)

@@ -20,7 +20,7 @@ function(plumb_tests name)
   endif()
 endfunction()
 
-foreach(folder core kernels layers data optim models bench)
+foreach(folder core kernels layers data optim distributed models bench)
   add_subdirectory(${folder})
 endforeach()
 if(TARGET plumb_microkernels)

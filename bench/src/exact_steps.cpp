@@ -84,6 +84,13 @@ Metadata load_weights(const Module& model, const std::filesystem::path& path) {
 }
 
 TensorMap take_exact_steps(TrainingStep& step, const Batch& batch, int64_t steps) {
+  TrainingStep detailed = step.with_details();
+  const auto take = [&](bool details) -> const Tensors& { return (details ? detailed : step)(batch); };
+  return take_exact_steps(step.model(), take, steps);
+}
+
+TensorMap take_exact_steps(const Module& model, const std::function<const Tensors&(bool details)>& take,
+                           int64_t steps) {
   if (steps < 1) throw InputError(fmt::format("cannot take {} steps; take at least 1", steps));
   TensorMap written;
   const auto add = [&](const std::string& name, const Tensor& tensor) {
@@ -92,17 +99,16 @@ TensorMap take_exact_steps(TrainingStep& step, const Batch& batch, int64_t steps
     }
   };
 
-  TrainingStep first_step = step.with_details();
-  const Tensors& details = first_step(batch);
+  const Tensors& details = take(/*details=*/true);
   add("output", details[TrainingStep::output]);
   size_t gradient = TrainingStep::first_gradient;
-  for (const NamedTensor& parameter : step.model().named_parameters())
+  for (const NamedTensor& parameter : model.named_parameters())
     add("grad." + parameter.name, details[gradient++]);
 
   std::vector<double> losses{details[TrainingStep::loss].item()};
-  while (std::ssize(losses) < steps) losses.push_back(step(batch)[TrainingStep::loss].item());
+  while (std::ssize(losses) < steps) losses.push_back(take(/*details=*/false)[TrainingStep::loss].item());
   add("loss", Tensor::from({steps}, losses));
-  for (const auto& [name, tensor] : step.model().state_dict()) add(name, tensor);
+  for (const auto& [name, tensor] : model.state_dict()) add(name, tensor);
   return written;
 }
 

@@ -88,9 +88,10 @@ class Runner {
   Json load(const Json& request) {
     session_.reset();
     runs_.reset();
-    session_.emplace(
-        options_.device, options_.precision, load_workload(field<std::string>(request, "workload")),
-        field<std::string>(request, "weights"), field<std::vector<std::string>>(request, "batches"));
+    session_.emplace(options_.team, options_.device, options_.precision,
+                     load_workload(field<std::string>(request, "workload")),
+                     field<std::string>(request, "weights"),
+                     field<std::vector<std::string>>(request, "batches"));
     return {{"description", options_.device->description_in(options_.precision)},
             {"flops", session_->step_flops()}};
   }

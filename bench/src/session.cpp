@@ -45,15 +45,18 @@ Tensor leading_rows(const Tensor& whole, int64_t rows, const std::shared_ptr<Mem
 
 }  // namespace
 
-Session::Session(const std::shared_ptr<Device>& device, Precision precision, const Workload& workload,
-                 const std::filesystem::path& weights, const std::vector<std::string>& batches)
+Session::Session(const Team& team, const std::shared_ptr<Device>& device, Precision precision,
+                 const Workload& workload, const std::filesystem::path& weights,
+                 const std::vector<std::string>& batches)
     : workload_(workload),
       model_(model_from(workload, weights)),
       batches_(batches_from(batches, summarize(workload).format, device->memory())),
       // The protocol has every schedule state its own length, so the run's does not matter.
       training_(training_step(device, workload, model_, /*run_steps=*/1, precision)),
       evaluation_(evaluation_step(device, workload, model_, precision)),
-      update_(device, applying(training_.optimizer()), {precision}) {}
+      update_(device, applying(training_.optimizer()), {precision}) {
+  if (team.is_launched()) ranks_.emplace(team, training_, batches_);
+}
 
 TensorMap Session::weights() const {
   TensorMap weights = model_.state_dict();
@@ -62,10 +65,13 @@ TensorMap Session::weights() const {
 }
 
 const Tensor& Session::train() {
-  return training_(batches_[next_batch_++ % batches_.size()])[TrainingStep::loss];
+  const size_t index = next_batch_++ % batches_.size();
+  return ranks_ ? ranks_->train(static_cast<int64_t>(index)) : training_(batches_[index])[TrainingStep::loss];
 }
 
-TensorMap Session::exact_steps(int64_t steps) { return take_exact_steps(training_, batches_[0], steps); }
+TensorMap Session::exact_steps(int64_t steps) {
+  return ranks_ ? ranks_->exact_steps(steps) : take_exact_steps(training_, batches_[0], steps);
+}
 
 void Session::update(const std::filesystem::path& gradients) {
   const TensorMap given = read_tensor_file(gradients).tensors;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "plumb/models/workload.h"
-#include "plumb/optim/steps.h"
+#include "rank_steps.h"
 
 namespace plumb {
 
@@ -13,8 +13,9 @@ namespace plumb {
 /// until it is first run.
 class Session {
  public:
-  Session(const std::shared_ptr<Device>& device, Precision precision, const Workload& workload,
-          const std::filesystem::path& weights, const std::vector<std::string>& batches);
+  Session(const Team& team, const std::shared_ptr<Device>& device, Precision precision,
+          const Workload& workload, const std::filesystem::path& weights,
+          const std::vector<std::string>& batches);
 
   const Workload& workload() const { return workload_; }
   double step_flops() const { return training_.flops(batches_[0]); }
@@ -41,6 +42,7 @@ class Session {
   TrainingStep training_;
   EvaluationStep evaluation_;
   Step update_;
+  std::optional<RankSteps> ranks_;
 };
 
 }  // namespace plumb

@@ -30,6 +30,25 @@ void check_index(int64_t index, int64_t count) {
   }
 }
 
+void check_rows(int64_t first, int64_t rows, const Batch& batch) {
+  if (first < 0 || rows < 1 || first + rows > batch.rows())
+    throw InputError(fmt::format("a batch of {} has no {} rows from row {} on", batch.rows(), rows, first));
+}
+
+/// It shares the values, if they are on the host.
+Tensor rows_of(const Tensor& tensor, int64_t first, int64_t rows) {
+  if (!tensor.defined()) return {};
+  const Tensor all = tensor.storage()->on_host() ? tensor : tensor.clone();
+  const size_t offset = all.type().bytes() / all.shape()[0] * first;
+  return Tensor::over({all.shape().with(0, rows), all.dtype()},
+                      {all.storage()->block(), static_cast<std::byte*>(all.storage()->data()) + offset});
+}
+
+Batch rows_of(const Batch& batch, int64_t first, int64_t rows) {
+  return {rows_of(batch.input, first, rows), rows_of(batch.target, first, rows),
+          rows_of(batch.lengths, first, rows)};
+}
+
 class GatheredBatches final : public Batches {
  public:
   /// With a seed they are for training.
@@ -53,10 +72,26 @@ class GatheredBatches final : public Batches {
   int64_t count() const override { return count_; }
   int64_t samples() const override { return std::ssize(order_); }
 
-  const Batch& get(int64_t epoch, int64_t index) override {
+  const Batch& get(int64_t epoch, int64_t index) override { return fill(whole(index), epoch, index, 0); }
+
+  int64_t rows(int64_t /*epoch*/, int64_t index) override { return whole(index).rows(); }
+
+  Batch get_rows(int64_t epoch, int64_t index, int64_t first, int64_t rows) override {
+    check_rows(first, rows, whole(index));
+    const Batch part = rows_of(whole(index), 0, rows);
+    if (on_device_) on_device_->add_batch(part);
+    return fill(part, epoch, index, first);
+  }
+
+ private:
+  const Batch& whole(int64_t index) const {
     check_index(index, count_);
-    const Batch& batch = index + 1 == count_ ? last_ : full_;
-    const int64_t first = index * batch_size_;
+    return index + 1 == count_ ? last_ : full_;
+  }
+
+  /// With the samples of that batch from `first_row` on. On a device, it returns one of the same types.
+  const Batch& fill(const Batch& batch, int64_t epoch, int64_t index, int64_t first_row) {
+    const int64_t first = index * batch_size_ + first_row;
     if (seed_ && epoch != shuffled_epoch_) shuffle(epoch);
     if (on_device_) return on_device_->gather(first, batch.rows());
     if (seed_) {
@@ -65,14 +100,11 @@ class GatheredBatches final : public Batches {
       for (int64_t row = 0; row < batch.rows(); ++row) keys_.push_back(random_at(stream, first + row));
     }
     dataset_->gather(std::span(order_).subspan(first, batch.rows()), keys_, batch);
-    if (index + 1 < count_) {
-      const Batch& next = index + 2 == count_ ? last_ : full_;
-      dataset_->prefetch(std::span(order_).subspan(first + batch_size_, next.rows()));
-    }
+    if (const int64_t next = first + batch_size_; index + 1 < count_ && next < samples())
+      dataset_->prefetch(std::span(order_).subspan(next, std::min(batch.rows(), samples() - next)));
     return batch;
   }
 
- private:
   void hold_on_device(const Placement& placement) {
     const std::shared_ptr<Memory>& memory = placement.device->memory();
     try {
@@ -81,7 +113,7 @@ class GatheredBatches final : public Batches {
       if (!tables) return;
       on_device_.emplace(placement.device, std::move(*tables), /*augment=*/seed_.has_value());
       on_device_->add_batch(full_);
-      if (last_.rows() != full_.rows()) on_device_->add_batch(last_);
+      on_device_->add_batch(last_);
       if (!seed_) on_device_->set_order(order_, /*augment_seed=*/0);
     } catch (const InputError&) {
       throw;
@@ -147,6 +179,12 @@ class SyntheticBatches final : public Batches {
 };
 
 }  // namespace
+
+Batch Batches::get_rows(int64_t epoch, int64_t index, int64_t first, int64_t rows) {
+  const Batch& batch = get(epoch, index);
+  check_rows(first, rows, batch);
+  return rows_of(batch, first, rows);
+}
 
 size_t room_for(const Plan& plan) {
   // A GPU's libraries load code and take memory of their own as they are first used.

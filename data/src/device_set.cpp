@@ -48,6 +48,9 @@ Tensor DeviceSet::allocate(const TensorType& type) const {
 }
 
 void DeviceSet::add_batch(const Batch& on_host) {
+  if (std::ranges::any_of(gatherers_,
+                          [&](const Gatherer& each) { return each.batch.rows() == on_host.rows(); }))
+    return;
   Gatherer& made = gatherers_.emplace_back();
   made.rows = allocate({{on_host.rows()}, DType::int64});
   if (crops_.defined()) made.crops = allocate({{on_host.rows(), crop_values}, DType::int32});

@@ -15,7 +15,7 @@ class DeviceSet {
   /// Batches are augmented only if `augment` is set. Throws Error if the device is out of memory.
   DeviceSet(std::shared_ptr<Device> device, SampleTables tables, bool augment);
 
-  /// Prepares batches of the types of `on_host`.
+  /// Prepares batches of the types of `on_host`, unless it has done so.
   void add_batch(const Batch& on_host);
   /// The image at place i of the order is augmented by the key random_at(augment_seed, i).
   void set_order(std::span<const int64_t> order, uint64_t augment_seed);

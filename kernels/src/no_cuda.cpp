@@ -1,10 +1,17 @@
 #include "plumb/kernels/devices.h"
+#include "plumb/kernels/gpu_exchange.h"
 
 // Takes the place of cuda/ in a build without the toolkit.
 
 namespace plumb {
 
 bool has_gpu() { return false; }
+
+int gpu_count() { return 0; }
+
+std::shared_ptr<Exchange> gpu_exchange(const Device& /*device*/, const Rendezvous& /*rendezvous*/) {
+  throw InputError("this build has no CUDA back end, and so no NCCL");
+}
 
 std::optional<size_t> peak_gpu_bytes(const Device& /*device*/) { return std::nullopt; }
 

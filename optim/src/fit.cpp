@@ -29,7 +29,7 @@ class Tally {
     rows_ = 0;
   }
 
-  void add(const Batch& batch) { rows_ += batch.rows(); }
+  void add(int64_t rows) { rows_ += rows; }
 
   void read_into(Progress& progress) {
     const LossScale scaling = step_.optimizer().loss_scale();
@@ -51,6 +51,21 @@ class Tally {
   int64_t checked_steps_;
 };
 
+class Alone final : public Stepper {
+ public:
+  explicit Alone(TrainingStep& step) : step_(step) {}
+
+  TrainingStep& step() override { return step_; }
+  int64_t take(Batches& batches, int64_t epoch, int64_t index) override {
+    const Batch& batch = batches.get(epoch, index);
+    step_(batch);
+    return batch.rows();
+  }
+
+ private:
+  TrainingStep& step_;
+};
+
 }  // namespace
 
 int64_t FitOptions::total_steps(const Batches& batches) const {
@@ -65,6 +80,12 @@ int64_t FitOptions::total_steps(const Batches& batches) const {
 }
 
 Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options) {
+  Alone alone(step);
+  return fit(alone, batches, options);
+}
+
+Progress fit(Stepper& stepper, Batches& batches, const FitOptions& options) {
+  TrainingStep& step = stepper.step();
   Progress progress = options.start;
   progress.total_steps = options.total_steps(batches);
   if (progress.step < 0 || progress.step > progress.total_steps) {
@@ -79,17 +100,16 @@ Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options) {
     const int64_t epoch = progress.step / batches.count();
     const int64_t index = progress.step % batches.count();
     if (index == 0) tally.begin_epoch(progress);
-    const Batch& batch = batches.get(epoch, index);
-    step(batch);
-    tally.add(batch);
+    tally.add(stepper.take(batches, epoch, index));
     ++progress.step;
     progress.epoch = epoch + 1;
     progress.epoch_ended = index + 1 == batches.count() || progress.step == progress.total_steps;
-    if (!progress.epoch_ended && Clock::now() - reported_at < interval) continue;
+    if (!progress.epoch_ended && !stepper.is_told_to_stop() && Clock::now() - reported_at < interval)
+      continue;
 
     tally.read_into(progress);
     if (options.on_progress) options.on_progress(progress);
-    if (options.should_stop && options.should_stop()) break;
+    if (stepper.stops(options.should_stop && options.should_stop(), progress.epoch_ended)) break;
     reported_at = Clock::now();
   }
   // The last update comes after the last loss, so no loss has vouched for it.

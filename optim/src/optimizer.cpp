@@ -106,9 +106,10 @@ Optimizer::Optimizer(const ParameterGroups& parameters, const OptimizerOptions& 
   }
 }
 
-Tensors Optimizer::minimize(const TensorArg& loss) const {
+Tensors Optimizer::minimize(const TensorArg& loss, const std::function<Tensors(Tensors)>& combine) const {
   const bool scaled = scales_loss();
   Tensors found = gradients(loss, parameters_, scaled ? loss_scale_ : Tensor());
+  if (combine) found = combine(std::move(found));
   Tensors unscaled = found;
   if (scaled) {
     // In float16 they would underflow. If nothing reads them, this is pruned.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "plumb/core/functions.h"
+#include "plumb/core/row_share.h"
 
 namespace plumb {
 namespace {
@@ -27,13 +28,28 @@ struct TrainingStep::Parts {
   Tensor skipped_samples = Tensor::zeros({});
   /// Kept so that resetting the sum allocates nothing.
   Tensor zero = Tensor::zeros({});
+  std::shared_ptr<RowShare> share{};
+
+  /// Replaces this rank's mean loss by that of the whole batch.
+  Tensors minimize_over_ranks(Tensor& mean_loss, int64_t rows) const {
+    const Tensor own_part = mean_loss * share->weight();
+    return optimizer.minimize(own_part, [&](Tensors parts) {
+      parts.push_back(own_part);
+      Tensors sums = share->combine(parts, rows);
+      mean_loss = sums.back();
+      sums.pop_back();
+      return sums;
+    });
+  }
 
   Tensors trace(const Batch& batch, bool details) const {
     if (!batch.target.defined()) throw InputError("a training step needs a target");
     const Tensor y = model(batch.input, {.mode = Mode::train, .lengths = batch.lengths});
-    const Tensor mean_loss = loss_function(y, batch.target);
-    const Tensors gradients = optimizer.minimize(mean_loss);
-    const Tensor rows = constant(loss_sum.type(), static_cast<double>(batch.rows()));
+    Tensor mean_loss = loss_function(y, batch.target);
+    const Tensors gradients =
+        share ? minimize_over_ranks(mean_loss, batch.rows()) : optimizer.minimize(mean_loss);
+    const Tensor rows =
+        share ? share->batch_rows() : constant(loss_sum.type(), static_cast<double>(batch.rows()));
     assign(loss_sum, loss_sum + optimizer.unless_skipped(reshape(mean_loss, {}) * rows));
     if (options.precision == Precision::mixed_fp16)
       assign(skipped_samples, skipped_samples + (rows - optimizer.unless_skipped(rows)));
@@ -56,9 +72,16 @@ TrainingStep::TrainingStep(const std::shared_ptr<const Parts>& parts, bool detai
           parts->device,
           [parts, details](const Tensors& inputs) { return parts->trace(batch_of(inputs), details); },
           parts->options),
-      parts_(parts) {}
+      parts_(parts),
+      details_(details) {}
 
 TrainingStep TrainingStep::with_details() const { return {parts_, /*details=*/true}; }
+
+TrainingStep TrainingStep::on_share(std::shared_ptr<RowShare> share) const {
+  const auto parts = std::make_shared<Parts>(*parts_);
+  parts->share = std::move(share);
+  return {parts, details_};
+}
 
 Graph TrainingStep::graph(const Types& inputs) const {
   const auto step = [&](const Tensors& traced) { return parts_->trace(batch_of(traced), /*details=*/false); };

@@ -38,6 +38,18 @@ std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& nam
   return {command, *options};
 }
 
+void add_job_options(CLI::App& command, JobOptions& job) {
+  command.option_defaults()->group("Under mpirun");
+  add_choice(command, "--balance", job.parallel.balance, {"equal", "adaptive"},
+             "Give the ranks equal shares of a batch (default), or shares that follow their speed");
+  add_choice(command, "--batch-norm", job.parallel.batch_norm, {"shared", "local"},
+             "Take its statistics over the whole batch (default), or faster, over each rank's rows");
+  add_choice(command, "--forecaster", job.parallel.forecaster, {"last", "average", "narx"},
+             "What adaptive shares foretell a CPU's speed by (default: narx)");
+  add_number(command, "--timeout", job.team.timeout_seconds, 0.1, 1e9,
+             "Seconds to wait for another rank before ending the job (default: 600)");
+}
+
 void add_describe(CLI::App& app) {
   auto [command, options] = add_command(
       app, "describe", "Print a workload's layers, shapes, parameters, FLOPs and memory", describe);
@@ -70,6 +82,7 @@ void add_train(CLI::App& app) {
   add_count(command, "--steps", options.steps, "Optimiser steps, instead of epochs")->excludes(epochs);
   add_seed(command, options.seed,
            "Decides the weights, the data's order, augmentation and dropout (default: 0)");
+  add_job_options(command, options.job);
 }
 
 void add_eval(CLI::App& app) {
@@ -116,6 +129,8 @@ void add_verify(CLI::App& app) {
       ->type_name("WORKLOAD")
       ->excludes(filter)
       ->excludes(small);
+  command.add_flag("--nccl", options.nccl, "Take those steps as the only rank of a job, through NCCL")
+      ->needs("--replay");
 }
 
 void add_runner(CLI::App& app) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data_arguments.h"
+#include "job.h"
 #include "plumb/optim/fit.h"
 #include "shared_options.h"
 
@@ -38,6 +39,7 @@ struct TrainOptions {
   std::optional<std::string> weights;
   std::optional<int64_t> patience;
   bool keep_best = false;
+  JobOptions job;
 
   FitOptions length() const { return {.epochs = epochs, .steps = steps}; }
   bool keeps_best() const { return keep_best || patience; }
@@ -92,6 +94,7 @@ struct VerifyCommandOptions {
   bool small = false;
   /// Workloads.
   std::vector<std::string> replay;
+  bool nccl = false;
 };
 void verify(const VerifyCommandOptions& options, const SharedOptions& shared);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "history.h"
+#include "plumb/distributed/team.h"
 #include "training_task.h"
 
 namespace plumb::cli {
@@ -8,8 +9,8 @@ namespace plumb::cli {
 /// The batches of each part of a task's data, and the step that scores the parts that are not trained on.
 class Feed {
  public:
-  Feed(const TrainingTask& task, uint64_t seed, EvaluationStep forward,
-       const std::shared_ptr<Device>& device);
+  Feed(const TrainingTask& task, uint64_t seed, EvaluationStep forward, const std::shared_ptr<Device>& device,
+       const Team& team);
 
   /// Until place() replaces them, they are made on the host.
   Batches& train() const { return *train_; }
@@ -21,6 +22,7 @@ class Feed {
 
  private:
   const Data& data_;
+  const Team& team_;
   int64_t batch_;
   uint64_t seed_;
   EvaluationStep forward_;

@@ -1,5 +1,6 @@
 #include "interruption.h"
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -22,6 +23,12 @@ void defer_interruptions() {
 }
 
 bool was_interrupted() { return received != 0; }
+
+bool spread_interruption(const Team& team) {
+  const int signal = std::ranges::max(team.gather(received.load()));
+  if (signal != 0) received = signal;
+  return signal != 0;
+}
 
 void end_as_interrupted() {
   std::fflush(stdout);

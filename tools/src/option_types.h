@@ -1,8 +1,9 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shared_options.h"
 
@@ -45,6 +46,20 @@ CLI::Option* add_path(CLI::App& command, const std::string& name, Destination& d
   return command.add_option_function<std::string>(name, parse, help)->type_name("PATH");
 }
 
+/// `names` are those of the enumeration's values, in order.
+template <class Enumeration>
+void add_choice(CLI::App& command, const std::string& name, Enumeration& destination,
+                const std::vector<std::string_view>& names, const std::string& help) {
+  const auto parse = [=, &destination](const std::string& text) {
+    const auto found = std::ranges::find(names, text);
+    if (found == names.end())
+      throw InputError(fmt::format("{} is '{}'; use {}", name, text, fmt::join(names, " or ")));
+    destination = static_cast<Enumeration>(found - names.begin());
+  };
+  command.add_option_function<std::string>(name, parse, help)
+      ->type_name(fmt::format("{}", fmt::join(names, "|")));
+}
+
 inline void add_device_options(CLI::App& command, SharedOptions& shared) {
   command.add_option_function<std::string>(
       "--device", [&shared](const std::string& name) { shared.device = name; },
@@ -55,7 +70,8 @@ inline void add_device_options(CLI::App& command, SharedOptions& shared) {
   command.add_option("--kernels", shared.kernels,
                      "tuned (default), or library for plain, unfused library calls");
   add_number(command, "--threads", shared.threads, 1, CpuOptions::max_threads,
-             "Threads to compute on (default: all that this process may use)");
+             "Threads to compute on (default: all that this process may use)")
+      ->each([&shared](const std::string& /*text*/) { shared.has_threads = true; });
 }
 
 }  // namespace plumb::cli

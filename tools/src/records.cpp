@@ -132,6 +132,14 @@ std::string to_json(const TrainingRecord& record) {
                {"weights_epoch", record.kept.epoch}};
   add_figures(body, record.kept);
   body["last_value_rmse"] = json_of(record.last_value_rmse);
+  body["ranks"] = record.ranks != nullptr ? record.ranks->team().size() : 1;
+  if (record.ranks != nullptr) {
+    for (const ForecastErrors& errors : record.ranks->forecast_errors()) {
+      Json& of_rank = body["forecast_errors"].emplace_back();
+      for (const Forecaster forecaster : all_forecasters)
+        of_rank[std::string(name_of(forecaster))] = errors[static_cast<size_t>(forecaster)];
+    }
+  }
   body["epochs"] = rows_of(record.history);
   return document(body, record.setting);
 }

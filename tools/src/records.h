@@ -6,6 +6,7 @@
 
 #include "history.h"
 #include "plumb/bench/timing.h"
+#include "plumb/distributed/data_parallel.h"
 #include "shared_options.h"
 
 // What the commands measure, and its files. docs/command.md lists the keys.
@@ -33,6 +34,8 @@ struct TrainingRecord {
   uint64_t seed = 0;
   /// For a series: the test error of repeating its last value.
   std::optional<double> last_value_rmse{};
+  /// Null without a launcher.
+  const DataParallel* ranks = nullptr;
 
   /// With evaluation and without it.
   double seconds = 0;

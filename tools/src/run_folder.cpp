@@ -12,6 +12,7 @@
 #include "curves.h"
 #include "outputs.h"
 #include "plumb/core/files.h"
+#include "rank_times.h"
 
 namespace plumb::cli {
 namespace {
@@ -23,7 +24,10 @@ constexpr const char* result_file = "result.json";
 constexpr const char* checkpoint_file = "checkpoint.safetensors";
 constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* curves_file = "curves.svg";
-constexpr std::array run_files{model_file, result_file, checkpoint_file, metrics_file, curves_file};
+constexpr const char* rank_times_file = "ranks.csv";
+constexpr const char* rank_curves_file = "ranks.svg";
+constexpr std::array run_files{model_file,  result_file,     checkpoint_file, metrics_file,
+                               curves_file, rank_times_file, rank_curves_file};
 
 }  // namespace
 
@@ -96,7 +100,8 @@ void RunFolder::save(const Checkpoint& checkpoint, const TrainingRecord& record)
   write_checkpoint(checkpoint_path(), checkpoint);
   // Only now, so that a run which never gets this far costs the earlier one nothing.
   if (std::exchange(holds_other_run_, false)) {
-    for (const char* name : {result_file, model_file}) fs::remove(path_ / name);
+    for (const char* name : {result_file, model_file, rank_times_file, rank_curves_file})
+      fs::remove(path_ / name);
   }
   write_metrics(record);
 }
@@ -104,6 +109,9 @@ void RunFolder::save(const Checkpoint& checkpoint, const TrainingRecord& record)
 void RunFolder::write_metrics(const TrainingRecord& record) const {
   write_file(path_ / metrics_file, to_csv(record.history));
   write_file(path_ / curves_file, learning_curves(record));
+  if (record.ranks == nullptr || record.ranks->timeline().windows().empty()) return;
+  write_file(path_ / rank_times_file, to_csv(record.ranks->timeline()));
+  write_file(path_ / rank_curves_file, rank_curves(record.ranks->timeline(), record.workload));
 }
 
 void RunFolder::finish(const TensorFile& weights, const TrainingRecord& record) const {

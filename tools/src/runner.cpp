@@ -11,7 +11,8 @@ void runner(const SharedOptions& shared) {
                  {.device = shared.open_device(),
                   .threads = shared.threads,
                   .version = PLUMB_VERSION,
-                  .precision = shared.precision});
+                  .precision = shared.precision,
+                  .team = Team::join()});
 }
 
 }  // namespace plumb::cli

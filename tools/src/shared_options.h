@@ -17,6 +17,8 @@ struct SharedOptions {
   Precision precision = Precision::fp32;
   std::string kernels = "tuned";
   int threads = available_threads();
+  /// Whether --threads was given.
+  bool has_threads = false;
   std::optional<int64_t> batch_size;
 
   /// Throws InputError for a device or kind of kernels that is unknown or not in this build.

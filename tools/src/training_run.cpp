@@ -48,6 +48,14 @@ void TrainingRun::resume(const Checkpoint& checkpoint) {
   }
 }
 
+void TrainingRun::follow_rank_0() {
+  const Team& team = parts_.team;
+  if (!team.is_launched()) return;
+  progress_ = team.gather(progress_)[0];
+  const std::string figures = team.broadcast(figures_to_save(record_));
+  if (!team.leads()) restore_figures(record_, figures);
+}
+
 bool TrainingRun::is_at_end_of_epoch() const {
   return progress_.step == progress_.total_steps ||
          (progress_.step > 0 && progress_.step % parts_.epoch_steps == 0);
@@ -65,24 +73,29 @@ bool TrainingRun::is_finished() const {
   return is_at_end_of_epoch() && is_scored() && (progress_.step == progress_.total_steps || has_stalled());
 }
 
-void TrainingRun::complete(Batches& batches) {
-  if (parts_.folder != nullptr) defer_interruptions();
+void TrainingRun::complete(DataParallel& ranks, Batches& batches) {
+  const Team& team = parts_.team;
+  if (team.is_launched()) record_.ranks = &ranks;
+  if (options_.out) defer_interruptions();
   if (is_finished()) {
-    fmt::print(stderr, "this run had already finished\n");
+    if (team.leads()) fmt::print(stderr, "this run had already finished\n");
     print_epoch();
   } else {
     record_.setting = setting_;
-    train(batches);
+    train(ranks, batches);
   }
-  if (!is_finished()) {
+  if (is_finished()) return conclude();
+
+  if (team.leads()) {
     std::fprintf(stderr, "plumb: interrupted at step %s; the same command with --resume goes on from %s\n",
                  std::to_string(progress_.step).c_str(), parts_.folder->checkpoint_path().c_str());
-    end_as_interrupted();
   }
-  conclude();
+  // It also holds the other ranks until the save is done: the end of one would end them all.
+  spread_interruption(team);
+  end_as_interrupted();
 }
 
-void TrainingRun::train(Batches& batches) {
+void TrainingRun::train(DataParallel& ranks, Batches& batches) {
   ProgressDisplay display(epochs_);
   // Decided before a save, so that a signal which comes after it cannot stop the run unsaved.
   bool stopping = false;
@@ -97,7 +110,7 @@ void TrainingRun::train(Batches& batches) {
   };
   // A run that was interrupted while it scored has that still to do.
   if (is_at_end_of_epoch() && !is_scored()) settle();
-  if (stopping) return;
+  if (parts_.team.any(stopping)) return;
 
   double mark = steady_seconds();
   FitOptions fitting = options_.length();
@@ -109,11 +122,13 @@ void TrainingRun::train(Batches& batches) {
     progress_ = now;
     record_.add_training(steady_seconds() - mark);
     // Ctrl-C may have ended the program that reads this, and writing to it would end the run unsaved.
-    if (!was_interrupted()) display.show(now, record_.train_seconds);
+    if (parts_.team.leads() && !was_interrupted()) display.show(now, record_.train_seconds);
     settle();
     mark = steady_seconds();
   };
-  fit(parts_.step, batches, fitting);
+  fit(ranks, batches, fitting);
+  // Another rank was interrupted, and this one was not.
+  if (parts_.folder != nullptr && saved_step_ != progress_.step) save();
 }
 
 bool TrainingRun::score_epoch() {
@@ -125,7 +140,7 @@ bool TrainingRun::score_epoch() {
                     .train_seconds = record_.epoch_seconds,
                     .train_loss = progress_.loss};
   parts_.score(epoch);
-  if (was_interrupted()) return false;
+  if (spread_interruption(parts_.team)) return false;
   // Whatever the options, so that --keep-best can still be added when the run is resumed.
   if (record_.history.add(epoch) && parts_.folder != nullptr) {
     for (const auto& [name, tensor] : parts_.step.model().state_dict()) best_weights_[name] = tensor.clone();
@@ -141,6 +156,7 @@ void TrainingRun::save() {
   checkpoint.extra.metadata[identity_key] = parts_.identity;
   checkpoint.extra.metadata[record_key] = figures_to_save(record_);
   parts_.folder->save(checkpoint, record_);
+  saved_step_ = progress_.step;
   timer_.count_save(start);
 }
 

@@ -10,12 +10,13 @@ namespace plumb::cli {
 class TrainingRun {
  public:
   struct Parts {
+    const Team& team;
     TrainingStep& step;
     int64_t epoch_steps;
     int64_t total_steps;
     /// Fills in the validation and test scores. It may stop short once was_interrupted().
     std::function<void(EpochRecord&)> score;
-    /// Null if nothing is to be written.
+    /// Null if this rank is to write nothing.
     RunFolder* folder;
     /// What goes into the checkpoint and the weights file beside the tensors.
     std::string identity;
@@ -32,9 +33,11 @@ class TrainingRun {
 
   /// Call it before the step is planned.
   void resume(const Checkpoint& checkpoint);
+  /// After rank 0 has resumed, if it does: brings the other ranks to its place in the run.
+  void follow_rank_0();
   /// To the end, or until the patience runs out, and then writes the results. If Ctrl-C or SIGTERM comes
   /// first, it saves a checkpoint and ends the process.
-  void complete(Batches& batches);
+  void complete(DataParallel& ranks, Batches& batches);
 
  private:
   bool is_at_end_of_epoch() const;
@@ -42,7 +45,7 @@ class TrainingRun {
   bool has_stalled() const;
   bool is_finished() const;
 
-  void train(Batches& batches);
+  void train(DataParallel& ranks, Batches& batches);
   /// Returns false if it was interrupted.
   bool score_epoch();
   void save();
@@ -58,6 +61,7 @@ class TrainingRun {
   int64_t epochs_;
   TensorMap best_weights_;
   SaveTimer timer_;
+  std::optional<int64_t> saved_step_;
 };
 
 }  // namespace plumb::cli

@@ -16,8 +16,11 @@ ENVIRONMENT_OF = {
     "keras-torch": MAIN,
     "keras-jax": "env-jax",
 }
-PLUMB_STACKS = ("plumb", "plumb-library")
-STACKS = (*PLUMB_STACKS, *ENVIRONMENT_OF)
+PLUMB_ALONE = ("plumb", "plumb-library")
+STACKS = (*PLUMB_ALONE, *ENVIRONMENT_OF)
+# What --ranks makes of the stacks that it applies to.
+ON_RANKS = {"plumb": "plumb-mpi", "torch": "torch-ddp"}
+PLUMB_STACKS = (*PLUMB_ALONE, ON_RANKS["plumb"])
 
 
 def cache_folder() -> Path:

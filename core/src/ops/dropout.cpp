@@ -28,8 +28,7 @@ Types Dropout::infer(const Types& in) const {
 
 void Dropout::reference(Arrays& in, Arrays& out) const {
   for (size_t i = 0; i < in[0].values.size(); ++i) {
-    const bool kept =
-        bits(static_cast<uint32_t>(in[1](0)), static_cast<uint32_t>(in[1](1)), i) >= threshold();
+    const bool kept = bits(static_cast<int64_t>(in[1](0)), static_cast<int64_t>(in[1](1)), i) >= threshold();
     out[0].values[i] = in[0].values[i] * (kept ? scale() : 0);
   }
 }

@@ -21,8 +21,7 @@ Types ops::Noise::infer(const Types& in) const {
 
 void ops::Noise::reference(Arrays& in, Arrays& out) const {
   const auto uniform = [&](size_t draw) {
-    const uint32_t bits =
-        Dropout::bits(static_cast<uint32_t>(in[0](0)), static_cast<uint32_t>(in[0](1)), draw);
+    const uint32_t bits = Dropout::bits(static_cast<int64_t>(in[0](0)), static_cast<int64_t>(in[0](1)), draw);
     return std::ldexp(bits >> 8, -24);
   };
   for (size_t i = 0; i < out[0].values.size(); ++i) {

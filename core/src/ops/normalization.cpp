@@ -55,6 +55,10 @@ void differentiate(Arrays& in, Arrays& out, const Grouping& by, bool through_sta
     shift[by.group(i)] += dnormal(i) / by.size();
     slope[by.group(i)] += dnormal(i) * normal(i) / by.size();
   }
+  for (int64_t g = 0; in.size() > ops::BatchNormGrad::mean_dweight && g < by.groups(); ++g) {
+    slope[g] = in[ops::BatchNormGrad::mean_dweight](g) * in[2](g);
+    shift[g] = in[ops::BatchNormGrad::mean_dbias](g) * in[2](g);
+  }
   for (int64_t i = 0; i < by.count; ++i) {
     const double correction = through_statistics ? shift[by.group(i)] + slope[by.group(i)] * normal(i) : 0;
     out[0].values[i] = (dnormal(i) - correction) * in[4](by.group(i));
@@ -118,7 +122,12 @@ Tensors BatchNorm::gradient(const Backward& backward) const {
 }
 
 Types BatchNormGrad::infer(const Types& in) {
-  return infer_gradients(in, per_channel(in.at(1)), per_channel(in[1]));
+  const TensorType vector = per_channel(in.at(1));
+  if (in.size() > mean_dweight) {
+    for (const Input given : {mean_dweight, mean_dbias})
+      require_type(in.at(given), vector, "each given mean");
+  }
+  return infer_gradients(in, vector, vector);
 }
 
 void BatchNormGrad::reference(Arrays& in, Arrays& out) const {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "plumb/core/ops/cast.h"
+#include "plumb/core/ops/collective.h"
 #include "plumb/core/ops/convolution.h"
 #include "plumb/core/ops/dropout.h"
 #include "plumb/core/ops/elementwise.h"
@@ -116,6 +117,8 @@ class TypeAssigner {
       set_results(1, dtype);
     } else if (node.op.is<Assign>()) {
       cast(node.inputs, node.inputs[0].dtype);
+    } else if (node.op.is<StartSum>()) {
+      cast(node.inputs, DType::float32);
     } else if (const auto* conversion = node.op.as<Cast>()) {
       set_results(node.outputs.size(), conversion->to);
     } else if (node.op.is<Embedding>() || (passes_activations_on(node.op) && reads_only_activations(node))) {

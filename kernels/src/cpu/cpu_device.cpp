@@ -1,7 +1,9 @@
 #include "cpu/cpu_device.h"
 
+#include <cstring>
 #include <fmt/core.h>
 
+#include "collective.h"
 #include "cpu/common/common.h"
 #include "cpu/emulation.h"
 #include "cpu/processor.h"
@@ -18,6 +20,13 @@ std::string CpuDevice::description() const {
 std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
   if (node.uses(DType::float64)) return {};
   if (node.op.is<ops::Cast>()) return {cast_kernel(node, pool_)};
+  const auto copy = [this](void* to, const void* from, size_t bytes) {
+    pool_.for_ranges(
+        static_cast<int64_t>(bytes), sizeof(float) * grain_for(1), [&](int64_t begin, int64_t end) {
+          std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin, end - begin);
+        });
+  };
+  if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
   if (needs_emulation(node)) {
     std::vector<Kernel> kernels = candidates(in_float32(node));
     for (Kernel& kernel : kernels) kernel = emulated(node, kernel, pool_);
@@ -31,6 +40,7 @@ std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
 }
 
 Device::Replay CpuDevice::record(std::vector<Launch> launches) {
+  advance_sums_between(launches);
   return [this, replay = host_replay(std::move(launches))] {
     const std::scoped_lock turn(turn_);
     const FlushDenormals flush;

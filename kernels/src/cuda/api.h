@@ -17,7 +17,8 @@
   X(cudaStreamCreateWithFlags) X(cudaStreamDestroy) X(cudaStreamSynchronize) X(cudaStreamBeginCapture) \
   X(cudaStreamEndCapture) X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) X(cudaGraphDestroy) \
   X(cudaGraphExecDestroy) X(cudaEventCreateWithFlags) X(cudaEventRecord) X(cudaEventSynchronize) \
-  X(cudaEventElapsedTime) X(cudaEventDestroy) X(cudaLaunchKernel)
+  X(cudaEventElapsedTime) X(cudaEventDestroy) X(cudaLaunchKernel) X(cudaStreamWaitEvent) \
+  X(cudaStreamIsCapturing) X(cudaStreamQuery) X(cudaEventRecordWithFlags)
 
 #define PLUMB_CUDNN_FUNCTIONS(X) \
   X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) X(cudnnDestroy) \
@@ -50,7 +51,7 @@ struct Libraries {
 };
 #undef PLUMB_POINTER_TO
 
-// These two are all that nvidia.cpp defines, so a test that defines them itself links without it.
+// These two and nccl() are all that nvidia.cpp defines, so a test that defines them links without it.
 
 /// The CUDA runtime is part of the binary, and works, by returning errors, on a machine with no driver.
 const Runtime& runtime();

@@ -1,15 +1,18 @@
 #include <fmt/core.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include "collective.h"
 #include "cuda/chooser.h"
 #include "cuda/gpu_memory.h"
 #include "cuda/kernels.h"
+#include "plumb/core/ops/collective.h"
 #include "plumb/core/ops/convolution.h"
 #include "plumb/core/ops/dropout.h"
 #include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/normalization.h"
 #include "plumb/core/ops/pooling.h"
+#include "plumb/kernels/gpu_exchange.h"
 
 namespace plumb {
 namespace cuda {
@@ -109,6 +112,8 @@ class GpuDevice final : public Device {
 
   std::vector<Kernel> candidates(const Node& node) const override {
     if (node.uses(DType::float64)) return {};
+    const auto copy = [gpu = gpu_](void* to, const void* from, size_t bytes) { gpu->copy(to, from, bytes); };
+    if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
     const Turn turn(*gpu_);
     for (const auto family : {matmul_kernels, convolution_kernels, recurrent_kernels, elementwise_kernels,
                               movement_kernels, pooling_kernels, normalization_kernels, embedding_kernels,
@@ -163,6 +168,8 @@ class GpuDevice final : public Device {
   };
 
   Kernel pick(const Node& node, std::vector<Kernel> kernels) const override {
+    // A trial would need the other ranks to take part.
+    if (node.op.is<ops::StartSum, ops::FinishSum>()) return std::move(kernels.front());
     const Turn turn(*gpu_);
     // Trying kernels runs them, on operands of their own.
     auto& self = const_cast<GpuDevice&>(*this);
@@ -228,6 +235,13 @@ bool has_gpu() {
   cuda::runtime().cudaGetLastError();
   // A driver that is too old or broken counts no GPUs, but the user should hear why.
   return status == cudaSuccess ? count > 0 : driver != 0 && status != cudaErrorNoDevice;
+}
+
+int gpu_count() {
+  int count = 0;
+  const cudaError_t status = cuda::runtime().cudaGetDeviceCount(&count);
+  cuda::runtime().cudaGetLastError();
+  return status == cudaSuccess ? count : 0;
 }
 
 std::optional<size_t> peak_gpu_bytes(const Device& device) {

@@ -43,11 +43,16 @@ Kernel batch_forward(const Node& node, const Context& context, const ops::BatchN
 
 Kernel batch_backward(const Node& node, const Context& context, bool training) {
   const Shape& x = node.inputs[0].shape;
-  const ColumnPasses passes =
-      column_passes(context, x, x[1], training || needs_weight_gradients(node), !node.outputs[0].unread);
+  const bool is_given = node.inputs.size() > ops::BatchNormGrad::mean_dweight;
+  const bool sums = (training && !is_given) || needs_weight_gradients(node);
+  const ColumnPasses passes = column_passes(context, x, x[1], sums, !node.outputs[0].unread);
   return {"batch norm gradient", passes.workspace_bytes(), [=](const Operands& at) {
-            passes.enqueue(differentiate_columns,
-                           {gradient_operands(node, at), training, finish_of(node, at)}, at.workspace);
+            ColumnGradArguments arguments{gradient_operands(node, at), training, finish_of(node, at)};
+            if (is_given) {
+              arguments.mean_dweight = input_of(node, at, ops::BatchNormGrad::mean_dweight);
+              arguments.mean_dbias = input_of(node, at, ops::BatchNormGrad::mean_dbias);
+            }
+            passes.enqueue(differentiate_columns, arguments, at.workspace);
           }};
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cuda/api.h"
+#include "cuda/nccl_api.h"
 #include "plumb/core/error.h"
 
 namespace plumb::cuda {
@@ -85,6 +86,22 @@ const Libraries& libraries() {
       throw InputError(fmt::format("cuDNN {}.{} is too old: Plumb needs 9.8 or later", version / 10000,
                                    version % 10000 / 100));
     }
+    return table;
+  }();
+  return loaded;
+}
+
+const Nccl& nccl() {
+  static const Nccl loaded = [] {
+    Nccl table{};
+    void* library = open_library("libnccl.so.2");
+    PLUMB_FIND(ncclGetUniqueId)
+    PLUMB_FIND(ncclCommInitRank)
+    PLUMB_FIND(ncclAllReduce)
+    PLUMB_FIND(ncclCommGetAsyncError)
+    PLUMB_FIND(ncclCommAbort)
+    PLUMB_FIND(ncclGetErrorString)
+    PLUMB_FIND(ncclGetLastError)
     return table;
   }();
   return loaded;

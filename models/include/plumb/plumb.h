@@ -8,6 +8,7 @@
 #include "plumb/core/functions.h"
 #include "plumb/core/tensor_file.h"
 #include "plumb/data/batches.h"
+#include "plumb/distributed/data_parallel.h"
 #include "plumb/kernels/devices.h"
 #include "plumb/layers/layers.h"
 #include "plumb/optim/checkpoint.h"

@@ -5,8 +5,8 @@
 
 #include "cuda/api.h"
 
-// A test double of the CUDA runtime, cuDNN and cuBLASLt, which runs everything on the host. It shows that
-// Plumb keeps their documented contracts, and nothing of how a GPU behaves.
+// A test double of the CUDA runtime, cuDNN, cuBLASLt and NCCL, which runs everything on the host. It shows
+// that Plumb keeps their documented contracts, and nothing of how a GPU behaves.
 
 namespace plumb::test::gpu {
 

@@ -1,6 +1,7 @@
 #include <cstring>
 #include <deque>
 #include <fmt/core.h>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -31,6 +32,10 @@ struct CUevent_st {
   cudaStream_t stream = nullptr;
   /// Of the latest record. It is empty until the stream gets there.
   std::shared_ptr<std::optional<int64_t>> time{};
+  /// Whether that record was an edge of a graph, which the host can neither wait for nor time.
+  bool is_captured = false;
+  /// What the launches of graphs set, where it is an external event.
+  std::shared_ptr<std::optional<int64_t>> time_in_graphs = std::make_shared<std::optional<int64_t>>();
 };
 
 namespace plumb::test::gpu {
@@ -41,6 +46,8 @@ struct Capture {
   CUgraph_st graph{};
   /// What invalidated it.
   std::string spoiler{};
+  /// The streams that it has forked to, and whether each has work that is not joined yet.
+  std::map<cudaStream_t, bool> forks{};
 };
 thread_local Capture* capture = nullptr;
 
@@ -110,6 +117,8 @@ void end_capture(cudaStream_t stream, cudaGraph_t* graph) {
   require(capture != nullptr && capture->stream == stream, cudaErrorIllegalState, "no capture is under way");
   const std::unique_ptr<Capture> ended(std::exchange(capture, nullptr));
   require(ended->spoiler.empty(), cudaErrorStreamCaptureInvalidated, ended->spoiler);
+  for (const auto& [fork, is_unjoined] : ended->forks)
+    require(!is_unjoined, cudaErrorStreamCaptureUnjoined, "a stream was forked and not joined");
   *graph = new CUgraph_st(std::move(ended->graph));
 }
 
@@ -136,23 +145,59 @@ void create_event(cudaEvent_t* event, unsigned flags) {
 
 void destroy_event(cudaEvent_t event) { delete event; }
 
-void record_event(cudaEvent_t event, cudaStream_t stream) {
-  // CUDA allows it, but the host could then neither wait for the event nor time it.
-  forbid_in_capture("cudaEventRecord", cudaErrorCapturedEvent);
+bool is_capturing(cudaStream_t stream) {
+  return capture != nullptr && (capture->stream == stream || capture->forks.contains(stream));
+}
+
+void tell_capture(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  *status = is_capturing(stream) ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+}
+
+void record_event_with(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
   require_stream(stream);
+  const bool is_external = flags == cudaEventRecordExternal;
+  require(!is_external || is_capturing(stream), cudaErrorIllegalState, "an external event needs a capture");
   event->stream = stream;
-  event->time = std::make_shared<std::optional<int64_t>>();
-  stream->queue.emplace_back([time = event->time] { *time = clock_milliseconds; });
+  event->is_captured = is_capturing(stream) && !is_external;
+  if (event->is_captured) return;
+  event->time = is_external ? event->time_in_graphs : std::make_shared<std::optional<int64_t>>();
+  auto stamp = [time = event->time] { *time = clock_milliseconds; };
+  if (is_external) {
+    capture->graph.work.emplace_back(std::move(stamp));
+  } else {
+    stream->queue.emplace_back(std::move(stamp));
+  }
+}
+
+void record_event(cudaEvent_t event, cudaStream_t stream) {
+  record_event_with(event, stream, cudaEventRecordDefault);
+}
+
+/// A graph runs its work in the order of the calls, which every edge agrees with.
+void make_stream_wait(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  require_stream(stream);
+  if (capture != nullptr && event->is_captured) {
+    if (stream != capture->stream) capture->forks.try_emplace(stream, false);
+    if (stream == capture->stream && event->stream != stream) capture->forks[event->stream] = false;
+    return;
+  }
+  require(!is_capturing(stream) && !event->is_captured, cudaErrorStreamCaptureIsolation,
+          "a wait crosses the edge of a capture");
+  stream->queue.emplace_back([time = event->time, other = event->stream] {
+    while (time && !*time) run_next(other);
+  });
 }
 
 void wait_for_event(cudaEvent_t event) {
   forbid_in_capture("cudaEventSynchronize", cudaErrorStreamCaptureUnsupported);
+  require(!event->is_captured, cudaErrorCapturedEvent, "the event is an edge of a graph");
   if (!event->time || *event->time) return;
   while (!*event->time) run_next(event->stream);
   report_fault(event->stream);
 }
 
 void time_between(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  require(!start->is_captured && !end->is_captured, cudaErrorCapturedEvent, "an event is an edge of a graph");
   require(start->timed && end->timed && start->time && end->time, cudaErrorInvalidResourceHandle,
           "an event was not recorded, or has no timing");
   require(*start->time && *end->time, cudaErrorNotReady, "the stream has not reached an event");
@@ -190,7 +235,8 @@ void submit(cudaStream_t stream, int status_if_refused, std::function<void()> wo
     return;
   }
   // CUDA would run it once, now, and leave it out of the graph.
-  if (stream != capture->stream) forbid_in_capture("work on another stream", status_if_refused);
+  if (!is_capturing(stream)) forbid_in_capture("work on another stream", status_if_refused);
+  if (stream != capture->stream) capture->forks[stream] = true;
   require(capture->spoiler.empty(), status_if_refused, capture->spoiler);
   capture->graph.work.emplace_back(std::move(timed));
 }
@@ -218,6 +264,10 @@ void add_streams(cuda::Runtime& table) {
   implement<create_event>(table.cudaEventCreateWithFlags);
   implement<destroy_event>(table.cudaEventDestroy);
   implement<record_event>(table.cudaEventRecord);
+  implement<record_event_with>(table.cudaEventRecordWithFlags);
+  implement<make_stream_wait>(table.cudaStreamWaitEvent);
+  implement<tell_capture>(table.cudaStreamIsCapturing);
+  implement<synchronize>(table.cudaStreamQuery);
   implement<wait_for_event>(table.cudaEventSynchronize);
   implement<time_between>(table.cudaEventElapsedTime);
   implement<launch_kernel>(table.cudaLaunchKernel);

@@ -109,6 +109,10 @@ def _sanitizer(run: Run) -> Checks:
 def _replay(run: Run) -> Checks:
     for workload, precision in run.cases("fp32", "mixed-fp16"):
         yield Check(f"{workload}, {precision}", run.plumb("verify", precision, "--replay", workload))
+    if run.device != "cpu":
+        workload, precision = next(iter(run.cases("fp32")))
+        command = run.plumb("verify", precision, "--nccl", "--replay", workload)
+        yield Check(f"{workload}, {precision}, through NCCL", command)
 
 
 def _judge_training(result_file: Path, exit_status: int, log: str) -> Verdict:

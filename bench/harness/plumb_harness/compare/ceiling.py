@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..environments import PLUMB_STACKS
+from ..environments import PLUMB_ALONE
 from ..variants import Variant
 from . import timing
 from .inputs import Inputs, Model
@@ -33,7 +33,7 @@ def measure_ceiling(
     side = 8192 if launcher.device != "cpu" else 1024 if launcher.threads <= 4 else 4096
     product = _square_product(inputs, side)
     flops, rates = None, []
-    for stack in PLUMB_STACKS:
+    for stack in PLUMB_ALONE:
         runner, greeting = launcher.start(built_in_stack(stack, plumb).command, Variant("ceiling"))
         with closing(runner):
             flops = flops or runner.load(inputs.timed, {}).flops

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..arguments import Parser, count, duration, is_plumbs_device, list_of, program, several
-from ..environments import STACKS
+from ..environments import ON_RANKS, STACKS
 from ..precisions import PRECISIONS
 from ..variants import SETTINGS
 from .entrant import KINDS
@@ -48,6 +48,7 @@ def _parser() -> Parser:
     add("--python", type=program, metavar="EXE", help="your own interpreter that has the frameworks")
     add("--device", type=_device, metavar="cpu|cuda[:N]|...", help="(a GPU if there is one)")
     add("--kernels", choices=("tuned", "library"), default="tuned", help="library: plumb-library for plumb")
+    add("--ranks", type=count, metavar="N", help="run plumb and torch as N processes that share the threads")
     add("--name", help="what reports call this machine (its processor or GPU)")
     add("--fresh", action="store_true", help="do not resume an unfinished run")
     add("--gate-only", action="store_true", help="check the stacks, and measure and write nothing")
@@ -100,6 +101,12 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         # The command line overrides the study.
         parser.set_defaults(**study.defaults)
         options, workloads = parser.parse_intermixed_args(arguments), study.workloads
+    if options.ranks:
+        # Under other defaults, which the study and the command line still override.
+        parser.set_defaults(
+            **{"stacks": list(ON_RANKS), "measure": "step"} | (study.defaults if options.study else {})
+        )
+        options = parser.parse_intermixed_args(arguments)
     options.workloads = options.workloads or workloads
     if options.kernels == "library":
         renamed = ("plumb-library" if stack == "plumb" else stack for stack in options.stacks)

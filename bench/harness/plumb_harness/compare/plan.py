@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..arguments import is_plumbs_device
-from ..environments import PLUMB_STACKS, STACKS
+from ..environments import ON_RANKS, PLUMB_STACKS, STACKS
 from ..errors import StackError, UsageError
 from ..protocol import Json
 from ..results import Cell
@@ -25,7 +25,7 @@ from .process import Process
 from .run_options import data_arguments, run_rules
 from .runner import Greeting, Runner
 from .stack_file import read_stack_file
-from .stacks import Stack, built_in_stack
+from .stacks import Stack, built_in_stack, on_ranks
 from .timing import STRETCH
 from .watcher import if_we_are_killed
 
@@ -111,6 +111,22 @@ def _device_and_threads(options: argparse.Namespace) -> tuple[str, str, int]:
     return device, device, _ask_plumb(options, "cpu").threads
 
 
+def _check_ranks(options: argparse.Namespace, workloads: list[Json], threads: list[int]) -> None:
+    ranks = options.ranks
+    if others := [name for name in options.stacks if name not in ON_RANKS]:
+        raise UsageError(f"--ranks is for {' and '.join(ON_RANKS)}, not for {others[0]}")
+    if options.measure != ["step"] or data_arguments(options):
+        raise UsageError("--ranks times training steps only; leave out --measure and --data")
+    if uneven := [count for count in threads if count % ranks]:
+        raise UsageError(f"{ranks} ranks cannot share {uneven[0]} threads equally; see --threads")
+    # DistributedDataParallel gives every rank's mean the same weight.
+    for batch in options.batch_sizes or [workload["batch"] for workload in workloads]:
+        if batch % ranks or batch < 2 * ranks:
+            raise UsageError(
+                f"{ranks} ranks cannot take equal shares of 2 rows or more from a batch of {batch}"
+            )
+
+
 def make_plan(options: argparse.Namespace) -> Plan:
     lists = (options.workloads, options.precisions, options.batch_sizes, options.threads)
     if (cells := math.prod(max(len(values), 1) for values in lists)) > MOST_CELLS:
@@ -135,6 +151,9 @@ def make_plan(options: argparse.Namespace) -> Plan:
     _refuse_repeats([stack.name for stack in stacks], "stacks")
 
     device, description, threads = _device_and_threads(options)
+    if options.ranks:
+        _check_ranks(options, workloads, options.threads or [threads])
+        stacks = [on_ranks(stack, options.ranks) for stack in stacks]
     return Plan(
         plumb=options.plumb,
         python=options.python,

@@ -7,7 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..environments import ENVIRONMENT_OF, interpreter
+from ..environments import ENVIRONMENT_OF, ON_RANKS, interpreter
 from ..protocol import Json
 from ..runners.jax import variants as jax
 from ..runners.keras import variants as keras
@@ -56,6 +56,13 @@ def built_in_stack(name: str, plumb: Path, python: Path | None = None) -> Stack:
         return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]})
     package, settings = _FRAMEWORKS[name]
     return Stack(name, _python_runner(python or _python_for(name), package), settings)
+
+
+def on_ranks(stack: Stack, ranks: int) -> Stack:
+    command = (*_python_runner(Path(sys.executable), "ranks"), str(ranks), *stack.command)
+    return Stack(
+        ON_RANKS[stack.name], command, pytorch.ddp_settings if stack.name == "torch" else stack.settings
+    )
 
 
 def reference_commands(python: Path | None) -> list[tuple[str, ...]]:

@@ -20,5 +20,8 @@ Metadata load_weights(const Module& model, const std::filesystem::path& path);
 /// Trains on one batch. Returns, in float32, `output` and `grad.NAME` of the first step, `loss` with a value
 /// for each step, and each weight and buffer after the last one.
 TensorMap take_exact_steps(TrainingStep& step, const Batch& batch, int64_t steps);
+/// The same, where `take(details)` takes a step on `model`, with or without TrainingStep::with_details().
+TensorMap take_exact_steps(const Module& model, const std::function<const Tensors&(bool details)>& take,
+                           int64_t steps);
 
 }  // namespace plumb

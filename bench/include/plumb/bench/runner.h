@@ -5,6 +5,7 @@
 #include <string>
 
 #include "plumb/core/device.h"
+#include "plumb/distributed/team.h"
 
 namespace plumb {
 
@@ -14,6 +15,8 @@ struct RunnerOptions {
   int threads = 0;
   std::string version;
   Precision precision = Precision::fp32;
+  /// If it was launched, every rank must be sent the same requests.
+  Team team{};
 };
 
 /// Plumb's side of docs/runner-protocol.md. Answers each line of `requests`, and returns when they end.

@@ -21,6 +21,12 @@ class Batches {
   virtual int64_t samples() const = 0;
   /// Both count from 0. Allocates nothing: the next call may overwrite the tensors.
   virtual const Batch& get(int64_t epoch, int64_t index) = 0;
+
+  // For ranks that share each batch. Unless they are overridden, both make the whole batch.
+
+  virtual int64_t rows(int64_t epoch, int64_t index) { return get(epoch, index).rows(); }
+  /// Those rows of get(), which last as long.
+  virtual Batch get_rows(int64_t epoch, int64_t index, int64_t first, int64_t rows);
 };
 
 /// Where batches are made. They have the same bits wherever that is.

@@ -68,6 +68,10 @@ Kernel batch_norm_gradient(bool training, const Matrix& matrix, ThreadPool& pool
             scale = weight * inverse_std;
             mean_dy = dbias / count;
             slope = dweight * inverse_std / count;
+            if (at.inputs.size() > ops::BatchNormGrad::mean_dweight) {
+              mean_dy = Floats(at.in(ops::BatchNormGrad::mean_dbias), width);
+              slope = Floats(at.in(ops::BatchNormGrad::mean_dweight), width) * inverse_std;
+            }
             matrix.for_rows(pool, [&](int64_t row) {
               if (training) {
                 dx[row] = (dy[row] - mean_dy - (x[row] - mean) * slope) * scale;

@@ -53,6 +53,7 @@ Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& con
               operands.out(2)[c] = static_cast<float>(inverse_std);
               scales.at(operands)[c] = static_cast<float>(inverse_std * operands.in(1)[c]);
             }
+            if (node.outputs[0].unread) return;
             apply_affine(node, context, operands,
                          {x, operands.out(1), scales.at(operands), operands.in(2), nullptr, nullptr});
           }};
@@ -64,28 +65,35 @@ Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Con
   Workspace workspace;
   const ColumnTotals column_totals(context, workspace, rows, columns);
   const Scratch<float> terms = workspace.add(columns, 3);
+  const bool is_given = node.inputs.size() > ops::BatchNormGrad::mean_dweight;
+  const bool sums = !is_given || !node.outputs[1].unread || !node.outputs[2].unread;
   return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
             const float* dy = operands.in(0);
             const float* x = operands.in(1);
             const float* mean = operands.in(3);
-            const double* totals =
-                column_totals(operands, rows, [&](Range some, float* first, float* second) {
-                  context.simd.column_products(dy + some.begin * columns, x + some.begin * columns, mean,
-                                               some.size(), columns, first, second);
-                });
+            const auto add_products = [&](Range some, float* first, float* second) {
+              context.simd.column_products(dy + some.begin * columns, x + some.begin * columns, mean,
+                                           some.size(), columns, first, second);
+            };
+            const double* totals = sums ? column_totals(operands, rows, add_products) : nullptr;
             float* const slope = terms.at(operands, 0);
             float* const shift = terms.at(operands, 1);
             float* const scale = terms.at(operands, 2);
             // Running statistics do not move with x.
-            const double share = op.training ? -1 / static_cast<double>(rows) : 0;
+            const double share = !op.training ? 0 : -1 / static_cast<double>(is_given ? 1 : rows);
             for (int64_t c = 0; c < columns; ++c) {
               const double inverse_std = operands.in(4)[c];
-              const double dweight = totals[columns + c] * inverse_std;
+              double dweight = sums ? totals[columns + c] * inverse_std : 0;
+              double dbias = sums ? totals[c] : 0;
               operands.out(1)[c] = static_cast<float>(dweight);
-              operands.out(2)[c] = static_cast<float>(totals[c]);
+              operands.out(2)[c] = static_cast<float>(dbias);
+              if (is_given) {
+                dweight = operands.in(ops::BatchNormGrad::mean_dweight)[c];
+                dbias = operands.in(ops::BatchNormGrad::mean_dbias)[c];
+              }
               scale[c] = static_cast<float>(inverse_std * operands.in(2)[c]);
               slope[c] = static_cast<float>(share * scale[c] * dweight * inverse_std);
-              shift[c] = static_cast<float>(share * scale[c] * totals[c]);
+              shift[c] = static_cast<float>(share * scale[c] * dbias);
             }
             if (!node.outputs[0].unread)
               apply_affine(node, context, operands, {x, mean, slope, shift, dy, scale});

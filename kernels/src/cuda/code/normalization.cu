@@ -143,7 +143,12 @@ __device__ void batch_norm_gradients(const ColumnGradArguments& args) {
   ColumnSums<2, width> totals;
   if (!find_weight_gradients(args, share, normal, totals) || args.dx.data == nullptr) return;
 
-  const auto rows = static_cast<float>(args.tiling.rows);
+  const bool is_given = args.mean_dweight.data != nullptr;
+  if (is_given) {
+    totals.of[0] = load<width>(args.mean_dweight, share.column());
+    totals.of[1] = load<width>(args.mean_dbias, share.column());
+  }
+  const auto rows = static_cast<float>(is_given ? 1 : args.tiling.rows);
   const Floats<width> weight = load<width>(args.weight, share.column());
   const Floats<width> scale = each<width>([&](int lane) { return inverse_std[lane] * weight[lane]; });
   const Floats<width> slope =

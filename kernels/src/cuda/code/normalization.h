@@ -27,10 +27,11 @@ struct BatchNormArguments : NormOperands {
 };
 extern const Widths<BatchNormArguments> normalize_columns;
 
-/// It needs two sums, except for `dx` alone in evaluation.
+/// It needs two sums, except for `dx` alone in evaluation or from given means.
 struct ColumnGradArguments : NormGradOperands {
   bool through_statistics = false;
   Finish finish{};
+  Buffer mean_dweight{}, mean_dbias{};
   ColumnTiling tiling{};
 };
 extern const Widths<ColumnGradArguments> differentiate_columns;

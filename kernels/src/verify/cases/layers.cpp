@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "plumb/core/ops/normalization.h"
 #include "verify/cases.h"
 #include "verify/values.h"
 
@@ -60,6 +61,11 @@ void add_batch_norms(Cases& cases) {
                                     {.training = training, .momentum = 0.3, .eps = 1e-3});
                 });
     }
+    const auto fixed = [](const Shape& shape) { return normal(shape).as(Input::fixed); };
+    cases.add(fmt::format("batch_norm_grad_{}_of_a_share", label(x)),
+              {fixed(x), fixed(x), fixed(channels), fixed(channels),
+               uniform(channels, 0.5, 2).as(Input::fixed), fixed(channels), fixed(channels)},
+              [](const Tensors& in) { return apply_op(ops::BatchNormGrad{true}, in)[0]; });
   }
 }
 

@@ -49,6 +49,23 @@ struct FitOptions {
 /// end.
 Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options = {});
 
+/// What takes the steps of fit(), when that is more than calling a TrainingStep. DataParallel is one.
+class Stepper {
+ public:
+  virtual ~Stepper() = default;
+
+  /// Holds the model, the optimiser and the sum of the loss.
+  virtual TrainingStep& step() = 0;
+  /// Trains on one batch, and returns its rows.
+  virtual int64_t take(Batches& batches, int64_t epoch, int64_t index) = 0;
+  /// Whether the run must stop after the step just taken, whatever should_stop says.
+  virtual bool is_told_to_stop() const { return false; }
+  /// Whether the run stops now, given what should_stop said.
+  virtual bool stops(bool wish, bool /*epoch_ended*/) { return wish; }
+};
+
+Progress fit(Stepper& stepper, Batches& batches, const FitOptions& options = {});
+
 struct EvaluateOptions {
   bool keep_predictions = false;
   /// Asked after each batch. If it returns true, the result is that of the batches so far.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <variant>
 
@@ -102,8 +103,8 @@ class Optimizer {
 
   /// One step down the gradients of `loss`, which it returns as they were before clipping. Call it inside
   /// compile(). In mixed-fp16 it scales the loss, and skips a step that overflows; what it returns is
-  /// unscaled.
-  Tensors minimize(const TensorArg& loss) const;
+  /// unscaled. If there is a `combine`, it takes the gradients and gives those to step with.
+  Tensors minimize(const TensorArg& loss, const std::function<Tensors(Tensors)>& combine = {}) const;
   /// Adds the gradients of `loss` to those that step() will use, as backward() does. Call it inside
   /// compile().
   void accumulate(const TensorArg& loss) const;

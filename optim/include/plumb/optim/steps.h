@@ -11,6 +11,8 @@
 
 namespace plumb {
 
+class RowShare;
+
 /// A mean over the rows, such as cross_entropy or mse.
 using LossFunction = std::function<Tensor(const TensorArg& output, const Tensor& target)>;
 
@@ -31,6 +33,9 @@ class TrainingStep : public Step {
   /// A step on the same model and optimiser that also returns the model's output and, before clipping, the
   /// gradient of each of the optimiser's parameters. Calls to the two may be mixed.
   TrainingStep with_details() const;
+  /// Likewise, one that takes this rank's rows of a batch. Its loss, gradients and update are those of the
+  /// whole batch. DataParallel uses it.
+  TrainingStep on_share(std::shared_ptr<RowShare> share) const;
 
   /// See Step::run() for how long the results last.
   const Tensors& operator()(const Batch& batch, const CallSite& /*site*/ = PLUMB_CALLER) {
@@ -64,6 +69,7 @@ class TrainingStep : public Step {
   TrainingStep(const std::shared_ptr<const Parts>& parts, bool details);
 
   std::shared_ptr<const Parts> parts_;
+  bool details_;
 };
 
 /// A forward pass in evaluation mode, which changes nothing.

@@ -8,12 +8,14 @@ from ..session import Framework, Job, Launch
 from .compiling import require_compiler
 from .device import Device
 from .options import Options
+from .ranks import join_ranks
 from .session import PyTorchSession
 
 
 class PyTorch(Framework):
     def __init__(self, launch: Launch) -> None:
         self._device, self._precision = Device(launch), launch.precision
+        join_ranks(self._device.handle)
         self._has_loaded = False
         self.threads, self.versions = self._device.threads, self._device.versions
 

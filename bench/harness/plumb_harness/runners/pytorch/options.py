@@ -15,3 +15,5 @@ class Options:
     compile_mode: str | None = None
     # Whether the loss is compiled along with the model.
     compile_loss: bool = False
+    # For several ranks: a static graph, gradients kept in their buckets, and no broadcast of buffers.
+    lean_ddp: bool = False

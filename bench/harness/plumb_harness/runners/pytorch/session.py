@@ -17,6 +17,7 @@ from .graphs import Work, captured
 from .held_set import HeldSet
 from .model import Model
 from .options import Options
+from .ranks import own_rows
 from .training import Batch, Trainer, on_host
 
 
@@ -38,6 +39,9 @@ class PyTorchSession(Session[Tensor]):
         self._trainer = Trainer(self._model, job.workload, options, precision)
         self._dtype, self._layout = dtype, layout
         self._batches = [self._on_device(batch) for batch in job.batches]
+        self._timed_batches = self._batches
+        if torch.distributed.is_initialized():
+            self._timed_batches = [self._on_device(own_rows(batch)) for batch in job.batches]
         self._predictions: dict[int, Work] = {}
 
         epsilon = self._trainer.optimizer.defaults.get("eps")
@@ -117,7 +121,9 @@ class PyTorchSession(Session[Tensor]):
     @cached_property
     def _steps(self) -> Iterator[Work]:
         """One for each batch, which spares a CUDA graph the copy to a fixed input."""
-        return itertools.cycle(self._launchable([partial(self._trainer.step, b) for b in self._batches]))
+        return itertools.cycle(
+            self._launchable([partial(self._trainer.step, b) for b in self._timed_batches])
+        )
 
     @cached_property
     def _test_passes(self) -> list[Work]:
@@ -142,6 +148,7 @@ class PyTorchSession(Session[Tensor]):
         options, mode = self._options, self._options.compile_mode
         recurrent = any(isinstance(module, nn.RNNBase) for module in self._model.modules())
         features = {
+            "DistributedDataParallel": torch.distributed.is_initialized(),
             "eager": not mode,
             "torch.compile" if mode == "default" else f"torch.compile ({mode})": mode,
             "recurrent layers left uncompiled": mode and recurrent,

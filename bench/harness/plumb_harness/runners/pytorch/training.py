@@ -16,6 +16,7 @@ from ...protocol import GRADIENT, Json
 from .compiling import compiled
 from .model import Model
 from .options import Options
+from .ranks import across_ranks
 
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "cross_entropy": nn.functional.cross_entropy,
@@ -125,7 +126,7 @@ class Trainer:
         )
 
         mode = options.compile_mode
-        self._network: Callable[..., Tensor] = compiled(model, mode) if mode else model
+        self._network: Callable[..., Tensor] = compiled(model, mode) if mode else across_ranks(model, options)
         self._forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._output_and_loss
         if options.compile_loss:
             self._forward = torch.compile(self._forward, mode=mode)

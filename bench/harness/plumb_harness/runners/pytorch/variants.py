@@ -34,6 +34,14 @@ def eager_settings(device: str, workload: Json) -> Settings:
     return {"default": [default], "tuned": tuned}
 
 
+def ddp_settings(device: str, workload: Json) -> Settings:
+    """With no CUDA graph, which would need DistributedDataParallel to be built for capture."""
+    eager = eager_settings(device, workload)
+    tuned = next(variant for variant in eager["tuned"] if not variant.options.get("cuda_graph"))
+    lean = Variant(f"{tuned.name}, static graph", {**tuned.options, "lean_ddp": True}, tuned.environment)
+    return {**eager, "tuned": [lean, tuned]}
+
+
 def compiled_settings(device: str, workload: Json) -> Settings:
     default, tuning = Variant("torch.compile", _COMPILED), {**_tuning(device, workload), **_COMPILED}
     if device == "cpu":

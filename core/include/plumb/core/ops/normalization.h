@@ -20,9 +20,14 @@ struct BatchNorm {
   std::string attributes() const { return training ? "training" : "evaluation"; }
 };
 
-/// (dy, x, weight, mean, inverse_std) -> (dx, dweight, dbias)
+/// (dy, x, weight, mean, inverse_std[, mean_dweight, mean_dbias]) -> (dx, dweight, dbias)
+///
+/// In training, dx depends on dweight and dbias divided by the number of values in a channel. When x is only
+/// part of a batch, the last two inputs give those for the whole of it.
 struct BatchNormGrad {
   bool training;
+
+  enum Input : uint8_t { mean_dweight = 5, mean_dbias };
 
   static constexpr std::string_view name = "batch_norm_grad";
   static Types infer(const Types& in);

@@ -1,0 +1,48 @@
+#include "common_start.h"
+
+#include <fmt/core.h>
+
+#include "plumb/kernels/devices.h"
+
+namespace plumb {
+namespace {
+
+void require_alike(const Team& team, const TrainingStep& step, const ParallelOptions& options) {
+  team.require_same("the kind of device", step.device().memory() == host_memory() ? "a CPU" : "a GPU");
+  team.require_same("the precision", std::string(name_of(step.precision())));
+  team.require_same("the balance", options.balance == Balance::equal ? "equal" : "adaptive");
+  team.require_same("batch norm's statistics",
+                    options.batch_norm == NormStatistics::local ? "local" : "shared");
+  std::string tensors;
+  for (const auto& [name, tensor] : step.state())
+    tensors += fmt::format("{} {}; ", name, tensor.type().text());
+  team.require_same("the tensors of the model or the optimiser", tensors);
+}
+
+/// Those of a resumed run, which only rank 0 has read.
+void spread_kernel_choices(const Team& team, Device& device) {
+  const KernelChoices own = kernel_choices(device);
+  const size_t count = team.gather(own.size())[0];
+  KernelChoices leaders;
+  for (auto choice = own.begin(); leaders.size() < count;) {
+    const auto [node, kernel] = team.leads() ? *choice++ : KernelChoices::value_type();
+    const std::string key = team.broadcast(node);
+    leaders[key] = team.broadcast(kernel);
+  }
+  const bool is_alike = team.broadcast(device.description()) == device.description();
+  if (is_alike && !team.leads()) prefer_kernels(device, leaders);
+}
+
+}  // namespace
+
+void make_common_start(const Team& team, TrainingStep& step, const ParallelOptions& options) {
+  require_alike(team, step, options);
+  for (const auto& [name, tensor] : step.state()) {
+    const Tensor values = tensor.clone();
+    team.broadcast({static_cast<std::byte*>(values.storage()->data()), values.type().bytes()});
+    tensor.copy_from(values);
+  }
+  spread_kernel_choices(team, step.device());
+}
+
+}  // namespace plumb
