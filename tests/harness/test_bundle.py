@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,10 +27,19 @@ def test_the_bundle_runs_elsewhere_on_its_own_libraries(plumb_binary, tmp_path):
     output_of("tar", "-C", elsewhere, "-xf", tmp_path / "plumb-bundle.tar.xz")
     bundle = elsewhere / "plumb-bundle"
 
-    loaded = dict(re.findall(r"(\S+) => (.*) \(0x", output_of("ldd", bundle / "bin/plumb")))
-    outside = {name for name, path in loaded.items() if not Path(path).resolve().is_relative_to(bundle)}
-    assert "libopenblas.so.0" in loaded
-    assert outside <= {"libc.so.6", "libm.so.6"}
+    for program, library in [
+        ("bin/plumb", "libopenblas.so.0"),
+        ("libexec/plumb/plumb-transfer", "libarchive.so.13"),
+    ]:
+        loaded = dict(re.findall(r"(\S+) => (.*) \(0x", output_of("ldd", bundle / program)))
+        outside = {name for name, path in loaded.items() if not Path(path).resolve().is_relative_to(bundle)}
+        assert library in loaded
+        assert outside <= {"libc.so.6", "libm.so.6", "libresolv.so.2"}
+
+    packed = shutil.make_archive(str(tmp_path / "images"), "tar", bundle / "share/plumb/fashion-mnist")
+    output_of(
+        bundle / "bin/plumb", "train", "mlp-mnist", "--data", packed, env={"XDG_CACHE_HOME": str(tmp_path)}
+    )
 
     # -S hides this Python's own packages.
     imports = "import jinja2, pynvml, rich.console, safetensors"
