@@ -6,6 +6,7 @@
 
 #include "numbered_classes.h"
 #include "readers.h"
+#include "text/strings.h"
 
 namespace plumb {
 namespace {
@@ -79,10 +80,17 @@ Parts<fs::path> find_parts(const SampleKind& kind, const fs::path& path, std::ve
   return parts;
 }
 
-std::vector<std::string> class_names(const Listing& listing) {
+std::vector<std::string> class_names(const SampleKind& kind, const Listing& listing) {
   std::vector<std::string> names;
   for (const auto& [name, samples] : listing.by_class) {
-    check_class_name(listing.folder / name, name);
+    const fs::path folder = listing.folder / name;
+    check_class_name(folder, name);
+    if (lower_case(name).find("train") != std::string::npos &&
+        !leads_to(kind.is_sample, folder, /*depth=*/0)) {
+      reject(folder,
+             "ambiguous, since it could be a class or a part; name the parts train, val and test, with the "
+             "classes' folders right in them");
+    }
     names.push_back(name);
   }
   return names;
@@ -102,11 +110,9 @@ LabelledFiles labelled(const Listing& listing, const std::vector<std::string>& c
   LabelledFiles files;
   for (const auto& [name, samples] : listing.by_class) {
     if (!labels.contains(name)) {
-      const size_t shown = std::min<size_t>(classes.size(), 10);
-      reject(
-          listing.folder / name,
-          "training had no class of this name, but {}{}; to predict without labels, give this folder itself",
-          fmt::join(std::span(classes).first(shown), ", "), shown < classes.size() ? ", ..." : "");
+      reject(listing.folder / name,
+             "training had no class of this name, but {}; to predict without labels, give this folder itself",
+             in_quotes(classes));
     }
     files.paths.insert(files.paths.end(), samples.begin(), samples.end());
     files.labels.resize(files.paths.size(), labels[name]);
@@ -128,7 +134,7 @@ Parts<LabelledFiles> files_to_train_on(const SampleKind& kind, const fs::path& p
       reject(listing.folder,
              "training needs a folder of {} for each class, and two at least, such as cat/ and dog/",
              kind.plural);
-    if (classes.empty()) classes = class_names(listing);
+    if (classes.empty()) classes = class_names(kind, listing);
     if (listing.by_class.empty()) {
       data.notices.push_back(fmt::format("{} is skipped, since its {} are not in folders by class",
                                          listing.folder.string(), kind.plural));
@@ -136,6 +142,7 @@ Parts<LabelledFiles> files_to_train_on(const SampleKind& kind, const fs::path& p
       parts[part] = labelled(listing, classes, skipped);
     }
   }
+  data.notices.push_back("the classes are " + in_quotes(classes));
   return parts;
 }
 
@@ -153,7 +160,7 @@ LabelledFiles files_to_score(const SampleKind& kind, const fs::path& path, Parts
     return unlabelled(listing);
   }
   if (classes.empty()) {
-    classes = class_names(listing);
+    classes = class_names(kind, listing);
     data.notices.emplace_back(
         "the weights do not name their classes, so these are taken to be the folders in order of name");
   }

@@ -86,7 +86,8 @@ Found recognise_folder(const fs::path& folder, const DataOptions& options) {
   reject(folder,
          "no data set here; expected IDX files (train-images-idx3-ubyte, ...), binary CIFAR "
          "(data_batch_1.bin, ...), "
-         "a folder of images or texts for each class, arrays (x_train.npy, ...) or a CSV file");
+         "a folder of images or texts for each class, arrays (x_train.npy, ...) or a CSV file. If it is in "
+         "an archive, give that");
 }
 
 Reader reader_of_file(const fs::path& file, const DataOptions& options) {

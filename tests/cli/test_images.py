@@ -91,6 +91,19 @@ def test_stray_files_and_wrapping_folders_change_nothing(export, tmp_path, cnn, 
     assert "a.gif: only PNG and JPEG" in str(messy["data"]["notices"])
 
 
+def test_a_sets_own_parts_are_kept(export, tmp_path, cnn):
+    samples.write_image_set(tmp_path / "set/Training", classes=["bus", "train"], count=3)
+    samples.write_image_set(tmp_path / "set/val", classes=["train"], count=2)
+    read = export(cnn, tmp_path / "set")
+    assert [read[part]["target"].tolist() for part in ["train", "validation", "test"]] == [
+        [0, 0, 0, 1, 1, 1],
+        [1, 1],
+        [1, 1],
+    ]
+    assert "stands in" in read["data"]["notices"][-1]
+    assert export(cnn, tmp_path / "set/Training")["data"]["classes"] == ["bus", "train"]
+
+
 def test_learns_and_predicts_new_files_by_the_saved_names(plumb, fails, tmp_path, cnn, photos):
     run = tmp_path / "run"
     plumb("train", cnn, "--data", photos, "--validation", 0.2, "--patience", 3, "--epochs", 25, "--out", run)
@@ -158,5 +171,8 @@ def test_a_wrong_layout_or_option_is_named(fails, cnn, photos):
     fails(["train", cnn, "--data", photos / "blé"], "a folder of images for each class")
     fails(["train", "lstm-imdb", "--data", photos], "images", "token ids")
     fails(["train", cnn, "--data", photos, "--target", "y"], "not a CSV file", "--target")
+    for part in ["training_set", "test_set"]:
+        shutil.copytree(photos, photos.parent / "other" / part)
+    fails(["train", cnn, "--data", photos.parent / "other"], "training_set", "a class or a part")
     (photos / "blé/loop").symlink_to(photos / "blé")
     fails(["train", cnn, "--data", photos], "nested more than 16")

@@ -97,7 +97,7 @@ TEST_F(ImdbTest, NamesTheFileOrFolderThatIsWrong) {
   std::filesystem::remove(review);
   EXPECT_THAT(load(), Notes("skipped", "test/pos"));
   put("aclImdb/test/mixed/1.txt", "so so");
-  EXPECT_THAT(loading(), Refuses("test/mixed", "neg, pos"));
+  EXPECT_THAT(loading(), Refuses("test/mixed", R"("neg", "pos")"));
 }
 
 TEST_F(ImdbTest, RefusesAWorkloadThatDoesNotFit) {

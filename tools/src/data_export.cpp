@@ -45,13 +45,18 @@ void data_export(const ExportOptions& options) {
   const TrainingTask task(load_workload(options.workload), as_in_training, available_threads());
   const Data& data = task.data();
   const std::map<std::string, std::shared_ptr<const Dataset>> parts{
-      {"train", data.train}, {"validation", data.validation}, {"test", data.test}};
+      {"train", data.train},
+      {"validation", data.validation},
+      {"test", data.test ? data.test : data.validation}};
+  std::vector<std::string> notices = task.notices();
+  if (!data.test)
+    notices.push_back(options.data.path + " has no test part, so its validation part stands in");
   for (const auto& [name, part] : parts) {
     if (part) require_room_to_export(options.data.path, *part, data.format);
   }
   fs::create_directories(out, error);
   if (error) throw InputError(fmt::format("--out {}: cannot make it: {}", options.out, error.message()));
-  for (const std::string& notice : task.notices()) fmt::print(stderr, "{}\n", notice);
+  for (const std::string& notice : notices) fmt::print(stderr, "{}\n", notice);
 
   for (const auto& [name, part] : parts) {
     if (!part) continue;
@@ -67,7 +72,7 @@ void data_export(const ExportOptions& options) {
   const Json about{{"format_version", 1},
                    {"fingerprint", data.fingerprint},
                    {"classes", data.encoding.classes},
-                   {"notices", task.notices()}};
+                   {"notices", notices}};
   write_file(out / "data.json", about.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
