@@ -108,6 +108,7 @@ class DataParallel::Rank {
       if (const auto observed = observer_.add_step(rows, report.pace.seconds)) forecast_->add(*observed);
     }
     report.pace.forecast = forecast_->speed(options_.forecaster);
+    report.pace.observed = forecast_->speed(Forecaster::last);
     report.forecast_errors = forecast_->errors();
     return report;
   }

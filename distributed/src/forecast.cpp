@@ -6,6 +6,7 @@
 #include <sys/sysinfo.h>
 
 #include "connection.h"
+#include "shares.h"
 
 namespace plumb {
 namespace {
@@ -67,13 +68,12 @@ ForecastErrors SpeedForecast::errors() const {
 double Observer::processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 std::optional<Observation> Observer::add_step(int64_t rows, double seconds) {
-  constexpr double shortest_seconds = 0.04;
   // The first step only starts the clocks: it is slowed by mapping its memory.
   const bool is_first = began_ == 0;
   rows_ += rows;
   seconds_ += seconds;
   const double now = seconds_now();
-  if (!is_first && (now - began_ < shortest_seconds || rows_ == 0 || seconds_ <= 0)) return std::nullopt;
+  if (!is_first && (now - began_ < shortest_observation || rows_ == 0 || seconds_ <= 0)) return std::nullopt;
 
   const double processor_now = processor_seconds();
   const Observation observed{static_cast<double>(rows_) / seconds_,

@@ -50,8 +50,7 @@ class SpeedForecast {
   int64_t scored_ = 0;
 };
 
-/// Turns a worker's steps into observations. Short steps are taken together, since each says more of the
-/// scheduler's time slices than of the speed.
+/// Turns a worker's steps into observations. Short steps are taken together.
 class Observer {
  public:
   /// `seconds` is without the waits.

@@ -10,14 +10,14 @@ constexpr int64_t fewest_rows = 2;
 /// A gain below this part of a step is noise.
 constexpr double least_gain = 0.04;
 
-double seconds_for(int64_t rows, const Pace& pace) {
-  return rows > 0 ? static_cast<double>(rows) / pace.forecast : 0;
+double seconds_for(int64_t rows, const Pace& pace, double Pace::* speed = &Pace::forecast) {
+  return rows > 0 ? static_cast<double>(rows) / pace.*speed : 0;
 }
 
-double longest(const Shares& shares, std::span<const Pace> paces) {
+double longest(const Shares& shares, std::span<const Pace> paces, double Pace::* speed) {
   double seconds = 0;
   for (size_t rank = 0; rank < shares.size(); ++rank)
-    seconds = std::max(seconds, seconds_for(shares[rank], paces[rank]));
+    seconds = std::max(seconds, seconds_for(shares[rank], paces[rank], speed));
   return seconds;
 }
 
@@ -69,12 +69,18 @@ Shares ProportionalBalancer::best_for(Shares shares, std::span<const Pace> paces
 
 void ProportionalBalancer::update(Shares& shares, std::span<const Pace> paces) {
   constexpr double enough_regret = 0.2;
+  constexpr double most_at_once = 0.15;
   for (size_t rank = 0; rank < shares.size(); ++rank) {
     if (shares[rank] > 0 && !(paces[rank].forecast > 0)) return;
   }
   const Shares best = best_for(shares, paces);
-  const double gain = 1 - longest(best, paces) / longest(shares, paces);
-  regret_ = std::max(0.0, regret_ + gain - least_gain);
+  const auto gain_by = [&](double Pace::* speed) {
+    return 1 - longest(best, paces, speed) / longest(shares, paces, speed);
+  };
+  // A single stall echoes in a forecast for several steps, but not in what is observed.
+  const double gain = std::min(gain_by(&Pace::forecast), gain_by(&Pace::observed));
+  const double observations = std::min(1.0, longest(shares, paces, &Pace::observed) / shortest_observation);
+  regret_ = std::max(0.0, regret_ + observations * std::min(gain - least_gain, most_at_once));
   if (regret_ < enough_regret) return;
   shares = best;
   regret_ = 0;

@@ -26,13 +26,17 @@ struct ShareRange {
   int64_t most = 0;
 };
 
+/// A shorter time says more of the scheduler's time slices than of a worker's speed.
+inline constexpr double shortest_observation = 0.04;
+
 /// What balancing knows of a rank's last step.
 struct Pace {
   int64_t rows = 0;
   /// Without its waits.
   double seconds = 0;
-  /// The rows a second that it expects, or 0 if it cannot say yet.
+  /// The rows a second that it expects, or 0 if it cannot say yet, and those that it last observed.
   double forecast = 0;
+  double observed = 0;
 };
 
 class Balancer {
@@ -53,7 +57,7 @@ class Balancer {
   std::vector<ShareRange> ranges_;
 };
 
-/// For CPUs: shares in proportion to the forecast speeds, once the gain is large or has lasted.
+/// For CPUs: shares in proportion to the forecast speeds, once the gain has lasted.
 class ProportionalBalancer final : public Balancer {
  public:
   using Balancer::Balancer;

@@ -34,7 +34,8 @@ class Simulation {
       std::vector<Pace> paces;
       for (size_t rank = 0; rank < shares.size(); ++rank) {
         const double seconds = seconds_of(rank, shares[rank]);
-        paces.push_back({shares[rank], seconds, static_cast<double>(shares[rank]) / seconds});
+        const double speed = static_cast<double>(shares[rank]) / seconds;
+        paces.push_back({shares[rank], seconds, speed, speed});
         EXPECT_TRUE(shares[rank] >= ranges_[rank].least && shares[rank] <= ranges_[rank].most);
       }
       const Shares before = shares;
@@ -87,6 +88,11 @@ TEST(ProportionalBalancer, IgnoresNoise) {
   Random random(1);
   const auto noisy = [&](size_t /*rank*/, int64_t rows) { return rows * random.uniform(0.96, 1.04); };
   EXPECT_EQ(job.run(1000, noisy), 0);
+}
+
+TEST(ProportionalBalancer, IgnoresASingleStall) {
+  Simulation job(64, 2, /*on_gpu=*/false);
+  EXPECT_EQ(job.run(1, affine({1, 10})) + job.run(9, affine({1, 1})), 0);
 }
 
 TEST(ProportionalBalancer, RelievesSeveralSlowRanksAndLeavesIdleOnesAlone) {
