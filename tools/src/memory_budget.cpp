@@ -42,7 +42,7 @@ MemoryBudget::MemoryBudget(const Device& device, const Workload& workload, Preci
       summary_(summarize(workload)),
       precision_(precision),
       use_(use),
-      free_on_host_(free_host_bytes()),
+      free_on_host_(free_host_bytes() / use.ranks),
       free_on_gpu_(free_gpu_bytes(device)) {
   // No plan can need less than this.
   int64_t largest = 0;

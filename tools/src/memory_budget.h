@@ -23,6 +23,8 @@ struct MemoryUse {
   int weight_copies = 0;
   /// Whether it writes checkpoints, and so must be able to read one back.
   bool checkpoints = false;
+  /// The processes on this machine that need as much.
+  int ranks = 1;
 };
 
 /// Refuses work that cannot fit in the memory that is free when this is made. Linux would promise that

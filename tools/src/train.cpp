@@ -23,6 +23,7 @@ MemoryUse memory_use(const TrainOptions& options, const TrainingTask& task, cons
     use.weight_copies = options.out && data.validation ? 1 : 0;
   }
   use.rows = std::min(use.rows, std::max<int64_t>(2, ceil_div(use.rows, team.size())));
+  use.ranks = team.local_size();
   return use;
 }
 

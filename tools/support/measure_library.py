@@ -55,7 +55,7 @@ def stripped_megabytes(libraries: list[Path], scratch: Path) -> float:
 
 
 def compile_seconds(source: Path, headers: list[Path], level: str, scratch: Path) -> float:
-    command = ["g++", "-std=c++20", level, *(f"-I{folder}" for folder in headers), "-c", str(source)]
+    command = ["g++", "-std=c++20", "-w", level, *(f"-I{folder}" for folder in headers), "-c", str(source)]
     start = time.perf_counter()
     subprocess.run(command, check=True, cwd=scratch)
     return time.perf_counter() - start
