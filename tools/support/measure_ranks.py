@@ -117,7 +117,8 @@ def summary(runs: Sequence[dict[str, Any]], firsts: Sequence[dict[str, Any]]) ->
         text += f", {column} {statistics.mean(float(step[column]) for step in steps):.1f}"
     if steps:
         parts = ("compute_ms", "wait_ms", "communication_ms")
-        text += f", median step {statistics.median(sum(float(step[part]) for part in parts) for step in steps):.1f} ms"
+        typical = statistics.median(sum(float(step[part]) for part in parts) for step in steps)
+        text += f", median step {typical:.1f} ms"
     errors = [of_rank for each in runs for of_rank in each.get("forecast_errors", [])]
     for name in errors[0] if errors else ():
         text += f", {name} off by {statistics.mean(of_rank[name] for of_rank in errors):.1%}"
