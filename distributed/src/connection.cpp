@@ -167,6 +167,18 @@ void Connection::give_up(Notice::Kind kind, std::string_view message) {
   throw Error(cause.message);
 }
 
+void Connection::guard(const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const InputError& error) {
+    give_up(Notice::bad_input, error.what());
+  } catch (const std::bad_alloc&) {
+    give_up(Notice::failure, "out of memory");
+  } catch (const std::exception& error) {
+    give_up(Notice::failure, error.what());
+  }
+}
+
 void Connection::abort(int exit_status) const {
   mpi_.MPI_Abort(mpi_.ompi_mpi_comm_world, exit_status);
   std::_Exit(exit_status);

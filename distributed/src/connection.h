@@ -44,6 +44,8 @@ class Connection {
   /// Tells the other ranks, listens for theirs, and throws the cause. No request moves after it, so their
   /// buffers may be freed.
   [[noreturn]] void give_up(Notice::Kind kind, std::string_view message);
+  /// Calls `body`, and gives up if that throws.
+  void guard(const std::function<void()>& body);
   bool has_failed() const { return !heard_.empty(); }
   bool reports_failure() const { return heard_.empty() || heard_.begin()->first == rank_; }
   [[noreturn]] void abort(int exit_status) const;

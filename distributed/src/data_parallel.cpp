@@ -71,8 +71,14 @@ class DataParallel::Rank {
     const int64_t rows = shares[team_.rank()];
     const int64_t first = rows > 0 ? std::accumulate(shares.begin(), shares.begin() + team_.rank(), 0L) : 0;
     share_->place(first, rows, batch_rows);
-    owner_.results_ = &step_(batches.get_rows(epoch, index, first, rows_to_step_on(rows, batch_rows)));
-    exchange_->end_step(times_);
+    // A batch of another size may move some ranks' arenas, and so end their graphs.
+    if (!is_full) ++layouts_;
+    exchange_->layout = is_full ? std::optional(layouts_) : std::nullopt;
+    // Here, since sums may be under way in memory that unwinding would free.
+    team_.connection()->guard([&] {
+      owner_.results_ = &step_(batches.get_rows(epoch, index, first, rows_to_step_on(rows, batch_rows)));
+      exchange_->end_step(times_);
+    });
 
     const Report report = report_of(rows, seconds_now() - began, is_full);
     read_reports();
@@ -124,7 +130,10 @@ class DataParallel::Rank {
       if (forecast_) owner_.forecast_errors_.push_back(report.forecast_errors);
       is_told_to_stop_ = is_told_to_stop_ || report.wants_to_stop;
     }
-    if (balancer_ && round->is_full) balancer_->update(shares_, paces);
+    if (!balancer_ || !round->is_full) return;
+    const Shares before = shares_;
+    balancer_->update(shares_, paces);
+    if (shares_ != before) ++layouts_;
   }
 
   DataParallel& owner_;
@@ -140,6 +149,7 @@ class DataParallel::Rank {
   /// The rows of all but a short last batch, and their shares.
   int64_t full_rows_ = 0;
   Shares shares_;
+  int64_t layouts_ = 0;
   std::unique_ptr<Balancer> balancer_;
   Observer observer_;
   std::optional<SpeedForecast> forecast_;

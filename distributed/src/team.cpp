@@ -81,17 +81,11 @@ void Team::require_same(std::string_view what, const std::string& text) const {
 
 void Team::run(const std::function<void()>& body) const {
   if (!connection_) return body();
-  try {
+  connection_->guard([&] {
     body();
     // A rank that is done must still hear of a failure in the last work of another.
     any(false);
-  } catch (const InputError& error) {
-    connection_->give_up(Notice::bad_input, error.what());
-  } catch (const std::bad_alloc&) {
-    connection_->give_up(Notice::failure, "out of memory");
-  } catch (const std::exception& error) {
-    connection_->give_up(Notice::failure, error.what());
-  }
+  });
 }
 
 bool Team::reports_failure() const { return !connection_ || connection_->reports_failure(); }

@@ -55,7 +55,7 @@ Data DataArguments::load(const Workload& workload, const Use& use) const {
   options.table = table;
   options.word_vectors = vectors.path;
   options.image_memory = image_memory_mib << 20;
-  options.memory = static_cast<int64_t>(free_host_bytes());
+  options.memory = static_cast<int64_t>(free_host_bytes() / use.ranks);
 
   const auto as_given = [&](const std::string& message) { return files.as_given(vectors.as_given(message)); };
   try {

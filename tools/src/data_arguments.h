@@ -24,6 +24,8 @@ struct DataArguments {
     std::optional<Encoding> encoding{};
     bool test_only = false;
     int threads = 1;
+    /// The processes on this machine that read it at once.
+    int ranks = 1;
   };
 
   /// Adds --data and the options that go with it. `training` adds those that only a training part needs.

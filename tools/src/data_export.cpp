@@ -42,7 +42,7 @@ void data_export(const ExportOptions& options) {
 
   TrainOptions as_in_training;
   as_in_training.data = options.data;
-  const TrainingTask task(load_workload(options.workload), as_in_training, available_threads());
+  const TrainingTask task(load_workload(options.workload), as_in_training, {.threads = available_threads()});
   const Data& data = task.data();
   const std::map<std::string, std::shared_ptr<const Dataset>> parts{
       {"train", data.train},

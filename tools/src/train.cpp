@@ -48,7 +48,7 @@ void train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   // Reading the data may take minutes, which a model that is too large anyway need not wait for.
   require_room_for(*device, written, shared.precision);
 
-  TrainingTask task(written, options, shared.threads);
+  TrainingTask task(written, options, {.threads = shared.threads, .ranks = team.local_size()});
   const Workload& workload = task.workload();
   const MemoryBudget budget(*device, workload, shared.precision, memory_use(options, task, team));
   const Layer model = task.build(options.seed);

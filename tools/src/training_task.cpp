@@ -8,13 +8,14 @@
 
 namespace plumb::cli {
 
-TrainingTask::TrainingTask(const Workload& written, const TrainOptions& options, int threads) {
+TrainingTask::TrainingTask(const Workload& written, const TrainOptions& options,
+                           const DataArguments::Use& use) {
   if (options.weights) {
     start_ = SavedWeights::read(*options.weights);
     start_digest_ = digest_of(start_->tensors);
     adaptation_ = start_->adaptation;
   }
-  if (!options.data.synthetic()) read_data(written, options.data, threads);
+  if (!options.data.synthetic()) read_data(written, options.data, use);
   if (options.keeps_best() && !data_.validation) {
     throw InputError(fmt::format(
         "{} is judged on a validation part, and {}", options.patience ? "--patience" : "--keep-best",
@@ -25,9 +26,9 @@ TrainingTask::TrainingTask(const Workload& written, const TrainOptions& options,
     notices_.push_back(fmt::format("to fit the data, {} is given {}", workload_.name, changes));
 }
 
-void TrainingTask::read_data(const Workload& written, const DataArguments& arguments, int threads) {
+void TrainingTask::read_data(const Workload& written, const DataArguments& arguments,
+                             DataArguments::Use use) {
   // The saved layers expect their own vocabulary and scaling, but the classes are those of the new data.
-  DataArguments::Use use{.threads = threads};
   if (start_) {
     use.encoding = start_->encoding;
     use.encoding->classes.clear();

@@ -9,7 +9,7 @@ namespace plumb::cli {
 class TrainingTask {
  public:
   /// Reads the data and any --weights. Throws InputError if they do not go with the workload.
-  TrainingTask(const Workload& written, const TrainOptions& options, int threads);
+  TrainingTask(const Workload& written, const TrainOptions& options, const DataArguments::Use& use);
 
   const Workload& workload() const { return workload_; }
   /// Empty for synthetic data.
@@ -25,7 +25,7 @@ class TrainingTask {
   Layer build(uint64_t seed);
 
  private:
-  void read_data(const Workload& written, const DataArguments& arguments, int threads);
+  void read_data(const Workload& written, const DataArguments& arguments, DataArguments::Use use);
   bool needs_new_head() const;
 
   std::optional<SavedWeights> start_;

@@ -124,7 +124,11 @@ class GpuDevice final : public Device {
   }
 
   Replay record(std::vector<Launch> launches) override {
-    return [this, recording = Recording{std::move(launches)}]() mutable { replay(recording); };
+    Recording made{std::move(launches)};
+    for (const Launch& launch : made.launches) {
+      if (const auto* sum = launch.node.op.as<ops::StartSum>()) made.exchange = sum->exchange.get();
+    }
+    return [this, recording = std::move(made)]() mutable { replay(recording); };
   }
 
   void synchronize() override {
@@ -165,6 +169,9 @@ class GpuDevice final : public Device {
     std::vector<Launch> launches;
     int64_t runs = 0;
     Handle<cudaGraphExec_t> graph{};
+    /// Of its sums, if it has any, and the layout that the runs were counted in.
+    const Exchange* exchange = nullptr;
+    std::optional<int64_t> layout{};
   };
 
   Kernel pick(const Node& node, std::vector<Kernel> kernels) const override {
@@ -182,8 +189,18 @@ class GpuDevice final : public Device {
 
   void replay(Recording& recording) {
     const Turn turn(*gpu_);
+    const Exchange* exchange = recording.exchange;
+    if (exchange != nullptr && (!exchange->layout || exchange->layout != recording.layout)) {
+      recording.layout = exchange->layout;
+      recording.graph = nullptr;
+      recording.runs = 0;
+    }
     // The first run is eager, and a real one: the libraries set themselves up in it, which a capture forbids.
-    if (++recording.runs == 2 && options_.graphs) recording.graph = capture(recording.launches);
+    if (++recording.runs == 2 && options_.graphs) {
+      recording.graph = capture(recording.launches);
+      // The other ranks may have theirs, and NCCL cannot mix the two ways.
+      if (!recording.graph && exchange != nullptr) throw Error(capture_failures_.back());
+    }
     if (recording.graph) return check(runtime().cudaGraphLaunch(recording.graph.get(), gpu_->stream()));
     for (const Launch& launch : recording.launches) enqueue(launch);
   }

@@ -1,6 +1,8 @@
 #include "plumb/kernels/gpu_exchange.h"
 
 #include <fmt/core.h>
+#include <future>
+#include <thread>
 #include <utility>
 
 #include "cuda/gpu_memory.h"
@@ -23,13 +25,17 @@ class NcclExchange final : public Exchange {
     stream_ =
         make_handle(runtime().cudaStreamCreateWithFlags, runtime().cudaStreamDestroy, cudaStreamNonBlocking);
     handover_ = make_event(cudaEventDisableTiming);
-    // Every rank asks, so that one without NCCL fails here, while the others can still hear of it.
+    // A rank without NCCL fails here, while the others can still hear of it.
+    const Nccl& library = nccl();
     Nccl::UniqueId id{};
-    check_nccl(nccl().ncclGetUniqueId(&id));
+    if (rendezvous.rank == 0) check_nccl(library.ncclGetUniqueId(&id));
     rendezvous.broadcast(std::as_writable_bytes(std::span(id.bytes)));
-    check_nccl(nccl().ncclCommInitRank(&communicator_, rendezvous.ranks, id, rendezvous.rank));
+    check_nccl(library.ncclCommInitRank(&communicator_, rendezvous.ranks, id, rendezvous.rank));
   }
-  ~NcclExchange() override { abandon(); }
+  ~NcclExchange() override {
+    abandon();
+    aborted_.wait_for(std::chrono::seconds(5));
+  }
 
   void start(const float* values, float* sums, int64_t count) override {
     hand_over(gpu_->stream(), stream_.get());
@@ -99,9 +105,13 @@ class NcclExchange final : public Exchange {
     return status == cudaSuccess;
   }
 
-  /// Unlike ncclCommDestroy, this never waits for another rank.
+  /// Aborting frees NCCL's kernels at once, but returns only when the graphs that hold them are gone, and may
+  /// wait for other ranks. So it has a thread of its own.
   void abandon() {
-    if (communicator_ != nullptr) nccl().ncclCommAbort(std::exchange(communicator_, nullptr));
+    if (communicator_ == nullptr) return;
+    std::packaged_task<int(Nccl::Communicator*)> aborting(nccl().ncclCommAbort);
+    aborted_ = aborting.get_future();
+    std::thread(std::move(aborting), std::exchange(communicator_, nullptr)).detach();
   }
 
   std::shared_ptr<GpuMemory> gpu_;
@@ -109,6 +119,7 @@ class NcclExchange final : public Exchange {
   Handle<cudaStream_t> stream_;
   Handle<cudaEvent_t> handover_;
   Nccl::Communicator* communicator_ = nullptr;
+  std::future<int> aborted_;
   /// For each finish() of a step. Replays record them again with no call here.
   std::vector<Marks> marks_;
   size_t finishes_ = 0;

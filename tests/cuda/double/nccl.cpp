@@ -17,6 +17,7 @@ struct plumb::cuda::Nccl::Communicator {
   std::string prefix;
   int ranks, rank;
   int64_t sums = 0;
+  int64_t calls = 0;
 
   fs::path file_of(int64_t number, int owner) const {
     return fs::temp_directory_path() / fmt::format("{}-{}-{}", prefix, number, owner);
@@ -46,11 +47,13 @@ void make_communicator(Nccl::Communicator** made, int ranks, Nccl::UniqueId id, 
   *made = new Nccl::Communicator{id.bytes.data(), ranks, rank};
 }
 
-void add_up(Nccl::Communicator& team, const float* from, float* to, size_t count) {
-  const auto bytes = static_cast<std::streamsize>(count * sizeof(float));
+/// `call` counts the host's calls, so a replay repeats the number of its capture.
+void add_up(Nccl::Communicator& team, int64_t call, const float* from, float* to, size_t count) {
+  const auto bytes = static_cast<std::streamsize>((count + 1) * sizeof(float));
   const int64_t number = team.sums++;
   // A copy, since the system cannot read device memory either.
   std::vector<float> values(from, from + count);
+  values.push_back(static_cast<float>(call));
   const fs::path own = team.file_of(number, team.rank);
   std::ofstream(own.string() + ".tmp").write(reinterpret_cast<const char*>(values.data()), bytes);
   fs::rename(own.string() + ".tmp", own);
@@ -59,8 +62,11 @@ void add_up(Nccl::Communicator& team, const float* from, float* to, size_t count
   for (int rank = 0; rank < team.ranks; ++rank) {
     const fs::path file = team.file_of(number, rank);
     while (!fs::exists(file)) std::this_thread::sleep_for(std::chrono::microseconds(200));
-    require(fs::file_size(file) == count * sizeof(float), invalid_argument, "the ranks' sums differ in size");
+    require(fs::file_size(file) == values.size() * sizeof(float), invalid_argument,
+            "the ranks' sums differ in size");
     std::ifstream(file).read(reinterpret_cast<char*>(values.data()), bytes);
+    require(values.back() == static_cast<float>(call), invalid_argument,
+            "the ranks did not capture together");
     for (size_t i = 0; i < count; ++i) to[i] += values[i];
   }
 }
@@ -70,8 +76,9 @@ void all_reduce(const void* from, void* to, size_t count, int type, int op, Nccl
   require(type == Nccl::float32 && op == Nccl::sum, invalid_argument, "only float32 is added up");
   require_on_device(from, count * sizeof(float), sizeof(float), invalid_argument, "the values");
   require_on_device(to, count * sizeof(float), sizeof(float), invalid_argument, "the sums");
-  submit(stream, invalid_argument,
-         [=] { add_up(*team, static_cast<const float*>(from), static_cast<float*>(to), count); });
+  submit(stream, invalid_argument, [=, call = team->calls++] {
+    add_up(*team, call, static_cast<const float*>(from), static_cast<float*>(to), count);
+  });
 }
 
 void tell_no_error(Nccl::Communicator* /*team*/, int* status) { *status = Nccl::success; }

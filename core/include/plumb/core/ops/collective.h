@@ -31,6 +31,10 @@ class Exchange {
 
   /// Call it after each step. It waits for the device.
   virtual void end_step(Times& times) = 0;
+
+  /// NCCL needs all ranks to capture a graph, and to replay it, together. So a step is replayed only while
+  /// this number, which every rank changes at once, stays the same. With none, it is not captured.
+  std::optional<int64_t> layout = 0;
 };
 
 namespace ops {
