@@ -122,7 +122,10 @@ def test_every_part_runs_and_is_reported(bundle, nvidia):
 
 def test_a_part_runs_singly_on_any_workload(bundle):
     assert bundle.run("--only", "replay", "--device", "cuda:1", "--precision", "tf32", "my model.json") == 0
-    assert bundle.calls()[1:] == ["verify --device cuda:1 --precision tf32 --replay my model.json"]
+    assert bundle.calls()[1:] == [
+        f"verify --device cuda:1 --precision tf32 {option}--replay my model.json"
+        for option in ("", "--nccl ")
+    ]
     assert bundle.statuses() == {"replay": "passed"}
 
 

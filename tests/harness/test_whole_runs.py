@@ -113,7 +113,7 @@ def test_a_set_with_no_test_part_is_scored_on_its_validation_part(torchless):
     np.savez(torchless.folder / "set.npz", **parts)
     options = "--data set.npz --epochs 1 --seeds 1"
     done = torchless.run(torchless.write("mlp.json", MLP), *ALONE, *options.split())
-    assert "its validation part is scored" in done.stdout, done.stderr
+    assert "its validation part stands in" in done.stdout, done.stderr
     data = torchless.results()[0]["training"]["data"]
     assert (data["train_samples"], data["test_samples"]) == (70, 30)
 

@@ -18,7 +18,6 @@ from .binary import last_words, run_plumb
 _PADDING_NOTICE = (
     "every stack runs each text at full length, with its padding first; `plumb train` skips the padding"
 )
-_VALIDATION_NOTICE = "the set has no test part, so its validation part is scored"
 
 
 @dataclass(frozen=True)
@@ -80,9 +79,6 @@ def export(plumb: Path, workload: Json, arguments: Sequence[str], folder: Path) 
 
     about = json.loads((out / "data.json").read_text())
     counts, notices = [], list(about["notices"])
-    if not (out / "test.safetensors").exists():
-        (out / "validation.safetensors").rename(out / "test.safetensors")
-        notices.append(_VALIDATION_NOTICE)
     for part in ("train", "test"):
         samples, names = _samples_and_names(path := out / f"{part}.safetensors")
         counts.append(samples)
