@@ -1,6 +1,7 @@
 #include "plumb/core/autodiff.h"
 
 #include <algorithm>
+#include <set>
 
 #include "check.h"
 #include "plumb/core/functions.h"
@@ -36,6 +37,21 @@ void track_overwrites(const Node& node, bool differentiated, std::vector<bool>& 
 }
 
 }  // namespace
+
+std::vector<bool> depends_on(const TensorArg& loss, const Tensors& sources) {
+  Trace* trace = Trace::current();
+  require(trace != nullptr, "gradients are taken inside a step: wrap the computation in compile()");
+  std::set<int> read{trace->value_of(loss).id};
+  for (size_t index = trace->graph.nodes.size(); index-- > 0;) {
+    const Node& node = trace->graph.nodes[index];
+    if (std::ranges::none_of(node.outputs, [&](const Value& output) { return read.contains(output.id); }))
+      continue;
+    for (const Value& input : node.reads()) read.insert(input.id);
+  }
+  std::vector<bool> found;
+  for (const Tensor& source : sources) found.push_back(read.contains(trace->value_of(source).id));
+  return found;
+}
 
 Tensors gradients(const TensorArg& loss, const Tensors& sources, const Tensor& scale) {
   Trace* trace = Trace::current();

@@ -2,14 +2,20 @@
 #include <numeric>
 
 #include "check.h"
+#include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/cast.h"
+#include "plumb/core/ops/convert.h"
+#include "plumb/core/ops/elementwise.h"
 #include "plumb/core/plan.h"
 
 // Functions that are written with other functions, and so need no kernel or gradient rule of their own.
 
 namespace plumb {
 namespace {
+
+/// Kernels may count in float32.
+constexpr int64_t exact_floats = int64_t{1} << 24;
 
 /// As under PyTorch's autocast, what exponentiates or is a loss works in float32.
 Tensor in_full_precision(const Tensor& x) {
@@ -29,8 +35,12 @@ Tensor pool_along(const Tensor& x, int axis, bool keep_axis, int output) {
   const int64_t before =
       std::accumulate(shape.begin(), shape.begin() + shape.resolve(axis), int64_t{1}, std::multiplies());
   const Tensor maps = reshape(x, {before, 1, size, shape.count() / before / size});
-  const Tensors pooled =
-      apply_op(ops::MaxPool{{PoolGeometry::of(maps.shape(), {.kernel = {size, 1}})}}, {maps});
+  // Set here, since a vocabulary is longer than any window that a user may ask for.
+  require(size <= exact_floats, "an axis may have {} values for its maximum, not {}", exact_floats, size);
+  PoolGeometry whole_axis = PoolGeometry::of(maps.shape(), {.kernel = 1});
+  whole_axis.kernel.h = whole_axis.stride.h = size;
+  whole_axis.output.h = 1;
+  const Tensors pooled = apply_op(ops::MaxPool{{whole_axis}}, {maps});
   return reshape(pooled[output], keep_axis ? shape.with(axis, 1) : without_axis(shape, axis));
 }
 
@@ -51,7 +61,23 @@ void require_like(std::string_view loss, const Tensor& prediction, const Tensor&
           prediction.type().text(), target.type().text(), prediction.type().text());
 }
 
+/// Otherwise the error would name an op that the user never called.
+void require_mask(std::string_view function, const Tensor& mask, const Tensor& x) {
+  for (int axis = -1; axis >= -std::min(mask.shape().rank(), x.shape().rank()); --axis) {
+    require(mask.shape()[axis] == x.shape()[axis] || mask.shape()[axis] == 1 || x.shape()[axis] == 1,
+            "{}: a mask of {} does not broadcast with {}; unsqueeze() adds an axis", function,
+            mask.shape().text(), x.shape().text());
+  }
+}
+
 }  // namespace
+
+Tensor where(const TensorArg& mask, const Tensor& a, const Tensor& b) {
+  for (const Tensor& values : {a, b}) require_mask("where", mask, values);
+  // Gates, since multiplying by 0 would let NaN through.
+  const ops::Binary gate{ops::Binary::relu_grad};
+  return apply_op(gate, {a, as_float(mask)})[0] + apply_op(gate, {b, mask <= 0})[0];
+}
 
 Tensor abs(const TensorArg& x) { return relu(x) + relu(-x); }
 Tensor square(const TensorArg& x) { return x * x; }
@@ -64,6 +90,7 @@ Tensor clamp(const TensorArg& x, double low, double high) {
 }
 
 Tensor masked_fill(const TensorArg& x, const Tensor& mask, double value) {
+  require_mask("masked_fill", mask, x);
   return where(mask, constant({{}, x.dtype()}, value), x);
 }
 
@@ -82,7 +109,9 @@ Tensor log_softmax(const TensorArg& x, int axis) {
 }
 
 Tensor max(const TensorArg& x, int axis, bool keep_axis) { return pool_along(x, axis, keep_axis, 0); }
-Tensor argmax(const TensorArg& x, int axis, bool keep_axis) { return pool_along(x, axis, keep_axis, 1); }
+Tensor argmax(const TensorArg& x, int axis, bool keep_axis) {
+  return apply_op(ops::Convert{DType::int64}, {pool_along(x, axis, keep_axis, 1)})[0];
+}
 
 Tensor unsqueeze(const TensorArg& x, int axis) {
   const int rank = x.shape().rank();
@@ -120,11 +149,10 @@ Tensor select(const TensorArg& x, int axis, int64_t index) {
 }
 
 Tensor one_hot(const TensorArg& ids, int64_t classes) {
-  const Tensor identity = Tensor::zeros({classes, classes});
-  // Not data(), which a trace forbids.
-  auto* const values = static_cast<float*>(identity.storage()->data());
-  for (int64_t row = 0; row < classes; ++row) values[row * classes + row] = 1;
-  return embedding(ids, identity);
+  require(ids.dtype() == DType::int64 && classes >= 1 && classes <= exact_floats,
+          "one_hot({}, {}): it takes int64 ids, and from 1 to {} classes", ids.type().text(), classes,
+          exact_floats);
+  return eq(unsqueeze(apply_op(ops::Convert{DType::float32, classes}, {ids})[0], -1), arange(classes));
 }
 
 Tensor l1_loss(const TensorArg& prediction, const Tensor& target) {

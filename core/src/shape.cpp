@@ -11,7 +11,8 @@ Shape::Shape(std::span<const int64_t> sizes) : rank_(static_cast<int>(sizes.size
   require(sizes.size() <= max_rank, "a shape has at most {} axes, not {}", max_rank, sizes.size());
   std::ranges::copy(sizes, sizes_.begin());
   for (const int64_t size : sizes) {
-    if (size < 1) throw InputError(fmt::format("shape {} has a size under 1", text()));
+    if (size < 1)
+      throw InputError(fmt::format("shape {} has a size under 1; none is inferred from -1", text()));
     if (size > max_values / count_)
       throw InputError(fmt::format("shape {} has more than 2^40 values", text()));
     count_ *= size;

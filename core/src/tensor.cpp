@@ -131,7 +131,7 @@ Storage& Tensor::readable() const {
   require(
       Trace::current() == nullptr && !is_traced(),
       "values cannot be read or written while a step is traced, nor those of its placeholders afterwards; "
-      "return the tensor from the step, or use assign()");
+      "return the tensor from the step, or use assign(), as_float() or randn_like()");
   return *storage_;
 }
 

@@ -1,5 +1,6 @@
 #include "plumb/optim/optimizer.h"
 
+#include <algorithm>
 #include <fmt/format.h>
 #include <unordered_set>
 
@@ -55,7 +56,7 @@ void check_parameters(const Tensors& parameters) {
           fmt::format("parameter {} must be a real tensor of the same floating-point type as the others", i));
     }
     if (!seen.insert(parameter.storage().get()).second) {
-      throw InputError(fmt::format("parameter {} is listed twice", i));
+      throw InputError(fmt::format("parameter {} is listed twice; each may be in one group only", i));
     }
   }
 }
@@ -70,6 +71,14 @@ void check_storage(const Tensors& parameters, Precision precision) {
         fmt::format("{} trains weights that are stored as {}, not {}; see Module::store_parameters_as()",
                     name_of(precision), name_of(weight_type(precision)), name_of(parameter.dtype())));
   }
+}
+
+/// Returns which of them it uses.
+std::vector<bool> require_some_used(const Tensor& loss, const Tensors& parameters) {
+  std::vector<bool> used = depends_on(loss, parameters);
+  if (std::ranges::count(used, true) == 0)
+    throw InputError("the loss depends on none of the optimiser's parameters; are they another model's?");
+  return used;
 }
 
 }  // namespace
@@ -107,6 +116,18 @@ Optimizer::Optimizer(const ParameterGroups& parameters, const OptimizerOptions& 
 }
 
 Tensors Optimizer::minimize(const TensorArg& loss, const std::function<Tensors(Tensors)>& combine) const {
+  const std::vector<bool> used = require_some_used(loss, parameters_);
+  for (const Group& group : groups_) {
+    // PyTorch would pass such a parameter over, and here its gradient is zero.
+    const bool decays =
+        std::visit([](const auto& rule) { return rule.weight_decay != 0; }, group.update.rule);
+    for (size_t i = group.begin; decays && i < group.end; ++i) {
+      if (used[i]) continue;
+      throw InputError(fmt::format(
+          "the loss does not depend on parameter {}, of {}, which weight decay would still shrink; freeze it",
+          i, parameters_[i].shape().text()));
+    }
+  }
   const bool scaled = scales_loss();
   Tensors found = gradients(loss, parameters_, scaled ? loss_scale_ : Tensor());
   if (combine) found = combine(std::move(found));
@@ -122,6 +143,7 @@ Tensors Optimizer::minimize(const TensorArg& loss, const std::function<Tensors(T
 
 void Optimizer::accumulate(const TensorArg& loss) const {
   check_storage(parameters_, traced_precision());
+  require_some_used(loss, parameters_);
   const bool scaled = scales_loss();
   const Tensors found = gradients(loss, parameters_, scaled ? loss_scale_ : Tensor());
   Tensors& sums = accumulated_->sums;

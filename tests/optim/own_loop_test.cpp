@@ -105,5 +105,18 @@ TEST(CallSite, ALayerOfPlumbsOwnNamesTheUsersLine) {
   EXPECT_TRUE(refuses([&] { tensor_dataset(inputs(2, 1), inputs(3, 1)); }, {"[3, 3]", here(__LINE__)}));
 }
 
+TEST(OwnLoop, RefusesParametersThatTheLossDoesNotUse) {
+  const Tensor used = Tensor::full({2}, 1);
+  const Tensor unused = Tensor::full({2}, 1);
+  const auto minimize = [&](const Optimizer& optimizer) {
+    compile(cpu_device(), [&] { optimizer.minimize(sum(used * used)); })();
+  };
+  EXPECT_THROW(minimize(Adam({unused})), InputError);
+  EXPECT_THROW(minimize(AdamW({used, unused})), InputError);
+  minimize(Adam({used, unused}));
+  EXPECT_LT(used.to_vector()[0], 1);
+  EXPECT_EQ(unused.to_vector()[0], 1);
+}
+
 }  // namespace
 }  // namespace plumb::test

@@ -5,6 +5,7 @@
 
 #include "check.h"
 #include "indexing.h"
+#include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/precision.h"
 
@@ -77,6 +78,10 @@ double evaluate(Binary::Kind kind, double a, double b) {
       break;
   }
   return a * b * (1 - b);
+}
+
+Tensor bound_for(const Tensor& x, double value) {
+  return is_floating(x.dtype()) ? scalar_like(x, value) : constant({{}, DType::float32}, value);
 }
 
 }  // namespace
@@ -226,19 +231,18 @@ Tensor pow(const TensorArg& x, double exponent) {
   return exponent == 2 ? square(x) : binary(Binary::power, x, scalar_like(x, exponent));
 }
 
-Tensor operator>(const TensorArg& a, const Tensor& b) { return binary(Binary::greater, a, b); }
-Tensor operator<(const TensorArg& a, const Tensor& b) { return binary(Binary::greater, b, a); }
-Tensor operator>=(const TensorArg& a, const Tensor& b) { return binary(Binary::at_least, a, b); }
-Tensor operator<=(const TensorArg& a, const Tensor& b) { return binary(Binary::at_least, b, a); }
-Tensor operator>(const TensorArg& a, double b) { return a > scalar_like(a, b); }
-Tensor operator<(const TensorArg& a, double b) { return a < scalar_like(a, b); }
-Tensor operator>=(const TensorArg& a, double b) { return a >= scalar_like(a, b); }
-Tensor operator<=(const TensorArg& a, double b) { return a <= scalar_like(a, b); }
-
-Tensor where(const TensorArg& mask, const Tensor& a, const Tensor& b) {
-  // Gates, since multiplying by 0 would let NaN through.
-  return binary(Binary::relu_grad, a, mask) + binary(Binary::relu_grad, b, mask <= 0);
+Tensor operator>(const TensorArg& a, const Tensor& b) {
+  return binary(Binary::greater, as_float(a), as_float(b));
 }
+Tensor operator<(const TensorArg& a, const Tensor& b) { return b > a; }
+Tensor operator>=(const TensorArg& a, const Tensor& b) {
+  return binary(Binary::at_least, as_float(a), as_float(b));
+}
+Tensor operator<=(const TensorArg& a, const Tensor& b) { return b >= a; }
+Tensor operator>(const TensorArg& a, double b) { return a > bound_for(a, b); }
+Tensor operator<(const TensorArg& a, double b) { return a < bound_for(a, b); }
+Tensor operator>=(const TensorArg& a, double b) { return a >= bound_for(a, b); }
+Tensor operator<=(const TensorArg& a, double b) { return a <= bound_for(a, b); }
 
 Tensor sum_to(const TensorArg& x, const Shape& shape) {
   if (x.is_traced() && x.shape() == shape) return x;

@@ -3,6 +3,7 @@
 #include "cuda/kernels.h"
 #include "cuda/sum.h"
 #include "cuda/walks.h"
+#include "plumb/core/ops/convert.h"
 #include "plumb/core/ops/noise.h"
 
 namespace plumb::cuda {
@@ -35,6 +36,13 @@ Kernel binary(const Node& node, const Context& context, ops::Binary::Kind kind) 
           }};
 }
 
+Kernel conversion(const Node& node, const Context& context) {
+  const int64_t count = node.outputs[0].shape.count();
+  return {"convert", 0, [=](const Operands& at) {
+            context.launch_over(convert_integers, count, {input_of(node, at, 0), output_of(node, at), count});
+          }};
+}
+
 Kernel next_key(const Context& context) {
   return {"draw key", 0,
           [=](const Operands& at) { context.launch(draw_key, 1, {at.in<int64_t>(0), at.out<int64_t>()}); }};
@@ -63,6 +71,7 @@ std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context
   if (const auto* op = node.op.as<ops::Binary>()) return {binary(node, context, op->kind)};
   if (const auto* op = node.op.as<ops::Dropout>()) return {masking(node, context, *op)};
   if (const auto* op = node.op.as<ops::Noise>()) return {noise(node, context, op->normal)};
+  if (node.op.is<ops::Convert>()) return {conversion(node, context)};
   if (node.op.is<ops::SumTo>()) return {sum_kernel(node, context)};
   if (node.op.is<ops::DrawKey>()) return {next_key(context)};
   return {};

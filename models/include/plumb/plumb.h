@@ -2,6 +2,7 @@
 
 // What a program needs to write, train and run a model of its own. Workloads are in plumb/models/.
 
+#include "plumb/core/attention.h"
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/dlpack.h"

@@ -9,4 +9,7 @@ namespace plumb {
 /// A scalar `scale` multiplies them all, from the start of the backward pass.
 Tensors gradients(const TensorArg& loss, const Tensors& sources, const Tensor& scale = {});
 
+/// Inside compile(): whether `loss` is computed from each of `sources`.
+std::vector<bool> depends_on(const TensorArg& loss, const Tensors& sources);
+
 }  // namespace plumb

@@ -14,5 +14,6 @@ std::optional<Kernel> binary_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> embedding_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> convert_kernel(const Node& node, ThreadPool& pool);
 
 }  // namespace plumb::cpu::common

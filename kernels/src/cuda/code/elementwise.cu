@@ -127,6 +127,18 @@ PLUMB_KERNEL(add_integers, BinaryArguments, 256) {
   });
 }
 
+PLUMB_KERNEL(convert_integers, ConvertArguments, 256) {
+  for_each_pack<1>(args.count, [&](int64_t i) {
+    const int64_t value = args.x.type == DType::int64 ? static_cast<const int64_t*>(args.x.data)[i]
+                                                      : static_cast<const int32_t*>(args.x.data)[i];
+    if (args.y.type == DType::int64) {
+      static_cast<int64_t*>(args.y.data)[i] = value;
+    } else {
+      static_cast<float*>(args.y.data)[i] = static_cast<float>(value);
+    }
+  });
+}
+
 PLUMB_KERNEL(draw_noise, NoiseArguments, 256) {
   const auto key_low = static_cast<uint32_t>(args.key[0]);
   const auto key_high = static_cast<uint32_t>(args.key[1]);

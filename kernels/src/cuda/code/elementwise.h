@@ -25,6 +25,13 @@ extern const Widths<BinaryArguments> map_binary;
 /// The buffers hold int64.
 extern const Entry<BinaryArguments> add_integers;
 
+/// From int32 or int64, to int64 or float32.
+struct ConvertArguments {
+  Buffer x, y;
+  int64_t count;
+};
+extern const Entry<ConvertArguments> convert_integers;
+
 struct DrawKeyArguments {
   int64_t* generator;
   int64_t* key;

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "plumb/core/op.h"
+
+namespace plumb::ops {
+
+/// (int32 or int64 x) -> the same numbers as float32, which is exact up to 2^24, or as int64
+struct Convert {
+  DType to;
+  /// If positive, x is int64 classes that must be below this.
+  int64_t classes = 0;
+
+  static constexpr std::string_view name = "convert";
+  Types infer(const Types& in) const;
+  static void reference(Arrays& in, Arrays& out) { out = in; }
+  static Tensors gradient(const Backward& /*backward*/) { return {Tensor()}; }
+  std::optional<IndexInput> indices(const Types& /*in*/) const {
+    return classes > 0 ? std::optional<IndexInput>({0, classes, "one_hot's class"}) : std::nullopt;
+  }
+};
+
+}  // namespace plumb::ops
