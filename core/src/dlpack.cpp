@@ -65,7 +65,7 @@ Tensor gathered(const TensorType& type, const std::byte* first, const Shape::Ind
 }
 
 struct Export {
-  DLManagedTensor managed{};
+  DLManagedTensor managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): filled in before use
   /// Not the tensor, whose values move when another device uses it.
   std::shared_ptr<void> block;
   Shape::Index sizes{}, strides{};

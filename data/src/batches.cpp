@@ -72,7 +72,10 @@ class GatheredBatches final : public Batches {
   int64_t count() const override { return count_; }
   int64_t samples() const override { return std::ssize(order_); }
 
-  const Batch& get(int64_t epoch, int64_t index) override { return fill(whole(index), epoch, index, 0); }
+  const Batch& get(int64_t epoch, int64_t index) override {
+    const Batch* on_device = fill(whole(index), epoch, index, 0);
+    return on_device != nullptr ? *on_device : whole(index);
+  }
 
   int64_t rows(int64_t /*epoch*/, int64_t index) override { return whole(index).rows(); }
 
@@ -80,7 +83,8 @@ class GatheredBatches final : public Batches {
     check_rows(first, rows, whole(index));
     const Batch part = rows_of(whole(index), 0, rows);
     if (on_device_) on_device_->add_batch(part);
-    return fill(part, epoch, index, first);
+    const Batch* on_device = fill(part, epoch, index, first);
+    return on_device != nullptr ? *on_device : part;
   }
 
  private:
@@ -89,11 +93,11 @@ class GatheredBatches final : public Batches {
     return index + 1 == count_ ? last_ : full_;
   }
 
-  /// With the samples of that batch from `first_row` on. On a device, it returns one of the same types.
-  const Batch& fill(const Batch& batch, int64_t epoch, int64_t index, int64_t first_row) {
+  /// With the samples of that batch from `first_row` on. On a device it fills, and returns, another.
+  const Batch* fill(const Batch& batch, int64_t epoch, int64_t index, int64_t first_row) {
     const int64_t first = index * batch_size_ + first_row;
     if (seed_ && epoch != shuffled_epoch_) shuffle(epoch);
-    if (on_device_) return on_device_->gather(first, batch.rows());
+    if (on_device_) return &on_device_->gather(first, batch.rows());
     if (seed_) {
       const uint64_t stream = stream_seed(*seed_, Stream::augment, epoch);
       keys_.clear();
@@ -102,7 +106,7 @@ class GatheredBatches final : public Batches {
     dataset_->gather(std::span(order_).subspan(first, batch.rows()), keys_, batch);
     if (const int64_t next = first + batch_size_; index + 1 < count_ && next < samples())
       dataset_->prefetch(std::span(order_).subspan(next, std::min(batch.rows(), samples() - next)));
-    return batch;
+    return nullptr;
   }
 
   void hold_on_device(const Placement& placement) {

@@ -174,7 +174,7 @@ void Module::adopt(const std::string& prefix, const Module& module) {
   }
   generators_.insert(generators_.end(), module.generators_.begin(), module.generators_.end());
   for (const std::string& part : module.ignored_parts_)
-    ignore_when_loading(prefix.empty() ? part : prefix + "." + part);
+    ignore_when_loading(prefix.empty() ? part : fmt::format("{}.{}", prefix, part));
 }
 
 void Module::fix_names() {

@@ -159,7 +159,8 @@ std::vector<CatalogueEntry> imagenet_models() {
   inception.workload.normalize = {.mean = {0.5}, .std = {0.5}};
   inception.workload.ignored_weights = {"AuxLogits"};
   return {entry("alexnet", "AlexNet", alexnet(), Init::he_normal),
-          entry("vgg16-imagenet", "VGG-16", vgg16(), Init::he_normal),
+          // From He's start its logits are large, and it diverges at this rate.
+          entry("vgg16-imagenet", "VGG-16", vgg16(), Init::glorot_uniform),
           entry("resnet18-imagenet", "ResNet-18", resnet({2, 2, 2, 2}, /*bottleneck=*/false)),
           entry("resnet50", "ResNet-50", resnet({3, 4, 6, 3}, /*bottleneck=*/true)), inception};
 }

@@ -235,3 +235,12 @@ def test_python_files_in_the_working_folder_are_not_imported(harness):
         (harness.folder / f"{module}.py").write_text("raise SystemExit('the wrong module')")
     done = harness.run("tiny.json", "--with", "torch", "--settings", "default", "--gate-only")
     assert (done.returncode, done.stdout.split()[-1]) == (0, "passed"), done.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "workload", ["alexnet", "vgg16-imagenet", "resnet18-imagenet", "resnet50", "inception-v3"]
+)
+def test_the_imagenet_models_pass_the_gate(harness, workload):
+    options = ["--with", "plumb", "--gate-only", "--batch-size", "2", "--python", sys.executable]
+    assert "plumb (tuned) passed" in harness.run(workload, *options).stdout

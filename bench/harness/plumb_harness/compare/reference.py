@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save
 from ..environments import cache_folder
 from ..errors import UnavailableError
 from ..files import write_atomically
-from ..tensors import Tensors
+from ..tensors import Array, Tensors
 from ..variants import Variant
 from .inputs import Model
 from .launcher import Launcher
@@ -43,6 +43,12 @@ def _store(tensors: Tensors, path: Path) -> None:
                 file.unlink()
 
 
+@np.errstate(over="ignore")
+def _narrowed(values: Array) -> Array:
+    """The gate reports a value that overflows."""
+    return values.astype(np.float32)
+
+
 class Reference:
     """Raises UnavailableError for what is not cached, if none of the commands has PyTorch."""
 
@@ -64,7 +70,7 @@ class Reference:
         self._runner = self._runner or self._start()
         self._runner.load(model, {})
         # Rounding the results, as opposed to the arithmetic, costs far less than any bound allows.
-        tensors = {name: values.astype(np.float32) for name, values in request(self._runner).items()}
+        tensors = {name: _narrowed(values) for name, values in request(self._runner).items()}
         _store(tensors, path)
         return tensors
 
