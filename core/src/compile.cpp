@@ -160,10 +160,10 @@ Step::Program& Step::program_for(std::span<const Tensor> inputs) {
 
 Step::Program& Step::prepared_program(std::span<const Tensor> inputs) {
   Program& program = program_for(inputs);
-  // Enough for every plan so far, so that planning ahead leaves no pause for later.
-  size_t bytes = 0;
-  for (const std::unique_ptr<Program>& each : programs_) bytes = std::max(bytes, each->plan().arena.bytes);
   if (!arena_ || arena_->bytes() < program.plan().arena.bytes) {
+    // Enough for every plan so far, so that planning ahead leaves no pause for later.
+    size_t bytes = 0;
+    for (const std::unique_ptr<Program>& each : programs_) bytes = std::max(bytes, each->plan().arena.bytes);
     device_->synchronize();
     arena_.reset();
     arena_ = std::make_unique<Storage>(device_->memory(), bytes);
