@@ -3,12 +3,17 @@ if(PLUMB_WITH_CUDA)
 else()
   set(left_out "/kernels/src/cuda/")
 endif()
+# GCC otherwise keeps the branches of the float16 conversions, and so does not vectorise them.
+set_source_files_properties(src/cpu/emulation.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+# The table of op cases only describes work, so compile time matters more than its speed.
+file(GLOB case_sources CONFIGURE_DEPENDS src/verify/cases/*.cpp)
+set_source_files_properties(${case_sources} PROPERTIES COMPILE_OPTIONS -O1)
+# The tests link a double in place of this one.
+set_source_files_properties(src/cuda/nvidia.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLAS Eigen3::Eigen nlohmann_json::nlohmann_json
              EXCLUDE "/tuned/simd/|${left_out}")
 # The one reference against the order of the folders: core calls default_device(), which is defined here.
 target_link_libraries(plumb_core INTERFACE $<LINK_ONLY:plumb_kernels>)
-# GCC otherwise keeps the branches of the float16 conversions, and so does not vectorise them.
-set_source_files_properties(src/cpu/emulation.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 # Makes plumb_simd_ISA: the tuned path's inner loops for one instruction set, with the compiler flags that follow.
 function(plumb_simd isa name lanes)
@@ -45,7 +50,3 @@ foreach(part ${parts})
 endforeach()
 # Its own list of objects leaves these out, and libplumb needs them too.
 set_target_properties(plumb_kernels PROPERTIES PLUMB_PARTS "${parts}")
-
-# The table of op cases only describes work, so compile time matters more than its speed.
-file(GLOB case_sources CONFIGURE_DEPENDS src/verify/cases/*.cpp)
-set_source_files_properties(${case_sources} PROPERTIES COMPILE_OPTIONS -O1)

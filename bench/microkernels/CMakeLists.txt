@@ -18,13 +18,13 @@ if(NOT onednn_version MATCHES "MAJOR 2;.*MINOR [3-9]")
   message(STATUS "plumb-kernels will not race oneDNN: it needs a version from 2.3 to 2.7")
   string(APPEND left_out "|/onednn.cpp")
 endif()
+set_source_files_properties(src/options.cpp src/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 plumb_folder(microkernels USES plumb_core EXCLUDE ${left_out}
-             PRIVATE plumb_command_support plumb_bench plumb_kernels benchmark::benchmark OpenMP::OpenMP_CXX
+             PRIVATE plumb_cli plumb_bench plumb_kernels benchmark::benchmark OpenMP::OpenMP_CXX
                      PkgConfig::OpenBLAS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(plumb_microkernels PRIVATE PLUMB_EIGEN_VERSION="${Eigen3_VERSION}")
 # It only drives kernels, so compile time matters more than its speed.
 target_compile_options(plumb_microkernels PRIVATE -O1)
-set_source_files_properties(src/options.cpp src/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(NOT left_out MATCHES onednn)
   target_compile_definitions(plumb_microkernels PRIVATE PLUMB_WITH_ONEDNN)
   target_include_directories(plumb_microkernels SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})

@@ -21,20 +21,20 @@ Layers numbered(std::string_view group, Layers layers) {
   return layers;
 }
 
-Layers conv(int64_t channels, int64_t kernel = 3) {
+Layers same_conv(int64_t channels, int64_t kernel = 3) {
   return Layers{spec::Conv2d{channels, {.kernel = kernel, .padding = kernel / 2}}} + relu();
 }
 
 Layers alexnet() {
   const Layers first = Layers{spec::Conv2d{64, {.kernel = 11, .stride = 4, .padding = 2}}} + relu();
-  return numbered("features", first + overlapping_pool() + conv(192, 5) + overlapping_pool() + conv(384) +
-                                  conv(256) * 2 + overlapping_pool()) +
+  return numbered("features", first + overlapping_pool() + same_conv(192, 5) + overlapping_pool() +
+                                  same_conv(384) + same_conv(256) * 2 + overlapping_pool()) +
          flatten() + numbered("classifier", (drop(0.5) + dense(4096)) * 2 + linear(classes));
 }
 
 Layers vgg16() {
-  return numbered("features", conv(64) * 2 + pool() + conv(128) * 2 + pool() + conv(256) * 3 + pool() +
-                                  (conv(512) * 3 + pool()) * 2) +
+  return numbered("features", same_conv(64) * 2 + pool() + same_conv(128) * 2 + pool() + same_conv(256) * 3 +
+                                  pool() + (same_conv(512) * 3 + pool()) * 2) +
          flatten() + numbered("classifier", (dense(4096) + drop(0.5)) * 2 + linear(classes));
 }
 

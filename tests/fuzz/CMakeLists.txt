@@ -3,12 +3,13 @@
 function(plumb_fuzzed folder)
   list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/${folder}/src/\\0.cpp" OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  target_sources(plumb_fuzz PRIVATE ${sources})
+  plumb_sources(plumb_fuzz ${sources})
   target_include_directories(plumb_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/${folder}/include)
 endfunction()
 
 file(GLOB targets CONFIGURE_DEPENDS *.cpp)
-add_executable(plumb_fuzz ${targets})
+add_executable(plumb_fuzz)
+plumb_sources(plumb_fuzz ${targets})
 plumb_fuzzed(core call_site files memory random shape tensor tensor_file trace ops/convolution ops/pooling ops/schedule
              ops/window)
 plumb_fuzzed(layers weighted)

@@ -14,8 +14,3 @@ if(TARGET plumb_simd_avx512)
            COMMAND ${CMAKE_NM} --demangle --defined-only $<TARGET_OBJECTS:plumb_simd_avx512> $<TARGET_OBJECTS:plumb_simd_avx2>)
   set_tests_properties(simd_symbols PROPERTIES FAIL_REGULAR_EXPRESSION " W ")
 endif()
-
-# The chooser is built with the CUDA back end, though it needs no GPU.
-if(NOT PLUMB_WITH_CUDA)
-  set_source_files_properties(chooser_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
-endif()

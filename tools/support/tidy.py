@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -30,13 +31,26 @@ def is_for_nvcc(compilation: Compilation) -> bool:
     return Path(shlex.split(compilation["command"])[0]).name == "nvcc"
 
 
+def sources_of(file: str, build: Path) -> list[Path]:
+    """The file itself, or those that it includes if the build wrote it to compile a folder as one."""
+    path = Path(file)
+    if not path.is_relative_to(build):
+        return [path]
+    return [(path.parent / name).resolve() for name in re.findall(r'#include "(.+)"', path.read_text())]
+
+
+def configs_of(file: str, build: Path) -> list[Path]:
+    """The nearest first."""
+    configs = (folder / ".clang-tidy" for folder in sources_of(file, build)[0].parents)
+    return [config for config in configs if config.exists()]
+
+
 def one_compilation_per_source(build: Path) -> list[Compilation]:
     """The SIMD sources are compiled once for each instruction set, and clang-tidy would repeat them all."""
     compilations = json.loads((build / "compile_commands.json").read_text())
     # nvcc's options mean nothing to clang-tidy, which meets the .cu sources in their build for the host.
     readable = [entry for entry in compilations if not is_for_nvcc(entry)]
-    ours = [entry for entry in readable if not Path(entry["file"]).is_relative_to(build)]
-    return list({entry["file"]: entry for entry in ours}.values())
+    return list({entry["file"]: entry for entry in readable}.values())
 
 
 def files_read(build: Path) -> dict[str, list[str]]:
@@ -55,14 +69,15 @@ def fingerprint(build: Path, name: str) -> str:
 
 def cache_key(compilation: Compilation, build: Path, reads: dict[str, list[str]], version: str) -> str:
     words = shlex.split(compilation["command"])
-    configs = [folder / ".clang-tidy" for folder in Path(compilation["file"]).parents]
-    files = reads[words[words.index("-o") + 1]] + [str(config) for config in configs if config.exists()]
+    configs = configs_of(compilation["file"], build)
+    files = reads[words[words.index("-o") + 1]] + [str(config) for config in configs]
     parts = [version, *words, *(fingerprint(build, name) for name in files)]
     return hashlib.sha256("\n".join(parts).replace(str(ROOT), ".").encode()).hexdigest()
 
 
 def lint(source: str, database: Path, passed: Path) -> bool:
-    command = [CLANG_TIDY, "--quiet", "-p", str(database), source]
+    config = configs_of(source, database.parent)[0]
+    command = [CLANG_TIDY, "--quiet", f"--config-file={config}", "-p", str(database), source]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
     if done.returncode == 0:
         passed.touch()
@@ -85,7 +100,11 @@ def main() -> int:
         compilations = [
             entry
             for entry in compilations
-            if any(Path(entry["file"]).resolve().is_relative_to(path.resolve()) for path in options.paths)
+            if any(
+                source.is_relative_to(path.resolve())
+                for source in sources_of(entry["file"], build)
+                for path in options.paths
+            )
         ]
         if not compilations:
             parser.error("the build has no source in those paths")

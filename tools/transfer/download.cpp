@@ -6,9 +6,9 @@
 #include <openssl/sha.h>
 #include <vector>
 
+#include "cli/text.h"
 #include "new_file.h"
 #include "plumb/core/files.h"
-#include "text.h"
 #include "transfer.h"
 
 namespace plumb::transfer {

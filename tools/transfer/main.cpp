@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "exit_status.h"
+#include "cli/exit_status.h"
 #include "plumb/core/error.h"
 #include "transfer.h"
 

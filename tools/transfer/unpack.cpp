@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "archive_reader.h"
+#include "cli/text.h"
 #include "new_file.h"
-#include "text.h"
 #include "transfer.h"
 
 namespace plumb::transfer {

@@ -1,6 +1,6 @@
 #include "options.h"
 
-#include "option_types.h"
+#include "cli/option_types.h"
 #include "problems.h"
 
 namespace plumb::race {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "shared_options.h"
+#include "cli/shared_options.h"
 
 namespace plumb::race {
 

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <fmt/format.h>
 
-#include "commands.h"
+#include "cli/shared_options.h"
 #include "plumb/core/ops/update.h"
 #include "plumb/models/build.h"
 #include "shape_nodes.h"

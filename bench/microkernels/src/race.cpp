@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <fmt/core.h>
 
+#include "cli/exit_status.h"
+#include "cli/outputs.h"
 #include "contest.h"
-#include "exit_status.h"
-#include "outputs.h"
 #include "plumb/core/files.h"
 
 namespace plumb {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <fmt/core.h>
 
+#include "cli/text.h"
 #include "results.h"
-#include "text.h"
 
 namespace plumb::race {
 namespace {

@@ -11,7 +11,7 @@
 namespace plumb::cuda {
 namespace {
 
-constexpr size_t most_candidates = 5;
+constexpr size_t most_engines = 5;
 /// Many engines index with 32 bits.
 constexpr int64_t most_values = std::numeric_limits<int32_t>::max();
 /// Ours is 256. This is what PyTorch declares, and so what cuDNN is best tried with.
@@ -137,7 +137,7 @@ Descriptor convolution_addresses(void* first, void* second, void* result, void* 
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::Conv2d, ops::Conv2dGradInput, ops::Conv2dGradWeight>()) return {};
   std::vector<Kernel> kernels;
-  for (const EnginePlan& plan : plan_convolution(node, context.cudnn, most_candidates)) {
+  for (const EnginePlan& plan : plan_convolution(node, context.cudnn, most_engines)) {
     kernels.push_back(kernel_of(plan, node, context));
   }
   return kernels;

@@ -10,17 +10,17 @@ namespace {
 
 /// Up to here one block is expected to take less time than many blocks and a second launch.
 constexpr int64_t most_values_in_one_block = 16384;
-constexpr int64_t blocks_per_multiprocessor = 4;
+constexpr int64_t loss_blocks_per_multiprocessor = 4;
 
 /// Runs `entry`, which has work for `threads`, and adds up its blocks' shares of the loss if there are
 /// several.
 template <class Arguments, class MakeArguments>
 Kernel loss_kernel(const char* name, const Node& node, const Context& context, const Entry<Arguments>& entry,
                    int64_t threads, const MakeArguments& make_arguments) {
-  const int64_t blocks =
-      node.inputs[0].shape.count() <= most_values_in_one_block
-          ? 1
-          : std::min(ceil_div(threads, entry.threads), blocks_per_multiprocessor * context.multiprocessors);
+  const int64_t blocks = node.inputs[0].shape.count() <= most_values_in_one_block
+                             ? 1
+                             : std::min(ceil_div(threads, entry.threads),
+                                        loss_blocks_per_multiprocessor * context.multiprocessors);
   const Sum sum(context, {blocks}, {});
   Workspace workspace;
   const Scratch shares = workspace.add(blocks * sizeof(float));

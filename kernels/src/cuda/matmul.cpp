@@ -9,7 +9,7 @@
 namespace plumb::cuda {
 namespace {
 
-constexpr size_t most_candidates = 4;
+constexpr size_t most_algorithms = 4;
 
 /// What `problem` leaves out of the node is done by a kernel of ours.
 Kernel kernel_of(const Gemm& gemm, const GemmProblem& problem, const Node& node, const Context& context) {
@@ -61,8 +61,8 @@ std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
       kernels.push_back(kernel_of(gemm, problem, node, context));
   };
   // One place is kept for the bare product, which has more algorithms to choose from.
-  if (whole.has_bias || whole.has_addend) fill_to(most_candidates - 1, whole);
-  fill_to(most_candidates, bare);
+  if (whole.has_bias || whole.has_addend) fill_to(most_algorithms - 1, whole);
+  fill_to(most_algorithms, bare);
   if (kernels.empty()) throw Error("cuBLASLt has no algorithm for " + node.text());
   return kernels;
 }

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t distinct_rows = 3;
 /// The reference takes a few hundredths of a second over these.
-constexpr double affordable_flops = 1e7;
+constexpr double flops_worth_repeating = 1e7;
 
 /// How an op treats the rows of a batch, which run along axis 0.
 struct RowWise {
@@ -112,7 +112,7 @@ void sum_output(const std::vector<NodeRun>& singles, size_t index, int64_t rows,
 
 NodeRun run_on_repeated_rows(NodeInputs given) {
   const std::optional<RowWise> rows = row_wise(given.node);
-  if (!rows || given.node.flops() <= affordable_flops) return run_on_reference(std::move(given));
+  if (!rows || given.node.flops() <= flops_worth_repeating) return run_on_reference(std::move(given));
 
   const int64_t count = given.inputs[0].shape()[0];
   std::vector<std::future<NodeRun>> pending;

@@ -8,8 +8,6 @@
 namespace plumb::test::gpu {
 namespace {
 
-constexpr int bad = CUDNN_STATUS_BAD_PARAM;
-
 struct Engine {
   cudnnBackendHeurMode_t mode;
   std::vector<cudnnBackendNumericalNote_t> notes{};
@@ -76,7 +74,8 @@ const Engine& traits_of(const Descriptor& plan) {
 
 void finalize_plan(Descriptor& plan) {
   forbid_in_capture("making an execution plan", CUDNN_STATUS_INTERNAL_ERROR);
-  require(plan.value<void*>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE) != nullptr, bad, "the plan has no handle");
+  require(plan.value<void*>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE) != nullptr, bad_param,
+          "the plan has no handle");
   require(traits_of(plan).can_be_planned, CUDNN_STATUS_NOT_SUPPORTED_SHAPE, "the engine declines");
   plan.provide(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
                std::vector{traits_of(plan).workspace_bytes});
@@ -84,14 +83,14 @@ void finalize_plan(Descriptor& plan) {
 
 void finalize(cudnnBackendDescriptor_t handle) {
   Descriptor& descriptor = descriptor_of(handle);
-  require(!descriptor.finalized, bad, "the descriptor is already finalized");
+  require(!descriptor.finalized, bad_param, "the descriptor is already finalized");
   if (descriptor.kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) convolution_in(descriptor);
   if (descriptor.kind == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) finalize_heuristics(descriptor);
   if (descriptor.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) finalize_plan(descriptor);
   if (descriptor.kind == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR) {
     require(descriptor.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS).count ==
                 descriptor.at(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).count,
-            bad, "the ids and the pointers differ in number");
+            bad_param, "the ids and the pointers differ in number");
   }
   descriptor.finalized = true;
 }
@@ -99,15 +98,15 @@ void finalize(cudnnBackendDescriptor_t handle) {
 void* pointer_to(const Image& image, const Descriptor& pack) {
   const std::vector<int64_t> ids = pack.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const auto id = std::ranges::find(ids, image.id);
-  require(id != ids.end(), bad, "a tensor has no pointer");
+  require(id != ids.end(), bad_param, "a tensor has no pointer");
   void* data = pack.list<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)[id - ids.begin()];
-  require_on_device(data, image.bytes(), image.alignment, bad, "a tensor");
+  require_on_device(data, image.bytes(), image.alignment, bad_param, "a tensor");
   return data;
 }
 
 void execute(cudnnHandle_t cudnn, cudnnBackendDescriptor_t plan_handle,
              cudnnBackendDescriptor_t pack_handle) {
-  require(cudnn != nullptr, bad, "there is no handle");
+  require(cudnn != nullptr, bad_param, "there is no handle");
   const Descriptor& plan = finalized(plan_handle, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   const Descriptor& pack = finalized(pack_handle, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   const Engine& engine = traits_of(plan);
@@ -117,7 +116,7 @@ void execute(cudnnHandle_t cudnn, cudnnBackendDescriptor_t plan_handle,
     data[index] = pointer_to(convolution.images()[index], pack);
   void* workspace =
       engine.workspace_bytes > 0 ? pack.value<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE) : nullptr;
-  require_on_device(workspace, engine.workspace_bytes, 16, bad, "the workspace");
+  require_on_device(workspace, engine.workspace_bytes, 16, bad_param, "the workspace");
 
   double (*round_input)(double) = [](double value) { return value; };
   if (engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) round_input = rounded_to_tf32;
@@ -136,7 +135,7 @@ void create(cudnnBackendDescriptorType_t kind, cudnnBackendDescriptor_t* handle)
   *handle = new Descriptor{kind};
 }
 
-void destroy(cudnnBackendDescriptor_t handle) { delete &descriptor_of(handle); }
+void destroy_descriptor(cudnnBackendDescriptor_t handle) { delete &descriptor_of(handle); }
 
 void set(cudnnBackendDescriptor_t handle, Descriptor::Name name, cudnnBackendAttributeType_t type,
          int64_t count, const void* values) {
@@ -152,7 +151,7 @@ void get(cudnnBackendDescriptor_t handle, Descriptor::Name name, cudnnBackendAtt
 
 void add_cudnn_backend(cuda::Libraries& table) {
   implement<create>(table.cudnnBackendCreateDescriptor);
-  implement<destroy>(table.cudnnBackendDestroyDescriptor);
+  implement<destroy_descriptor>(table.cudnnBackendDestroyDescriptor);
   implement<set>(table.cudnnBackendSetAttribute);
   implement<get>(table.cudnnBackendGetAttribute);
   implement<finalize>(table.cudnnBackendFinalize);

@@ -6,8 +6,6 @@
 namespace plumb::test::gpu {
 namespace {
 
-constexpr int bad = CUDNN_STATUS_BAD_PARAM;
-
 /// Calls visit(place, offset) for each value, with places counted in the order N, H, W, C.
 template <class Visit>
 void for_each_value(const Image& image, Visit visit) {
@@ -31,9 +29,10 @@ Image::Image(const Descriptor& tensor)
       type(type_of(tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))),
       sizes(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS)),
       strides(tensor.list(CUDNN_ATTR_TENSOR_STRIDES)) {
-  require(sizes.size() == 4 && strides.size() == 4, bad, "a tensor is not of rank 4");
-  require(std::ranges::min(sizes) > 0 && std::ranges::min(strides) > 0, bad, "a size or stride is under 1");
-  require(alignment > 0 && alignment % size_of(type) == 0, bad, "the alignment does not suit the type");
+  require(sizes.size() == 4 && strides.size() == 4, bad_param, "a tensor is not of rank 4");
+  require(std::ranges::min(sizes) > 0 && std::ranges::min(strides) > 0, bad_param,
+          "a size or stride is under 1");
+  require(alignment > 0 && alignment % size_of(type) == 0, bad_param, "the alignment does not suit the type");
 }
 
 size_t Image::bytes() const {
@@ -60,20 +59,20 @@ Convolution::Convolution(const Descriptor& operation)
           CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE, "the compute type is not float32");
   require(settings.value(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS) == 2 && steps_.size() == 2 &&
               dilations_.size() == 2 && padding_.size() == 2 && after.size() == 2,
-          bad, "the convolution does not have two spatial dimensions");
+          bad_param, "the convolution does not have two spatial dimensions");
 
   const Image &x = images_[0], &w = images_[1], &y = images_[2];
-  require(x.id != w.id && x.id != y.id && w.id != y.id, bad, "two tensors have one id");
+  require(x.id != w.id && x.id != y.id && w.id != y.id, bad_param, "two tensors have one id");
   groups_ = x.sizes[1] / w.sizes[1];
   require(x.sizes[0] == y.sizes[0] && x.sizes[1] % w.sizes[1] == 0 && y.sizes[1] == w.sizes[0] &&
               w.sizes[0] % groups_ == 0,
-          bad, "the batch sizes or the channels do not fit");
+          bad_param, "the batch sizes or the channels do not fit");
   for (int axis = 0; axis < 2; ++axis) {
-    require(steps_[axis] > 0 && dilations_[axis] > 0 && padding_[axis] >= 0 && after[axis] >= 0, bad,
+    require(steps_[axis] > 0 && dilations_[axis] > 0 && padding_[axis] >= 0 && after[axis] >= 0, bad_param,
             "a stride, dilation or padding is out of range");
     const int64_t slack =
         x.sizes[axis + 2] + padding_[axis] + after[axis] - ((w.sizes[axis + 2] - 1) * dilations_[axis] + 1);
-    require(slack >= 0 && y.sizes[axis + 2] == slack / steps_[axis] + 1, bad,
+    require(slack >= 0 && y.sizes[axis + 2] == slack / steps_[axis] + 1, bad_param,
             "the output has the wrong size");
   }
 }

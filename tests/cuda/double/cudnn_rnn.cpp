@@ -26,19 +26,17 @@ struct cudnnRNNStruct {
 namespace plumb::test::gpu {
 namespace {
 
-constexpr int bad_param = CUDNN_STATUS_BAD_PARAM;
-constexpr int unsupported = CUDNN_STATUS_NOT_SUPPORTED;
 constexpr int failed = CUDNN_STATUS_EXECUTION_FAILED;
 constexpr size_t work_bytes = 1000;
 constexpr size_t alignment = 16;
 
 template <class T>
-void create(T** descriptor) {
+void create_legacy(T** descriptor) {
   *descriptor = new T;
 }
 
 template <class T>
-void destroy(T* descriptor) {
+void destroy_legacy(T* descriptor) {
   delete descriptor;
 }
 
@@ -61,7 +59,7 @@ void set_rnn(cudnnRNNDescriptor_t descriptor, cudnnRNNAlgo_t algorithm, cudnnRNN
               direction == CUDNN_UNIDIRECTIONAL && input == CUDNN_LINEAR_INPUT &&
               precision == CUDNN_DATA_FLOAT && projection == hidden && layers == 1 && dropout == nullptr &&
               algorithm != CUDNN_RNN_ALGO_PERSIST_DYNAMIC,
-          unsupported, "the double lacks this kind of network");
+          not_supported, "the double lacks this kind of network");
   *descriptor = {{.is_lstm = cell == CUDNN_LSTM,
                   .type = type_of(type),
                   .tf32 = type == CUDNN_DATA_FLOAT && math != CUDNN_FMA_MATH,
@@ -77,7 +75,7 @@ void set_data(cudnnRNNDataDescriptor_t data, cudnnDataType_t type, cudnnRNNDataL
               int rows, int width, const int* lengths, void* /*padding*/) {
   require(data != nullptr && lengths != nullptr && time > 0 && rows > 0 && width > 0, bad_param,
           "a pointer is null, or a size is not positive");
-  require(time <= 65535, unsupported, "the sequence is too long");
+  require(time <= 65535, not_supported, "the sequence is too long");
   const auto [shortest, longest] = std::minmax_element(lengths, lengths + rows);
   require(*shortest >= 0 && *longest <= time, bad_param, "a length is out of range");
   require(
@@ -100,7 +98,7 @@ Rnn network_of(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, cudnnRNNDa
   require(x->layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED || descriptor->padded_io, bad_param,
           "an unpacked layout needs CUDNN_RNN_PADDED_IO_ENABLED");
   require(x->layout != CUDNN_RNN_DATA_LAYOUT_BATCH_MAJOR_UNPACKED && std::ranges::min(x->lengths) == x->time,
-          unsupported, "the double has only time-major rows of full length");
+          not_supported, "the double has only time-major rows of full length");
   rnn.time = x->time;
   rnn.rows = std::ssize(x->lengths);
   return rnn;
@@ -141,8 +139,8 @@ struct Call {
     require(weights_size >= rnn.weight_bytes() && work_size >= work_bytes, bad_param, "a space is too small");
     require_on_device(weights, weights_size, alignment, bad_param, "the weight space");
     require_on_device(work, work_size, alignment, bad_param, "the workspace");
-    require(descriptor->algorithm == CUDNN_RNN_ALGO_STANDARD || rnn.hidden <= largest_persistent, unsupported,
-            "the weights do not fit on the chip");
+    require(descriptor->algorithm == CUDNN_RNN_ALGO_STANDARD || rnn.hidden <= largest_persistent,
+            not_supported, "the weights do not fit on the chip");
     return rnn;
   }
 
@@ -165,7 +163,7 @@ void require_optional_state(const Rnn& rnn, const void* state) {
 }
 
 void require_null(std::initializer_list<const void*> states) {
-  require(std::ranges::count(states, nullptr) == std::ssize(states), unsupported,
+  require(std::ranges::count(states, nullptr) == std::ssize(states), not_supported,
           "the double has no states but hy and dhy");
 }
 
@@ -176,7 +174,7 @@ void get_weight_space_size(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor
 void get_temporary_sizes(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, cudnnForwardMode_t mode,
                          cudnnRNNDataDescriptor_t x, size_t* work, size_t* reserve) {
   const Rnn rnn = network_of(handle, descriptor, x);
-  require(descriptor->algorithm != CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H || rnn.hidden <= 192, unsupported,
+  require(descriptor->algorithm != CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H || rnn.hidden <= 192, not_supported,
           "the hidden size is not small");
   *work = work_bytes;
   *reserve = mode == CUDNN_FWD_MODE_TRAINING ? rnn.reserve_bytes() : 0;
@@ -242,7 +240,7 @@ void backward_weights(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, cud
   const Call call{handle, descriptor, lengths,   x_type,       y_type,    h_type,
                   x,      y,          d_weights, weights_size, work_size, work};
   const Rnn rnn = call.checked(/*largest_persistent=*/15);
-  require(mode == CUDNN_WGRAD_MODE_ADD, unsupported, "addGrad == CUDNN_WGRAD_MODE_SET");
+  require(mode == CUDNN_WGRAD_MODE_ADD, not_supported, "addGrad == CUDNN_WGRAD_MODE_SET");
   require_null({hx});
   require_reserve(rnn, reserve, reserve_size);
   call.run([=] { rnn.backward_weights(x, y, d_weights, reserve); });
@@ -251,14 +249,14 @@ void backward_weights(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, cud
 }  // namespace
 
 void add_cudnn_rnn(cuda::Libraries& table) {
-  implement<create<cudnnTensorStruct>>(table.cudnnCreateTensorDescriptor);
-  implement<destroy<cudnnTensorStruct>>(table.cudnnDestroyTensorDescriptor);
+  implement<create_legacy<cudnnTensorStruct>>(table.cudnnCreateTensorDescriptor);
+  implement<destroy_legacy<cudnnTensorStruct>>(table.cudnnDestroyTensorDescriptor);
   implement<set_tensor>(table.cudnnSetTensorNdDescriptor);
-  implement<create<cudnnRNNStruct>>(table.cudnnCreateRNNDescriptor);
-  implement<destroy<cudnnRNNStruct>>(table.cudnnDestroyRNNDescriptor);
+  implement<create_legacy<cudnnRNNStruct>>(table.cudnnCreateRNNDescriptor);
+  implement<destroy_legacy<cudnnRNNStruct>>(table.cudnnDestroyRNNDescriptor);
   implement<set_rnn>(table.cudnnSetRNNDescriptor_v8);
-  implement<create<cudnnRNNDataStruct>>(table.cudnnCreateRNNDataDescriptor);
-  implement<destroy<cudnnRNNDataStruct>>(table.cudnnDestroyRNNDataDescriptor);
+  implement<create_legacy<cudnnRNNDataStruct>>(table.cudnnCreateRNNDataDescriptor);
+  implement<destroy_legacy<cudnnRNNDataStruct>>(table.cudnnDestroyRNNDataDescriptor);
   implement<set_data>(table.cudnnSetRNNDataDescriptor);
   implement<get_weight_space_size>(table.cudnnGetRNNWeightSpaceSize);
   implement<get_temporary_sizes>(table.cudnnGetRNNTempSpaceSizes);

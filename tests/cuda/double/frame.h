@@ -20,6 +20,9 @@ struct Refusal {
   std::string reason;
 };
 
+constexpr int bad_param = CUDNN_STATUS_BAD_PARAM;
+constexpr int not_supported = CUDNN_STATUS_NOT_SUPPORTED;
+
 inline void require(bool condition, int status, std::string_view reason) {
   if (!condition) throw Refusal{status, std::string(reason)};
 }

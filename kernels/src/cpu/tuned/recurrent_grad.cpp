@@ -8,7 +8,7 @@ namespace {
 using simd::tile_rows;
 
 /// Enough to repay reading and writing the weights' sums.
-constexpr int64_t chunk_rows = 192;
+constexpr int64_t gradient_chunk_rows = 192;
 /// Of a weight's transposed gradient, the rows that are made at a time.
 constexpr int64_t most_sum_rows = 48 * tile_rows;
 
@@ -19,7 +19,7 @@ class BackwardPass : RecurrentPass {
   BackwardPass(const Node& node, const ops::Recurrence& op, const Context& context, Workspace& workspace)
       : RecurrentPass(node, op, context, workspace),
         writes_dx_(!node.outputs[x].unread),
-        chunk_(std::min(most_rows_, std::max(sequences_.widest_band(), chunk_rows))),
+        chunk_(std::min(most_rows_, std::max(sequences_.widest_band(), gradient_chunk_rows))),
         parts_(in_chunks_ ? sequences_.band_count()
                           : std::min<int64_t>(context.threads(), ceil_div(most_rows_, 32))),
         factor_row_(odd_lines(features_ + 1 + hidden_)),
@@ -130,8 +130,8 @@ class BackwardPass : RecurrentPass {
     add_to_sums(operands, chunk, {0, input_rows}, factors, dinput, rows.size());
     add_to_sums(operands, chunk, {input_rows, sum_rows_}, factors + features_, drecurrent, rows.size());
     if (!writes_dx_) return;
-    for (int64_t done = 0, piece = even_block(rows.size(), chunk_rows / 2, tile_rows); done < rows.size();
-         done += piece) {
+    for (int64_t done = 0, piece = even_block(rows.size(), gradient_chunk_rows / 2, tile_rows);
+         done < rows.size(); done += piece) {
       const int64_t count = std::min(piece, rows.size() - done);
       input_weights_.multiply(operands, {count, dinput + done * gate_row_, gate_row_, factors, factor_row_});
       simd.move_rows({factors, factor_row_},

@@ -1,0 +1,44 @@
+#include <fmt/core.h>
+
+#include "cli/outputs.h"
+#include "commands.h"
+#include "model/memory_budget.h"
+#include "plumb/bench/exact_steps.h"
+#include "plumb/models/build.h"
+
+namespace plumb::cli {
+
+void step(const StepOptions& options, const SharedOptions& shared) {
+  const std::shared_ptr<Device> device = shared.open_device();
+  const Workload workload = shared.workload(options.workload);
+  check_output("--out", options.out, {options.workload, options.batch, options.weights.value_or("")});
+  const Mode mode = options.eval ? Mode::eval : Mode::train;
+  require_room_for(options.batch);
+  const Batch batch = read_batch_file(options.batch, summarize(workload).format, mode);
+  if (shared.batch_size && *shared.batch_size != batch.rows()) {
+    throw InputError(
+        fmt::format("--batch-size is {}, but {} has {} rows; leave it out, since the file decides",
+                    *shared.batch_size, options.batch, batch.rows()));
+  }
+  if (options.weights) require_room_for(*options.weights);
+  // Training returns the gradients from the step, and then keeps them and the weights to write.
+  const MemoryBudget budget(
+      *device, workload, shared.precision,
+      {.mode = mode, .rows = batch.rows(), .batches = 0, .weight_copies = options.eval ? 0 : 3});
+  const Layer model = build_model(workload, options.seed);
+  if (options.weights) load_weights(model, *options.weights);
+
+  TensorFile results;
+  if (options.eval) {
+    EvaluationStep forward = evaluation_step(device, workload, model, shared.precision);
+    budget.check_evaluation(model);
+    results.tensors["output"] = forward(batch)[EvaluationStep::output];
+  } else {
+    TrainingStep training = training_step(device, workload, model, options.steps, shared.precision);
+    budget.check(training);
+    results.tensors = take_exact_steps(training, batch, options.steps);
+  }
+  write_tensor_file(options.out, results);
+}
+
+}  // namespace plumb::cli

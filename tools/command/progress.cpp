@@ -1,0 +1,94 @@
+#include "progress.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/text.h"
+
+namespace plumb::cli {
+namespace {
+
+constexpr double seconds_between_bars = 0.05;
+constexpr double seconds_between_lines = 10;
+constexpr int64_t narrowest_bar = 5;
+constexpr int64_t widest_bar = 40;
+
+/// One less than the terminal has, since some wrap as soon as the last column is written.
+int64_t usable_columns() {
+  winsize size{};
+  const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  return (known ? size.ws_col : 80) - 1;
+}
+
+/// On a narrow terminal the bar gives way first, then the end of the figures.
+std::string bar_line(const std::string& label, double done, const std::string& figures, int64_t columns) {
+  const std::string percent = fmt::format("{:3}%  ", static_cast<int>(100 * done));
+  const int64_t room = columns - std::ssize(label + " [] " + percent + figures);
+  if (room < narrowest_bar) return (percent + figures).substr(0, columns);
+  const int64_t width = std::min(room, widest_bar);
+  const std::string filled(static_cast<size_t>(done * static_cast<double>(width)), '#');
+  return fmt::format("{} [{:-<{}}] {}{}", label, filled, width, percent, figures);
+}
+
+/// Not fmt::print, which may throw, since destructors call this.
+void erase_bar(size_t width) {
+  if (width > 0) std::fprintf(stderr, "\r%*s\r", static_cast<int>(width), "");
+}
+
+}  // namespace
+
+void TransferDisplay::show(int64_t bytes) {
+  const auto now = std::chrono::steady_clock::now();
+  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  const std::chrono::duration<double> interval(on_terminal ? seconds_between_bars : seconds_between_lines);
+  if (now - last_shown_ < interval) return;
+  last_shown_ = now;
+
+  const auto done = static_cast<double>(std::min(bytes, total_)), total = static_cast<double>(total_);
+  const std::string figures = fmt::format("{} of {}", byte_size(done), byte_size(total));
+  if (!on_terminal) {
+    fmt::print(stderr, "{}  {}\n", label_, figures);
+    return;
+  }
+  drawn_width_ = usable_columns();
+  fmt::print(stderr, "\r{:<{}}", bar_line(label_, done / std::max(total, 1.0), figures, drawn_width_),
+             drawn_width_);
+}
+
+TransferDisplay::~TransferDisplay() { erase_bar(drawn_width_); }
+
+ProgressDisplay::ProgressDisplay(int64_t epochs)
+    : epochs_(epochs), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void ProgressDisplay::show(const Progress& progress, double seconds) {
+  const double interval = on_terminal_ ? seconds_between_bars : seconds_between_lines;
+  if (last_shown_seconds_ && seconds - *last_shown_seconds_ < interval &&
+      progress.step < progress.total_steps)
+    return;
+  last_shown_seconds_ = seconds;
+
+  const double done = static_cast<double>(progress.step) / static_cast<double>(progress.total_steps);
+  const std::string epoch = fmt::format("epoch {}/{}", progress.epoch, epochs_);
+  const std::string figures =
+      fmt::format("loss {:.4f}  {} samples/s  {} left", progress.loss,
+                  with_commas(std::llround(static_cast<double>(progress.samples) / seconds)),
+                  minutes_and_seconds(seconds * (1 - done) / done));
+  if (!on_terminal_) {
+    fmt::print(stderr, "{}  step {}/{}  {}\n", epoch, progress.step, progress.total_steps, figures);
+    return;
+  }
+  const int64_t columns = usable_columns();
+  drawn_width_ = columns;
+  fmt::print(stderr, "\r{:<{}}", bar_line(epoch, done, figures, columns), columns);
+}
+
+void ProgressDisplay::clear() {
+  erase_bar(drawn_width_);
+  drawn_width_ = 0;
+}
+
+}  // namespace plumb::cli

@@ -1,0 +1,114 @@
+#include <cstdio>
+#include <fmt/core.h>
+
+#include "cli/devices.h"
+#include "cli/text.h"
+#include "commands.h"
+#include "model/memory_budget.h"
+#include "plumb/models/build.h"
+#include "train/feed.h"
+#include "train/resumption.h"
+#include "train/training_task.h"
+
+namespace plumb::cli {
+namespace {
+
+MemoryUse memory_use(const TrainOptions& options, const TrainingTask& task, const Team& team) {
+  MemoryUse use = MemoryUse::synthetic(task.workload());
+  use.checkpoints = options.out.has_value();
+  if (const Data& data = task.data(); data.train) {
+    use.rows = std::min(use.rows, data.train->size());
+    use.batches = 1 + (data.validation ? 1 : 0) + (data.test ? 1 : 0);
+    use.evaluates = use.batches > 1;
+    use.weight_copies = options.out && data.validation ? 1 : 0;
+  }
+  use.rows = std::min(use.rows, std::max<int64_t>(2, ceil_div(use.rows, team.size())));
+  use.ranks = team.local_size();
+  return use;
+}
+
+/// Each rank has read its own command line and its own copy of the files.
+void require_one_run(const Team& team, const RunIdentity& identity, const TrainOptions& options,
+                     int64_t total_steps) {
+  if (!team.is_launched()) return;
+  if (const std::string difference = identity.difference_from(team.broadcast(identity.text()));
+      !difference.empty())
+    throw InputError("it disagrees with rank 0, which has another run: " + difference);
+  team.require_same("the steps to take", std::to_string(total_steps));
+  team.require_same("--patience", options.patience ? std::to_string(*options.patience) : "none");
+  team.require_same("--out", options.out ? "one" : "none");
+}
+
+void train_rank(const TrainOptions& options, const Team& team, const SharedOptions& shared) {
+  const std::shared_ptr<Device> device = shared.open_device();
+  const Workload written = shared.workload(options.workload);
+  std::optional<RunFolder> folder;
+  if (options.out && team.leads())
+    folder.emplace(*options.out, RunFolder::Permissions{options.resume, options.overwrite});
+  // Reading the data may take minutes, which a model that is too large anyway need not wait for.
+  require_room_for(*device, written, shared.precision);
+
+  TrainingTask task(written, options, {.threads = shared.threads, .ranks = team.local_size()});
+  const Workload& workload = task.workload();
+  const MemoryBudget budget(*device, workload, shared.precision, memory_use(options, task, team));
+  const Layer model = task.build(options.seed);
+  Feed feed(task, options.seed, evaluation_step(device, workload, model, shared.precision), device, team);
+  const int64_t total_steps = options.length().total_steps(feed.train());
+  TrainingStep training = training_step(device, workload, model, total_steps, shared.precision);
+  budget.check(training);
+
+  const RunIdentity identity{.workload = workload,
+                             .data = options.data.synthetic() ? options.data.path : task.data().fingerprint,
+                             .training_samples = task.data().train ? task.data().train->size() : 0,
+                             .seed = options.seed,
+                             .precision = shared.precision,
+                             .start_weights = task.start_digest()};
+  require_one_run(team, identity, options, total_steps);
+  TrainingRun run(options,
+                  {.team = team,
+                   .step = training,
+                   .epoch_steps = feed.train().count(),
+                   .total_steps = total_steps,
+                   .score = [&](EpochRecord& epoch) { feed.score(epoch); },
+                   .folder = folder ? &*folder : nullptr,
+                   .identity = identity.text(),
+                   .metadata = task.metadata()},
+                  {.setting = Setting::of(shared, *device),
+                   .workload = workload.name,
+                   .data = options.data.path,
+                   .batch_size = workload.batch,
+                   .seed = options.seed,
+                   .last_value_rmse = last_value_rmse(task.data(), workload.batch)});
+  std::vector<std::string> notices = task.notices();
+  const bool resumed = options.resume && folder && resume(run, *folder, identity, options.overwrite, notices);
+  run.follow_rank_0();
+  DataParallel ranks(team, training, options.job.parallel);
+
+  // A batch that the model cannot train on is bad input too, so find out before anything is made or printed.
+  feed.place({device, room_for(ranks.plan(feed.train()))});
+  if (folder) {
+    folder->prepare(resumed, {options.workload, options.weights.value_or(""), options.data.path,
+                              options.data.word_vectors});
+  }
+
+  if (&feed.train().get(0, 0).input.storage()->memory() != device->memory().get())
+    notices.emplace_back("the data set does not stay on the device, so its batches are sent from the host");
+  if (team.leads()) {
+    fmt::print(stderr, "{}: {} parameters, {} samples in batches of {}, seed {}\n{}\n{}", workload.name,
+               with_commas(summarize(workload).parameters), with_commas(feed.train().samples()),
+               workload.batch, options.seed, device->description_in(shared.precision),
+               describe_job(team, options.job, shared));
+    for (const std::string& notice : notices) fmt::print(stderr, "{}\n", notice);
+  }
+  print_notices(*device);
+  run.complete(ranks, feed.train());
+}
+
+}  // namespace
+
+void train(const TrainOptions& options, const SharedOptions& shared) {
+  run_job(options.job, shared,
+          [&](const Team& team, const SharedOptions& own) { train_rank(options, team, own); });
+}
+
+}  // namespace plumb::cli

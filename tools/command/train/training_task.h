@@ -1,0 +1,39 @@
+#pragma once
+
+#include "commands.h"
+#include "model/saved_weights.h"
+
+namespace plumb::cli {
+
+/// What `plumb train` is to learn: the data, the workload adapted to it, and where its weights start.
+class TrainingTask {
+ public:
+  /// Reads the data and any --weights. Throws InputError if they do not go with the workload.
+  TrainingTask(const Workload& written, const TrainOptions& options, const DataArguments::Use& use);
+
+  const Workload& workload() const { return workload_; }
+  /// Empty for synthetic data.
+  const Data& data() const { return data_; }
+  /// To be saved with the weights.
+  Metadata metadata() const { return SavedWeights::metadata_for(data_.encoding, adaptation_); }
+  /// The digest of --weights, or "none".
+  const std::string& start_digest() const { return start_digest_; }
+  /// What was skipped, assumed or changed.
+  const std::vector<std::string>& notices() const { return notices_; }
+
+  /// The model at the start of the run. Call it once, since it lets go of the saved weights.
+  Layer build(uint64_t seed);
+
+ private:
+  void read_data(const Workload& written, const DataArguments& arguments, DataArguments::Use use);
+  bool needs_new_head() const;
+
+  std::optional<SavedWeights> start_;
+  std::string start_digest_ = "none";
+  Data data_;
+  Adaptation adaptation_;
+  Workload workload_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace plumb::cli
