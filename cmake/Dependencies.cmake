@@ -2,8 +2,16 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PNG 1.6.32 REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(GIF 5.1 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET GLOBAL openblas)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
+pkg_check_modules(libwebpdemux REQUIRED IMPORTED_TARGET GLOBAL libwebpdemux)
+pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
+pkg_check_modules(uchardet REQUIRED IMPORTED_TARGET GLOBAL uchardet)
+# What the readers in data/ call.
+set(plumb_reader_libraries ZLIB::ZLIB PNG::PNG JPEG::JPEG GIF::GIF PkgConfig::libwebpdemux PkgConfig::libzip
+                           PkgConfig::libutf8proc PkgConfig::uchardet)
 
 # Finds a small package. Where it is not installed, its headers come from a pinned tag, and make `target`.
 function(plumb_small_package name target)

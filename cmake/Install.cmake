@@ -15,7 +15,7 @@ install(FILES ${PROJECT_BINARY_DIR}/plumbConfig.cmake ${PROJECT_BINARY_DIR}/plum
 
 # Paths go from the file's own folder, so that an unpacked archive works anywhere.
 file(RELATIVE_PATH pc_to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-set(pc_requires openblas zlib libpng libjpeg)
+set(pc_requires openblas zlib libpng libjpeg libwebpdemux libzip libutf8proc uchardet)
 if(PLUMB_LINKS_FMT)
   list(APPEND pc_requires fmt)
 endif()
@@ -43,6 +43,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The first is for `plumb install` and `plumb compare`; the others are for linking statically, and pkg-config.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-    "python3-venv, pkg-config, libopenblas-dev, libfmt-dev, zlib1g-dev, libpng-dev, libjpeg-dev")
+string(JOIN ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS python3-venv pkg-config libopenblas-dev libfmt-dev zlib1g-dev libpng-dev
+       libjpeg-dev libgif-dev libwebp-dev libzip-dev libbz2-dev libssl-dev libutf8proc-dev libuchardet-dev)
 include(CPack)

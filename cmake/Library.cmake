@@ -7,7 +7,7 @@ list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE object
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/include" OUTPUT_VARIABLE header_folders)
 
 # Whatever has code of its own. plumbConfig.cmake.in and plumb.pc.in name these too.
-set(linked PkgConfig::OpenBLAS ZLIB::ZLIB PNG::PNG JPEG::JPEG Threads::Threads ${CMAKE_DL_LIBS})
+set(linked PkgConfig::OpenBLAS ${plumb_reader_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 get_target_property(fmt_type fmt::fmt TYPE)
 set(PLUMB_LINKS_FMT OFF)
 if(NOT fmt_type STREQUAL INTERFACE_LIBRARY)

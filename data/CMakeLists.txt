@@ -1,1 +1,1 @@
-plumb_folder(data USES plumb_core PRIVATE ZLIB::ZLIB PNG::PNG JPEG::JPEG Threads::Threads nlohmann_json::nlohmann_json)
+plumb_folder(data USES plumb_core PRIVATE ${plumb_reader_libraries} Threads::Threads nlohmann_json::nlohmann_json)

@@ -20,7 +20,8 @@ plumb_sources(plumb-transfer ${sources} ../bench/cli/exit_status.cpp ../bench/cl
               ../core/src/files.cpp)
 plumb_configure(plumb-transfer)
 target_include_directories(plumb-transfer PRIVATE ../bench ../core/include)
-target_link_libraries(plumb-transfer PRIVATE fmt::fmt CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto ZLIB::ZLIB)
+target_link_libraries(plumb-transfer PRIVATE fmt::fmt CURL::libcurl LibArchive::LibArchive OpenSSL::Crypto ZLIB::ZLIB
+                      PkgConfig::libzip)
 set_target_properties(plumb-transfer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/plumb)
 add_dependencies(plumb plumb-transfer)
 

@@ -25,5 +25,5 @@ target_link_options(plumb_fuzz PRIVATE -fsanitize=fuzzer LINKER:--gc-sections LI
 # A target names a private header by its path, such as "data/src/readers.h".
 target_include_directories(plumb_fuzz PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/core/src
                            ${PROJECT_SOURCE_DIR}/data/src)
-target_link_libraries(plumb_fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB PNG::PNG
-                      JPEG::JPEG)
+target_link_libraries(plumb_fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+                      ${plumb_reader_libraries})

@@ -40,7 +40,8 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config \
     libopenblas-dev libeigen3-dev libfmt-dev nlohmann-json3-dev libcli11-dev libdlpack-dev zlib1g-dev \
-    libpng-dev libjpeg-dev libarchive-dev libcurl4-openssl-dev libssl-dev "$@"
+    libpng-dev libjpeg-dev libgif-dev libwebp-dev libzip-dev libutf8proc-dev libuchardet-dev \
+    libarchive-dev libcurl4-openssl-dev libssl-dev "$@"
 }
 
 # For plumb-kernels, which a build without them leaves out.
