@@ -23,6 +23,7 @@ constexpr const char* text_key = "plumb_text_column";
 constexpr const char* target_key = "plumb_target";
 constexpr const char* columns_key = "plumb_columns";
 constexpr const char* series_key = "plumb_series";
+constexpr const char* images_key = "plumb_images";
 
 std::string written(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
@@ -59,6 +60,7 @@ Metadata Encoding::to_metadata() const {
   if (target) metadata[target_key] = written(*target);
   if (!columns.empty()) metadata[columns_key] = written(columns);
   if (series) metadata[series_key] = written(*series);
+  if (images) metadata[images_key] = images->to_json();
   return metadata;
 }
 
@@ -74,6 +76,7 @@ Encoding Encoding::from_metadata(const Metadata& metadata) {
   if (auto list = read<std::vector<ColumnEncoding>>(metadata, columns_key))
     encoding.columns = std::move(*list);
   encoding.series = read<SeriesEncoding>(metadata, series_key);
+  if (metadata.contains(images_key)) encoding.images = ImageOptions::from_json(metadata.at(images_key));
 
   require_sound(encoding.target ? is_sound(*encoding.target) && encoding.target->categories.empty()
                                 : encoding.columns.empty(),

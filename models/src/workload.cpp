@@ -19,7 +19,8 @@ UpdateOptions update_options(const Workload& workload, int64_t run_steps) {
 DataOptions data_options(const Workload& workload) {
   return {.format = summarize(workload).format,
           .normalization = workload.normalize,
-          .augmentation = workload.augment};
+          .augmentation = workload.augment,
+          .images = workload.images};
 }
 
 }  // namespace plumb

@@ -62,6 +62,7 @@ struct DataOptions {
   /// For images only.
   Normalization normalization{};
   Augmentation augmentation{};
+  ImageOptions images{};
   /// What saved weights were trained with. Otherwise it is learnt from the training part.
   std::optional<Encoding> encoding{};
   /// Leaves Data::train and Data::validation null. A set with no parts of its own is then all test part, and

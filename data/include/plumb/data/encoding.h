@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "plumb/core/tensor_file.h"
+#include "plumb/data/image_options.h"
 #include "plumb/data/vocabulary.h"
 
 namespace plumb {
@@ -52,6 +53,8 @@ struct Encoding {
   /// For a table or a series, in the order of the features.
   std::vector<ColumnEncoding> columns{};
   std::optional<SeriesEncoding> series{};
+  /// For images. Weights that name their classes and lack this were trained before it was saved.
+  std::optional<ImageOptions> images{};
 
   Metadata to_metadata() const;
   /// Ignores other keys. Throws InputError for a value that is damaged.

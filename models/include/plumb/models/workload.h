@@ -29,6 +29,8 @@ struct Workload {
   Normalization normalize{};
   /// Parts of a weights file that the model leaves out, such as an auxiliary head.
   std::vector<std::string> ignored_weights{};
+  /// For image files only.
+  ImageOptions images{};
 };
 
 /// The names that a workload file uses.
