@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <utility>
 
 #include "plumb/core/files.h"
 
@@ -20,23 +22,51 @@ constexpr const char* version = "1";
 /// The limit that the format itself sets.
 constexpr uint64_t max_header_bytes = 100'000'000;
 
+template <class T>
+std::vector<T> read_values(std::istream& stream, size_t count) {
+  std::vector<T> values(count);
+  if (!stream.read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(count * sizeof(T)))) {
+    throw InputError("the file is cut off");
+  }
+  return values;
+}
+
+template <class Stored>
+Tensor read_widened(std::istream& stream, const Shape& shape) {
+  const std::vector<Stored> values = read_values<Stored>(stream, shape.count());
+  if (const Stored most = std::ranges::max(values); !std::in_range<int64_t>(most))
+    throw InputError(fmt::format("a tensor's value {} is too large", most));
+  return Tensor::from(shape, std::vector<int64_t>(values.begin(), values.end()));
+}
+
 struct Encoding {
   std::string_view name;
   DType dtype;
+  /// For a type that tensors lack: the bytes of a value, and how it becomes int64.
+  size_t stored_bytes = 0;
+  Tensor (*widen)(std::istream&, const Shape&) = nullptr;
 };
 
-constexpr std::array<Encoding, 7> encodings{{{"F32", DType::float32},
-                                             {"F64", DType::float64},
-                                             {"I32", DType::int32},
-                                             {"I64", DType::int64},
-                                             {"U8", DType::uint8},
-                                             {"F16", DType::float16},
-                                             {"BF16", DType::bfloat16}}};
+/// Of those with one dtype, the first is written. Booleans are not uint8, which a data set takes for pixels.
+constexpr auto encodings = std::to_array<Encoding>({{"F32", DType::float32},
+                                                    {"F64", DType::float64},
+                                                    {"I32", DType::int32},
+                                                    {"I64", DType::int64},
+                                                    {"U8", DType::uint8},
+                                                    {"F16", DType::float16},
+                                                    {"BF16", DType::bfloat16},
+                                                    {"BOOL", DType::int64, 1, read_widened<uint8_t>},
+                                                    {"I8", DType::int64, 1, read_widened<int8_t>},
+                                                    {"I16", DType::int64, 2, read_widened<int16_t>},
+                                                    {"U16", DType::int64, 2, read_widened<uint16_t>},
+                                                    {"U32", DType::int64, 4, read_widened<uint32_t>},
+                                                    {"U64", DType::int64, 8, read_widened<uint64_t>}});
 
 struct Entry {
   std::string name;
   const Encoding* encoding;
-  Shape shape;
+  /// Nothing for a tensor with no values.
+  std::optional<Shape> shape;
   uint64_t offset;
   uint64_t bytes;
 };
@@ -57,14 +87,18 @@ Entry parse_entry(const std::string& name, const Json& description) {
   if (dtype == description.end() || !dtype->is_string()) throw InputError("'dtype' must be a string");
   const auto* encoding = std::ranges::find(encodings, dtype->get<std::string>(), &Encoding::name);
   if (encoding == encodings.end()) {
-    throw InputError(fmt::format("its type is {}; use F32, F64, F16, BF16, I32, I64 or U8", dtype->dump()));
+    throw InputError(
+        fmt::format("its type is {}; use F32, F64, F16, BF16, BOOL or whole numbers", dtype->dump()));
   }
-  const Shape shape(whole_numbers(description, "shape"));
-  const auto bytes = shape.count() * static_cast<int64_t>(size_of(encoding->dtype));
+  const std::vector<int64_t> sizes = whole_numbers(description, "shape");
+  const std::optional<Shape> shape =
+      std::ranges::count(sizes, 0) > 0 ? std::nullopt : std::optional(Shape(sizes));
+  const size_t width = encoding->widen != nullptr ? encoding->stored_bytes : size_of(encoding->dtype);
+  const int64_t bytes = shape ? shape->count() * static_cast<int64_t>(width) : 0;
   const std::vector<int64_t> offsets = whole_numbers(description, "data_offsets");
   if (offsets.size() != 2 || offsets[1] - offsets[0] != bytes) {
-    throw InputError(fmt::format("{} {} takes {} bytes, but its 'data_offsets' are {}", encoding->name,
-                                 shape.text(), bytes, description["data_offsets"].dump()));
+    throw InputError(fmt::format("{} [{}] takes {} bytes, but its 'data_offsets' are {}", encoding->name,
+                                 fmt::join(sizes, ", "), bytes, description["data_offsets"].dump()));
   }
   return {name, encoding, shape, static_cast<uint64_t>(offsets[0]), static_cast<uint64_t>(bytes)};
 }
@@ -80,7 +114,7 @@ std::vector<Entry> parse_entries(const Json& header, uint64_t data_bytes) {
       throw InputError(fmt::format("tensor '{}': {}", name, error.what()));
     }
   }
-  std::ranges::sort(entries, {}, &Entry::offset);
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.offset, entry.bytes); });
   uint64_t end = 0;
   for (const Entry& entry : entries) {
     if (entry.offset != end) {
@@ -115,18 +149,10 @@ Metadata parse_metadata(const Json& header) {
   return metadata;
 }
 
-template <class T>
-std::vector<T> read_values(std::istream& stream, size_t count) {
-  std::vector<T> values(count);
-  if (!stream.read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(count * sizeof(T)))) {
-    throw InputError("the file is cut off");
-  }
-  return values;
-}
-
-Tensor read_tensor(std::istream& stream, const Entry& entry) {
+Tensor read_tensor(std::istream& stream, const Entry& entry, const Shape& shape) {
+  if (entry.encoding->widen != nullptr) return entry.encoding->widen(stream, shape);
   const Tensor tensor =
-      Tensor::from_bytes({entry.shape, entry.encoding->dtype}, read_values<std::byte>(stream, entry.bytes));
+      Tensor::from_bytes({shape, entry.encoding->dtype}, read_values<std::byte>(stream, entry.bytes));
   return is_half(tensor.dtype()) ? tensor.to(DType::float32) : tensor;
 }
 
@@ -146,7 +172,7 @@ TensorFile read_contents(std::istream& stream, uint64_t file_bytes) {
 
   TensorFile file{.metadata = parse_metadata(header)};
   for (const Entry& entry : parse_entries(header, remaining - header_bytes)) {
-    file.tensors.emplace(entry.name, read_tensor(stream, entry));
+    if (entry.shape) file.tensors.emplace(entry.name, read_tensor(stream, entry, *entry.shape));
   }
   return file;
 }

@@ -130,6 +130,18 @@ def test_a_wrong_array_is_named(fails, tmp_path, mlp, changes, message):
     fails(["train", mlp, "--data", tmp_path / "a.npz"], "a.npz", *changes, message)
 
 
+def test_safetensors_of_any_whole_type_and_zip64_read_as_a_plain_npz(export, tmp_path, mlp, monkeypatch):
+    x, y = np.arange(20 * 16).reshape(20, 16) % 3, np.arange(20) % 2 == 0
+    for kind in [bool, np.int8, np.int16, np.uint16, np.uint32, np.uint64]:
+        save_file({"x": x.astype(kind), "y": y, "unused": np.zeros((0, 3))}, tmp_path / "a.safetensors")
+        # As for a file of over 4 GiB.
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10 if kind is np.int16 else 1 << 30)
+        np.savez_compressed(tmp_path / "a.npz", x=x.astype(kind), y=y)
+        np.testing.assert_equal(
+            *(export(mlp, tmp_path / name)["train"] for name in ["a.safetensors", "a.npz"])
+        )
+
+
 def test_a_damaged_file_is_refused(fails, tmp_path, mlp):
     file = tmp_path / "a.npz"
     np.savez(file, **arrays())

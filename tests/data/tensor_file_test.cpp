@@ -67,6 +67,26 @@ TEST_F(TensorFileTest, WidensSixteenBitValues) {
   EXPECT_THAT(file.tensors.at("brain").to_vector(), ElementsAre(1, -3.140625));
 }
 
+TEST_F(TensorFileTest, WidensBooleansAndWholeNumbersAndLeavesOutEmptyTensors) {
+  const auto read = [&](const std::string& type, size_t width) {
+    const std::string end = std::to_string(2 * width);
+    const TensorMap tensors =
+        read_tensor_file(put_file(R"({"a":{"dtype":")" + type + R"(","shape":[2],"data_offsets":[0,)" + end +
+                                      R"(]},"empty":{"dtype":"F32","shape":[3,0],"data_offsets":[0,0]}})",
+                                  '\1' + std::string(width - 1, '\0') +
+                                      std::string(width, type == "BOOL" ? '\0' : '\xff')))
+            .tensors;
+    EXPECT_EQ(tensors.size(), 1);
+    return tensors.at("a").to_vector<int64_t>();
+  };
+  EXPECT_THAT(read("BOOL", 1), ElementsAre(1, 0));
+  EXPECT_THAT(read("I8", 1), ElementsAre(1, -1));
+  EXPECT_THAT(read("I16", 2), ElementsAre(1, -1));
+  EXPECT_THAT(read("U16", 2), ElementsAre(1, 65'535));
+  EXPECT_THAT(read("U32", 4), ElementsAre(1, 4'294'967'295));
+  EXPECT_THAT([&] { read("U64", 8); }, Refuses("too large"));
+}
+
 TEST_F(TensorFileTest, RefusesAHeaderThatDoesNotMatchTheData) {
   const std::string two_floats = R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})";
   EXPECT_THAT(reading(two_floats, 7), Refuses("t.safetensors", "cut off", "'w'"));
@@ -84,10 +104,10 @@ TEST_F(TensorFileTest, RefusesAHeaderThatDoesNotMatchTheData) {
 TEST_F(TensorFileTest, RefusesAHeaderItCannotUse) {
   EXPECT_THAT(reading("{nonsense", 0), Refuses("not valid JSON"));
   EXPECT_THAT(reading(R"({"w":3})", 0), Refuses("'w'", "'dtype'"));
-  EXPECT_THAT(reading(R"({"w":{"dtype":"BOOL","shape":[1],"data_offsets":[0,1]}})", 1),
-              Refuses("BOOL", "F32"));
+  EXPECT_THAT(reading(R"({"w":{"dtype":"C64","shape":[1],"data_offsets":[0,8]}})", 8), Refuses("C64", "F32"));
   EXPECT_THAT(reading(R"({"w":{"dtype":"U8","shape":[-1],"data_offsets":[0,1]}})", 1), Refuses("'shape'"));
-  EXPECT_THAT(reading(R"({"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}})", 0), Refuses("tensor 'w'"));
+  EXPECT_THAT(reading(R"({"w":{"dtype":"U8","shape":[0],"data_offsets":[0,1]}})", 1),
+              Refuses("'w'", "0 bytes"));
   EXPECT_THAT(reading(R"({"__metadata__":{"epoch":3}})", 0), Refuses("strings"));
   EXPECT_THAT(reading(R"({"__metadata__":{"plumb_format_version":"2"}})", 0), Refuses("newer Plumb"));
 }
