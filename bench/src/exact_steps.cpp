@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <fmt/core.h>
 
+#include "plumb/optim/checkpoint.h"
+
 namespace plumb {
 namespace {
 
@@ -68,7 +70,7 @@ Batch read_batch_file(const std::filesystem::path& path, const SampleFormat& for
 }
 
 Metadata load_weights(const Module& model, const std::filesystem::path& path) {
-  TensorFile file = read_tensor_file(path);
+  TensorFile file = read_weights(path);
   try {
     // Counters come as floats from take_exact_steps(), and from scripts that cast a whole state_dict.
     for (const auto& [name, own] : model.state_dict()) {

@@ -101,13 +101,22 @@ void Module::load_state_dict(const TensorMap& state, const LoadOptions& options,
                              const CallSite& /*site*/) const {
   for (const std::string& part : options.except) require_part(entries_, part, "tensor");
   const auto is_excepted = [&](std::string_view name) { return lies_in_any(name, options.except); };
+  // A tied weight has several names, in the model or in `state`, and one of them is enough.
+  std::unordered_set<const Storage*> loaded;
+  for (const Entry& entry : entries_) {
+    const auto given = state.find(entry.name);
+    if (given != state.end() && given->second.defined() && !is_excepted(entry.name))
+      loaded.insert({entry.tensor.storage().get(), given->second.storage().get()});
+  }
+  const auto is_loaded = [&](const Tensor& tensor) { return loaded.contains(tensor.storage().get()); };
+
   std::vector<std::string> missing, unknown, misfits;
   for (const Entry& entry : entries_) {
     if (is_excepted(entry.name)) continue;
     const auto given = state.find(entry.name);
     const bool is_counter = entry.role == Role::counter;
     if (given == state.end() || !given->second.defined()) {
-      if (!is_counter) missing.push_back(entry.name);
+      if (!is_counter && !is_loaded(entry.tensor)) missing.push_back(entry.name);
       continue;
     }
     // Exporters often turn a scalar into a list of one, or write everything as float32.
@@ -119,7 +128,7 @@ void Module::load_state_dict(const TensorMap& state, const LoadOptions& options,
   }
   const TensorMap own = state_dict();
   for (const auto& [name, tensor] : state) {
-    if (!own.contains(name) && !is_excepted(name) && !lies_in_any(name, ignored_parts_))
+    if (!own.contains(name) && !is_excepted(name) && !lies_in_any(name, ignored_parts_) && !is_loaded(tensor))
       unknown.push_back(name);
   }
 

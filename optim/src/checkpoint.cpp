@@ -77,6 +77,16 @@ Checkpoint checkpoint_in(TensorFile file, const std::filesystem::path& path) {
   }
 }
 
+/// safetensors.torch.save_model keeps one name of a tied weight, and notes each other as `other: kept`.
+void restore_tied_names(TensorFile& file) {
+  if (file.metadata.contains("plumb_format_version")) return;
+  TensorMap others;
+  for (const auto& [other, kept] : file.metadata) {
+    if (file.tensors.contains(kept)) others.emplace(other, file.tensors.at(kept));
+  }
+  file.tensors.merge(others);
+}
+
 }  // namespace
 
 Checkpoint Checkpoint::of(const TrainingStep& step, const Progress& progress) {
@@ -107,6 +117,7 @@ Checkpoint read_checkpoint(const std::filesystem::path& path) {
 
 TensorFile read_weights(const std::filesystem::path& path) {
   TensorFile file = read_tensor_file(path);
+  restore_tied_names(file);
   if (!file.metadata.contains(header_key)) return file;
   Checkpoint checkpoint = checkpoint_in(std::move(file), path);
   return {take(checkpoint.state, "model."), std::move(checkpoint.extra.metadata)};

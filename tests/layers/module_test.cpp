@@ -69,6 +69,24 @@ TEST(LoadStateDict, OverwritesInPlaceAndConvertsFloat64) {
   EXPECT_THAT(weight.to_vector(), ElementsAre(1, 2, 3, 4));
 }
 
+TEST(LoadStateDict, TakesATiedWeightUnderAnyOfItsNames) {
+  const Linear shared(1, 2, {.bias = false});
+  const Sequential tied(shared, shared);
+  const Tensor first = Tensor::from<float>({2, 1}, {1, 2}), second = Tensor::from<float>({2, 1}, {3, 4});
+  tied.load_state_dict({{"0.weight", first}});
+  EXPECT_THAT(tied.state_dict().at("1.weight").to_vector(), ElementsAre(1, 2));
+  tied.load_state_dict({{"1.weight", second}});
+  EXPECT_THAT(tied.state_dict().at("0.weight").to_vector(), ElementsAre(3, 4));
+  shared.load_state_dict({{"weight", first}, {"head.weight", first}});
+  EXPECT_THAT(shared.state_dict().at("weight").to_vector(), ElementsAre(1, 2));
+
+  EXPECT_THAT([&] { tied.load_state_dict({}); },
+              ThrowsMessage<InputError>(HasSubstr("missing: 0.weight, 1.weight")));
+  const TensorMap untied{{"weight", first}, {"head.weight", second}};
+  EXPECT_THAT([&] { shared.load_state_dict(untied); },
+              ThrowsMessage<InputError>(HasSubstr("not in the model: head.weight")));
+}
+
 TEST(LoadStateDict, TakesTheCounterInAnyFormOrNotAtAll) {
   const BatchNorm norm(2);
   const Tensor counter = norm.state_dict().at("num_batches_tracked");
