@@ -48,6 +48,34 @@ def test_an_archive_reads_as_its_folder(export, tmp_path, kind):
     np.testing.assert_equal(packed, plain)
 
 
+def test_zip_files_from_dropbox_windows_and_macos(export, tmp_path):
+    workload = samples.write_workload(tmp_path / "w.json", samples.TINY_CNN)
+    folder = samples.write_image_set(tmp_path / "photos", classes=["blé", "Öl"], count=3)
+    for encoding in ["cp437", "utf-8"]:
+        # zipfile would flag other names than ASCII ones as UTF-8, so these are put in afterwards.
+        names = {name: name.encode(encoding) for name in ["blé", "Öl"]}
+        stand_ins = {name: "@#"[index] * len(names[name]) + "/photo" for index, name in enumerate(names)}
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            archive.writestr("/", "")
+            for file in folder.glob("*/*"):
+                archive.write(file, stand_ins[file.parent.name] + file.name)
+        contents = packed.getvalue()
+        for name, stand_in in stand_ins.items():
+            contents = contents.replace(stand_in.encode(), names[name] + b"/photo")
+        (tmp_path / "a.zip").write_bytes(contents)
+        read = export(workload, tmp_path / "a.zip")
+        assert read["data"]["classes"] == ["blé", "Öl"]
+        np.testing.assert_equal(read["train"], export(workload, folder)["train"])
+
+
+def test_deflate64_is_not_called_damage(fails, tmp_path, mlp):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("x.npy", "values")
+        archive.filelist[0].compress_type = 9
+    fails(["train", mlp, "--data", tmp_path / "a.zip"], "a.zip", "Deflate64", "unpack it yourself")
+
+
 def test_the_cache_follows_the_archive(plumb, fails, mlp, idx, cache):
     archive = pack(idx, "zip")
     assert f"kept unpacked in {cache}" in plumb("train", mlp, "--data", archive).stderr

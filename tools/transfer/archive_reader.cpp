@@ -3,7 +3,9 @@
 #include <archive_entry.h>
 #include <array>
 #include <clocale>
+#include <cstring>
 #include <fmt/core.h>
+#include <zip.h>
 
 #include "plumb/core/error.h"
 #include "plumb/core/files.h"
@@ -36,7 +38,25 @@ ArchiveReader::ArchiveReader(const std::filesystem::path& path)
     gzip_.reset(gzopen(path.c_str(), "rb"));
     check(archive_read_open(handle_.get(), this, nullptr, inflate_block, nullptr));
   } else {
+    prepare_for_zip();
     check(archive_read_open_filename(handle_.get(), path.c_str(), block_bytes));
+  }
+}
+
+void ArchiveReader::prepare_for_zip() {
+  const std::unique_ptr<zip_t, decltype(&zip_discard)> zip(zip_open(path_.c_str(), ZIP_RDONLY, nullptr),
+                                                           zip_discard);
+  for (zip_int64_t index = 0; zip && index < zip_get_num_entries(zip.get(), 0); ++index) {
+    zip_stat_t entry{};
+    const char* const stored_name = zip_get_name(zip.get(), index, ZIP_FL_ENC_RAW);
+    if (stored_name == nullptr || zip_stat_index(zip.get(), index, ZIP_FL_ENC_GUESS, &entry) != 0) return;
+    if (entry.comp_method == ZIP_CM_DEFLATE64)
+      refuse(
+          "it is compressed with Deflate64, as Windows does with large files; unpack it yourself, with unzip "
+          "or 7z");
+    // Windows writes names so, while macOS writes UTF-8 and does not say.
+    if (std::strcmp(entry.name, stored_name) != 0)
+      check(archive_read_set_format_option(handle_.get(), "zip", "hdrcharset", "CP437"));
   }
 }
 

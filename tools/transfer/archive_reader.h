@@ -25,6 +25,8 @@ class ArchiveReader {
   [[noreturn]] void refuse(std::string_view cause) const;
 
  private:
+  /// libarchive cannot tell how a zip file's names are encoded, or its methods before it meets them.
+  void prepare_for_zip();
   void check(la_ssize_t status) const;
   static la_ssize_t inflate_block(archive* handle, void* self, const void** block);
 

@@ -52,6 +52,8 @@ class Unpacker {
   fs::path inside(const char* name) const {
     if (name == nullptr) reader_.refuse("the name of an entry cannot be decoded; unpack it yourself");
     const fs::path path = name;
+    // Dropbox's archives start with an entry for their own root.
+    if (path == "/") return folder_;
     if (path.is_absolute() || std::ranges::count(path, fs::path("..")) > 0)
       reader_.refuse(fmt::format("its entry {} would lead outside its folder", shown(name)));
     if (std::ranges::distance(path) > max_depth)

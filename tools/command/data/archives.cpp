@@ -70,8 +70,9 @@ fs::path unpack_once(const fs::path& archive) {
   stat(archive.c_str(), &status);
   const fs::path home =
       cache_folder() / fmt::format("{:016x}", std::hash<std::string>()(fs::canonical(archive)));
+  // The first number changes whenever an archive would be unpacked otherwise.
   fs::path folder =
-      home / fmt::format("{}-{}.{}", status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+      home / fmt::format("2-{}-{}.{}", status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   fs::create_directories(home);
   const FolderLock lock(home);
   if (fs::exists(folder)) return folder;
