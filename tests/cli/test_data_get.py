@@ -5,6 +5,8 @@ import json
 import re
 import shlex
 import shutil
+import ssl
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -66,6 +68,20 @@ def test_a_set_is_downloaded_once_and_trains(plumb, server, get, mlp):
     assert "already there" in plumb(*get).stdout
     assert server.requests == ["/moved/digits.tar.gz", "/digits.tar.gz"]
     assert "Bands" in plumb("data", "list", "--catalogue", "sets.json").stdout
+
+
+def test_ssl_cert_file_names_the_certificates_to_trust(plumb, fails, server, get, monkeypatch):
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out own.pem"
+    names = "-subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), *names.split()], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("own.pem", "key.pem")
+    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), None)
+    command = [*get, "--mirror", server.url.replace("http", "https")]
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    fails(command, "certificate", "SSL_CERT_FILE", status=1)
+    monkeypatch.setenv("SSL_CERT_FILE", "own.pem")
+    assert "is downloaded" in plumb(*command).stdout
 
 
 def test_a_terminal_gets_a_bar(plumb_binary, server, get):

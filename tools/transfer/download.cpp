@@ -1,4 +1,5 @@
 #include <array>
+#include <cstdlib>
 #include <curl/curl.h>
 #include <fmt/format.h>
 #include <memory>
@@ -68,6 +69,11 @@ void fetch(const Download& wanted, const fs::path& path, const OnProgress& on_pr
 #else
   set(CURLOPT_PROTOCOLS, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
 #endif
+  // libcurl names its own certificates to OpenSSL, which then does not look at these variables.
+  for (const auto& [variable, option] :
+       {std::pair{"SSL_CERT_FILE", CURLOPT_CAINFO}, {"SSL_CERT_DIR", CURLOPT_CAPATH}}) {
+    if (const char* place = std::getenv(variable); place != nullptr && *place != 0) set(option, place);
+  }
   set(CURLOPT_USERAGENT, "plumb");
   set(CURLOPT_FOLLOWLOCATION, 1L);
   set(CURLOPT_MAXREDIRS, max_redirects);
@@ -82,8 +88,11 @@ void fetch(const Download& wanted, const fs::path& path, const OnProgress& on_pr
   const CURLcode result = curl_easy_perform(curl.get());
   if (receiver.failure) std::rethrow_exception(receiver.failure);
   if (result != CURLE_OK) {
-    throw Error(fmt::format("{}: cannot download it: {}; try again, or name another server with --mirror",
-                            wanted.url, cause[0] != 0 ? cause.data() : curl_easy_strerror(result)));
+    const bool distrusted = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+    throw Error(
+        fmt::format("{}: cannot download it: {}; {}, or name another server with --mirror", wanted.url,
+                    cause[0] != 0 ? cause.data() : curl_easy_strerror(result),
+                    distrusted ? "set SSL_CERT_FILE to the certificates that you trust" : "try again"));
   }
   receiver.file.close();
 }
