@@ -37,6 +37,10 @@ def in_four_gibibytes():
     resource.setrlimit(resource.RLIMIT_AS, (4096 * MIB, 4096 * MIB))
 
 
+def test_the_free_memory_is_within_the_processs_limit(plumb):
+    assert 0 < int(plumb("free-memory", preexec_fn=in_four_gibibytes).stdout) < 4096 * MIB
+
+
 def test_a_model_too_large_is_refused_by_every_command(measured, tmp_path, idx, monkeypatch):
     # Each of OpenBLAS's threads would take address space.
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")

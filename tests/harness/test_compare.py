@@ -8,10 +8,12 @@ import sys
 
 import pytest
 
+from plumb_harness.compare.binary import describe
+from plumb_harness.compare.inputs import Inputs
 from plumb_harness.compare.options import parse
 from plumb_harness.compare.plan import make_plan
 from plumb_harness.compare.study import shipped_studies
-from plumb_harness.errors import UsageError
+from plumb_harness.errors import UnavailableError, UsageError
 from plumb_harness.results import MEASURES
 
 
@@ -95,6 +97,14 @@ def test_a_batch_that_nothing_can_train_on_spoils_only_its_cell(torchless):
     assert [result["status"] for result in (single, huge, sound)] == ["unavailable", "unavailable", "ok"]
     assert "more than one value a channel" in single["reason"]
     assert "GiB" in huge["reason"]
+
+
+def test_the_free_memory_is_what_the_binary_finds(plumb_binary, tmp_path):
+    confined = tmp_path / "plumb"
+    confined.write_text(f'#!/bin/sh\n[ "$1" = free-memory ] && echo 1000 || exec "{plumb_binary}" "$@"\n')
+    confined.chmod(0o755)
+    with pytest.raises(UnavailableError, match="not free"):
+        Inputs(confined, describe(plumb_binary, "mlp-mnist"), tmp_path)
 
 
 def test_a_device_that_no_stack_has_is_a_failure_with_reasons(torchless):

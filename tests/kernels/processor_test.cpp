@@ -62,12 +62,12 @@ TEST_F(Quota, OfMemoryLeavesWhatIsNotTakenAlreadyAndCountsCachedFilesAsFree) {
   write("proc/self/cgroup", "4:memory:/job\n0::/pod/container");
   write("sys/fs/cgroup/pod/container/memory.max", "max");
   write("sys/fs/cgroup/pod/memory.max", "500000");
-  write("sys/fs/cgroup/pod/memory.stat", "anon_thp 7\nanon 100000\nfile 390000");
-  EXPECT_EQ(free_memory(), 400000);
+  write("sys/fs/cgroup/pod/memory.stat", "anon_thp 7\nanon 100000\nfile 390000\nshmem_thp 9\nshmem 50000");
+  EXPECT_EQ(free_memory(), 350000);
   write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
   write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "300000");
-  write("sys/fs/cgroup/memory/job/memory.stat", "rss 1\ntotal_rss 20000");
-  EXPECT_EQ(free_memory(), 280000);
+  write("sys/fs/cgroup/memory/job/memory.stat", "rss 1\nshmem 2\ntotal_rss 20000\ntotal_shmem 30000");
+  EXPECT_EQ(free_memory(), 250000);
 }
 
 }  // namespace

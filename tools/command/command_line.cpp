@@ -256,6 +256,9 @@ void run_command_line(std::vector<std::string> arguments) {
   add_bench(app);
   for (const auto& [name, help] : harness_commands) app.add_subcommand(name, help);
   add_verify(app);
+  app.add_subcommand("free-memory", "Print the bytes of memory that a run may take here")->callback([] {
+    fmt::print("{}\n", free_host_bytes());
+  });
   add_runner(app);
   check_command(app, arguments);
 

@@ -26,3 +26,11 @@ def describe(plumb: Path, name_or_path: str) -> Json:
         return dict(json.loads(run_plumb(plumb, "describe", "--json", "--", name_or_path)))
     except StackError as error:
         raise UsageError(last_words(error)) from None
+
+
+def available_memory(plumb: Path) -> int:
+    """Plumb knows the limits of the control groups that it and this process are in."""
+    try:
+        return int(run_plumb(plumb, "free-memory"))
+    except StackError as error:
+        raise UsageError(last_words(error)) from None

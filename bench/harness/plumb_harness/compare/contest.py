@@ -15,13 +15,13 @@ from ..precisions import PRECISIONS
 from ..protocol import Json
 from ..results import Cell, Result
 from ..variants import Settings
+from .binary import available_memory
 from .ceiling import measure_ceiling
 from .course import Course
 from .entrant import Entrant
 from .gate import Gate
 from .inputs import Inputs
 from .launcher import Launcher
-from .machine import available_memory
 from .plan import Plan
 from .reference import Reference
 from .stacks import reference_commands
@@ -166,7 +166,7 @@ class Contest:
 
     def _room(self) -> int:
         """For runners that are alive together. A framework takes a GPU's memory as if it were alone."""
-        return available_memory() // 2 if self._plan.device == "cpu" else 0
+        return available_memory(self._plan.plumb) // 2 if self._plan.device == "cpu" else 0
 
     def _heats(self, entrants: Sequence[Entrant], inputs: Inputs, first: bool) -> Iterator[list[Entrant]]:
         """Runners that are alive together take turns window by window, so as many as is safe share a heat."""

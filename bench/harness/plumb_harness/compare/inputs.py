@@ -13,9 +13,8 @@ from ..protocol import Json
 from ..tensors import Array, Tensors
 from ..workloads import with_run_length
 from .batches import random_input, random_target
-from .binary import last_words, run_plumb
+from .binary import available_memory, last_words, run_plumb
 from .data import Data
-from .machine import available_memory
 
 GATE_ROWS = 8
 # Each timed input comes round with several different targets. No model can learn that by heart, so the loss
@@ -85,7 +84,7 @@ class Inputs:
         rows = self.workload["batch"]
         row_bytes = 4 * (math.prod(self.workload["input"]) + self.outputs_per_row)
         # A runner holds them as they were read, and in its own layout.
-        if (needed := 2 * TIMED_INPUTS * TARGETS_PER_INPUT * rows * row_bytes) > available_memory():
+        if (needed := 2 * TIMED_INPUTS * TARGETS_PER_INPUT * rows * row_bytes) > available_memory(plumb):
             raise UnavailableError(
                 f"batches of {rows} rows need {needed / 2**30:,.1f} GiB, which is not free"
             )

@@ -36,15 +36,6 @@ def _kib(text: str, key: str) -> int:
     return 1024 * int(found[1]) if found else 0
 
 
-def available_memory() -> int:
-    free = _kib(_text("/proc/meminfo"), "MemAvailable")
-    # A container's limit, in each version of control groups.
-    limits = (
-        _text(f"/sys/fs/cgroup/{file}").strip() for file in ("memory.max", "memory/memory.limit_in_bytes")
-    )
-    return min([free, *(int(limit) for limit in limits if limit.isdecimal())])
-
-
 def choose_cores(count: int) -> frozenset[int]:
     """Of those we may use. A core's second hardware thread comes after every first."""
 
