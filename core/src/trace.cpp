@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "check.h"
 #include "plumb/core/plan.h"
+#include "plumb/core/untraced.h"
 
 namespace plumb {
 namespace {
@@ -66,13 +68,23 @@ Tensors Trace::add_node(const Op& op, const Tensors& inputs, const Types& output
 }
 
 Graph trace(const StepFunction& function, const Types& inputs, Precision precision) {
-  Trace tracer;
-  tracer.graph.precision = precision;
-  for (const TensorType& type : inputs) tracer.graph.inputs.push_back(tracer.graph.add_value(type));
-  for (const Tensor& output : function(tracer.tensors_of(tracer.graph.inputs))) {
-    tracer.graph.outputs.push_back(tracer.value_of(output));
+  const auto is_current = [](const State& state) { return state.tensor.type() == state.value; };
+  // Once more if the function, in untraced(), changed the type of state that it had already used.
+  while (true) {
+    Trace tracer;
+    tracer.graph.precision = precision;
+    for (const TensorType& type : inputs) tracer.graph.inputs.push_back(tracer.graph.add_value(type));
+    for (const Tensor& output : function(tracer.tensors_of(tracer.graph.inputs))) {
+      tracer.graph.outputs.push_back(tracer.value_of(output));
+    }
+    if (std::ranges::all_of(tracer.graph.states, is_current)) return std::move(tracer.graph);
   }
-  return std::move(tracer.graph);
+}
+
+void untraced(const std::function<void()>& body) {
+  const auto resume = [](Trace* suspended) { current_trace = suspended; };
+  const std::unique_ptr<Trace, decltype(resume)> suspended(std::exchange(current_trace, nullptr));
+  body();
 }
 
 Precision traced_precision() {
