@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <gmock/gmock.h>
+#include <thread>
 
 #include "plumb/layers/layers.h"
 
@@ -68,6 +69,27 @@ TEST(Init, FollowsTheDefaultStream) {
   EXPECT_NE(draw(), first);
   default_random() = Random(5);
   EXPECT_EQ(draw(), first);
+}
+
+TEST(Init, EachThreadHasAStreamOfItsOwnThatFollowsTheSeed) {
+  const auto draw_in_a_thread = [](std::optional<uint64_t> own_seed = {}) {
+    std::vector<float> weights;
+    std::thread([&] {
+      if (own_seed) default_random() = Random(*own_seed);
+      weights = Linear(3, 3).parameters()[0].to_vector();
+    }).join();
+    return weights;
+  };
+  default_random() = Random(5);
+  const std::vector<float> here = Linear(3, 3).parameters()[0].to_vector();
+  const std::vector<float> first = draw_in_a_thread();
+  EXPECT_NE(first, here);
+  EXPECT_NE(draw_in_a_thread(), first);
+  default_random() = Random(6);
+  EXPECT_NE(draw_in_a_thread(), first);
+  default_random() = Random(5);
+  EXPECT_EQ(draw_in_a_thread(), first);
+  EXPECT_EQ(draw_in_a_thread(5), here);
 }
 
 }  // namespace

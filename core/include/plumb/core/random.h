@@ -16,6 +16,9 @@ constexpr uint64_t random_at(uint64_t seed, uint64_t index) {
 class Random {
  public:
   explicit Random(uint64_t seed) : seed_(seed) {}
+  Random(const Random&) = default;
+  /// See default_random().
+  Random& operator=(const Random& other);
 
   uint64_t bits() { return random_at(seed_, drawn_++); }
   /// In [low, high).
@@ -30,6 +33,8 @@ class Random {
 };
 
 /// The calling thread's stream, from which layers draw when they are given no other. Assign to it to reseed.
+/// The main thread's starts as Random(0). Every other thread gets one of its own when it first asks, which
+/// follows from the last such assignment in any thread, and from how many threads have asked since.
 Random& default_random();
 
 }  // namespace plumb
