@@ -1,6 +1,6 @@
 if(PLUMB_SANITIZE)
   # These run the same float32 kernels again, or only the reference.
-  set(slow GradientCase.* *InOtherPrecisions* *StepMatches*)
+  set(slow GradientCase.* *InOtherPrecisions* *StepMatches* LongSum.*)
 endif()
 plumb_tests(kernels plumb_kernels Threads::Threads PkgConfig::OpenBLAS FULL ${slow})
 

@@ -1,10 +1,12 @@
 #include <numeric>
 
+#include "cpu/common/common.h"
 #include "cpu/common/kernels.h"
 #include "cpu/common/strided.h"
 #include "cpu/workspace.h"
 #include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/loss.h"
+#include "plumb/core/ops/pooling.h"
 
 // Sums are kept in float64 and split by their shape alone, so they do not depend on the threads.
 
@@ -143,11 +145,44 @@ Kernel mean_squared_error(const Node& node, ThreadPool& pool) {
           }};
 }
 
+/// A task takes blocks of one window's channels.
+Kernel wide_average(const PoolGeometry& g, ThreadPool& pool) {
+  static constexpr int64_t block = 256;
+  const int64_t blocks = ceil_div(g.channels, block);
+  const auto average = [=](const Operands& at, int64_t pixel, int64_t channel) {
+    const int64_t image = pixel / g.output.area();
+    const int64_t top = pixel / g.output.w % g.output.h * g.stride.h - g.padding.h;
+    const int64_t left = pixel % g.output.w * g.stride.w - g.padding.w;
+    const int64_t first = std::max<int64_t>(left, 0);
+    const int64_t width = std::min(block, g.channels - channel);
+    std::array<double, block> sums{};
+    for (int64_t h = std::max<int64_t>(top, 0); h < std::min(top + g.kernel.h, g.input.h); ++h) {
+      add_rows(sums.data(), width,
+               at.in(0) + ((image * g.input.h + h) * g.input.w + first) * g.channels + channel, g.channels,
+               std::min(left + g.kernel.w, g.input.w) - first);
+    }
+    for (int64_t i = 0; i < width; ++i)
+      at.out()[pixel * g.channels + channel + i] =
+          static_cast<float>(sums[i] / static_cast<double>(g.kernel.area()));
+  };
+  return {"wide average", 0, [=, &pool](const Operands& at) {
+            pool.for_ranges(g.batch * g.output.area() * blocks,
+                            grain_for(g.kernel.area() * std::min(block, g.channels)),
+                            [&](int64_t begin, int64_t end) {
+                              for (int64_t i = begin; i < end; ++i)
+                                average(at, i / blocks, i % blocks * block);
+                            });
+          }};
+}
+
 }  // namespace
 
 std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool) {
   if (node.op.as<ops::SumTo>()) return sum_to(node, pool);
   if (node.op.as<ops::MeanSquaredError>()) return mean_squared_error(node, pool);
+  if (const auto* op = node.op.as<ops::AvgPool>();
+      op != nullptr && op->geometry.kernel.area() > most_float_terms)
+    return wide_average(op->geometry, pool);
   return std::nullopt;
 }
 

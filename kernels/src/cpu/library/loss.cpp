@@ -11,7 +11,7 @@ namespace {
 double cross_entropy(const Floats& logits, int64_t label, float weight, Floats gradient) {
   const float largest = logits.maxCoeff();
   gradient = (logits - largest).exp();
-  const float total = gradient.sum();
+  const float total = sum_of_row(gradient);
   gradient *= weight / total;
   gradient[label] -= weight;
   // The logits are subtracted first, or large ones would swallow the logarithm.

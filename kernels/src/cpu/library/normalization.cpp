@@ -87,9 +87,9 @@ Kernel layer_norm(double eps, const Matrix& matrix, ThreadPool& pool) {
             const Rows x{at.in(0), width}, y{at.out(0), width};
             const Floats weight(at.in(1), width), bias(at.in(2), width);
             matrix.for_rows(pool, [&](int64_t row) {
-              const float mean = x[row].mean();
+              const float mean = mean_of_row(x[row]);
               const auto inverse_std =
-                  static_cast<float>(1 / std::sqrt((x[row] - mean).square().mean() + eps));
+                  static_cast<float>(1 / std::sqrt(mean_of_row((x[row] - mean).square()) + eps));
               y[row] = (x[row] - mean) * inverse_std * weight + bias;
               at.out(1)[row] = mean;
               at.out(2)[row] = inverse_std;
@@ -112,8 +112,8 @@ Kernel layer_norm_gradient(const Matrix& matrix, ThreadPool& pool) {
             Floats(at.out(2), width) = sums(pool, at, [&](int64_t row) { return dy[row]; }).cast<float>();
             matrix.for_rows(pool, [&](int64_t row) {
               dx[row] = dy[row] * weight;
-              const float offset = dx[row].mean();
-              const float slope = (dx[row] * normalized(row)).mean();
+              const float offset = mean_of_row(dx[row]);
+              const float slope = mean_of_row(dx[row] * normalized(row));
               dx[row] = (dx[row] - offset - normalized(row) * slope) * inverse_std[row];
             });
           }};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/common/common.h"
 #include "cpu/library/kernels.h"
 #include "cpu/library/select.h"
 
@@ -97,7 +98,9 @@ Kernel average(const Node& node, const PoolGeometry& geometry, ThreadPool& pool,
 std::optional<Kernel> pooling_kernel(const Node& node, ThreadPool& pool) {
   if (const auto* op = node.op.as<ops::MaxPool>()) return max_pool(node, op->geometry, pool);
   if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return max_pool_gradient(node, op->geometry, pool);
-  if (const auto* op = node.op.as<ops::AvgPool>()) return average(node, op->geometry, pool, &Tap::x, &Tap::y);
+  if (const auto* op = node.op.as<ops::AvgPool>();
+      op != nullptr && op->geometry.kernel.area() <= most_float_terms)
+    return average(node, op->geometry, pool, &Tap::x, &Tap::y);
   if (const auto* op = node.op.as<ops::AvgPoolGrad>())
     return average(node, op->geometry, pool, &Tap::y, &Tap::x);
   return std::nullopt;

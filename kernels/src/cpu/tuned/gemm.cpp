@@ -149,7 +149,8 @@ void Gemm::multiply_transposed(const GemmCall& call, float* products, float* pan
 
 /// One tile of A reads B once, so packing would only read it twice. It goes along a few rows at a time.
 void Gemm::multiply_in_place(const GemmCall& call) const {
-  const int64_t depth = even_block(call.k, 16);
+  // Deeper if there would be so many blocks that their float32 sum would drift.
+  const int64_t depth = even_block(call.k, std::clamp<int64_t>(call.k / 1024, 16, 4096));
   for (int64_t p = 0; p < std::max<int64_t>(call.k, 1); p += depth) {
     const int64_t k = std::min(depth, call.k - p);
     context_.simd.multiply({.m = call.m,

@@ -1,5 +1,6 @@
 #include "plumb/core/ops/pooling.h"
 
+#include "cpu/common/common.h"
 #include "cpu/tuned/kernels.h"
 
 namespace plumb::cpu::tuned {
@@ -46,7 +47,9 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
 
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context) {
   if (const auto* op = node.op.as<ops::MaxPool>()) return {pool(node, op->geometry, context)};
-  if (const auto* op = node.op.as<ops::AvgPool>()) return {pool(node, op->geometry, context)};
+  if (const auto* op = node.op.as<ops::AvgPool>();
+      op != nullptr && op->geometry.kernel.area() <= most_float_terms)
+    return {pool(node, op->geometry, context)};
   if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return {unpool(node, op->geometry, context)};
   if (const auto* op = node.op.as<ops::AvgPoolGrad>()) return {unpool(node, op->geometry, context)};
   return {};

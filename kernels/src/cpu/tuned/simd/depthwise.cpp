@@ -56,10 +56,14 @@ PLUMB_INLINE void for_each_pixel(Stretch stretch, int64_t channels, const Visit&
 [[gnu::flatten]] void depthwise_grad_weight(const Images& images, const float* dy, const float* x,
                                             float* dtaps) {
   for_each_stretch(images, [&](auto at, const Stretch& stretch) {
-    auto sum = at.splat(0.0F);
-    for_each_pixel(stretch, images.channels,
-                   [&](int64_t in, int64_t out) { sum += at.load(dy + out) * at.load(x + in); });
-    at.add_to(dtaps + stretch.tap, sum);
+    for (int64_t done = 0; done < stretch.pixels; done += 4 * run_terms) {
+      const Stretch run{stretch.x + done * stretch.x_step, stretch.y + done * images.channels, stretch.tap,
+                        smaller(4 * run_terms, stretch.pixels - done), stretch.x_step};
+      auto sum = at.splat(0.0F);
+      for_each_pixel(run, images.channels,
+                     [&](int64_t in, int64_t out) { sum += at.load(dy + out) * at.load(x + in); });
+      at.add_to(dtaps + stretch.tap, sum);
+    }
   });
 }
 

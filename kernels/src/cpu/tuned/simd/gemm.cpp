@@ -225,14 +225,20 @@ void multiply(const Product& p) {
     for (int r = 0; r < together; ++r) rows[r] = b + smaller(j + r, n - 1) * k;
     for (int64_t i = 0; i < m; ++i) {
       const float* x = a + i * k;
-      Vector sums[together]{};
-      for (Full at; at.index < whole; at.index += lanes) {
+      double runs[together]{};
+      for (Full at; at.index < whole;) {
+        Vector sums[together]{};
+        for (const int64_t end = smaller(whole, at.index + run_terms * lanes); at.index < end;
+             at.index += lanes) {
 #pragma GCC unroll 8
-        for (int r = 0; r < together; ++r) sums[r] += at.load(x) * at.load(rows[r]);
+          for (int r = 0; r < together; ++r) sums[r] += at.load(x) * at.load(rows[r]);
+        }
+#pragma GCC unroll 8
+        for (int r = 0; r < together; ++r) runs[r] += add_lanes(sums[r]);
       }
 #pragma GCC unroll 8
       for (int r = 0; r < together; ++r) {
-        float total = add_lanes(sums[r]);
+        auto total = static_cast<float>(runs[r]);
         for (int64_t p = whole; p < k; ++p) total += x[p] * rows[r][p];
         c[i * c_row + smaller(j + r, n - 1)] = total;
       }

@@ -84,19 +84,32 @@ PLUMB_INLINE float add_lanes(Vector values) {
   return (quad[0] + quad[2]) + (quad[1] + quad[3]);
 }
 
+PLUMB_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+PLUMB_INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/// A float32 sum drifts over more terms, so a longer one is taken in runs.
+constexpr int64_t run_terms = 256;
+
 /// The sum of term(at) over [0, count).
 template <class Term>
 PLUMB_INLINE float sum_lanes(int64_t count, const Term& term) {
-  Vector sums{};
+  const int64_t whole = count / lanes * lanes;
   int64_t index = 0;
-  for (; index + lanes <= count; index += lanes) sums += term(Full{index});
-  float total = add_lanes(sums);
+  const auto sum_run = [&] {
+    Vector sums{};
+    for (const int64_t end = smaller(whole, index + run_terms * lanes); index < end; index += lanes)
+      sums += term(Full{index});
+    return add_lanes(sums);
+  };
+  float total = sum_run();
+  if (index < whole) [[unlikely]] {
+    double runs = total;
+    while (index < whole) runs += sum_run();
+    total = static_cast<float>(runs);
+  }
   for (; index < count; ++index) total += term(At<1>{index})[0];
   return total;
 }
-
-PLUMB_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-PLUMB_INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 /// `place + step`, hidden from the optimiser. It would otherwise keep a pointer for each of a tile's 36
 /// positions, or turn a loop over a few vectors into a call to memcpy.
