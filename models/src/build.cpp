@@ -80,11 +80,11 @@ class Builder {
 
 LossFunction loss_function(Loss loss) { return loss == Loss::mse ? mse : cross_entropy; }
 
-void prepare_weights(const Layer& model, Precision precision) {
+}  // namespace
+
+void store_weights_for(Precision precision, const Layer& model) {
   if (is_half(weight_type(precision))) model.store_parameters_as(weight_type(precision));
 }
-
-}  // namespace
 
 Sequential build_model(const Workload& workload, uint64_t seed) {
   Sequential model = Builder(workload, seed).build(workload.layers);
@@ -94,7 +94,7 @@ Sequential build_model(const Workload& workload, uint64_t seed) {
 
 TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
                            int64_t run_steps, Precision precision) {
-  prepare_weights(model, precision);
+  store_weights_for(precision, model);
   return {std::move(device),
           model,
           loss_function(workload.loss),
@@ -104,7 +104,6 @@ TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workl
 
 EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
                                Precision precision) {
-  prepare_weights(model, precision);
   return {std::move(device), model, loss_function(workload.loss), {precision}};
 }
 

@@ -118,6 +118,7 @@ void eval(const EvalOptions& options, const SharedOptions& shared) {
   const Layer model = build_model(workload, /*seed=*/0);
   saved.load_into(model);
   saved.tensors.clear();
+  store_weights_for(shared.precision, model);
   EvaluationStep forward = evaluation_step(device, workload, model, shared.precision);
   budget.check_evaluation(model);
 

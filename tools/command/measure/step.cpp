@@ -30,6 +30,7 @@ void step(const StepOptions& options, const SharedOptions& shared) {
 
   TensorFile results;
   if (options.eval) {
+    store_weights_for(shared.precision, model);
     EvaluationStep forward = evaluation_step(device, workload, model, shared.precision);
     budget.check_evaluation(model);
     results.tensors["output"] = forward(batch)[EvaluationStep::output];
