@@ -5,9 +5,12 @@
 #include <utility>
 
 #include "check.h"
+#include "passes/row_mixing.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/noise.h"
 #include "plumb/core/ops/normalization.h"
+#include "plumb/core/untraced.h"
 #include "trace.h"
 
 namespace plumb {
@@ -19,6 +22,28 @@ constexpr size_t bucket_bytes = size_t{1} << 20;
 double values_per_row_and_channel(const Tensor& x) {
   const int64_t values = x.shape().count() / x.shape()[0] / x.shape()[1];
   return static_cast<double>(values);
+}
+
+/// (x) -> its sum over the ranks. It stands in for a StartSum and a FinishSum until gradients are taken.
+struct SumOverRanks {
+  static constexpr std::string_view name = "sum_over_ranks";
+  static Types infer(const Types& in) { return in; }
+  static void reference(Arrays& in, Arrays& out) { out = in; }
+  static Tensors gradient(const Backward& backward) { return apply_op(SumOverRanks{}, backward.gradients); }
+};
+
+Graph trace_with_another_row(const StepFunction& forward, const Graph& own) {
+  Types inputs;
+  for (const Value& input : own.inputs)
+    inputs.push_back(input.present() ? TensorType{input.shape.with(0, input.shape[0] + 1), input.dtype}
+                                     : TensorType{});
+  Graph longer;
+  try {
+    untraced([&] { longer = prune(trace(forward, inputs, own.precision)); });
+  } catch (const InputError& error) {
+    refuse_to_share(fmt::format("it does not take {} rows ({})", inputs[0].shape[0], error.what()));
+  }
+  return longer;
 }
 
 }  // namespace
@@ -68,6 +93,12 @@ class RowShare::Rewrite {
     if (norm_gradient != nullptr && norm_gradient->training && shares_norms &&
         of_rows_.contains(node.inputs[1].id))
       return add_shared_norm_gradient(node);
+
+    if (node.op.is<SumOverRanks>()) {
+      sum_now(trace_.tensors_of(node.inputs));
+      trace_.graph.nodes.back().outputs = node.outputs;
+      return;
+    }
 
     if (node.op.is<ops::Dropout>()) shift_key(node.inputs[1], node.outputs[0].shape, reads_rows ? 1 : 0);
     // It has no operand to tell by, so its first axis is taken for the rows if it can be.
@@ -208,6 +239,40 @@ void RowShare::write_shift(int64_t draws_per_row, const Tensor& shift) const {
   // A draw adds its offset to the key's low word. Straight to the storage, since a trace may be under way.
   const std::array<int64_t, 2> words{(place_[0] * draws_per_row) & 0xffffffff, 0};
   shift.storage()->memory().copy(shift.storage()->data(), words.data(), sizeof(words));
+}
+
+void RowShare::span_batch(const StepFunction& forward, const Tensor& loss) const {
+  require(Trace::current() != nullptr, "ranks combine their results inside a step");
+  Trace& trace = *Trace::current();
+  const int64_t rows = trace.graph.inputs.at(0).shape[0];
+  // A rank has one row only if that is the whole batch.
+  if (rows == 1) return;
+  Graph own = trace.graph;
+  own.outputs = {trace.value_of(loss)};
+  const RowMixing mixing = RowMixing::of(prune(own), trace_with_another_row(forward, own), rows);
+  if (mixing.is_mean) return;
+
+  const auto for_the_batch = [&](int id, const Tensor& value) {
+    if (const auto constant = mixing.constants.find(id); constant != mixing.constants.end()) {
+      const Tensor growth = batch_rows_ / static_cast<double>(rows);
+      return constant->second > 0 ? value * growth : value / growth;
+    }
+    // The gate keeps out the rows of a rank that has no share.
+    const Tensor part = mixing.totals.at(id) == 0
+                            ? value * weight_
+                            : apply_op(ops::Binary{ops::Binary::relu_grad}, {value, weight_})[0];
+    return apply_op(SumOverRanks{}, {part})[0];
+  };
+  for (const Node& node : std::exchange(trace.graph.nodes, {})) {
+    trace.graph.nodes.push_back(node);
+    if (node.outputs.empty()) continue;
+    const Value& output = node.outputs[0];
+    if (!mixing.totals.contains(output.id) && !mixing.constants.contains(output.id)) continue;
+    const Value of_this_rank = trace.graph.add_value(output);
+    trace.graph.nodes.back().outputs[0] = of_this_rank;
+    for_the_batch(output.id, trace.tensor_of(of_this_rank));
+    trace.graph.nodes.back().outputs[0] = output;
+  }
 }
 
 Tensors RowShare::combine(const Tensors& parts, int64_t rows) {

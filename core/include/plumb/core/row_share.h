@@ -3,6 +3,7 @@
 #include <map>
 
 #include "plumb/core/ops/collective.h"
+#include "plumb/core/plan.h"
 
 namespace plumb {
 
@@ -27,7 +28,11 @@ class RowShare {
   const Tensor& weight() const { return weight_; }
   const Tensor& batch_rows() const { return batch_rows_; }
 
-  /// Call it once in a trace, after the gradients of weight() times a mean over this rank's `rows` were
+  /// Call it once in a trace, when `forward` has made `loss` from the trace's inputs. Unless that is a mean
+  /// over the rows, it rewrites the nodes so far, so that sums over the rows span the whole batch. Throws
+  /// InputError if rows are mixed in another way.
+  void span_batch(const StepFunction& forward, const Tensor& loss) const;
+  /// Call it once after that, when the gradients of weight() times the loss of this rank's `rows` were
   /// taken. It returns the sums of `parts` over the ranks, and rewrites the nodes so far: each sum starts
   /// as soon as its bucket is full, and batch norms and random draws follow the whole batch.
   Tensors combine(const Tensors& parts, int64_t rows);
