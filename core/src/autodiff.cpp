@@ -1,7 +1,6 @@
 #include "plumb/core/autodiff.h"
 
 #include <algorithm>
-#include <set>
 
 #include "check.h"
 #include "plumb/core/functions.h"
@@ -38,22 +37,15 @@ void track_overwrites(const Node& node, bool differentiated, std::vector<bool>& 
 
 }  // namespace
 
-std::vector<bool> depends_on(const TensorArg& loss, const Tensors& sources) {
-  Trace* trace = Trace::current();
-  require(trace != nullptr, "gradients are taken inside a step: wrap the computation in compile()");
-  std::set<int> read{trace->value_of(loss).id};
-  for (size_t index = trace->graph.nodes.size(); index-- > 0;) {
-    const Node& node = trace->graph.nodes[index];
-    if (std::ranges::none_of(node.outputs, [&](const Value& output) { return read.contains(output.id); }))
-      continue;
-    for (const Value& input : node.reads()) read.insert(input.id);
+Tensors gradients(const TensorArg& loss, const Tensors& sources, const Tensor& scale) {
+  Tensors found = gradients_if_used(loss, sources, scale);
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (!found[i].defined()) found[i] = constant(widened(sources[i].type()), 0);
   }
-  std::vector<bool> found;
-  for (const Tensor& source : sources) found.push_back(read.contains(trace->value_of(source).id));
   return found;
 }
 
-Tensors gradients(const TensorArg& loss, const Tensors& sources, const Tensor& scale) {
+Tensors gradients_if_used(const TensorArg& loss, const Tensors& sources, const Tensor& scale) {
   Trace* trace = Trace::current();
   require(trace != nullptr, "gradients are taken inside a step: wrap the computation in compile()");
   require(is_floating(loss.dtype()) && loss.shape().count() == 1,
@@ -92,9 +84,7 @@ Tensors gradients(const TensorArg& loss, const Tensors& sources, const Tensor& s
   }
 
   Tensors result;
-  for (const Value& source : source_values) {
-    result.push_back(sums[source.id].defined() ? sums[source.id] : constant(source, 0));
-  }
+  for (const Value& source : source_values) result.push_back(sums[source.id]);
   return result;
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 constexpr const char* header_key = "plumb_checkpoint";
 constexpr std::string_view extra_prefix = "extra.";
 
@@ -63,9 +63,9 @@ Checkpoint checkpoint_in(TensorFile file, const std::filesystem::path& path) {
     throw refusal("it holds tensors, but is not the checkpoint of a run");
   try {
     const Json header = Json::parse(file.metadata.at(header_key));
-    if (const int version = header.at("format_version"); version != format_version) {
+    if (const int version = header.at("format_version"); version < 1 || version > format_version) {
       throw refusal(
-          fmt::format("it is a checkpoint of version {}, and this build reads version {}; "
+          fmt::format("it is a checkpoint of version {}, and this build reads 1 to {}; "
                       "use the Plumb that wrote it",
                       version, format_version));
     }

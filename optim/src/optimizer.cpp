@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unordered_set>
 
+#include "cohorts.h"
 #include "plumb/core/autodiff.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/cast.h"
@@ -73,12 +74,20 @@ void check_storage(const Tensors& parameters, Precision precision) {
   }
 }
 
-/// Returns which of them it uses.
-std::vector<bool> require_some_used(const Tensor& loss, const Tensors& parameters) {
-  std::vector<bool> used = depends_on(loss, parameters);
-  if (std::ranges::count(used, true) == 0)
+void require_a_gradient(const Tensors& gradients) {
+  if (std::ranges::none_of(gradients, &Tensor::defined))
     throw InputError("the loss depends on none of the optimiser's parameters; are they another model's?");
-  return used;
+}
+
+/// Adds one to `steps`, unless there is a `guard` and it is not finite. Returns Update's `skip`.
+Tensor count_step(const Tensor& steps, const Tensor& rate, const Tensor& guard) {
+  if (!guard.defined()) {
+    apply_op(ops::BeginStep{}, {steps, rate, {}, {}, {}, {}});
+    return {};
+  }
+  // BeginStep does just that for a scaled loss, whose scale and counts are thrown away here.
+  return apply_op(ops::BeginStep{}, {steps, rate, guard, Tensor::full({}, 1, rate.dtype()),
+                                     Tensor::zeros({}, rate.dtype()), Tensor::zeros({2}, DType::int64)})[2];
 }
 
 }  // namespace
@@ -91,13 +100,18 @@ Optimizer::Optimizer(const ParameterGroups& parameters, const OptimizerOptions& 
       skips_(Tensor::zeros({2}, DType::int64)) {
   validate(options);
   validate(update);
+  std::vector<Cohort> groups;
   for (const ParameterGroup& group : parameters.list) {
     if (!(group.lr_scale >= 0 && std::isfinite(group.lr_scale)))
       throw InputError(fmt::format("lr_scale must be finite and 0 or more, not {}", group.lr_scale));
-    const size_t begin = parameters_.size();
-    parameters_.insert(parameters_.end(), group.parameters.begin(), group.parameters.end());
-    const ops::Update rule = update_for(options, group.weight_decay);
-    if (parameters_.size() > begin) groups_.push_back({begin, parameters_.size(), group.lr_scale, rule});
+    Cohort cohort{.group = std::ssize(groups),
+                  .lr_scale = group.lr_scale,
+                  .update = update_for(options, group.weight_decay)};
+    for (const Tensor& parameter : group.parameters) {
+      cohort.add(parameters_.size(), parameter.shape());
+      parameters_.push_back(parameter);
+    }
+    if (!cohort.members.empty()) groups.push_back(std::move(cohort));
   }
   check_parameters(parameters_);
 
@@ -105,62 +119,67 @@ Optimizer::Optimizer(const ParameterGroups& parameters, const OptimizerOptions& 
   loss_scale_ = Tensor::full({}, loss_scaling::initial, dtype);
   clean_steps_ = Tensor::zeros({}, dtype);
   base_rate_ = Tensor::full({}, std::visit([](const auto& chosen) { return chosen.lr; }, options), dtype);
-  for (Group& group : groups_) {
-    int64_t slot_size = 0;
-    for (size_t i = group.begin; i < group.end; ++i)
-      slot_size += ops::Update::slot_size(parameters_[i].shape());
-    for (int slot = 0; slot < std::ssize(group.slots); ++slot) {
-      if (group.update.uses_slot(slot)) group.slots[slot] = Tensor::zeros({slot_size}, dtype);
-    }
-  }
+  for (Cohort& group : groups) group.make_slots(dtype);
+  cohorts_ = std::make_shared<Cohorts>(std::move(groups));
 }
 
 Tensors Optimizer::minimize(const TensorArg& loss, const std::function<Tensors(Tensors)>& combine) const {
-  const std::vector<bool> used = require_some_used(loss, parameters_);
-  for (const Group& group : groups_) {
-    // PyTorch would pass such a parameter over, and here its gradient is zero.
-    const bool decays =
-        std::visit([](const auto& rule) { return rule.weight_decay != 0; }, group.update.rule);
-    for (size_t i = group.begin; decays && i < group.end; ++i) {
-      if (used[i]) continue;
-      throw InputError(fmt::format(
-          "the loss does not depend on parameter {}, of {}, which weight decay would still shrink; freeze it",
-          i, parameters_[i].shape().text()));
-    }
-  }
   const bool scaled = scales_loss();
-  Tensors found = gradients(loss, parameters_, scaled ? loss_scale_ : Tensor());
+  Tensors used = gradients_if_used(loss, parameters_, scaled ? loss_scale_ : Tensor());
+  require_a_gradient(used);
+  Tensors found = used;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (!found[i].defined()) found[i] = constant(widened(parameters_[i].type()), 0);
+  }
   if (combine) found = combine(std::move(found));
-  Tensors unscaled = found;
+  for (size_t i = 0; i < used.size(); ++i) {
+    if (used[i].defined()) used[i] = found.at(i);
+  }
   if (scaled) {
     // In float16 they would underflow. If nothing reads them, this is pruned.
-    unscaled = apply_op(ops::Cast{DType::float32}, found);
-    for (Tensor& gradient : unscaled) gradient = gradient / loss_scale_;
+    found = apply_op(ops::Cast{DType::float32}, found);
+    for (Tensor& gradient : found) gradient = gradient / loss_scale_;
   }
-  update(found, scaled);
-  return unscaled;
+  update(used, scaled, Source::given);
+  return found;
+}
+
+const Tensors& Optimizer::sums() const {
+  Tensors& sums = accumulated_->sums;
+  while (sums.size() < parameters_.size())
+    sums.push_back(Tensor::zeros(parameters_[sums.size()].shape(), base_rate_.dtype()));
+  return sums;
 }
 
 void Optimizer::accumulate(const TensorArg& loss) const {
   check_storage(parameters_, traced_precision());
-  require_some_used(loss, parameters_);
   const bool scaled = scales_loss();
-  const Tensors found = gradients(loss, parameters_, scaled ? loss_scale_ : Tensor());
-  Tensors& sums = accumulated_->sums;
-  if (sums.empty()) {
-    for (const Tensor& parameter : parameters_)
-      sums.push_back(Tensor::zeros(parameter.shape(), base_rate_.dtype()));
-    accumulated_->scaled = scaled;
-  }
-  if (accumulated_->scaled != scaled)
+  const Tensors found = gradients_if_used(loss, parameters_, scaled ? loss_scale_ : Tensor());
+  require_a_gradient(found);
+  if (accumulated_->scaled.value_or(scaled) != scaled)
     throw InputError("gradients from mixed-fp16 cannot be accumulated with those from another precision");
-  for (size_t i = 0; i < sums.size(); ++i) assign(sums[i], sums[i] + found[i]);
+  accumulated_->scaled = scaled;
+  cohorts_->separate_idle(found, steps_);
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i].defined()) assign(sums()[i], sums()[i] + found[i]);
+  }
+  for (const Cohort& cohort : cohorts_->list()) {
+    if (found[cohort.members[0].index].defined())
+      assign(cohort.is_pending, constant(cohort.is_pending.type(), 1));
+  }
 }
 
 void Optimizer::step(const CallSite& /*site*/) const {
-  if (accumulated_->sums.empty()) throw InputError("step() has no gradients: call accumulate() first");
-  update(accumulated_->sums, accumulated_->scaled);
-  for (const Tensor& total : accumulated_->sums) assign(total, constant(total.type(), 0));
+  const std::optional<bool> scaled = accumulated_->scaled;
+  if (!scaled) throw InputError("step() has no gradients: call accumulate() first");
+  update(sums(), *scaled, Source::accumulated);
+  zero_grad();
+}
+
+void Optimizer::zero_grad(const CallSite& /*site*/) const {
+  for (const Tensor& total : sums()) assign(total, constant(total.type(), 0));
+  for (const Cohort& cohort : cohorts_->list())
+    assign(cohort.is_pending, constant(cohort.is_pending.type(), 0));
 }
 
 void Optimizer::apply(const Tensors& gradients, const CallSite& /*site*/) const {
@@ -170,27 +189,53 @@ void Optimizer::apply(const Tensors& gradients, const CallSite& /*site*/) const 
   }
   // Checked here because outside a trace the step count would have moved before the update refused them.
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    if (widened(gradients[i].type()) != widened(parameters_[i].type())) {
+    if (gradients[i].defined() && widened(gradients[i].type()) != widened(parameters_[i].type())) {
       throw InputError(fmt::format("gradient {} is {}, but must be {} like its parameter", i,
                                    gradients[i].type().text(), parameters_[i].type().text()));
     }
   }
-  update(gradients, /*scaled=*/false);
+  require_a_gradient(gradients);
+  update(gradients, /*scaled=*/false, Source::given);
 }
 
-void Optimizer::update(const Tensors& gradients, bool scaled) const {
+void Optimizer::update(const Tensors& gradients, bool scaled, Source source) const {
   check_storage(parameters_, traced_precision());
-  const Tensor norm = scaled || begin_.max_norm > 0 ? apply_op(ops::GradientNorm{}, gradients)[0] : Tensor();
+  cohorts_->separate_idle(gradients, steps_);
+  Tensors used = gradients;
+  std::erase_if(used, [](const Tensor& gradient) { return !gradient.defined(); });
+  const Tensor norm = scaled || begin_.max_norm > 0 ? apply_op(ops::GradientNorm{}, used)[0] : Tensor();
   const auto if_scaled = [&](const Tensor& state) { return scaled ? state : Tensor(); };
-  const Tensors scalars = apply_op(
-      begin_, {steps_, base_rate_, norm, if_scaled(loss_scale_), if_scaled(clean_steps_), if_scaled(skips_)});
-  for (const Group& group : groups_) {
-    const Tensor rate = group.lr_scale == 1 ? scalars[0] : scalars[0] * group.lr_scale;
-    Tensors inputs{steps_, rate, scalars[1], if_scaled(scalars[2])};
-    inputs.insert(inputs.end(), group.slots.begin(), group.slots.end());
-    for (size_t i = group.begin; i < group.end; ++i)
-      inputs.insert(inputs.end(), {parameters_[i], gradients[i]});
-    apply_op(group.update, inputs);
+
+  // Only a replay knows what has been accumulated. With nothing the step does not count, so it begins on a
+  // copy.
+  const bool is_accumulated = source == Source::accumulated;
+  const Tensor steps = is_accumulated ? Tensor::zeros({}, DType::int64) : steps_;
+  assign(steps, steps_);
+  const Tensors begun = apply_op(
+      begin_, {steps, base_rate_, norm, if_scaled(loss_scale_), if_scaled(clean_steps_), if_scaled(skips_)});
+  const auto guard = [&](const Tensor& pending) {
+    return is_accumulated ? (scaled ? norm + 1 / pending : 1 / pending) : if_scaled(norm);
+  };
+  Tensor skip = if_scaled(begun[2]);
+  if (is_accumulated) {
+    Tensor pending;
+    for (const Cohort& cohort : cohorts_->list())
+      pending = pending.defined() ? pending + cohort.is_pending : cohort.is_pending;
+    skip = count_step(steps_, base_rate_, guard(pending));
+  }
+
+  for (const Cohort& cohort : cohorts_->list()) {
+    if (!gradients[cohort.members[0].index].defined()) continue;
+    const Tensor rate = cohort.lr_scale == 1 ? begun[0] : begun[0] * cohort.lr_scale;
+    Tensors inputs{steps_, rate, begun[1], skip};
+    if (cohort.steps.defined()) {
+      inputs[ops::Update::steps] = cohort.steps;
+      inputs[ops::Update::skip] = count_step(cohort.steps, base_rate_, guard(cohort.is_pending));
+    }
+    inputs.insert(inputs.end(), cohort.slots.begin(), cohort.slots.end());
+    for (const Cohort::Member& member : cohort.members)
+      inputs.insert(inputs.end(), {parameters_[member.index], gradients[member.index]});
+    apply_op(cohort.update, inputs);
   }
 }
 
@@ -213,21 +258,6 @@ LossScale Optimizer::loss_scale() const {
   std::array<int64_t, 2> skips{};
   skips_.storage()->copy_to(skips.data(), *host_memory());
   return {.scale = loss_scale_.item(), .skipped_steps = skips[0], .exhausted = skips[1] > 0};
-}
-
-TensorMap Optimizer::state() const {
-  TensorMap state{{"steps", steps_},
-                  {"base_rate", base_rate_},
-                  {"loss_scale", loss_scale_},
-                  {"clean_steps", clean_steps_},
-                  {"skips", skips_}};
-  for (size_t group = 0; group < groups_.size(); ++group) {
-    for (size_t slot = 0; slot < groups_[group].slots.size(); ++slot) {
-      const Tensor& values = groups_[group].slots[slot];
-      if (values.defined()) state[fmt::format("group{}.slot{}", group, slot)] = values;
-    }
-  }
-  return state;
 }
 
 }  // namespace plumb

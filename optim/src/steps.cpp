@@ -1,5 +1,6 @@
 #include "plumb/optim/steps.h"
 
+#include <algorithm>
 #include <fmt/core.h>
 
 #include "plumb/core/functions.h"
@@ -16,6 +17,8 @@ Batch batch_of(const Tensors& inputs) {
   return {inputs[0], inputs[1], inputs[2]};
 }
 
+constexpr std::string_view optimizer_prefix = "optimizer.";
+
 }  // namespace
 
 struct TrainingStep::Parts {
@@ -26,12 +29,33 @@ struct TrainingStep::Parts {
   CompileOptions options;
   Tensor loss_sum = Tensor::zeros({});
   Tensor skipped_samples = Tensor::zeros({});
+  /// On the host: what has been taken out of loss_sum, and the steps since that was last done.
+  Tensor earlier_loss = Tensor::zeros({2}, DType::float64);
   /// Kept so that resetting the sum allocates nothing.
   Tensor zero = Tensor::zeros({});
   std::shared_ptr<RowShare> share{};
 
+  /// All but the optimiser's.
+  TensorMap own_state() const {
+    TensorMap all{
+        {"loss_sum", loss_sum}, {"earlier_loss", earlier_loss}, {"skipped_samples", skipped_samples}};
+    for (const auto& [name, tensor] : model.state_dict()) all["model." + name] = tensor;
+    const Tensors& generators = model.generators();
+    for (size_t index = 0; index < generators.size(); ++index)
+      all[fmt::format("generator.{}", index)] = generators[index];
+    return all;
+  }
+
+  /// The loss, and the model's output.
+  Tensors forward(const Batch& batch) const {
+    const Tensor y = model(batch.input, {.mode = Mode::train, .lengths = batch.lengths});
+    return {loss_function(y, batch.target), y};
+  }
+
   /// Replaces this rank's mean loss by that of the whole batch.
   Tensors minimize_over_ranks(Tensor& mean_loss, int64_t rows) const {
+    share->span_batch([&](const Tensors& inputs) { return Tensors{forward(batch_of(inputs))[0]}; },
+                      mean_loss);
     const Tensor own_part = mean_loss * share->weight();
     return optimizer.minimize(own_part, [&](Tensors parts) {
       parts.push_back(own_part);
@@ -44,8 +68,8 @@ struct TrainingStep::Parts {
 
   Tensors trace(const Batch& batch, bool details) const {
     if (!batch.target.defined()) throw InputError("a training step needs a target");
-    const Tensor y = model(batch.input, {.mode = Mode::train, .lengths = batch.lengths});
-    Tensor mean_loss = loss_function(y, batch.target);
+    Tensors results = forward(batch);
+    Tensor& mean_loss = results[loss];
     const Tensors gradients =
         share ? minimize_over_ranks(mean_loss, batch.rows()) : optimizer.minimize(mean_loss);
     const Tensor rows =
@@ -54,7 +78,6 @@ struct TrainingStep::Parts {
     if (options.precision == Precision::mixed_fp16)
       assign(skipped_samples, skipped_samples + (rows - optimizer.unless_skipped(rows)));
     if (!details) return {mean_loss};
-    Tensors results{mean_loss, y};
     results.insert(results.end(), gradients.begin(), gradients.end());
     return results;
   }
@@ -83,6 +106,20 @@ TrainingStep TrainingStep::on_share(std::shared_ptr<RowShare> share) const {
   return {parts, details_};
 }
 
+const Tensors& TrainingStep::operator()(const Batch& batch, const CallSite& /*site*/) {
+  // A float32 sum would drift over more.
+  constexpr double most_steps = 1024;
+  const std::span<double> earlier = parts_->earlier_loss.data<double>();
+  if (earlier[1] >= most_steps) {
+    earlier[0] = loss_sum();
+    earlier[1] = 0;
+    parts_->loss_sum.copy_from(parts_->zero);
+  }
+  const Tensors& results = run(step_inputs(batch));
+  ++earlier[1];
+  return results;
+}
+
 Graph TrainingStep::graph(const Types& inputs) const {
   const auto step = [&](const Tensors& traced) { return parts_->trace(batch_of(traced), /*details=*/false); };
   return prune(trace(step, inputs, precision()));
@@ -92,40 +129,50 @@ double TrainingStep::flops(const Batch& batch) const {
   return graph({batch.input.type(), batch.target.type(), batch.lengths.type()}).flops();
 }
 
-double TrainingStep::loss_sum() const { return parts_->loss_sum.item(); }
+double TrainingStep::loss_sum() const {
+  return parts_->earlier_loss.data<double>()[0] + parts_->loss_sum.item();
+}
 
 int64_t TrainingStep::skipped_samples() const { return static_cast<int64_t>(parts_->skipped_samples.item()); }
 
 void TrainingStep::reset_loss_sum() {
   parts_->loss_sum.copy_from(parts_->zero);
   parts_->skipped_samples.copy_from(parts_->zero);
+  std::ranges::fill(parts_->earlier_loss.data<double>(), 0);
 }
 
 TensorMap TrainingStep::state() const {
-  TensorMap all{{"loss_sum", parts_->loss_sum}, {"skipped_samples", parts_->skipped_samples}};
-  for (const auto& [name, tensor] : model().state_dict()) all["model." + name] = tensor;
-  for (const auto& [name, tensor] : optimizer().state()) all["optimizer." + name] = tensor;
-  const Tensors& generators = model().generators();
-  for (size_t index = 0; index < generators.size(); ++index)
-    all[fmt::format("generator.{}", index)] = generators[index];
+  TensorMap all = parts_->own_state();
+  for (const auto& [name, tensor] : optimizer().state(model().state_dict()))
+    all[std::string(optimizer_prefix) + name] = tensor;
   return all;
 }
 
 void TrainingStep::load_state(const TensorMap& saved) {
-  const TensorMap own = state();
+  const TensorMap own = parts_->own_state();
+  // The first version of the state has none.
+  TensorMap given{{"earlier_loss", Tensor::zeros({2}, DType::float64)}};
+  TensorMap of_optimizer;
   for (const auto& [name, tensor] : saved) {
-    if (!own.contains(name)) throw InputError(fmt::format("the saved \"{}\" is no part of this step", name));
+    if (name.starts_with(optimizer_prefix)) {
+      of_optimizer[name.substr(optimizer_prefix.size())] = tensor;
+    } else if (own.contains(name)) {
+      given[name] = tensor;
+    } else {
+      throw InputError(fmt::format("the saved \"{}\" is no part of this step", name));
+    }
   }
   for (const auto& [name, tensor] : own) {
-    if (!saved.contains(name)) throw InputError(fmt::format("the saved state has no \"{}\"", name));
-    if (const TensorType& type = saved.at(name).type();
+    if (!given.contains(name)) throw InputError(fmt::format("the saved state has no \"{}\"", name));
+    if (const TensorType& type = given.at(name).type();
         type != tensor.type() && type != widened(tensor.type())) {
       throw InputError(
           fmt::format("the saved \"{}\" is {}, but must be {}", name, type.text(), tensor.type().text()));
     }
   }
+  optimizer().load_state(of_optimizer, model().state_dict());
   for (const auto& [name, tensor] : own) {
-    const Tensor& values = saved.at(name);
+    const Tensor& values = given.at(name);
     tensor.copy_from(values.dtype() == tensor.dtype() ? values : values.to(tensor.dtype()));
   }
 }

@@ -1,5 +1,7 @@
 #include <thread>
 
+#include "plumb/models/build.h"
+#include "plumb/models/workload_file.h"
 #include "plumb/plumb.h"
 #include "support/tensors.h"
 
@@ -105,17 +107,39 @@ TEST(CallSite, ALayerOfPlumbsOwnNamesTheUsersLine) {
   EXPECT_TRUE(refuses([&] { tensor_dataset(inputs(2, 1), inputs(3, 1)); }, {"[3, 3]", here(__LINE__)}));
 }
 
-TEST(OwnLoop, RefusesParametersThatTheLossDoesNotUse) {
+TEST(OwnLoop, RefusesALossThatReachesNoParameter) {
   const Tensor used = Tensor::full({2}, 1);
-  const Tensor unused = Tensor::full({2}, 1);
-  const auto minimize = [&](const Optimizer& optimizer) {
-    compile(cpu_device(), [&] { optimizer.minimize(sum(used * used)); })();
-  };
-  EXPECT_THROW(minimize(Adam({unused})), InputError);
-  EXPECT_THROW(minimize(AdamW({used, unused})), InputError);
-  minimize(Adam({used, unused}));
-  EXPECT_LT(used.to_vector()[0], 1);
-  EXPECT_EQ(unused.to_vector()[0], 1);
+  const Tensor other = Tensor::full({2}, 1);
+  const Adam adam({other});
+  EXPECT_THROW(compile(cpu_device(), [&] { adam.minimize(sum(used * used)); })(), InputError);
+  EXPECT_THROW(compile(cpu_device(), [&] { adam.accumulate(sum(used * detach(other))); })(), InputError);
+}
+
+TEST(TrainingSteps, TheLossOfManyStepsDoesNotDrift) {
+  const Sequential model = network();
+  TrainingStep step(cpu_device({.threads = 1}), model, cross_entropy, SGD(model.parameters(), {.lr = 0}));
+  const Batch batch{inputs(1, 1), integers({1}, {0})};
+  const double loss = step(batch)[TrainingStep::loss].item();
+  step.reset_loss_sum();
+  constexpr int steps = 50000;
+  for (int taken = 0; taken < steps; ++taken) step(batch);
+  EXPECT_NEAR(step.loss_sum() / steps / loss, 1, 2e-5);
+}
+
+TEST(EvaluationSteps, OneIn16BitsLeavesTheWeights) {
+  const Workload workload = load_workload("mlp-mnist");
+  const Sequential model = build_model(workload, 1);
+  const Batch batch{Tensor::full(summarize(workload).format.input_type(2).shape, 0.5)};
+  const Tensor exact = evaluation_step(cpu_device(), workload, model)(batch)[0];
+  for (const Precision precision : {Precision::bf16, Precision::fp16}) {
+    const Tensor rounded = evaluation_step(cpu_device(), workload, model, precision)(batch)[0];
+    EXPECT_FALSE(same_bits(rounded, exact));
+    EXPECT_TRUE(holds(rounded, values_of(exact), 1e-2));
+  }
+  for (const auto& [name, before] : build_model(workload, 1).state_dict()) {
+    EXPECT_EQ(model.state_dict().at(name).type(), before.type());
+    EXPECT_TRUE(same_bits(model.state_dict().at(name), before)) << name;
+  }
 }
 
 }  // namespace

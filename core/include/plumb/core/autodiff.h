@@ -9,7 +9,7 @@ namespace plumb {
 /// A scalar `scale` multiplies them all, from the start of the backward pass.
 Tensors gradients(const TensorArg& loss, const Tensors& sources, const Tensor& scale = {});
 
-/// Inside compile(): whether `loss` is computed from each of `sources`.
-std::vector<bool> depends_on(const TensorArg& loss, const Tensors& sources);
+/// Likewise, but a source that no gradient reaches gets an undefined tensor, as with allow_unused.
+Tensors gradients_if_used(const TensorArg& loss, const Tensors& sources, const Tensor& scale = {});
 
 }  // namespace plumb

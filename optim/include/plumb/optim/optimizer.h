@@ -92,8 +92,14 @@ struct ParameterGroups {
   std::vector<ParameterGroup> list;
 };
 
+class Cohorts;
+
 /// Updates parameters in place. Its moments, rate and step count are tensors, so they move on at each replay
 /// of a compiled step. Copies share them.
+///
+/// As in PyTorch, a step leaves out a parameter that has no gradient: it does not decay, and its moments and
+/// its own count of steps stand still. When a step is traced that leaves out others than those before it,
+/// they are traced again at their next call.
 class Optimizer {
  public:
   /// Throws InputError for a bad option, or unless `parameters` are one or more distinct floating-point
@@ -108,10 +114,13 @@ class Optimizer {
   /// Adds the gradients of `loss` to those that step() will use, as backward() does. Call it inside
   /// compile().
   void accumulate(const TensorArg& loss) const;
-  /// One step with the sum of the accumulated gradients, which it then zeroes. Compile it on the same device.
+  /// One step with the sum of the accumulated gradients, and then zero_grad(). If there are none, no step is
+  /// taken. Compile it on the same device.
   void step(const CallSite& site = PLUMB_CALLER) const;
-  /// One step with a gradient for each parameter, inside or outside compile().
-  /// It scales nothing.
+  /// Drops the accumulated gradients, inside or outside compile().
+  void zero_grad(const CallSite& site = PLUMB_CALLER) const;
+  /// One step with a gradient for each parameter, or an undefined tensor to leave it out, inside or outside
+  /// compile(). It scales nothing.
   void apply(const Tensors& gradients, const CallSite& site = PLUMB_CALLER) const;
   /// After minimize(), in the same step: the scalar `value`, or 0 if the step is skipped.
   Tensor unless_skipped(const Tensor& value) const;
@@ -124,29 +133,31 @@ class Optimizer {
   int64_t steps_taken() const;
   /// Waits for the device.
   LossScale loss_scale() const;
-  /// Every tensor that it carries from step to step: themselves, not copies. Writing saved values into those
-  /// of an optimiser that was made alike restores it.
-  TensorMap state() const;
+  /// All that it carries from step to step, accumulated gradients included. The values are shared, so write
+  /// or clone them before the next step. `names`, such as the model's state_dict(), says what the parameters
+  /// are called. Those that it lacks go by their order, as in PyTorch.
+  TensorMap state(const TensorMap& names = {}) const;
+  /// Gives each parameter what was saved under its name. Throws InputError, having changed nothing, if the
+  /// state is of other parameters or of another kind of optimiser.
+  void load_state(const TensorMap& saved, const TensorMap& names = {},
+                  const CallSite& site = PLUMB_CALLER) const;
 
  private:
-  struct Group {
-    /// Its range of `parameters_`.
-    size_t begin, end;
-    double lr_scale;
-    ops::Update update;
-    std::array<Tensor, 3> slots{};
-  };
   struct Accumulated {
-    /// Made by the first accumulate().
+    /// Made when first needed.
     Tensors sums;
-    bool scaled = false;
+    /// Whether they are multiplied by the loss scale. Unknown until some are accumulated or loaded.
+    std::optional<bool> scaled;
   };
+  enum class Source : uint8_t { given, accumulated };
 
-  void update(const Tensors& gradients, bool scaled) const;
+  const Tensors& sums() const;
+  TensorMap scalars() const;
+  void update(const Tensors& gradients, bool scaled, Source source) const;
 
   Tensors parameters_;
   ops::BeginStep begin_;
-  std::vector<Group> groups_;
+  std::shared_ptr<Cohorts> cohorts_;
   Tensor steps_, base_rate_;
   Tensor loss_scale_, clean_steps_, skips_;
   std::shared_ptr<Accumulated> accumulated_ = std::make_shared<Accumulated>();

@@ -38,9 +38,7 @@ class TrainingStep : public Step {
   TrainingStep on_share(std::shared_ptr<RowShare> share) const;
 
   /// See Step::run() for how long the results last.
-  const Tensors& operator()(const Batch& batch, const CallSite& /*site*/ = PLUMB_CALLER) {
-    return run(step_inputs(batch));
-  }
+  const Tensors& operator()(const Batch& batch, const CallSite& site = PLUMB_CALLER);
 
   /// The step for inputs of these types, as step_inputs() orders them. It chooses no kernel and runs nothing.
   Graph graph(const Types& inputs) const;
@@ -48,17 +46,19 @@ class TrainingStep : public Step {
   double flops(const Batch& batch) const;
 
   /// The loss of every sample since reset_loss_sum(), but for those of skipped steps. It is added up on the
-  /// device, and only reading it waits.
+  /// device, which is waited for when it is read, and once in 1,024 steps.
   double loss_sum() const;
   /// The samples that loss_sum() leaves out.
   int64_t skipped_samples() const;
   void reset_loss_sum();
 
-  /// Every tensor that it carries from step to step, themselves and not copies: `model.NAME`,
-  /// `optimizer.NAME`, `generator.N`, `loss_sum` and `skipped_samples`.
+  /// All that it carries from step to step: `model.NAME`, `optimizer.NAME`, `generator.N`, `loss_sum`,
+  /// `earlier_loss` and `skipped_samples`. The values are shared, so write or clone them before the next
+  /// step.
   TensorMap state() const;
-  /// Overwrites them with those of a step that was made alike. 16-bit ones may be given as float32. Throws
-  /// InputError, having changed nothing, if one is missing or unknown or has another shape or type.
+  /// Overwrites them with those of a step that was made alike, but for the order of the optimiser's
+  /// parameters. 16-bit ones may be given as float32. Throws InputError, having changed nothing, if one is
+  /// missing or unknown or has another shape or type.
   void load_state(const TensorMap& saved);
 
   const Layer& model() const;

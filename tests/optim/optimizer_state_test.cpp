@@ -1,0 +1,170 @@
+#include <unistd.h>
+
+#include "plumb/plumb.h"
+#include "support/tensors.h"
+
+namespace plumb::test {
+namespace {
+
+/// Two weights of one shape, whose gradients are 1 and 10.
+class Pair : public Module {
+ public:
+  Tensor a = add_parameter("a", Tensor::zeros({1}));
+  Tensor b = add_parameter("b", Tensor::zeros({1}));
+
+ private:
+  Tensor forward(const Tensor& x, const Context& /*context*/) const override { return x * (a + b * 10); }
+};
+
+Tensor mean_output(const TensorArg& output, const Tensor& /*target*/) { return mean(output); }
+
+Batch ones() { return {Tensor::full({2, 1}, 1), Tensor::zeros({2, 1})}; }
+
+TensorMap through_a_file(const TensorMap& state) {
+  const auto path = std::filesystem::path(::testing::TempDir()) / fmt::format("plumb-state-{}", getpid());
+  write_tensor_file(path, {state});
+  TensorMap read = read_tensor_file(path).tensors;
+  std::filesystem::remove(path);
+  return read;
+}
+
+void add_gradient(const Optimizer& optimizer, const Tensor& weight, double gradient) {
+  compile(cpu_device(), [&] { optimizer.accumulate(sum(weight) * gradient); })();
+}
+
+void write_into(const TensorMap& own, const TensorMap& saved) {
+  for (const auto& [name, tensor] : own) tensor.copy_from(saved.at(name));
+}
+
+constexpr SgdOptions with_momentum{.lr = 1, .momentum = 0.5};
+
+TEST(OptimizerState, FollowsTheNamesInAnyOrderOrGrouping) {
+  const Pair first;
+  TrainingStep saved(cpu_device(), first, mean_output, SGD({first.a, first.b}, with_momentum));
+  saved(ones());
+  for (const bool grouped : {false, true}) {
+    const Pair model;
+    const ParameterGroups turned = grouped
+                                       ? ParameterGroups{{.parameters = {model.b}}, {.parameters = {model.a}}}
+                                       : ParameterGroups{model.b, model.a};
+    TrainingStep step(cpu_device(), model, mean_output, SGD(turned, with_momentum));
+    step.load_state(through_a_file(saved.state()));
+    step(ones());
+    EXPECT_TRUE(holds(concat({model.a, model.b}, 0), {-2.5, -25}));
+  }
+}
+
+TEST(OptimizerState, OfOtherParametersOrAnotherRuleIsRefusedAndChangesNothing) {
+  const Pair model;
+  const TensorMap names = model.state_dict();
+  const SGD of_a({model.a}, with_momentum);
+  of_a.apply({floats({1}, {1})});
+  const TensorMap saved = through_a_file(of_a.state(names));
+  const auto is_refused = [&](const Optimizer& optimizer, const TensorMap& state, const std::string& cause) {
+    return refuses([&] { optimizer.load_state(state, names); }, {cause}) && optimizer.steps_taken() == 0;
+  };
+  EXPECT_TRUE(is_refused(SGD({model.b}, with_momentum), saved, "place.b"));
+  EXPECT_TRUE(is_refused(SGD({model.a}), saved, "slot0"));
+  EXPECT_TRUE(is_refused(RMSprop({model.a}), saved, "another kind"));
+  for (const std::vector<int64_t>& place :
+       {std::vector<int64_t>{0, 16, 1, 1}, {0, -1, 1, 1}, {7, 0, 1, 1}, {0, 0, 2, 1}}) {
+    TensorMap damaged = saved;
+    damaged["place.a"] = Tensor::from({4}, place);
+    EXPECT_TRUE(is_refused(SGD({model.a}, with_momentum), damaged, "saved"));
+  }
+}
+
+TEST(OptimizerState, KeepsAccumulatedGradients) {
+  const Pair first, second;
+  const SGD saved(first.parameters(), {.lr = 1}), restored(second.parameters(), {.lr = 1});
+  const TensorMap before = through_a_file(saved.state());
+  add_gradient(saved, first.a, 3);
+  restored.load_state(through_a_file(saved.state()));
+  add_gradient(restored, second.a, 4);
+  restored.step();
+  EXPECT_EQ(second.a.item(), -7);
+
+  saved.load_state(before);
+  add_gradient(saved, first.a, 4);
+  saved.step();
+  EXPECT_EQ(first.a.item(), -4);
+}
+
+TEST(OptimizerState, KeepsTheLossScaleOfAccumulatedGradients) {
+  const Tensor w = Tensor::zeros({1});
+  const SGD saved({w}, {.lr = 1}), restored({w}, {.lr = 1}), unscaled({w}, {.lr = 1});
+  compile(cpu_device(), [&] { saved.accumulate(sum(w) * 3); }, {Precision::mixed_fp16})();
+  restored.load_state(through_a_file(saved.state()));
+  restored.step();
+  EXPECT_EQ(w.item(), -3);
+  add_gradient(unscaled, w, 1);
+  EXPECT_TRUE(refuses([&] { unscaled.load_state(saved.state()); }, {"mixed-fp16"}));
+}
+
+TEST(OptimizerState, WritingIntoANewOnesRestoresItOrFails) {
+  const Tensor w = Tensor::zeros({1});
+  const SGD saved({w}, with_momentum), restored({w}, with_momentum);
+  add_gradient(saved, w, 2);
+  EXPECT_THROW(write_into(restored.state(), saved.state()), std::out_of_range);
+  saved.step();
+  write_into(restored.state(), saved.state());
+  restored.apply({floats({1}, {0})});
+  EXPECT_EQ(w.item(), -3);
+}
+
+TEST(OptimizerState, KeepsEachParametersOwnStepsEvenForAStepThatIsCompiled) {
+  const Pair first, second;
+  const Adam saved(first.parameters(), {.lr = 0.1}), restored({second.b, second.a}, {.lr = 0.1});
+  TrainingStep going_on(cpu_device(), first, mean_output, saved);
+  TrainingStep resumed(cpu_device(), second, mean_output, restored);
+  resumed(ones());
+  for (const float gradient : {1.0F, 2.0F, 3.0F}) saved.apply({floats({1}, {gradient}), Tensor()});
+  resumed.load_state(through_a_file(going_on.state()));
+  going_on(ones());
+  resumed(ones());
+  EXPECT_NEAR(second.b.item(), -0.1, 1e-6);
+  EXPECT_EQ(second.a.item(), first.a.item());
+}
+
+/// Commit 4fdc58e wrote these files, with this model and optimiser: the state after 3 steps, and the weights
+/// after 6. They stand for users' files: never write them again.
+class StateOfVersion1 : public ::testing::Test {
+ protected:
+  static std::filesystem::path file(const std::string& name) {
+    return std::filesystem::path(PLUMB_STATE_V1) / (name + ".safetensors");
+  }
+
+  void expect_the_same_end() {
+    const Batch batch{counting({4, 2}) / 4, integers({4}, {0, 1, 1, 0})};
+    for (int taken = 0; taken < 3; ++taken) step_(batch);
+    for (const auto& [name, expected] : read_tensor_file(file("end")).tensors)
+      EXPECT_TRUE(holds(model_.state_dict().at(name), values_of(expected), 1e-6)) << name;
+  }
+
+  const Sequential model_{Linear(2, 3), Tanh(), Linear(3, 2)};
+  const AdamW adam_{
+      {{.parameters = model_.parameters("2")}, {.parameters = model_.parameters("0"), .lr_scale = 0.5}},
+      {.lr = 0.1, .amsgrad = true},
+      {.schedule = {.kind = Schedule::cosine, .total_steps = 6}}};
+  TrainingStep step_{cpu_device(), model_, cross_entropy, adam_};
+};
+
+TEST_F(StateOfVersion1, ACheckpointResumes) {
+  read_checkpoint(file("checkpoint")).restore(step_);
+  expect_the_same_end();
+}
+
+TEST_F(StateOfVersion1, AnOptimizersLoads) {
+  model_.load_state_dict(read_weights(file("checkpoint")).tensors);
+  adam_.load_state(read_tensor_file(file("optimizer")).tensors);
+  expect_the_same_end();
+}
+
+TEST_F(StateOfVersion1, AnOptimizersCanBeWrittenIntoANewOnes) {
+  model_.load_state_dict(read_weights(file("checkpoint")).tensors);
+  write_into(adam_.state(), read_tensor_file(file("optimizer")).tensors);
+  expect_the_same_end();
+}
+
+}  // namespace
+}  // namespace plumb::test

@@ -1,0 +1,148 @@
+#include <barrier>
+#include <numeric>
+#include <thread>
+
+#include "plumb/core/row_share.h"
+#include "plumb/plumb.h"
+#include "support/tensors.h"
+
+// Ranks, here threads, train a loss that mixes rows as one process does, or refuse it.
+
+namespace plumb::test {
+namespace {
+
+/// Of uneven size, and one with no rows.
+constexpr std::array<int64_t, 3> rank_rows{5, 2, 0};
+constexpr int64_t all_rows = 7;
+
+struct Meeting {
+  std::barrier<> barrier{rank_rows.size()};
+  std::array<const float*, rank_rows.size()> parts{};
+};
+
+class ThreadExchange : public Exchange {
+ public:
+  ThreadExchange(Meeting& meeting, size_t rank) : meeting_(meeting), rank_(rank) {}
+
+  void start(const float* values, float* sums, int64_t count) override {
+    meeting_.parts[rank_] = values;
+    meeting_.barrier.arrive_and_wait();
+    std::fill_n(sums, count, 0);
+    for (const float* part : meeting_.parts) std::transform(part, part + count, sums, sums, std::plus());
+    meeting_.barrier.arrive_and_wait();
+  }
+  void finish(const float* /*sums*/) override {}
+  void end_step(Times& /*times*/) override {}
+
+ private:
+  Meeting& meeting_;
+  size_t rank_;
+};
+
+TrainingStep step_with(const LossFunction& loss) {
+  default_random() = Random(1);
+  const Sequential model(Linear(3, 4), BatchNorm(4), Tanh(), Dropout(0.25), Linear(4, 4));
+  return {cpu_device({.threads = 1}), model, loss, SGD(model.parameters(), {.lr = 0.1})};
+}
+
+/// The targets above 0, which the losses below keep, are unevenly spread.
+Batch rows_of_batch(int64_t first, int64_t rows) {
+  const Tensor inputs = sin(counting({all_rows, 3}));
+  const Tensor targets = cos(counting({all_rows, 4})) - counting({all_rows, 1}) / 8;
+  return {slice(inputs, 0, first, first + rows), slice(targets, 0, first, first + rows)};
+}
+
+std::shared_ptr<RowShare> share_for(Meeting& meeting, size_t rank) {
+  return std::make_shared<RowShare>(std::make_shared<ThreadExchange>(meeting, rank), NormStatistics::shared);
+}
+
+const Plan& plan_on_a_rank(TrainingStep& step, Meeting& meeting) {
+  step = step.on_share(share_for(meeting, 0));
+  return step.plan(step_inputs(rows_of_batch(0, 4)));
+}
+
+TEST(SharedRows, SumsOverThemSpanTheBatch) {
+  const std::map<std::string, LossFunction> losses{
+      {"a mean", mse},
+      {"masked", [](const Tensor& y, const Tensor& t) { return sum(square(y - t) * (t > 0)) / sum(t > 0); }},
+      {"smoothed Dice",
+       [](const Tensor& y, const Tensor& t) {
+         return 1 - (2 * sum(sigmoid(y) * (t > 0)) + 1) / (sum(sigmoid(y)) + sum(t > 0) + 1);
+       }},
+      {"a sum", [](const Tensor& y, const Tensor& t) { return sum(square(y - t)) / 16; }},
+      {"a root", [](const Tensor& y, const Tensor& t) { return sqrt(mse(y, t)); }},
+      {"centred", [](const Tensor& y, const Tensor& t) { return mean(square(y - mean(y, {0}) - t)); }},
+      {"a product",
+       [](const Tensor& y, const Tensor& t) {
+         return mean(square(matmul(transpose(y, 0, 1), t) * (1.0 / static_cast<double>(y.shape()[0]))));
+       }},
+      {"rows last",
+       [](const Tensor& y, const Tensor& t) { return mean(square(mean(transpose(y - t, 0, 1), {1}))); }}};
+  for (const auto& [name, loss] : losses) {
+    SCOPED_TRACE(name);
+    TrainingStep alone = step_with(loss);
+    for (int taken = 0; taken < 3; ++taken) alone(rows_of_batch(0, all_rows));
+
+    Meeting meeting;
+    std::vector<TrainingStep> ranks;
+    std::vector<Batch> batches;
+    for (size_t rank = 0; rank < rank_rows.size(); ++rank) {
+      const int64_t rows = rank_rows[rank];
+      const int64_t first = rows > 0 ? std::accumulate(rank_rows.begin(), rank_rows.begin() + rank, 0L) : 0;
+      const auto share = share_for(meeting, rank);
+      share->place(first, rows, all_rows);
+      batches.push_back(rows_of_batch(first, std::max<int64_t>(rows, 2)));
+      ranks.push_back(step_with(loss).on_share(share));
+      ranks.back().plan(step_inputs(batches.back()));
+    }
+    std::vector<std::jthread> threads(ranks.size());
+    for (size_t rank = 0; rank < ranks.size(); ++rank) {
+      threads[rank] = std::jthread([&, rank] {
+        for (int taken = 0; taken < 3; ++taken) ranks[rank](batches[rank]);
+      });
+    }
+    threads.clear();
+    for (const TrainingStep& rank : ranks) {
+      EXPECT_NEAR(rank.loss_sum(), alone.loss_sum(), 1e-5);
+      for (const auto& [part, expected] : alone.model().state_dict())
+        EXPECT_TRUE(holds(rank.model().state_dict().at(part), values_of(expected), 1e-6)) << part;
+    }
+  }
+}
+
+TEST(SharedRows, AMeanNeedsNoFurtherSum) {
+  const auto sums_in = [](const LossFunction& loss) {
+    Meeting meeting;
+    TrainingStep step = step_with(loss);
+    return std::ranges::count_if(plan_on_a_rank(step, meeting).graph.nodes,
+                                 [](const Node& node) { return node.op.is<ops::StartSum>(); });
+  };
+  // Three for batch norm, and one for the gradients.
+  EXPECT_EQ(sums_in(mse), 4);
+  EXPECT_EQ(sums_in([](const Tensor& y, const Tensor& t) { return 1 - mse(y, t) * 2 + l1_loss(y, t); }), 4);
+  EXPECT_EQ(sums_in([](const Tensor& y, const Tensor& t) {
+              return -mean(sum(log_softmax(y, 1) * t, {1}) / sum(t, {1}));
+            }),
+            4);
+}
+
+TEST(SharedRows, OtherMixingIsRefused) {
+  const std::map<std::string, LossFunction> losses{
+      {"[4, 4] for 4 rows",
+       [](const Tensor& y, const Tensor& t) { return mean(square(matmul(y, transpose(t, 0, 1)))); }},
+      {"max_pool", [](const Tensor& y, const Tensor& t) { return mse(softmax(y, 0), t); }},
+      {"slice", [](const Tensor& y, const Tensor& t) { return mse(select(y, 0, 0), select(t, 0, 0)); }},
+      {"a constant is 3",
+       [](const Tensor& y, const Tensor& t) { return sum(y * t) / static_cast<double>(y.shape()[0] - 1); }},
+      {"values depend on the rows",
+       [](const Tensor& y, const Tensor& t) { return mean(sum(y * t, {1}) * arange(y.shape()[0])); }},
+      {"does not take 5 rows", [](const Tensor& y, const Tensor& t) { return mean(reshape(y * t, {16})); }}};
+  for (const auto& [cause, loss] : losses) {
+    Meeting meeting;
+    TrainingStep step = step_with(loss);
+    EXPECT_TRUE(refuses([&] { plan_on_a_rank(step, meeting); }, {"several ranks", cause}));
+  }
+}
+
+}  // namespace
+}  // namespace plumb::test
