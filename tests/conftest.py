@@ -17,9 +17,18 @@ def pytest_runtest_setup(item):
         pytest.skip("long: run tools/check --full, or set PLUMB_FULL_TESTS=1")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def outside_the_checkout(tmp_path_factory):
+    """`plumb train` makes runs/ where it is started."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("cwd"))
+        yield
+
+
 @pytest.fixture(scope="session")
-def plumb_binary():
-    binary = Path(os.environ.get("PLUMB_BIN", ROOT / "build/bin/plumb")).resolve()
+def plumb_binary(pytestconfig):
+    given = os.environ.get("PLUMB_BIN", ROOT / "build/bin/plumb")
+    binary = (pytestconfig.invocation_params.dir / given).resolve()
     assert binary.is_file(), f"{binary} is missing: run tools/build, or set PLUMB_BIN"
     return binary
 

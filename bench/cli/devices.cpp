@@ -27,7 +27,7 @@ std::shared_ptr<Device> open(const std::optional<std::string>& name, const CpuOp
     return cuda_device({.index = index, .kernels = options.kernels, .graphs = graphs});
   } catch (const Error& error) {
     if (name) throw InputError(fmt::format("--device {}: {}", *name, error.what()));
-    fmt::print(stderr, "using the CPU: {}\n", error.what());
+    std::fprintf(stderr, "using the CPU: %s\n", error.what());
     return cpu_device(options);
   }
 }

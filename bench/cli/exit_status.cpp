@@ -3,11 +3,24 @@
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <fcntl.h>
 #include <new>
+#include <unistd.h>
 
 #include "plumb/core/error.h"
 
 namespace plumb::cli {
+namespace {
+
+/// Otherwise the next file to be opened would take such a stream's place, and get what is printed. Writing
+/// results to a closed standard output still fails.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) ::open("/dev/null", stream == STDERR_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+}  // namespace
 
 int exit_status_of(const char* program, const std::function<void()>& run) {
   constexpr int failed_run = 1;
@@ -17,6 +30,7 @@ int exit_status_of(const char* program, const std::function<void()>& run) {
     std::fprintf(stderr, "%s: %s\n", program, message);
     return status;
   };
+  fill_closed_streams();
   // Past a limit on file size, let the write fail and be reported, as on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   try {

@@ -74,13 +74,6 @@ def test_the_seed_decides_every_byte(plumb, tmp_path, mlp, idx):
     assert checkpoint(1) == checkpoint(1) != checkpoint(2)
 
 
-def test_one_epoch_and_no_files_by_default(plumb, tmp_path, mlp, idx):
-    before = sorted(tmp_path.rglob("*"))
-    (line,) = plumb("train", mlp, "--data", idx, cwd=tmp_path).stdout.splitlines()
-    assert line.startswith("epoch 1/1")
-    assert sorted(tmp_path.rglob("*")) == before
-
-
 def test_synthetic_data_skips_evaluation(plumb, tmp_path):
     plumb("train", "lstm-simple", "--data", "synthetic", "--steps", 9, "--batch-size", 2, "--out", tmp_path)
     result = result_of(tmp_path)

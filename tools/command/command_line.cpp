@@ -65,14 +65,14 @@ void add_train(CLI::App& app) {
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   options.data.add_options(command, /*training=*/true);
   CLI::Option* out =
-      add_path(command, "--out", options.out, "The folder for the weights, results, curves and checkpoint");
+      add_path(command, "--out", options.out,
+               "The folder for the weights, results, curves and checkpoint (default: a new one in runs/)");
   command.add_flag("--overwrite", options.overwrite, "Replace a run that is already in that folder")
       ->needs(out);
   command.add_flag("--resume", options.resume, "Go on from that folder's checkpoint, if it has one")
       ->needs(out);
   add_number(command, "--checkpoint-seconds", options.checkpoint_seconds, 0.0, 1e9,
-             "Save this often, as well as after each epoch (default: 300)")
-      ->needs(out);
+             "Save this often, as well as after each epoch (default: 300)");
   add_path(command, "--weights", options.weights, "Start from these saved weights instead of random ones");
   add_count(command, "--patience", options.patience,
             "Stop after this many epochs with no lower validation loss, and keep the best weights");

@@ -39,6 +39,8 @@ struct TrainOptions {
   JobOptions job;
 
   FitOptions length() const { return {.epochs = epochs, .steps = steps}; }
+  /// Without `out`, in a new folder.
+  bool saves() const { return out || !data.synthetic(); }
   bool keeps_best() const { return keep_best || patience; }
 };
 void train(const TrainOptions& options, const SharedOptions& shared);

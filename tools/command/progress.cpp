@@ -51,12 +51,12 @@ void TransferDisplay::show(int64_t bytes) {
   const auto done = static_cast<double>(std::min(bytes, total_)), total = static_cast<double>(total_);
   const std::string figures = fmt::format("{} of {}", byte_size(done), byte_size(total));
   if (!on_terminal) {
-    fmt::print(stderr, "{}  {}\n", label_, figures);
+    try_print(stderr, "{}  {}\n", label_, figures);
     return;
   }
   drawn_width_ = usable_columns();
-  fmt::print(stderr, "\r{:<{}}", bar_line(label_, done / std::max(total, 1.0), figures, drawn_width_),
-             drawn_width_);
+  try_print(stderr, "\r{:<{}}", bar_line(label_, done / std::max(total, 1.0), figures, drawn_width_),
+            drawn_width_);
 }
 
 TransferDisplay::~TransferDisplay() { erase_bar(drawn_width_); }
@@ -78,12 +78,12 @@ void ProgressDisplay::show(const Progress& progress, double seconds) {
                   with_commas(std::llround(static_cast<double>(progress.samples) / seconds)),
                   minutes_and_seconds(seconds * (1 - done) / done));
   if (!on_terminal_) {
-    fmt::print(stderr, "{}  step {}/{}  {}\n", epoch, progress.step, progress.total_steps, figures);
+    try_print(stderr, "{}  step {}/{}  {}\n", epoch, progress.step, progress.total_steps, figures);
     return;
   }
   const int64_t columns = usable_columns();
   drawn_width_ = columns;
-  fmt::print(stderr, "\r{:<{}}", bar_line(epoch, done, figures, columns), columns);
+  try_print(stderr, "\r{:<{}}", bar_line(epoch, done, figures, columns), columns);
 }
 
 void ProgressDisplay::clear() {

@@ -1,12 +1,20 @@
 #pragma once
 
 #include <chrono>
+#include <cstdio>
+#include <fmt/core.h>
 #include <optional>
 #include <string>
 
 #include "plumb/optim/fit.h"
 
 namespace plumb::cli {
+
+/// As fmt::print, but it does not throw if the stream fails: a run is worth more than its messages.
+template <class... Arguments>
+void try_print(std::FILE* stream, fmt::format_string<Arguments...> text, Arguments&&... arguments) {
+  std::fputs(fmt::format(text, std::forward<Arguments>(arguments)...).c_str(), stream);
+}
 
 /// Training's progress on standard error: a bar on a terminal, and otherwise a plain line now and then.
 class ProgressDisplay {

@@ -19,7 +19,10 @@ void defer_interruptions() {
   struct sigaction action{};
   action.sa_handler = [](int signal) { received = signal; };
   action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  // mpirun passes SIGUSR1 on and waits, where after the others it soon kills its ranks.
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) sigaction(signal, &action, nullptr);
+  // Under nohup it stays ignored.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
 }
 
 bool was_interrupted() { return received != 0; }

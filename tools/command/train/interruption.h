@@ -4,7 +4,7 @@
 
 namespace plumb::cli {
 
-/// From now on, Ctrl-C and SIGTERM only make was_interrupted() true.
+/// From now on, Ctrl-C, SIGTERM, SIGUSR1 and SIGHUP only make was_interrupted() true.
 void defer_interruptions();
 bool was_interrupted();
 /// If any rank was interrupted, it is as if all were. Returns whether one was.

@@ -18,6 +18,7 @@ void run_job(const JobOptions& options, const SharedOptions& shared,
              const std::function<void(const Team&, const SharedOptions&)>& command);
 
 /// For the head of a run: the ranks, and any advice on how they were launched. Empty without a launcher.
-std::string describe_job(const Team& team, const JobOptions& options, const SharedOptions& shared);
+std::string describe_job(const Team& team, const JobOptions& options, const SharedOptions& shared,
+                         bool saves);
 
 }  // namespace plumb::cli

@@ -1,6 +1,8 @@
 #include "train/run_folder.h"
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <cerrno>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -11,6 +13,7 @@
 
 #include "cli/outputs.h"
 #include "plumb/core/files.h"
+#include "progress.h"
 #include "train/curves.h"
 #include "train/rank_times.h"
 
@@ -28,6 +31,24 @@ constexpr const char* rank_times_file = "ranks.csv";
 constexpr const char* rank_curves_file = "ranks.svg";
 constexpr std::array run_files{model_file,  result_file,     checkpoint_file, metrics_file,
                                curves_file, rank_times_file, rank_curves_file};
+
+/// Making it is what claims it, so runs that start together get a folder each.
+fs::path make_new_folder(std::string name) {
+  constexpr size_t longest_name = 60;
+  name.resize(std::min(name.size(), longest_name));
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '-');
+  const fs::path runs = "runs";
+  std::error_code error;
+  fs::create_directories(runs, error);
+  for (int number = 1; !error; ++number) {
+    fs::path path = runs / fmt::format("{}-{}", name, number);
+    if (fs::create_directory(path, error)) return path;
+    if (error == std::errc::file_exists) error.clear();
+  }
+  throw InputError(
+      fmt::format("cannot make a folder for the weights in runs/: {}; name one with --out", error.message()));
+}
 
 }  // namespace
 
@@ -70,6 +91,7 @@ void RunFolder::refuse_other_run(bool may_resume) const {
 }
 
 void RunFolder::prepare(bool resumed, std::initializer_list<fs::path> inputs) {
+  if (new_run_of_) path_ = make_new_folder(*new_run_of_);
   if (locked_folder_ < 0) {
     std::error_code error;
     fs::create_directories(path_, error);
@@ -124,7 +146,7 @@ void RunFolder::finish(const TensorFile& weights, const TrainingRecord& record) 
     fs::remove(path_ / result_file);
     throw;
   }
-  fmt::print("wrote {} and {}\n", (path_ / model_file).string(), (path_ / result_file).string());
+  try_print(stdout, "wrote {} and {}\n", (path_ / model_file).string(), (path_ / result_file).string());
 }
 
 }  // namespace plumb::cli

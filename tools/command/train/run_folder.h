@@ -2,13 +2,14 @@
 
 #include <filesystem>
 #include <initializer_list>
+#include <optional>
 
 #include "plumb/optim/checkpoint.h"
 #include "records.h"
 
 namespace plumb::cli {
 
-/// The folder of `plumb train --out`. While this lives, no other process may use it.
+/// The folder of a run of `plumb train`. While this lives, no other process may use it.
 class RunFolder {
  public:
   struct Permissions {
@@ -19,6 +20,8 @@ class RunFolder {
   /// Changes nothing. Throws InputError if the folder is in use, or holds files that may be neither resumed
   /// nor replaced.
   RunFolder(std::filesystem::path path, Permissions permissions);
+  /// For one that prepare() is to make: runs/NAME-N, with the first N that is free.
+  explicit RunFolder(std::string workload) : new_run_of_(std::move(workload)) {}
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
@@ -43,6 +46,7 @@ class RunFolder {
   void clear_leftovers() const;
   void write_metrics(const TrainingRecord& record) const;
 
+  std::optional<std::string> new_run_of_;
   std::filesystem::path path_;
   Permissions permissions_;
   int locked_folder_ = -1;

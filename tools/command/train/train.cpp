@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdio>
 #include <fmt/core.h>
 
@@ -6,6 +7,7 @@
 #include "commands.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
+#include "progress.h"
 #include "train/feed.h"
 #include "train/resumption.h"
 #include "train/training_task.h"
@@ -15,12 +17,12 @@ namespace {
 
 MemoryUse memory_use(const TrainOptions& options, const TrainingTask& task, const Team& team) {
   MemoryUse use = MemoryUse::synthetic(task.workload());
-  use.checkpoints = options.out.has_value();
+  use.checkpoints = options.saves();
   if (const Data& data = task.data(); data.train) {
     use.rows = std::min(use.rows, data.train->size());
     use.batches = 1 + (data.validation ? 1 : 0) + (data.test ? 1 : 0);
     use.evaluates = use.batches > 1;
-    use.weight_copies = options.out && data.validation ? 1 : 0;
+    use.weight_copies = options.saves() && data.validation ? 1 : 0;
   }
   use.rows = std::min(use.rows, std::max<int64_t>(2, ceil_div(use.rows, team.size())));
   use.ranks = team.local_size();
@@ -36,15 +38,20 @@ void require_one_run(const Team& team, const RunIdentity& identity, const TrainO
     throw InputError("it disagrees with rank 0, which has another run: " + difference);
   team.require_same("the steps to take", std::to_string(total_steps));
   team.require_same("--patience", options.patience ? std::to_string(*options.patience) : "none");
-  team.require_same("--out", options.out ? "one" : "none");
+  team.require_same("--out", options.saves() ? "one" : "none");
 }
 
 void train_rank(const TrainOptions& options, const Team& team, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   const Workload written = shared.workload(options.workload);
   std::optional<RunFolder> folder;
-  if (options.out && team.leads())
+  if (options.out && team.leads()) {
     folder.emplace(*options.out, RunFolder::Permissions{options.resume, options.overwrite});
+  } else if (options.saves() && team.leads()) {
+    folder.emplace(written.name);
+  }
+  // The run goes on if what reads its messages does not.
+  if (options.saves()) std::signal(SIGPIPE, SIG_IGN);
   // Reading the data may take minutes, which a model that is too large anyway need not wait for.
   require_room_for(*device, written, shared.precision);
 
@@ -89,16 +96,17 @@ void train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   if (folder) {
     folder->prepare(resumed, {options.workload, options.weights.value_or(""), options.data.path,
                               options.data.word_vectors});
+    if (!options.out) notices.push_back(fmt::format("the run is saved in {}", folder->path().string()));
   }
 
   if (&feed.train().get(0, 0).input.storage()->memory() != device->memory().get())
     notices.emplace_back("the data set does not stay on the device, so its batches are sent from the host");
   if (team.leads()) {
-    fmt::print(stderr, "{}: {} parameters, {} samples in batches of {}, seed {}\n{}\n{}", workload.name,
-               with_commas(summarize(workload).parameters), with_commas(feed.train().samples()),
-               workload.batch, options.seed, device->description_in(shared.precision),
-               describe_job(team, options.job, shared));
-    for (const std::string& notice : notices) fmt::print(stderr, "{}\n", notice);
+    try_print(stderr, "{}: {} parameters, {} samples in batches of {}, seed {}\n{}\n{}", workload.name,
+              with_commas(summarize(workload).parameters), with_commas(feed.train().samples()),
+              workload.batch, options.seed, device->description_in(shared.precision),
+              describe_job(team, options.job, shared, options.saves()));
+    for (const std::string& notice : notices) try_print(stderr, "{}\n", notice);
   }
   print_notices(*device);
   run.complete(ranks, feed.train());

@@ -76,9 +76,9 @@ bool TrainingRun::is_finished() const {
 void TrainingRun::complete(DataParallel& ranks, Batches& batches) {
   const Team& team = parts_.team;
   if (team.is_launched()) record_.ranks = &ranks;
-  if (options_.out) defer_interruptions();
+  if (options_.saves()) defer_interruptions();
   if (is_finished()) {
-    if (team.leads()) fmt::print(stderr, "this run had already finished\n");
+    if (team.leads()) try_print(stderr, "this run had already finished\n");
     print_epoch();
   } else {
     record_.setting = setting_;
@@ -87,8 +87,9 @@ void TrainingRun::complete(DataParallel& ranks, Batches& batches) {
   if (is_finished()) return conclude();
 
   if (team.leads()) {
-    std::fprintf(stderr, "plumb: interrupted at step %s; the same command with --resume goes on from %s\n",
-                 std::to_string(progress_.step).c_str(), parts_.folder->checkpoint_path().c_str());
+    try_print(stderr, "plumb: interrupted at step {}; the same command with {}--resume goes on from {}\n",
+              progress_.step, options_.out ? "" : fmt::format("--out {} ", parts_.folder->path().string()),
+              parts_.folder->checkpoint_path().string());
   }
   // It also holds the other ranks until the save is done: the end of one would end them all.
   spread_interruption(team);
@@ -121,7 +122,6 @@ void TrainingRun::train(DataParallel& ranks, Batches& batches) {
     if (now.epoch != progress_.epoch) record_.epoch_seconds = 0;
     progress_ = now;
     record_.add_training(steady_seconds() - mark);
-    // Ctrl-C may have ended the program that reads this, and writing to it would end the run unsaved.
     if (parts_.team.leads() && !was_interrupted()) display.show(now, record_.train_seconds);
     settle();
     mark = steady_seconds();
@@ -165,7 +165,7 @@ void TrainingRun::print_epoch() const {
   std::string line = fmt::format("epoch {}/{}  train loss {:.4f}  ", epoch.epoch, epochs_, progress_.loss);
   if (epoch.validation.loss) line += epoch.validation.text("validation") + "  ";
   if (epoch.test.loss) line += epoch.test.text("test") + "  ";
-  fmt::print("{}{:.1f} s\n", line, epoch.train_seconds);
+  try_print(stdout, "{}{:.1f} s\n", line, epoch.train_seconds);
   std::fflush(stdout);
 }
 
@@ -179,18 +179,18 @@ void TrainingRun::conclude() {
 
   if (record_.stopped_early) {
     const int64_t idle = history.epochs_without_improvement();
-    fmt::print("stopped early: the validation loss has not improved for {} epoch{}\n", idle,
-               idle == 1 ? "" : "s");
+    try_print(stdout, "stopped early: the validation loss has not improved for {} epoch{}\n", idle,
+              idle == 1 ? "" : "s");
   }
   if (options_.keeps_best()) {
-    fmt::print("best epoch {}  {}{}\n", record_.kept.epoch, record_.kept.validation.text("validation"),
-               record_.kept.test.loss ? "  " + record_.kept.test.text("test") : "");
+    try_print(stdout, "best epoch {}  {}{}\n", record_.kept.epoch, record_.kept.validation.text("validation"),
+              record_.kept.test.loss ? "  " + record_.kept.test.text("test") : "");
   }
   if (record_.last_value_rmse)
-    fmt::print("{}\n", beside_last_value(record_.kept.test, *record_.last_value_rmse));
+    try_print(stdout, "{}\n", beside_last_value(record_.kept.test, *record_.last_value_rmse));
   if (parts_.step.precision() == Precision::mixed_fp16) {
-    fmt::print("loss scaling skipped {} of {} steps, and ended at a scale of {}\n", progress_.skipped_steps,
-               progress_.step, parts_.step.optimizer().loss_scale().scale);
+    try_print(stdout, "loss scaling skipped {} of {} steps, and ended at a scale of {}\n",
+              progress_.skipped_steps, progress_.step, parts_.step.optimizer().loss_scale().scale);
   }
   if (parts_.folder == nullptr) return;
   parts_.folder->finish({takes_best ? best_weights_ : parts_.step.model().state_dict(), parts_.metadata},

@@ -35,7 +35,7 @@ class TrainingRun {
   void resume(const Checkpoint& checkpoint);
   /// After rank 0 has resumed, if it does: brings the other ranks to its place in the run.
   void follow_rank_0();
-  /// To the end, or until the patience runs out, and then writes the results. If Ctrl-C or SIGTERM comes
+  /// To the end, or until the patience runs out, and then writes the results. If it is interrupted
   /// first, it saves a checkpoint and ends the process.
   void complete(DataParallel& ranks, Batches& batches);
 
