@@ -9,7 +9,7 @@ namespace plumb {
 /// Samples that are a file each.
 struct SampleKind {
   FileKind is_sample;
-  /// For messages, such as "images" and "PNG and JPEG".
+  /// For messages, such as "texts" and ".txt".
   std::string_view plural, formats;
 };
 

@@ -13,7 +13,7 @@ namespace plumb {
 /// system.
 std::vector<std::filesystem::directory_entry> visible_entries(const std::filesystem::path& folder);
 
-/// Tells a kind of file by its name.
+/// Tells a kind of file by its name, or by its first bytes.
 using FileKind = bool (*)(const std::filesystem::path&);
 /// Whether such a file lies in the folder, or up to `depth` folders further down.
 bool leads_to(FileKind kind, const std::filesystem::path& folder, int depth = 3);

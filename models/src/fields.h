@@ -38,6 +38,7 @@ constexpr auto names_of(RecurrentOutput /*tag*/) {
 constexpr auto names_of(Schedule::Kind /*tag*/) {
   return std::to_array<std::string_view>({"constant", "step", "cosine", "one_cycle"});
 }
+constexpr auto names_of(Resizing::Filter /*tag*/) { return Resizing::filter_names; }
 constexpr auto names_of(Init /*tag*/) {
   return std::to_array<std::string_view>(
       {"pytorch", "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_normal"});
@@ -166,6 +167,11 @@ void fields(auto& visit, Normalization& normalize) {
   visit("std", normalize.std, required);
 }
 
+void fields(auto& visit, Resizing& resize) {
+  visit("filter", resize.filter);
+  visit("crop", resize.crop, {.unused = !resize.crop});
+}
+
 void fields(auto& visit, Workload& workload) {
   Schedule& schedule = workload.update.schedule;
   visit("name", workload.name, {.unused = workload.name.empty()});
@@ -177,6 +183,9 @@ void fields(auto& visit, Workload& workload) {
   visit("init", workload.init, {.unused = workload.init == Init::pytorch});
   visit("clip_norm", workload.update.clip_norm, {.unused = !workload.update.clip_norm});
   visit("schedule", schedule, {.unused = schedule.kind == Schedule::constant && schedule.warmup_steps == 0});
+  visit("resize", workload.images.resize, {.unused = !workload.images.resize});
+  visit("pixel_range", workload.images.pixel_range,
+        {.least = 0, .most = PixelRange::most, .unused = !workload.images.pixel_range});
   visit("augment", workload.augment, {.unused = workload.augment.empty()});
   visit("normalize", workload.normalize, {.unused = workload.normalize.empty()});
   visit("ignored_weights", workload.ignored_weights, {.unused = workload.ignored_weights.empty()});

@@ -135,7 +135,12 @@ Layers inception_v3() {
          linear(classes, "fc");
 }
 
-CatalogueEntry entry(std::string name, std::string_view description, Layers layers,
+/// The shorter side becomes 256 pixels for torchvision's weights, and 342 for its Inception's.
+constexpr Resizing as_torchvision{.crop = 0.875}, as_torchvisions_inception{.crop = 0.874};
+/// For timm's a1_in1k weights, which unlike torchvision's are published as safetensors files.
+constexpr Resizing as_timm{.filter = Resizing::Filter::bicubic, .crop = 0.95};
+
+CatalogueEntry entry(std::string name, std::string_view description, Layers layers, const Resizing& resize,
                      Init init = Init::pytorch) {
   return {"ImageNet",
           description,
@@ -145,7 +150,8 @@ CatalogueEntry entry(std::string name, std::string_view description, Layers laye
            .optimizer = SgdOptions{.lr = 0.01, .momentum = 0.9, .weight_decay = 1e-4},
            .batch = 32,
            .init = init,
-           .normalize = {.mean = {0.485, 0.456, 0.406}, .std = {0.229, 0.224, 0.225}}}};
+           .normalize = {.mean = {0.485, 0.456, 0.406}, .std = {0.229, 0.224, 0.225}},
+           .images = {.resize = resize}}};
 }
 
 }  // namespace
@@ -153,16 +159,17 @@ CatalogueEntry entry(std::string name, std::string_view description, Layers laye
 
 std::vector<CatalogueEntry> imagenet_models() {
   using namespace words;
-  CatalogueEntry inception = entry("inception-v3", "Inception-v3 without its auxiliary head", inception_v3());
+  CatalogueEntry inception = entry("inception-v3", "Inception-v3 without its auxiliary head", inception_v3(),
+                                   as_torchvisions_inception);
   inception.workload.input = {3, 299, 299};
   // What torchvision's usual normalisation and its transform_input come to together.
   inception.workload.normalize = {.mean = {0.5}, .std = {0.5}};
   inception.workload.ignored_weights = {"AuxLogits"};
-  return {entry("alexnet", "AlexNet", alexnet(), Init::he_normal),
+  return {entry("alexnet", "AlexNet", alexnet(), as_torchvision, Init::he_normal),
           // From He's start its logits are large, and it diverges at this rate.
-          entry("vgg16-imagenet", "VGG-16", vgg16(), Init::glorot_uniform),
-          entry("resnet18-imagenet", "ResNet-18", resnet({2, 2, 2, 2}, /*bottleneck=*/false)),
-          entry("resnet50", "ResNet-50", resnet({3, 4, 6, 3}, /*bottleneck=*/true)), inception};
+          entry("vgg16-imagenet", "VGG-16", vgg16(), as_torchvision, Init::glorot_uniform),
+          entry("resnet18-imagenet", "ResNet-18", resnet({2, 2, 2, 2}, /*bottleneck=*/false), as_timm),
+          entry("resnet50", "ResNet-50", resnet({3, 4, 6, 3}, /*bottleneck=*/true), as_timm), inception};
 }
 
 }  // namespace plumb

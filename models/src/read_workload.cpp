@@ -121,7 +121,10 @@ class ObjectReader {
   void read(const Field& field, int64_t& value) {
     value = static_cast<int64_t>(number(field, /*whole=*/true));
   }
-  void read(const Field& field, std::optional<double>& value) { read(field, value.emplace()); }
+  template <class T>
+  void read(const Field& field, std::optional<T>& value) {
+    read(field, value.emplace());
+  }
 
   void read(const Field& field, std::string& value) {
     const std::string wanted =
@@ -147,6 +150,11 @@ class ObjectReader {
     }
   }
 
+  void read(const Field& field, PixelRange& value) {
+    const auto ends = list<int64_t>(field, 2, 2, "[black, white]");
+    value = {ends[0], ends[1]};
+  }
+
   void read(const Field& field, std::array<double, 2>& value) {
     std::ranges::copy(list<double>(field, 2, 2, "a list of two numbers"), value.begin());
   }
@@ -165,7 +173,7 @@ class ObjectReader {
     value = with_label("\"input\"", [&] { return Shape(sizes); });
   }
 
-  void read(const Field& field, OneOf<Schedule, Augmentation, Normalization> auto& value) {
+  void read(const Field& field, OneOf<Schedule, Resizing, Augmentation, Normalization> auto& value) {
     ObjectReader(field.json, fmt::format("\"{}\"", field.key)).read_all(value);
   }
 

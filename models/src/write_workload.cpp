@@ -35,7 +35,15 @@ struct ObjectWriter {
 
   static std::string text(OneOf<bool, int64_t> auto value) { return fmt::to_string(value); }
   static std::string text(std::string_view value) { return Json::quote(value); }
-  static std::string text(const std::optional<double>& value) { return text(value.value_or(0)); }
+  static std::string text(const PixelRange& range) {
+    return fmt::format("[{}, {}]", range.black, range.white);
+  }
+
+  template <class T>
+  static std::string text(const std::optional<T>& value) {
+    T given = value.value_or(T());
+    return text(given);
+  }
 
   /// The shortest that reads back exactly, and never one that another language would read as an integer.
   static std::string text(double value) {
@@ -68,7 +76,7 @@ struct ObjectWriter {
     return on_lines('[', items, ']');
   }
 
-  static std::string text(OneOf<Schedule, Augmentation, Normalization> auto& object) {
+  static std::string text(OneOf<Schedule, Resizing, Augmentation, Normalization> auto& object) {
     return ObjectWriter().on_one_line(object);
   }
 

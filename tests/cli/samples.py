@@ -1,5 +1,6 @@
 """Tiny workloads, and data sets in each format that they can learn in a few steps."""
 
+import io
 import json
 
 import numpy as np
@@ -101,6 +102,12 @@ def write_cifar_set(folder):
         pixels, labels = images(count, side=32 * 32)
         (folder / f"{name}.bin").write_bytes(np.column_stack([labels, pixels]).tobytes())
     return folder
+
+
+def encoded(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
 
 
 def write_picture(path, channel, rng):

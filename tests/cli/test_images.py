@@ -35,13 +35,22 @@ def write_every_kind(folder):
     rgb.convert("P").save(folder / "clear palette.png", transparency=3)
     rgb.save(folder / "progressive.JPEG", progressive=True)
     rgb.save(folder / "really a png.jpg", "PNG")
+    for mode in ["1", "L", "P", "RGB"]:
+        rgb.convert(mode).save(folder / f"{mode}.bmp")
+    rgb.save(folder / "plain.gif", interlace=False)
+    rgb.resize((17, 21)).save(folder / "interlaced gif.jpg", "GIF")
+    rgb.convert("P").save(folder / "clear.GIF", transparency=3)
+    rgb.save(folder / "lossy.webp")
+    rgba.save(folder / "webp with no extension", "WEBP", lossless=True)
+    for kind in ["gif", "webp"]:
+        rgb.save(folder / f"moving.{kind}", save_all=True, append_images=[ImageOps.invert(rgb)])
     rgb.resize((3, 5)).save(folder / "small.png")
     Image.fromarray(np.asarray(rgb.convert("L")).astype(np.uint16) * 257).save(folder / "deep.png")
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[0x112] = orientation
-        rgb.save(folder / f"turned {orientation}.jpg", exif=exif)
-        rgb.save(folder / f"turned {orientation}.png", exif=exif)
+        for kind in ["jpg", "png", "webp"]:
+            rgb.save(folder / f"turned {orientation}.{kind}", exif=exif)
     return sorted(folder.iterdir(), key=lambda file: file.name.encode())
 
 
@@ -64,7 +73,7 @@ def test_every_kind_of_file_gives_pillows_pixels(export, tmp_path, mode):
     assert len(images) == len(files) + 1
     for file, image in zip(files, images[:-1], strict=True):
         # Builds of libjpeg may round differently.
-        levels = 0 if file.suffix.lower() == ".png" else 1
+        levels = 1 if file.read_bytes().startswith(b"\xff\xd8") else 0
         expected = as_pillow_shows(file, mode, (7, 9))
         np.testing.assert_allclose(np.rint(image * 255), expected, rtol=0, atol=levels, err_msg=file.name)
 
@@ -79,7 +88,7 @@ def test_stray_files_and_wrapping_folders_change_nothing(export, tmp_path, cnn, 
         ".DS_Store",
         "blé/._0.png",
         "blé/Thumbs.db",
-        "blé/a.gif",
+        "blé/a.tiff",
         "__MACOSX/blé/0.png",
         "../README.txt",
     ]:
@@ -88,7 +97,7 @@ def test_stray_files_and_wrapping_folders_change_nothing(export, tmp_path, cnn, 
     messy = export(cnn, tmp_path / "downloads")
     np.testing.assert_equal([messy["train"], messy["test"]], [clean["train"], clean["test"]])
     assert messy["data"]["fingerprint"] == clean["data"]["fingerprint"]
-    assert "a.gif: only PNG and JPEG" in str(messy["data"]["notices"])
+    assert "a.tiff: only PNG, JPEG, GIF" in str(messy["data"]["notices"])
 
 
 def test_a_sets_own_parts_are_kept(export, tmp_path, cnn):
@@ -153,18 +162,39 @@ def png_claiming(width, height):
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(b"\0"))
 
 
+def encoded(file, kind):
+    with Image.open(file) as image:
+        return samples.encoded(image, kind)
+
+
 def test_a_damaged_file_is_named(fails, cnn, photos):
     png, jpeg = (photos / "blé/0.png").read_bytes(), (photos / "blé/1.JPG").read_bytes()
     for contents, cause in [
-        (png[:-20], "cut off"),
+        (png[:-30], "cut off"),
         (jpeg[:-20], "damaged"),
+        *((encoded(photos / "blé/0.png", kind)[:-30], "cut off") for kind in ["GIF", "BMP", "WEBP"]),
         (b"", "empty"),
-        (b"<html>", "neither PNG nor JPEG"),
+        (b"<html>", "not PNG, JPEG"),
         (png_claiming(10_000, 10_000), "too short"),
         (png_claiming(100_000, 100_000), "limit"),
     ]:
         (photos / "blé/bad.png").write_bytes(contents)
         fails(["train", cnn, "--data", photos], photos / "blé/bad.png", cause)
+
+
+@pytest.mark.parametrize("image_memory", [0, 100])
+def test_all_unreadable_files_are_named_before_training(plumb, tmp_path, cnn, photos, image_memory):
+    bad = sorted(photos.glob("*/*.png"))
+    for file in bad[1:]:
+        file.write_text("<html>")
+    bad[0].unlink()
+    bad[0].symlink_to("absent")
+    options = ["--image-memory", image_memory, "--steps", 1, "--out", tmp_path / "run"]
+    done = plumb("train", cnn, "--data", photos, *options, check=False)
+    first, *lines = done.stderr.splitlines()
+    assert (done.returncode, first) == (2, "plumb: 15 image files cannot be read; mend or remove them:")
+    assert sorted(line.split(": ")[0] for line in lines) == sorted(map(str, bad))
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_wrong_layout_or_option_is_named(fails, cnn, photos):

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 #include <png.h>
+#include <webp/decode.h>
+#include <webp/encode.h>
 #include <zlib.h>
 
 #include "data/src/arrays/array.h"
@@ -108,25 +110,53 @@ std::string zip_file(bool deflated, bool zip64) {
       little_endian(crc32(0, reinterpret_cast<const Bytef*>(contents.data()), contents.size()), 4) +
       little_endian(packed.size(), 4) + little_endian(zip64 ? 0xffffffff : contents.size(), 4) +
       little_endian(5, 2) + little_endian(extra.size(), 2) + std::string(14, '\0') + "x.npy" + extra;
-  const std::string wide_end = "PK\6\6" + std::string(28, '\0') + little_endian(1, 8) +
-                               little_endian(entry.size(), 8) + little_endian(local.size(), 8) + "PK\6\7" +
-                               little_endian(0, 4) + little_endian(local.size() + entry.size(), 8) +
-                               little_endian(1, 4);
-  return local + entry + (zip64 ? wide_end : "") + "PK\5\6" + std::string(6, '\0') + little_endian(1, 2) +
-         little_endian(entry.size(), 4) + little_endian(local.size(), 6);
+  const std::string wide_end = "PK\6\6" + little_endian(44, 8) + std::string(12, '\0') + little_endian(1, 8) +
+                               little_endian(1, 8) + little_endian(entry.size(), 8) +
+                               little_endian(local.size(), 8) + "PK\6\7" + little_endian(0, 4) +
+                               little_endian(local.size() + entry.size(), 8) + little_endian(1, 4);
+  return local + entry + (zip64 ? wide_end : "") + "PK\5\6" + std::string(4, '\0') + little_endian(1, 2) +
+         little_endian(1, 2) + little_endian(entry.size(), 4) + little_endian(local.size(), 6);
 }
 
 Seeds npz_seeds() { return {zip_file(false, false), zip_file(true, true)}; }
 
-/// What Plumb does around libpng and libjpeg, and EXIF data by itself.
+/// What Plumb does around its image libraries, BMP files, and EXIF data by itself.
 void read_image(std::string_view bytes) {
   const int orientation = exif_orientation(bytes);
   expect(orientation >= 1 && orientation <= 8, "an orientation is from 1 to 8");
   if (bytes.starts_with("MM") || bytes.starts_with("II")) return;
-  for (const Shape& shape : {Shape{3, 5, 2}, Shape{1, 2, 7}}) {
-    std::vector<uint8_t> pixels(shape.count());
-    decode_image(bytes, shape, pixels);
+  // A few bytes of WebP may rightly hold a gigabyte of one colour.
+  if (int width = 0, height = 0;
+      WebPGetInfo(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), &width, &height) != 0 &&
+      int64_t{width} * height > 1 << 20)
+    return;
+  if (is_16_bit_png(bytes)) values_in_png(bytes);
+  const Bitmap image = decode_image(bytes, {7, 4095});
+  for (const ImageReading& reading :
+       {ImageReading{{3, 5, 2}}, ImageReading{{1, 2, 7}, {Resizing::Filter::lanczos, 0.5}}}) {
+    std::vector<uint8_t> pixels(reading.shape.count());
+    fit_image(image, is_lost_on_white(image) ? 0 : 255, reading, pixels);
   }
+}
+
+std::string gif_file() {
+  return "GIF89a\2\0\2\0\x80\0\0abcdef!\xf9\4\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2\x44\1\0;"s;
+}
+
+/// Of 2 x 2 pixels.
+std::string bmp_file(int bits, int coding, const std::string& colours, const std::string& pixels) {
+  return "BM" + little_endian(0, 8) + little_endian(54 + colours.size(), 4) + little_endian(40, 4) +
+         little_endian(2, 4) + little_endian(2, 4) + little_endian(1, 2) + little_endian(bits, 2) +
+         little_endian(coding, 4) + std::string(20, '\0') + colours + pixels;
+}
+
+std::string webp_file() {
+  const std::array<uint8_t, 8> pixels{1, 2, 3, 4, 5, 6, 7, 8};
+  uint8_t* start = nullptr;
+  const size_t size = WebPEncodeLosslessRGBA(pixels.data(), 2, 1, pixels.size(), &start);
+  std::string bytes(start, start + size);
+  WebPFree(start);
+  return bytes;
 }
 
 std::string png_file(png_uint_32 format) {
@@ -171,6 +201,11 @@ std::string jpeg_file(J_COLOR_SPACE colours, int channels, const std::string& ex
 Seeds image_seeds() {
   const std::string turned = "MM\0*\0\0\0\10\0\1\1\22\0\3\0\0\0\1\0\6\0\0"s;
   return {turned,
+          gif_file(),
+          webp_file(),
+          bmp_file(4, 2, "abcdefgh", "\2\1\0\0\0\3\1\0\0\1"s),
+          bmp_file(8, 0, "abcdefgh", "\0\1..\1\0.."s),
+          bmp_file(16, 3, "\0\xf8\0\0\xe0\7\0\0\x1f\0\0\0"s, "abcdefgh"),
           png_file(PNG_FORMAT_RGBA),
           png_file(PNG_FORMAT_LINEAR_Y),
           jpeg_file(JCS_GRAYSCALE, 1, ""),

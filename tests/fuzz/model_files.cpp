@@ -35,6 +35,7 @@ Seeds workload_seeds() {
     {"type": "concat", "branches": [[{"type": "max_pool2d", "kernel": 2}], [{"type": "avg_pool2d", "kernel": 2}]]},
     {"type": "global_avg_pool"}, {"type": "flatten"}, {"type": "linear", "features": 10}],
     "loss": "cross_entropy", "optimizer": {"type": "sgd", "lr": 0.1, "momentum": 0.9}, "batch": 4,
+    "resize": {"filter": "bicubic", "crop": 0.9}, "pixel_range": [0, 4095],
     "augment": {"crop": 1, "flip": true}, "normalize": {"mean": [0.5], "std": [0.25]}})",
           R"({"input": [7], "layers": [{"type": "embedding", "vocabulary": 20, "features": 4},
     {"type": "lstm", "hidden": 3, "output": "sequence", "bidirectional": true}, {"type": "layer_norm"},

@@ -45,6 +45,8 @@ const std::string images = R"({
   "init": "glorot_normal",
   "clip_norm": 2.5,
   "schedule": {"type": "one_cycle", "warmup_steps": 3, "total_steps": 50, "pct_start": 0.4, "div_factor": 10.0, "final_div_factor": 100.0},
+  "resize": {"filter": "bicubic", "crop": 0.875},
+  "pixel_range": [16, 4095],
   "augment": {"crop": 4, "flip": true},
   "normalize": {"mean": [0.5, 0.25], "std": [0.2, 0.1]}
 }
@@ -210,6 +212,9 @@ TEST(WorkloadFile, RefusesWrongValues) {
       R"("schedule": total_steps)");
   expect_refused(file_with(relu_layer, R"("normalize": {"mean": [0, 0], "std": [1]})"),
                  "each of the 3 channels");
+  expect_refused(file_with(relu_layer, R"("resize": {"crop": 224})"), R"("crop" is the share that is kept)");
+  expect_refused(file_with(relu_layer, R"("resize": {"filter": "cubic"})"), "one of bilinear, bicubic");
+  expect_refused(file_with(relu_layer, R"("pixel_range": [9, 9])"), "[black, white], rising");
   expect_refused(file_with(relu_layer, R"("normalize": {"mean": [0], "std": [0]})"),
                  R"("std" must be above 0)");
   expect_refused(file_with(relu_layer, R"("augment": {"crop": 32})"), "from 0 to 8");

@@ -1,5 +1,6 @@
 """The ImageNet models against torchvision's, and with published weights."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save_file, save_model
+from torchvision import transforms
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -54,6 +56,57 @@ def test_torchvisions_state_dict_loads_unchanged(plumb, tmp_path, workload, arch
             torch.nn.init.kaiming_uniform_(weight)
     save_file(model.state_dict(), tmp_path / "weights")
     assert_same_logits(plumb, workload, tmp_path / "weights", model, side, tmp_path)
+
+
+def published_transform(architecture):
+    if architecture.startswith("resnet"):
+        # What timm's create_transform makes of its configuration.
+        text = Path(hf_hub_download(f"timm/{architecture}.a1_in1k", "config.json")).read_text()
+        config = json.loads(text)["pretrained_cfg"]
+        side = config["input_size"][-1]
+        return side, int(side / config["crop_pct"]), transforms.InterpolationMode(config["interpolation"])
+    preset = torchvision.models.get_model_weights(architecture).IMAGENET1K_V1.transforms()
+    return preset.crop_size[0], preset.resize_size[0], preset.interpolation
+
+
+@pytest.mark.parametrize(
+    ("workload", "architecture"),
+    [
+        ("resnet18-imagenet", "resnet18"),
+        ("resnet50", "resnet50"),
+        ("alexnet", "alexnet"),
+        ("vgg16-imagenet", "vgg16"),
+        ("inception-v3", "inception_v3"),
+    ],
+)
+def test_photos_are_resized_and_cropped_as_the_weights_expect(plumb, tmp_path, workload, architecture):
+    side, shorter, interpolation = published_transform(architecture)
+    transform = transforms.Compose(
+        [transforms.Resize(shorter, interpolation), transforms.CenterCrop(side), transforms.ToTensor()]
+    )
+    torch.manual_seed(1)
+    photos = [transforms.ToPILImage()(torch.rand(3, *size)) for size in [(375, 500), (401, 233), (90, 90)]]
+    for name, photo in zip(["train/a", "train/b", "test/a"], photos, strict=True):
+        (tmp_path / "set" / name).mkdir(parents=True)
+        photo.save(tmp_path / "set" / name / "0.bmp")
+    plumb("data", "export", workload, "--data", tmp_path / "set", "--out", tmp_path / "out")
+    normalize = transforms.Normalize(**json.loads((tmp_path / "out/workload.json").read_text())["normalize"])
+    actual = torch.cat(
+        [load_file(tmp_path / f"out/{part}.safetensors")["input"] for part in ["train", "test"]]
+    )
+    assert torch.equal(actual, torch.stack([normalize(transform(photo)) for photo in photos]))
+
+
+def test_a_tied_weight_that_was_saved_under_one_name_loads(plumb, tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
+    model[1].weight = model[0].weight
+    save_model(model, tmp_path / "weights")
+    layers = [{"type": "linear", "features": 3}] * 2
+    (tmp_path / "w.json").write_text(json.dumps({"input": [3], "layers": layers, "loss": "mse"}))
+    save_file({"input": torch.eye(3)}, tmp_path / "batch")
+    files = ["--weights", tmp_path / "weights", "--batch", tmp_path / "batch", "--out", tmp_path / "out"]
+    plumb("step", tmp_path / "w.json", "--eval", *files)
+    torch.testing.assert_close(load_file(tmp_path / "out")["output"], model(torch.eye(3)).detach())
 
 
 def test_the_fine_tuning_example_changes_only_its_groups_and_pytorch_loads_it(plumb_binary, tmp_path):

@@ -8,16 +8,42 @@
 namespace plumb {
 namespace {
 
+bool is_png(std::string_view start) { return start.starts_with("\x89PNG"); }
+bool is_jpeg(std::string_view start) { return start.starts_with("\xff\xd8\xff"); }
+bool is_gif(std::string_view start) { return start.starts_with("GIF87a") || start.starts_with("GIF89a"); }
+
+bool holds_at(std::string_view start, size_t place, std::string_view wanted) {
+  return start.size() > place && start.substr(place).starts_with(wanted);
+}
+
+bool is_webp(std::string_view start) { return start.starts_with("RIFF") && holds_at(start, 8, "WEBP"); }
+/// A text may start with these two letters, but has no zeros where the size of the header would.
+bool is_bmp(std::string_view start) { return start.starts_with("BM") && holds_at(start, 15, {"\0\0\0", 3}); }
+
 /// The weights of ITU-R 601, in units of 2^-16.
+uint8_t luma(const uint8_t* rgb) {
+  return (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + (1 << 15)) >> 16;
+}
+
 void make_grey(Bitmap& image) {
   const int64_t area = image.width * image.height;
   uint8_t* const pixels = image.pixels.data();
-  for (int64_t pixel = 0; pixel < area; ++pixel) {
-    const uint8_t* rgb = pixels + 3 * pixel;
-    pixels[pixel] = (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + (1 << 15)) >> 16;
-  }
+  for (int64_t pixel = 0; pixel < area; ++pixel) pixels[pixel] = luma(pixels + 3 * pixel);
   image.pixels.resize(area);
   image.channels = 1;
+}
+
+/// The colour under a transparent pixel is arbitrary, and often the same as that of the drawing.
+void show_over(int ground, Bitmap& image) {
+  const int64_t colours = --image.channels;
+  const uint8_t* from = image.pixels.data();
+  uint8_t* to = image.pixels.data();
+  for (int64_t pixel = image.width * image.height; pixel > 0; --pixel, from += colours + 1) {
+    const int alpha = from[colours];
+    for (int64_t colour = 0; colour < colours; ++colour)
+      *to++ = (from[colour] * alpha + ground * (255 - alpha) + 127) / 255;
+  }
+  image.pixels.resize(to - image.pixels.data());
 }
 
 Bitmap upright(Bitmap stored) {
@@ -41,17 +67,30 @@ Bitmap upright(Bitmap stored) {
   return turned;
 }
 
-/// By its contents, since files are often saved under the wrong extension.
-Bitmap decode(std::string_view bytes) {
-  if (bytes.starts_with("\x89PNG")) return decode_png(bytes);
-  if (bytes.starts_with("\xff\xd8")) return decode_jpeg(bytes);
-  throw InputError(bytes.empty() ? "the file is empty"
-                                 : "it is neither PNG nor JPEG, whatever its name says");
-}
-
 }  // namespace
 
+bool starts_as_image(std::string_view start) {
+  return is_png(start) || is_jpeg(start) || is_gif(start) || is_webp(start) || is_bmp(start);
+}
+
+bool is_16_bit_png(std::string_view start) {
+  constexpr size_t bit_depth = 24;
+  return is_png(start) && holds_at(start, bit_depth, "\x10");
+}
+
+Bitmap decode_image(std::string_view bytes, const PixelRange& range) {
+  if (is_png(bytes)) return decode_png(bytes, range);
+  // libjpeg passes over stray bytes after these two.
+  if (bytes.starts_with("\xff\xd8")) return decode_jpeg(bytes);
+  if (is_gif(bytes)) return decode_gif(bytes);
+  if (is_webp(bytes)) return decode_webp(bytes);
+  if (is_bmp(bytes)) return decode_bmp(bytes);
+  throw InputError(bytes.empty() ? "the file is empty"
+                                 : "it is not PNG, JPEG, GIF, BMP or WebP, whatever its name says");
+}
+
 void check_pixel_count(int64_t width, int64_t height, int64_t most_in_file) {
+  if (width < 1 || height < 1) throw InputError("it has no pixels");
   if (width * height > Bitmap::max_pixels) {
     throw InputError(
         fmt::format("it has {} x {} pixels, and the limit is {} in all", width, height, Bitmap::max_pixels));
@@ -60,10 +99,25 @@ void check_pixel_count(int64_t width, int64_t height, int64_t most_in_file) {
     throw InputError(fmt::format("the file is cut off: it is too short for {} x {} pixels", width, height));
 }
 
-void decode_image(std::string_view bytes, const Shape& shape, std::span<uint8_t> out) {
-  Bitmap image = decode(bytes);
+bool is_lost_on_white(const Bitmap& image) {
+  if (image.channels % 2 != 0) return false;
+  constexpr int near = 32;
+  int64_t visible = 0, light = 0, dark = 0;
+  for (size_t start = 0; start < image.pixels.size(); start += image.channels) {
+    const uint8_t* const pixel = &image.pixels[start];
+    const int alpha = pixel[image.channels - 1], grey = image.channels == 2 ? pixel[0] : luma(pixel);
+    visible += alpha;
+    light += grey > 255 - near ? alpha : 0;
+    dark += grey < near ? alpha : 0;
+  }
+  return light > std::max(dark, visible / 4);
+}
+
+void fit_image(Bitmap image, uint8_t ground, const ImageReading& reading, std::span<uint8_t> out) {
+  const Shape& shape = reading.shape;
+  if (image.channels % 2 == 0) show_over(ground, image);
   if (image.channels > shape[0]) make_grey(image);
-  image = resized(upright(std::move(image)), shape[2], shape[1]);
+  image = resized(upright(std::move(image)), shape[2], shape[1], reading.resize);
   const int64_t area = image.width * image.height, channels = image.channels;
   for (int64_t channel = 0; channel < shape[0]; ++channel) {
     const uint8_t* const from = &image.pixels[channel % channels];

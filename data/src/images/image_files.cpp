@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fmt/format.h>
 #include <future>
 #include <mutex>
-#include <numeric>
-#include <thread>
 
-#include "images/bitmap.h"
 #include "images/image_batcher.h"
 #include "images/image_set.h"
 #include "plumb/core/files.h"
@@ -20,46 +18,73 @@ namespace fs = std::filesystem;
 
 constexpr uintmax_t max_file_bytes = uintmax_t{1} << 30;
 
-void decode_file(const fs::path& path, const Shape& shape, std::span<uint8_t> out) {
+/// Empty if it cannot be read.
+std::string start_of(const fs::path& path) {
+  std::error_code unreadable;
+  if (!fs::is_regular_file(path, unreadable)) return {};
+  std::string start(image_start_bytes, '\0');
+  start.resize(std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  return start;
+}
+
+std::string read_image_file(const fs::path& path) {
   std::error_code unreadable;
   if (fs::file_size(path, unreadable) > max_file_bytes && !unreadable)
     reject(path, "an image file may have 1 GiB at most");
-  const std::string bytes = read_file(path);
-  naming(path, [&] { decode_image(bytes, shape, out); });
+  return read_file(path);
 }
 
-/// In PyTorch's order. Of several damaged files, the first is named, however many threads there are.
-void decode_files(const LabelledFiles& files, std::span<const int64_t> indices, const Shape& shape,
-                  int threads, std::vector<uint8_t>& pixels) {
-  const size_t values = shape.count();
-  pixels.resize(indices.size() * values);
-  std::vector<std::exception_ptr> errors(indices.size());
+/// Calls `work` with each number below `count`. Returns the messages of its InputErrors, in that order.
+std::vector<std::string> for_each_file(size_t count, int threads, const std::function<void(size_t)>& work) {
+  std::vector<std::string> errors(count);
   std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t row = next++; row < indices.size(); row = next++) {
+  const auto take_turns = [&] {
+    for (size_t index = next++; index < count; index = next++) {
       try {
-        decode_file(files.paths[indices[row]], shape, std::span(pixels).subspan(row * values, values));
-      } catch (...) {
-        errors[row] = std::current_exception();
-        next = indices.size();
+        work(index);
+      } catch (const InputError& error) {
+        errors[index] = error.what();
       }
     }
   };
-  {
-    std::vector<std::jthread> workers;
-    for (int64_t count = 1; count < std::min<int64_t>(threads, std::ssize(indices)); ++count)
-      workers.emplace_back(work);
-    work();
-  }
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(std::max(threads, 1), count))
+    helpers.push_back(std::async(std::launch::async, take_turns));
+  take_turns();
+  for (std::future<void>& helper : helpers) helper.get();
+  std::erase(errors, "");
+  return errors;
+}
+
+/// Into `pixels` in PyTorch's order, or, if that is empty, only to fill `found`.
+void decode_files(const std::vector<std::string>& paths, const ImageReading& reading, int threads,
+                  std::span<uint8_t> pixels, Findings& found) {
+  const size_t values = reading.shape.count();
+  std::vector<uint8_t> ends_early(paths.size());
+  std::atomic<int64_t> over_black = 0;
+  const auto decode = [&](size_t index) {
+    const std::string bytes = read_image_file(paths[index]);
+    Bitmap image = naming(paths[index], [&] { return decode_image(bytes, reading.range); });
+    ends_early[index] = image.ends_early ? 1 : 0;
+    const bool on_black = !reading.always_over_white && is_lost_on_white(image);
+    if (on_black) ++over_black;
+    if (!pixels.empty())
+      fit_image(std::move(image), on_black ? 0 : 255, reading, pixels.subspan(index * values, values));
+  };
+  std::ranges::move(for_each_file(paths.size(), threads, decode), std::back_inserter(found.unreadable));
+  found.over_black += over_black;
+  for (size_t index = 0; index < paths.size(); ++index) {
+    if (ends_early[index] != 0) found.end_early.push_back(paths[index]);
   }
 }
 
 class StreamedImages final : public Dataset {
  public:
-  StreamedImages(LabelledFiles files, const Shape& shape, const DataOptions& options)
-      : files_(std::move(files)), shape_(shape), threads_(options.threads), batcher_(shape, options) {}
+  StreamedImages(LabelledFiles files, const ImageReading& reading, const DataOptions& options)
+      : files_(std::move(files)),
+        reading_(reading),
+        threads_(options.threads),
+        batcher_(reading.shape, options) {}
 
   int64_t size() const override { return files_.size(); }
   Batch make_batch(int64_t rows) const override { return batcher_.make_batch(rows, !files_.labels.empty()); }
@@ -75,7 +100,7 @@ class StreamedImages final : public Dataset {
     if (!decoding_.valid() || !std::ranges::equal(indices, indices_)) start_decoding(indices);
     decoding_.get();
     for (int64_t row = 0; row < std::ssize(indices); ++row) {
-      batcher_.fill(batch, row, &pixels_[row * shape_.count()], keys);
+      batcher_.fill(batch, row, &pixels_[row * reading_.shape.count()], keys);
       if (!files_.labels.empty()) batch.target.data<int64_t>()[row] = files_.labels[indices[row]];
     }
   }
@@ -85,13 +110,16 @@ class StreamedImages final : public Dataset {
     if (decoding_.valid()) decoding_.wait();
     indices_.assign(indices.begin(), indices.end());
     decoding_ = std::async(std::launch::async, [this] {
-      decode_files(files_, indices_, shape_, threads_, pixels_);
+      pixels_.resize(indices_.size() * reading_.shape.count());
+      Findings found;
+      decode_files(select_rows(files_.paths, indices_), reading_, threads_, pixels_, found);
+      found.require_readable();
       batcher_.arrange(pixels_);
     });
   }
 
   LabelledFiles files_;
-  Shape shape_;
+  ImageReading reading_;
   int threads_;
   ImageBatcher batcher_;
   mutable std::mutex mutex_;
@@ -103,8 +131,18 @@ class StreamedImages final : public Dataset {
 
 }  // namespace
 
+bool has_png_or_jpeg_name(const fs::path& file) {
+  return std::ranges::count(std::array{".png", ".jpg", ".jpeg", ".jfif"}, extension_of(file)) > 0;
+}
+
+bool is_image_file(const fs::path& file) {
+  return has_png_or_jpeg_name(file) ||
+         std::ranges::count(std::array{".gif", ".bmp", ".webp"}, extension_of(file)) > 0 ||
+         starts_as_image(start_of(file));
+}
+
 void add_images(Fingerprint& fingerprint, const LabelledFiles& files) {
-  // A PNG file ends with a checksum of its pixels, and an edit shifts the last bits of a JPEG file.
+  // A PNG file ends with a checksum of its pixels, and an edit shifts the last bits of a compressed file.
   constexpr int64_t most_opened = 10'000, last_bytes = 4096;
   fingerprint.add(files.labels);
   for (int64_t index = 0; index < files.size(); ++index) {
@@ -117,19 +155,40 @@ void add_images(Fingerprint& fingerprint, const LabelledFiles& files) {
   }
 }
 
-std::shared_ptr<const Dataset> hold_images(LabelledFiles files, const Shape& shape,
-                                           const DataOptions& options) {
-  std::vector<int64_t> all(files.size());
-  std::iota(all.begin(), all.end(), 0);
-  Images images{.shape = shape};
-  decode_files(files, all, shape, options.threads, images.pixels);
-  images.labels = std::move(files.labels);
+std::optional<PixelRange> values_in_images(const std::vector<const LabelledFiles*>& parts, int threads) {
+  std::optional<PixelRange> all;
+  std::mutex mutex;
+  for (const LabelledFiles* files : parts) {
+    // A damaged file is named when it is decoded.
+    for_each_file(files->paths.size(), threads, [&](size_t index) {
+      if (!is_16_bit_png(start_of(files->paths[index]))) return;
+      const std::optional<PixelRange> own = values_in_png(read_image_file(files->paths[index]));
+      if (!own) return;
+      const std::scoped_lock lock(mutex);
+      all = all ? PixelRange{std::min(all->black, own->black), std::max(all->white, own->white)} : own;
+    });
+  }
+  return all;
+}
+
+void Findings::require_readable() const {
+  if (unreadable.size() == 1) throw InputError(unreadable[0]);
+  if (unreadable.empty()) return;
+  throw InputError(fmt::format("{} image files cannot be read; mend or remove them:\n{}", unreadable.size(),
+                               fmt::join(unreadable, "\n")));
+}
+
+std::shared_ptr<const Dataset> hold_images(const LabelledFiles& files, const ImageReading& reading,
+                                           const DataOptions& options, Findings& found) {
+  Images images{reading.shape, std::vector<uint8_t>(files.size() * reading.shape.count()), files.labels};
+  decode_files(files.paths, reading, options.threads, images.pixels, found);
   return make_image_set(std::move(images), options);
 }
 
-std::shared_ptr<const Dataset> stream_images(LabelledFiles files, const Shape& shape,
-                                             const DataOptions& options) {
-  return std::make_shared<StreamedImages>(std::move(files), shape, options);
+std::shared_ptr<const Dataset> stream_images(const LabelledFiles& files, const ImageReading& reading,
+                                             const DataOptions& options, Findings& found) {
+  decode_files(files.paths, reading, options.threads, {}, found);
+  return std::make_shared<StreamedImages>(files, reading, options);
 }
 
 }  // namespace plumb

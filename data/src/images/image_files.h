@@ -1,20 +1,37 @@
 #pragma once
 
 #include "class_folders.h"
+#include "images/bitmap.h"
 
 namespace plumb {
+
+bool has_png_or_jpeg_name(const std::filesystem::path& file);
 
 /// The same whether they are held or streamed, and quick for any number of files.
 void add_images(Fingerprint& fingerprint, const LabelledFiles& files);
 
-// Both bring each image to `shape`. Their batches have the same bits. A damaged file
-// throws InputError, with its name, when it is decoded.
+/// The lowest and highest values in those files that have 16 bits, if any do.
+std::optional<PixelRange> values_in_images(const std::vector<const LabelledFiles*>& parts, int threads);
 
-/// Decodes all the files now.
-std::shared_ptr<const Dataset> hold_images(LabelledFiles files, const Shape& shape,
-                                           const DataOptions& options);
-/// Decodes each batch's files while the one before it is in use.
-std::shared_ptr<const Dataset> stream_images(LabelledFiles files, const Shape& shape,
-                                             const DataOptions& options);
+/// What decoding has found, in the order of the files.
+struct Findings {
+  /// A message for each file, with its name.
+  std::vector<std::string> unreadable{};
+  /// The names of those with Bitmap::ends_early.
+  std::vector<std::string> end_early{};
+  /// How many are shown over black.
+  int64_t over_black = 0;
+
+  /// Throws InputError, naming all the unreadable files.
+  void require_readable() const;
+};
+
+// Both decode every file now, and add to `found`. Their batches have the same bits.
+
+std::shared_ptr<const Dataset> hold_images(const LabelledFiles& files, const ImageReading& reading,
+                                           const DataOptions& options, Findings& found);
+/// Keeps no pixels, and decodes each batch's files again while the one before it is in use.
+std::shared_ptr<const Dataset> stream_images(const LabelledFiles& files, const ImageReading& reading,
+                                             const DataOptions& options, Findings& found);
 
 }  // namespace plumb

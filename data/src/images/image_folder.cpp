@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <fmt/format.h>
 
@@ -27,34 +28,109 @@ Shape image_shape(const fs::path& path, const SampleFormat& format) {
          input.text());
 }
 
-}  // namespace
-
-bool is_image_file(const fs::path& file) {
-  return std::ranges::count(std::array{".png", ".jpg", ".jpeg", ".jfif"}, extension_of(file)) > 0;
+/// The 8, 10, 12, 14 or 16 bits that hold the values, as sensors give them. Values that fill so little of
+/// that as to leave under 32 levels, as a thermal camera's do, are their own range.
+PixelRange range_for(const PixelRange& values) {
+  const int64_t bits = round_up(static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(values.white))), 2);
+  if (bits <= 8) return {0, 255};
+  const PixelRange whole{0, (int64_t{1} << bits) - 1};
+  return values.black < values.white && values.white - values.black < whole.white / 8 ? values : whole;
 }
 
+/// What the workload states, or else what the weights were trained with, or else what suits the files.
+ImageOptions settle(const fs::path& path, Parts<LabelledFiles>& parts, const DataOptions& options) {
+  const ImageOptions saved =
+      options.encoding ? options.encoding->images.value_or(ImageOptions()) : ImageOptions();
+  ImageOptions settled = options.images;
+  settled.validate();
+  if (!settled.resize) settled.resize = saved.resize.value_or(Resizing());
+  if (settled.pixel_range) return settled;
+
+  std::vector<const LabelledFiles*> all;
+  for (const Part part : {Part::train, Part::validation, Part::test}) {
+    if (parts[part]) all.push_back(&*parts[part]);
+  }
+  settled.pixel_range = saved.pixel_range;
+  const std::optional<PixelRange> values = values_in_images(all, options.threads);
+  if (!values) return settled;
+  if (!settled.pixel_range) settled.pixel_range = range_for(*values);
+  const auto [black, white] = *settled.pixel_range;
+  if (const int64_t slack = (white - black) / 8;
+      values->black < black - slack || values->white > white + slack) {
+    reject(path,
+           "its 16-bit images have values from {} to {}, but the weights were trained on {} to {}; say which "
+           "are black and white in the workload, as in \"pixel_range\": [{}, {}]",
+           values->black, values->white, black, white, black, white);
+  }
+  return settled;
+}
+
+std::string reading_text(const ImageReading& reading, bool has_range, const Findings& found) {
+  const Resizing& resize = reading.resize;
+  std::string text = fmt::format("images are {} {} x {} ({}{})",
+                                 resize.crop ? "scaled and cropped to" : "stretched to", reading.shape[2],
+                                 reading.shape[1], Resizing::filter_names[static_cast<size_t>(resize.filter)],
+                                 resize.crop ? fmt::format(", the central {}", *resize.crop) : "");
+  if (has_range)
+    text +=
+        fmt::format("; in 16-bit files {} is black and {} white", reading.range.black, reading.range.white);
+  if (found.over_black > 0)
+    text += fmt::format("; what is transparent is black in the {} that white would hide", found.over_black);
+  return text;
+}
+
+}  // namespace
+
 Data load_images(const fs::path& path, const DataOptions& options) {
-  const Shape shape = image_shape(path, options.format);
+  ImageReading reading{image_shape(path, options.format)};
   Data data{.format = options.format};
-  Parts<LabelledFiles> parts =
-      list_class_folders(path, {is_image_file, "images", "PNG and JPEG"}, options, data);
+  // Version 1 stretched every image, showed it over white, took all 16 bits, and knew two formats.
+  const std::optional<Encoding>& saved = options.encoding;
+  const bool as_version_1 = saved && !saved->classes.empty() && !saved->images;
+  const SampleKind kind = as_version_1 && !options.test_only
+                              ? SampleKind{has_png_or_jpeg_name, "images", "PNG and JPEG"}
+                              : SampleKind{is_image_file, "images", "PNG, JPEG, GIF, BMP and WebP"};
+  Parts<LabelledFiles> parts = list_class_folders(path, kind, options, data);
+  ImageOptions settled;
+  if (as_version_1) {
+    reading.always_over_white = true;
+    data.notices.emplace_back(
+        "the weights are from an earlier Plumb, so images are read as in their training: with no crop, over "
+        "white, and with all 16 bits; to change that, train on from them with --weights");
+  } else {
+    data.encoding.images = settled = settle(path, parts, options);
+    reading.resize = settled.resize.value_or(Resizing());
+    reading.range = settled.pixel_range.value_or(PixelRange());
+  }
 
   int64_t count = 0;
   for (const Part part : {Part::train, Part::validation, Part::test})
     count += parts[part] ? parts[part]->size() : 0;
   // Half of the free memory is left to the model.
   const int64_t room = std::min(options.image_memory, options.memory / 2);
-  const bool streamed = count > room / shape.count();
+  const bool streamed = count > room / reading.shape.count();
   if (streamed) {
     data.notices.push_back(fmt::format(
         "the images would take more than {} MiB, so they are read again for each batch; see --image-memory",
         room >> 20));
   }
-  const auto make = [&](LabelledFiles files, Fingerprint& fingerprint) {
-    add_images(fingerprint, files);
-    return (streamed ? stream_images : hold_images)(std::move(files), shape, options);
+  Findings found;
+  const auto make = [&](const LabelledFiles& files, Fingerprint& fingerprint) {
+    auto set = (streamed ? stream_images : hold_images)(files, reading, options, found);
+    if (found.unreadable.empty()) add_images(fingerprint, files);
+    // The same files are other data if they are read otherwise than in version 1.
+    if (reading.resize != Resizing() || reading.range != PixelRange()) fingerprint.add(settled.to_json());
+    if (found.over_black > 0) fingerprint.add(found.over_black);
+    return set;
   };
   make_sets(std::move(parts), make, data);
+  found.require_readable();
+  data.notices.push_back(reading_text(reading, settled.pixel_range.has_value(), found));
+  if (const std::vector<std::string>& files = found.end_early; !files.empty()) {
+    data.notices.push_back(
+        fmt::format("the last pixels are missing, and filled in as by Pillow, in {}{}", files[0],
+                    files.size() > 1 ? fmt::format(" and {} more", files.size() - 1) : ""));
+  }
   return data;
 }
 

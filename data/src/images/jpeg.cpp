@@ -4,6 +4,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include <algorithm>
 #include <csetjmp>
 #include <string>
 
@@ -16,6 +17,7 @@ namespace {
 constexpr int exif_marker = JPEG_APP0 + 1;
 /// Each scan of a progressive file is a pass over the whole image, and real files have about ten.
 constexpr int max_scans = 100;
+constexpr const char* cut_jpeg = "the JPEG file is damaged: it is cut off";
 
 class JpegReader {
  public:
@@ -34,12 +36,18 @@ class JpegReader {
   /// libjpeg reports an error by a long jump, so `calls` must make nothing that has a destructor.
   template <class Calls>
   void run(const Calls& calls) {
-    if (setjmp(jump_) != 0)
-      throw InputError(std::string("the JPEG file is damaged or of a rare kind: ") + message_.data());
+    if (setjmp(jump_) != 0) {
+      throw InputError(
+          is_cut ? cut_jpeg : std::string("the JPEG file is damaged or of a rare kind: ") + message_.data());
+    }
     calls();
   }
 
   jpeg_decompress_struct info{};
+  /// The bytes ran out, perhaps only before the closing marker.
+  bool is_cut = false;
+  /// The closing marker came before the last pixels.
+  bool ends_early = false;
 
  private:
   static JpegReader& of(j_common_ptr common) { return *static_cast<JpegReader*>(common->client_data); }
@@ -49,11 +57,16 @@ class JpegReader {
     std::longjmp(of(common).jump_, 1);
   }
 
-  /// After these warnings, libjpeg would make up the pixels that it could not read.
+  /// After most of these warnings, libjpeg makes up the pixels that it could not read.
   static void warn(j_common_ptr common, int /*level*/) {
-    for (const int code : {JWRN_JPEG_EOF, JWRN_HIT_MARKER, JWRN_HUFF_BAD_CODE, JWRN_MUST_RESYNC}) {
-      if (common->err->msg_code == code) fail(common);
-    }
+    JpegReader& reader = of(common);
+    const int code = common->err->msg_code;
+    if (code == JWRN_JPEG_EOF) reader.is_cut = true;
+    if (code == JWRN_HUFF_BAD_CODE) fail(common);
+    if (code != JWRN_HIT_MARKER && code != JWRN_MUST_RESYNC) return;
+    // Pillow reads a file that was closed early, so sets have them.
+    reader.ends_early = reader.info.unread_marker == JPEG_EOI && !reader.is_cut;
+    if (!reader.ends_early) fail(common);
   }
 
   static void limit_scans(j_common_ptr common) {
@@ -70,12 +83,21 @@ class JpegReader {
 };
 
 int orientation_of(const jpeg_decompress_struct& info) {
-  constexpr std::string_view label("Exif\0\0", 6);
   for (jpeg_saved_marker_ptr marker = info.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (data.starts_with(label)) return exif_orientation(data.substr(label.size()));
+    if (data.starts_with(exif_label)) return exif_orientation(data.substr(exif_label.size()));
   }
   return 1;
+}
+
+/// Of a file that is cut off between its scans, libjpeg would give a blurred or grey picture with no warning.
+bool has_every_scan(const jpeg_decompress_struct& info) {
+  for (int index = 0; index < info.num_components; ++index) {
+    if (info.comp_info[index].quant_table == nullptr) return false;
+    const auto is_exact = [](int missing_bits) { return missing_bits == 0; };
+    if (info.progressive_mode != 0 && !std::ranges::all_of(info.coef_bits[index], is_exact)) return false;
+  }
+  return true;
 }
 
 /// As Adobe's programs store it, 255 is no ink.
@@ -113,6 +135,9 @@ Bitmap decode_jpeg(std::string_view bytes) {
       jpeg_read_scanlines(&info, &row, 1);
     }
   });
+  // The arithmetic decoder never warns of missing bytes.
+  if (reader.is_cut && (info.arith_code != 0 || !has_every_scan(info))) throw InputError(cut_jpeg);
+  image.ends_early = reader.ends_early;
   if (info.out_color_space == JCS_CMYK) cmyk_to_rgb(image);
   return image;
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csetjmp>
 #include <cstring>
 #include <png.h>
@@ -23,9 +24,18 @@ class PngReader {
 
   /// libpng reports an error by a long jump, so `calls` must make nothing that has a destructor.
   template <class Calls>
-  void run(const Calls& calls) {
-    if (setjmp(png_jmpbuf(png)) != 0) throw InputError("the PNG file is damaged: " + message_);
+  bool succeeds(const Calls& calls) {
+    if (setjmp(png_jmpbuf(png)) != 0) return false;
     calls();
+    return true;
+  }
+  [[noreturn]] void refuse() const { throw InputError("the PNG file is damaged: " + message_); }
+
+  /// Whether the bytes ran out only after the last pixel.
+  bool is_cut_after_pixels() const {
+    return is_cut_ && (png_get_interlace_type(png, info) == PNG_INTERLACE_NONE
+                           ? png_get_current_row_number(png) == png_get_image_height(png, info)
+                           : png_get_current_pass_number(png) == PNG_INTERLACE_ADAM7_PASSES);
   }
 
   png_structp png = nullptr;
@@ -38,63 +48,90 @@ class PngReader {
   }
 
   static void read(png_structp reading, png_bytep out, size_t count) {
-    std::string_view& unread = static_cast<PngReader*>(png_get_io_ptr(reading))->unread_;
-    if (count > unread.size()) png_error(reading, "it is cut off");
-    std::memcpy(out, unread.data(), count);
-    unread.remove_prefix(count);
+    PngReader& reader = *static_cast<PngReader*>(png_get_io_ptr(reading));
+    reader.is_cut_ = count > reader.unread_.size();
+    if (reader.is_cut_) png_error(reading, "it is cut off");
+    std::memcpy(out, reader.unread_.data(), count);
+    reader.unread_.remove_prefix(count);
   }
 
   std::string_view unread_;
   std::string message_;
+  bool is_cut_ = false;
 };
 
-/// The colour under a transparent pixel is arbitrary, and often the same as that of the drawing.
-void show_over_white(Bitmap& image) {
-  const int64_t colours = --image.channels;
-  const uint8_t* from = image.pixels.data();
-  uint8_t* to = image.pixels.data();
-  for (int64_t pixel = image.width * image.height; pixel > 0; --pixel, from += colours + 1) {
-    const int alpha = from[colours];
-    for (int64_t colour = 0; colour < colours; ++colour)
-      *to++ = (from[colour] * alpha + 255 * (255 - alpha) + 127) / 255;
-  }
-  image.pixels.resize(to - image.pixels.data());
-}
-
-}  // namespace
-
-Bitmap decode_png(std::string_view bytes) {
+/// If the file has 16 bits, each value takes two of the pixels' bytes, the higher first.
+Bitmap read_png(std::string_view bytes) {
   PngReader reader(bytes);
   png_structp png = reader.png;
   png_infop info = reader.info;
-  reader.run([&] { png_read_info(png, info); });
+  if (!reader.succeeds([&] { png_read_info(png, info); })) reader.refuse();
   Bitmap image{png_get_image_width(png, info), png_get_image_height(png, info)};
   constexpr int64_t best_deflate_ratio = 1032;
   check_pixel_count(image.width, image.height,
                     std::ssize(bytes) * 8 * best_deflate_ratio /
                         (png_get_bit_depth(png, info) * png_get_channels(png, info)));
 
-  reader.run([&] {
+  const auto prepare = [&] {
+    // libpng would otherwise ask for bytes that are not there before it has used those that are.
+    if (bytes.rfind("IEND") == std::string_view::npos) png_set_compression_buffer_size(png, 1);
     png_set_expand(png);
-    png_set_scale_16(png);
     png_set_interlace_handling(png);
     png_read_update_info(png, info);
-  });
+  };
+  if (!reader.succeeds(prepare)) reader.refuse();
   image.channels = png_get_channels(png, info);
-  image.pixels.resize(image.height * image.width * image.channels);
+  const size_t row_bytes = png_get_rowbytes(png, info);
+  image.pixels.resize(image.height * row_bytes);
   std::vector<png_bytep> rows(image.height);
-  for (int64_t y = 0; y < image.height; ++y) rows[y] = &image.pixels[y * image.width * image.channels];
-  reader.run([&] {
-    png_read_image(png, rows.data());
-    png_read_end(png, info);
-  });
+  for (int64_t y = 0; y < image.height; ++y) rows[y] = &image.pixels[y * row_bytes];
+  if (reader.succeeds([&] { png_read_image(png, rows.data()); })) {
+    // EXIF data may follow the pixels, and damage there does not spoil them.
+    reader.succeeds([&] { png_read_end(png, info); });
+  } else if (!reader.is_cut_after_pixels()) {
+    reader.refuse();
+  }
 
-  if ((png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0) show_over_white(image);
   png_uint_32 exif_bytes = 0;
   png_bytep exif = nullptr;
   if (png_get_eXIf_1(png, info, &exif_bytes, &exif) != 0)
     image.orientation = exif_orientation({reinterpret_cast<const char*>(exif), exif_bytes});
   return image;
+}
+
+int64_t wide_value(const Bitmap& image, int64_t index) {
+  return image.pixels[2 * index] << 8 | image.pixels[2 * index + 1];
+}
+
+/// Without alpha.
+int64_t colours_of(const Bitmap& image) { return image.channels < 3 ? 1 : 3; }
+
+}  // namespace
+
+Bitmap decode_png(std::string_view bytes, const PixelRange& range) {
+  Bitmap image = read_png(bytes);
+  const int64_t count = image.width * image.height * image.channels;
+  if (std::ssize(image.pixels) == count) return image;
+  for (int64_t index = 0; index < count; ++index) {
+    const auto [black, white] = index % image.channels < colours_of(image) ? range : PixelRange();
+    const int64_t value = std::clamp(wide_value(image, index), black, white);
+    image.pixels[index] = ((value - black) * 255 + (white - black) / 2) / (white - black);
+  }
+  image.pixels.resize(count);
+  return image;
+}
+
+std::optional<PixelRange> values_in_png(std::string_view bytes) {
+  const Bitmap image = read_png(bytes);
+  const int64_t count = image.width * image.height * image.channels, colours = colours_of(image);
+  if (std::ssize(image.pixels) == count) return std::nullopt;
+  PixelRange seen{PixelRange::most, 0};
+  for (int64_t start = 0; start < count; start += image.channels) {
+    if (colours < image.channels && wide_value(image, start + colours) == 0) continue;
+    for (int64_t index = start; index < start + colours; ++index)
+      seen = {std::min(seen.black, wide_value(image, index)), std::max(seen.white, wide_value(image, index))};
+  }
+  return seen.black <= seen.white ? std::optional(seen) : std::nullopt;
 }
 
 }  // namespace plumb

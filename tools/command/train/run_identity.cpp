@@ -36,6 +36,8 @@ void add_differences(const Json& saved, const Json& given, std::string_view owne
 std::string RunIdentity::text() const {
   Workload nameless = workload;
   nameless.name = "run";
+  // The data's fingerprint has these, where they matter.
+  nameless.images = {};
   Json described = Json::parse(to_json(nameless));
   described.erase("name");
   described.erase("batch");
