@@ -126,6 +126,27 @@ TEST(SharedRows, AMeanNeedsNoFurtherSum) {
             4);
 }
 
+TEST(SharedRows, AttentionIsNotTakenForMixingEvenWithAsManyRowsAsHeadsOrTokens) {
+  const Embedding table(5, 6);
+  const auto masked_loss = [&](const Tensor& ids, const Tensor& targets) {
+    const int64_t rows = ids.shape()[0];
+    const Tensor heads = permute(reshape(table(ids, Mode::train), {rows, 4, 2, 3}), {0, 2, 1, 3});
+    const Tensor seen = scaled_dot_product_attention(
+        heads, heads, heads, {.mask = reshape(ne(ids, 0), {rows, 1, 1, 4}), .is_causal = true});
+    const Tensor scores = log_softmax(reshape(permute(seen, {0, 2, 1, 3}), {rows * 4, 6}), -1);
+    const Tensor flat = reshape(targets, {rows * 4});
+    return -sum(sum(scores * one_hot(flat, 6), {-1}) * ne(flat, 0)) / sum(ne(flat, 0));
+  };
+  Meeting meeting;
+  TrainingStep step = TrainingStep(cpu_device({.threads = 1}), Lambda([](const Tensor& x) { return x; }),
+                                   masked_loss, SGD(table.parameters()))
+                          .on_share(share_for(meeting, 0));
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6}) {
+    const Tensor ids = Tensor::zeros({rows, 4}, DType::int64);
+    EXPECT_NO_THROW(step.plan(step_inputs({ids, ids}))) << rows;
+  }
+}
+
 TEST(SharedRows, OtherMixingIsRefused) {
   const std::map<std::string, LossFunction> losses{
       {"[4, 4] for 4 rows",

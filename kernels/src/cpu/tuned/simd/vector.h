@@ -93,21 +93,20 @@ constexpr int64_t run_terms = 256;
 /// The sum of term(at) over [0, count).
 template <class Term>
 PLUMB_INLINE float sum_lanes(int64_t count, const Term& term) {
+  constexpr int64_t run = run_terms * lanes;
   const int64_t whole = count / lanes * lanes;
-  int64_t index = 0;
-  const auto sum_run = [&] {
+  const auto sum_run = [&](int64_t first) {
     Vector sums{};
-    for (const int64_t end = smaller(whole, index + run_terms * lanes); index < end; index += lanes)
-      sums += term(Full{index});
+    for (Full at{first}; at.index < smaller(whole, first + run); at.index += lanes) sums += term(at);
     return add_lanes(sums);
   };
-  float total = sum_run();
-  if (index < whole) [[unlikely]] {
+  float total = sum_run(0);
+  if (whole > run) [[unlikely]] {
     double runs = total;
-    while (index < whole) runs += sum_run();
+    for (int64_t first = run; first < whole; first += run) runs += sum_run(first);
     total = static_cast<float>(runs);
   }
-  for (; index < count; ++index) total += term(At<1>{index})[0];
+  for (int64_t index = whole; index < count; ++index) total += term(At<1>{index})[0];
   return total;
 }
 
