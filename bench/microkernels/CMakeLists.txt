@@ -20,7 +20,7 @@ if(NOT onednn_version MATCHES "MAJOR 2;.*MINOR [3-9]")
 endif()
 set_source_files_properties(src/options.cpp src/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 plumb_folder(microkernels USES plumb_core EXCLUDE ${left_out}
-             PRIVATE plumb_cli plumb_bench plumb_kernels benchmark::benchmark OpenMP::OpenMP_CXX
+             PRIVATE plumb_cli plumb_bench plumb_data plumb_kernels benchmark::benchmark OpenMP::OpenMP_CXX
                      PkgConfig::OpenBLAS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(plumb_microkernels PRIVATE PLUMB_EIGEN_VERSION="${Eigen3_VERSION}")
 # It only drives kernels, so compile time matters more than its speed.

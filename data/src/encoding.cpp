@@ -11,6 +11,8 @@ namespace plumb {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Scaling, mean, deviation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ColumnEncoding, name, scaling, categories)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SeriesEncoding, time, step, cycles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UnusedColumn, name, reason)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PixelEncoding, bytes, divisor, least, most)
 
 namespace {
 
@@ -24,6 +26,10 @@ constexpr const char* target_key = "plumb_target";
 constexpr const char* columns_key = "plumb_columns";
 constexpr const char* series_key = "plumb_series";
 constexpr const char* images_key = "plumb_images";
+constexpr const char* left_out_key = "plumb_left_out";
+constexpr const char* pixels_key = "plumb_pixels";
+constexpr const char* target_divisor_key = "plumb_target_divisor";
+constexpr const char* reading_key = "plumb_reading_version";
 
 std::string written(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
@@ -52,7 +58,7 @@ bool is_cycle(const std::string& name) {
 }  // namespace
 
 Metadata Encoding::to_metadata() const {
-  Metadata metadata;
+  Metadata metadata{{reading_key, written(version)}};
   if (!classes.empty()) metadata[classes_key] = written(classes);
   if (vocabulary) metadata[vocabulary_key] = vocabulary->text();
   if (!word_vectors.empty()) metadata[vectors_key] = word_vectors;
@@ -61,11 +67,18 @@ Metadata Encoding::to_metadata() const {
   if (!columns.empty()) metadata[columns_key] = written(columns);
   if (series) metadata[series_key] = written(*series);
   if (images) metadata[images_key] = images->to_json();
+  if (!left_out.empty()) metadata[left_out_key] = written(left_out);
+  if (pixels) metadata[pixels_key] = written(*pixels);
+  if (target_divisor != 1) metadata[target_divisor_key] = written(target_divisor);
   return metadata;
 }
 
 Encoding Encoding::from_metadata(const Metadata& metadata) {
-  Encoding encoding;
+  Encoding encoding{.version = read<int>(metadata, reading_key).value_or(1)};
+  if (encoding.version > newest_version) {
+    throw InputError(fmt::format("its {} is {}, and this build reads up to {}; use a newer Plumb",
+                                 reading_key, encoding.version, newest_version));
+  }
   if (auto names = read<std::vector<std::string>>(metadata, classes_key))
     encoding.classes = std::move(*names);
   if (metadata.contains(vocabulary_key))
@@ -77,7 +90,13 @@ Encoding Encoding::from_metadata(const Metadata& metadata) {
     encoding.columns = std::move(*list);
   encoding.series = read<SeriesEncoding>(metadata, series_key);
   if (metadata.contains(images_key)) encoding.images = ImageOptions::from_json(metadata.at(images_key));
+  if (auto list = read<std::vector<UnusedColumn>>(metadata, left_out_key))
+    encoding.left_out = std::move(*list);
+  encoding.pixels = read<PixelEncoding>(metadata, pixels_key);
+  encoding.target_divisor = read<double>(metadata, target_divisor_key).value_or(1);
 
+  require_sound(!encoding.pixels || encoding.pixels->divisor > 0, pixels_key);
+  require_sound(encoding.target_divisor > 0, target_divisor_key);
   require_sound(encoding.target ? is_sound(*encoding.target) && encoding.target->categories.empty()
                                 : encoding.columns.empty(),
                 target_key);

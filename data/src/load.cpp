@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <fmt/format.h>
+#include <set>
 
+#include "description.h"
 #include "listing.h"
 #include "readers.h"
 #include "text_and_tables.h"
@@ -105,11 +107,46 @@ Reader reader_of_file(const fs::path& file, const DataOptions& options) {
 
 /// An option that the reader would pass over is most likely a mistake.
 void check_options_apply(const Found& set, const DataOptions& options) {
+  if (set.read != load_arrays && (options.pixel_scale || options.target_scale))
+    reject(set.path, "it does not hold arrays, so leave out --pixel-scale and --target-scale");
+  if (options.format.classes > 0 ? options.target_scale.has_value() : !options.classes.empty())
+    reject(set.path, "--classes is for the loss cross_entropy, and --target-scale for mse");
   if (set.read == load_csv) return;
   if (options.table != TableOptions())
     reject(set.path, "it is not a CSV file, so leave out --target and the like");
   if (set.read != load_text_files && !options.word_vectors.empty())
     reject(set.path, "it does not hold texts, so leave out --word-vectors");
+  if (set.read != load_text_files && !options.text_encoding.empty())
+    reject(set.path, "it does not hold texts, so leave out --encoding");
+}
+
+/// The readers take given classes as they take saved ones.
+DataOptions with_given_classes(DataOptions options) {
+  const std::vector<std::string>& given = options.classes;
+  if (given.empty()) return options;
+  if (given.size() < 2 || std::set(given.begin(), given.end()).size() < given.size())
+    throw InputError("--classes must name two classes or more, each once");
+  if (!options.encoding) options.encoding.emplace();
+  if (!options.encoding->classes.empty() && options.encoding->classes != given)
+    throw InputError("the weights name other classes than --classes does, so leave it out");
+  options.encoding->classes = given;
+  return options;
+}
+
+Data read_set(const Found& set, const DataOptions& options) {
+  const bool holds_pixels = set.read == load_images || set.read == load_idx || set.read == load_cifar;
+  const Encoding* saved = options.encoding ? &*options.encoding : nullptr;
+  if (holds_pixels && options.test_only && saved != nullptr && saved->pixels &&
+      !saved->pixels->is_like(0, 1)) {
+    reject(set.path,
+           "its pixels become 0 to 1, but the weights were trained on {} to {}; give arrays like those",
+           saved->pixels->least, saved->pixels->most);
+  }
+  Data data = set.read(set.path, options);
+  if (holds_pixels) data.encoding.pixels.emplace();
+  if (saved != nullptr) data.encoding.version = saved->version;
+  data.description = describe_reading(data, options);
+  return data;
 }
 
 }  // namespace
@@ -120,10 +157,11 @@ Data load_data(const fs::path& path, const DataOptions& options) {
         fmt::format("the validation share is {}; it must be from 0 to below 1", options.validation));
   try {
     if (!fs::exists(path)) reject(path, "no such file or folder");
+    const DataOptions whole = with_given_classes(options);
     const Found set =
-        fs::is_directory(path) ? recognise_folder(path, options) : Found{path, reader_of_file(path, options)};
-    check_options_apply(set, options);
-    return set.read(set.path, options);
+        fs::is_directory(path) ? recognise_folder(path, whole) : Found{path, reader_of_file(path, whole)};
+    check_options_apply(set, whole);
+    return read_set(set, whole);
   } catch (const fs::filesystem_error& error) {
     reject(error.path1().empty() ? path : error.path1(), "cannot read it: {}", error.code().message());
   }

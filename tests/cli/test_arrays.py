@@ -58,6 +58,35 @@ def test_bytes_are_pixels(export, tmp_path, axes):
     assert read["workload"]["layers"][-1]["features"] == 4
 
 
+def test_targets_are_taken_as_they_are(export, tmp_path):
+    y = np.random.default_rng(0).integers(0, 256, (10, 5, 1), dtype=np.uint8)
+    np.savez(tmp_path / "a.npz", x_train=points(10)[0], y_train=y, x_test=points(10)[0], y_test=y)
+    workload = samples.write_workload(
+        tmp_path / "w.json", samples.LINEAR, loss="mse", layers=[samples.linear(5, "head")]
+    )
+    np.testing.assert_array_equal(export(workload, tmp_path / "a.npz")["train"]["target"], y[..., 0])
+    divided = export(workload, tmp_path / "a.npz", "--target-scale", 2)["train"]["target"]
+    np.testing.assert_array_equal(divided, y[..., 0] / 2)
+
+
+@pytest.mark.parametrize("trained_on", ["bytes", "whole", "fractions"])
+def test_pixels_are_scaled_alike_whatever_their_type(plumb, fails, tmp_path, mlp, trained_on):
+    pixels, labels = samples.idx_samples(40)
+    forms = {"bytes": pixels, "whole": pixels.astype(np.float32), "fractions": pixels / np.float32(255)}
+    np.savez(tmp_path / "a.npz", x=forms[trained_on], y=labels)
+    plumb("train", mlp, "--data", tmp_path / "a.npz", "--out", tmp_path / "run")
+    predict = ["eval", mlp, "--weights", tmp_path / "run/model.safetensors", "--data", tmp_path / "new.npy"]
+    predictions = set()
+    for form in forms if trained_on == "bytes" else [trained_on, "bytes"]:
+        np.save(tmp_path / "new.npy", forms[form])
+        predictions.add(plumb(*predict).stdout)
+    assert len(predictions) == 1
+    if trained_on == "bytes":
+        np.save(tmp_path / "new.npy", forms["fractions"] - 0.5)
+        fails(predict, "ambiguous", "--pixel-scale")
+        assert "as they are" in plumb(*predict, "--pixel-scale", 1).stderr
+
+
 def test_the_parts_share_no_sample_and_lose_none(export, tmp_path, mlp):
     np.savez(tmp_path / "a.npz", x=np.arange(100.0)[:, None], y=np.arange(100) // 50)
     read = export(mlp, tmp_path / "a.npz", "--validation", 0.25)

@@ -110,6 +110,26 @@ def test_an_ambiguity_names_the_option_that_settles_it(fails, train, tmp_path):
     train(FORECASTER, data, "--date-order", "dmy")
 
 
+def test_weights_go_on_to_another_target_and_say_how_they_read(plumb, fails, train, tmp_path):
+    a, b = np.random.default_rng(0).normal(size=(2, 200))
+    rows = zip(a, b, 400 + 90 * a, 8 + b, strict=True)
+    homes = write_csv(tmp_path / "homes.csv", [("a", "b", "price", "rent"), *rows])
+    regression = samples.LINEAR | {
+        "loss": "mse",
+        "layers": [linear(1, "head")],
+        "optimizer": {"type": "sgd", "lr": 0.1},
+    }
+    run, evaluate = train(regression, homes, "--target", "price", "--ignore", "rent")
+    fails([*evaluate, homes, "--target", "a"], '"a" as a feature')
+
+    start = ["--weights", run / "model.safetensors"]
+    _, evaluate = train(regression, homes, *start, "--target", "rent", "--ignore", "price", out="rent")
+    done = plumb(*evaluate, homes)
+    assert float(re.search(r"test rmse (\S+)", done.stdout)[1]) < 0.01
+    assert 'target: column "rent"' in done.stderr
+    assert 'left out: "price"' in done.stderr
+
+
 def test_new_texts_get_the_saved_words_and_classes(plumb, train, tmp_path):
     run, evaluate = train(samples.GRU, write_reviews(tmp_path / "mes avis.csv"))
     assert result_of(run)["test_accuracy"] == 1

@@ -59,7 +59,9 @@ def test_result_and_checkpoint_describe_the_run(plumb, tmp_path, mlp, idx):
         assert checkpoint.metadata() == {
             "format": "pt",
             "plumb_format_version": "1",
+            "plumb_reading_version": "2",
             "plumb_classes": '["0","1","2"]',
+            "plumb_pixels": '{"bytes":true,"divisor":255.0,"least":0.0,"most":1.0}',
         }
         assert checkpoint.get_tensor("hidden.weight").shape == (12, 16)
         assert checkpoint.get_tensor("norm.num_batches_tracked") == 13

@@ -31,6 +31,12 @@ auto Notes(Parts... parts) {
   return testing::Field(&Data::notices, testing::Contains(testing::AllOf(testing::HasSubstr(parts)...)));
 }
 
+/// The same of a line of its description.
+template <class... Parts>
+auto Says(Parts... parts) {
+  return testing::Field(&Data::description, testing::Contains(testing::AllOf(testing::HasSubstr(parts)...)));
+}
+
 class CsvTest : public DataTest {
  protected:
   Data read(std::string_view contents) const { return load_data(put("my data.csv", contents), options); }

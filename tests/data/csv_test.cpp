@@ -9,19 +9,33 @@ using testing::ElementsAre;
 TEST(DecodeText, GivesUtf8WithOneKindOfLineEnding) {
   const std::string clean = "café €\n😀\n";
   EXPECT_EQ(decode_text("\uFEFFcafé €\r\n😀\r").text, clean);
-  for (const bool big_endian : {false, true}) {
+  for (const bool big_endian : {false, true})
     EXPECT_EQ(decode_text(utf16_bytes(u"\uFEFFcafé €\r\n😀\n", big_endian)).text, clean);
-    EXPECT_EQ(decode_text(utf16_bytes(u"café €\n😀\n", big_endian)).text, clean);
-  }
+  EXPECT_EQ(decode_text(utf16_bytes(u"café €\n😀\n"), "UTF-16LE").text, clean);
   const DecodedText western = decode_text("caf\xE9 \x80 \x93\x9C\x94");
   EXPECT_EQ(western.text, "café € “œ”");
-  EXPECT_TRUE(western.assumed_windows_1252);
+  EXPECT_EQ(western.assumed_encoding, "Windows-1252");
+}
+
+TEST(DecodeText, IsNotMisledByASingleAccent) {
+  for (const auto& [bytes, text] : {std::pair("name\nJos\xE9\n", "name\nJosé\n"),
+                                    {"na\xEFve", "naïve"},
+                                    {"It\x92s a good film", "It’s a good film"},
+                                    {"a\xF1o,ni\xF1o\n1,2", "año,niño\n1,2"}}) {
+    EXPECT_EQ(decode_text(bytes).text, text);
+    EXPECT_EQ(decode_text(text).text, text);
+  }
 }
 
 TEST(DecodeText, RefusesWhatItWouldMisread) {
-  EXPECT_THAT([] { decode_text("café\ncaf\xE9"); }, Refuses("line 2 is not UTF-8"));
-  EXPECT_THAT([] { decode_text("\xEF\xF0\xE8\xE2\xE5\xF2"); }, Refuses("neither UTF-8 nor Windows-1252"));
-  EXPECT_THAT([] { decode_text(utf16_file("ab") + "c"); }, Refuses("cut off"));
+  const std::string russian = "\xEF\xF0\xE8\xE2\xE5\xF2";
+  EXPECT_THAT([&] { decode_text(russian); }, Refuses("ambiguous", "--encoding WINDOWS-1251"));
+  EXPECT_EQ(decode_text(russian, "WINDOWS-1251").text, "привет");
+  EXPECT_THAT([&] { decode_text(russian, "Russian"); }, Refuses("no encoding is named"));
+  EXPECT_THAT([] { decode_text("très bon été\ncaf\xE9"); }, Refuses("line 2 is not UTF-8"));
+  EXPECT_THAT([] { decode_text("name\nJosé\nJos\xE9\n"); }, Refuses("not UTF-8"));
+  EXPECT_THAT([] { decode_text(utf16_file("ab") + "c"); }, Refuses("not UTF-16"));
+  EXPECT_THAT([] { decode_text(utf16_bytes(u"a,b\n")); }, Refuses("--encoding UTF-16LE"));
   EXPECT_THAT([] { decode_text(std::string("PK\3\4\0\0", 6)); }, Refuses("not text", "spreadsheet"));
 }
 
@@ -110,7 +124,7 @@ TEST_F(SavedCsvTest, RefusesDatesThatItCannotRead) {
   EXPECT_THAT(reading(replaced(german, "10.07.2014 00:00", "unbekannt")),
               Refuses("\"unbekannt\"", "not a date"));
   options.table.ignore = {"quand"};
-  EXPECT_THAT(read(french), Notes("no column of times"));
+  EXPECT_THAT(read(french), Says("time: no column"));
 }
 
 TEST_F(SavedCsvTest, WithRowsAroundTheTable) {
@@ -182,7 +196,7 @@ class PlainTableTest : public CsvTest {
 
 TEST_F(PlainTableTest, ScalesByTheTrainingPartAndGivesAFeatureForEachCategory) {
   EXPECT_THAT(reading(table), Refuses("--target", "\"grade\""));
-  options.table.target = "Grade";
+  options.table = {.target = "Grade", .numbers = {"size"}};
   options.validation = 0.25;
   const Data data = read(table);
   EXPECT_THAT(data.encoding.classes, ElementsAre("2", "10"));
@@ -226,7 +240,7 @@ TEST_F(PlainTableTest, RefusesWhatAreNotClasses) {
   options.table.target = "size";
   EXPECT_THAT(reading(table), Refuses("20 different values", "mse"));
   options.table.target = "colour";
-  EXPECT_THAT(reading(table + "20,1,Red,2\n"), Refuses("line 22", "\"red\""));
+  EXPECT_THAT(reading(table + "20,1,Red,2\n"), Refuses("both \"Red\" and \"red\"", "--categories"));
 }
 
 TEST(SavedEncoding, IsRefusedIfDamaged) {

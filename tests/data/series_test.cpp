@@ -124,6 +124,47 @@ TEST_F(SeriesTest, CountsInMonthsAndAcrossZones) {
       ElementsAre(1, 2, 3));
 }
 
+TEST_F(SeriesTest, CrossesAChangeOfSummerTime) {
+  const auto file = [](const std::vector<std::string>& times) {
+    std::string text = "time,load\n";
+    for (size_t row = 0; row < times.size(); ++row) text += fmt::format("2021-{},{}\n", times[row], row);
+    return text;
+  };
+  for (const std::string& series :
+       {file({"03-27T12:00+01:00", "03-27T18:00+01:00", "03-28T00:00+01:00", "03-28T06:00+02:00",
+              "03-28T12:00+02:00"}),
+        file({"10-30T12:00+02:00", "10-30T18:00+02:00", "10-31T00:00+02:00", "10-31T06:00+01:00",
+              "10-31T12:00+01:00"}),
+        file({"03-27T11:00Z", "03-27T17:00Z", "03-27T23:00Z", "03-28T04:00Z", "03-28T10:00Z"}),
+        file({"03-27 13:00", "03-27 19:00", "03-28 01:00", "03-28 08:00", "03-28 14:00"}),
+        file({"03-27 21:00", "03-27 23:00", "03-28 01:00", "03-28 04:00", "03-28 06:00"})})
+    EXPECT_THAT(samples_of(series), ElementsAre(0, 1, 2, 1, 2, 3, 2, 3, 4)) << series;
+  EXPECT_THAT(reading(file({"03-27 00:00", "03-27 06:00", "03-27 12:00", "03-27 19:00", "03-28 00:00",
+                            "03-28 06:00"})),
+              Refuses("line 6", "--gaps ignore"));
+}
+
+TEST_F(SeriesTest, TakesASpreadsheetsNumbersForDatesOnlyAsTold) {
+  const std::string file = "time,load\n43831,0\n43831.04167,1\n43831.08333,2\n43831.125,3\n43831.16667,4\n";
+  EXPECT_THAT(reading(file), Refuses("line 2", "--time-numbers days"));
+  options.table.time_numbers = TimeNumbers::days;
+  EXPECT_EQ(read(file).forecast_name, "2020-01-01 05:00:00");
+  use_weights_of(read(hours_below(48)));
+  EXPECT_EQ(read(file).forecast_name, "2020-01-01 05:00:00");
+}
+
+TEST_F(SeriesTest, LearnsAnotherTargetInItsOwnUnits) {
+  const std::string file =
+      "day,rain,sales\n2020-01-01,0,10\n2020-01-02,1,20\n2020-01-03,2,30\n2020-01-04,1,40\n";
+  options.table = {.target = "rain", .ignore = {"sales"}};
+  options.encoding = read(file).encoding;
+  options.table = {.target = "sales"};
+  const Data data = read(file);
+  EXPECT_EQ(data.encoding.target->name, "sales");
+  EXPECT_DOUBLE_EQ(data.encoding.columns[0].scaling.mean, 20);
+  EXPECT_THAT(samples(data, data.test), ElementsAre(20, 30, 40));
+}
+
 TEST_F(SeriesTest, TakesOtherColumnsAsFeatures) {
   const std::string file = "day,rain,sales\n2020-01-01,0,1\n2020-01-02,1,2\n2020-01-03,0,3\n2020-01-04,1,4\n";
   EXPECT_THAT(reading(file), Refuses("--target", "\"rain\", \"sales\""));

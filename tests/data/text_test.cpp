@@ -24,6 +24,14 @@ TEST(Tokenize, JoinsAnAccentToItsLetter) {
   EXPECT_THAT(tokenize("x\u0301y"), ElementsAre("x\u0301y"));
 }
 
+TEST(Tokenize, KeepsWordsWithMarksWhole) {
+  EXPECT_THAT(tokenize("नमस्ते, வணக்கம். ไม่ ไม้ مَرْحَبًا שָׁלוֹם"),
+              ElementsAre("नमस्ते", "வணக்கம்", "ไม่", "ไม้", "مَرْحَبًا", "שָׁלוֹם"));
+  EXPECT_EQ(tokenize("Vie\u0323\u0302t \u1112\u1161\u11AB \u304B\u3099"), tokenize("Việt 한 が"));
+  EXPECT_THAT(tokenize("hy\u00ADphen می\u200Cرود a\u200Bb \u2764\uFE0F"),
+              ElementsAre("hyphen", "میرود", "a", "b"));
+}
+
 TEST(Tokenize, RefusesOtherEncodings) {
   EXPECT_THAT([] { tokenize("caf\xe9 noir"); }, Refuses("not UTF-8 at byte 3"));
   EXPECT_THAT([] { tokenize("caf\xc3"); }, Refuses("not UTF-8"));
@@ -189,6 +197,24 @@ TEST_F(TextTableTest, QuotesNeedNotCloseBetweenTabs) {
   use_weights_of(read("text,label\n" + rows));
   EXPECT_THAT(all_of(read("text\tlabel\n\"bon\tjoy\n\"a\" dull\twoe\n").test).input.to_vector<int64_t>(),
               ElementsAre(4, 0, 0, 3, 5, 0));
+}
+
+TEST_F(TextTableTest, AQuoteAndAnInchMarkSwallowNoRows) {
+  use_weights_of(read("text,label\n" + rows));
+  const auto file = [](int inches) {
+    std::string text = "text\tlabel\n";
+    for (int row = 0; row < 40; ++row)
+      text += row == 5 ? "\"hello there\tjoy\n" : row == inches ? "15\"\twoe\n" : "a dull film\twoe\n";
+    return text;
+  };
+  EXPECT_EQ(read(file(30)).test->size(), 40);
+  const std::vector<std::string> doubtful{file(6), replaced(file(30), "\t", ",")};
+  for (const std::string& text : doubtful) EXPECT_THAT(reading(text), Refuses("line 7", "--quotes text"));
+  EXPECT_EQ(read("text,label\n\"one, two\nthree, four\nfive\",joy\n").test->size(), 1);
+  options.table.quotes = QuoteMarks::text;
+  for (const std::string& text : doubtful) EXPECT_EQ(read(text).test->size(), 40);
+  options.table.quotes = QuoteMarks::enclose;
+  EXPECT_EQ(read(file(30)).test->size(), 15);
 }
 
 TEST_F(TextTableTest, NeverTakesAFirstTextForAHeader) {

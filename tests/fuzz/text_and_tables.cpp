@@ -43,6 +43,7 @@ void read_csv(std::string_view bytes) {
   options.table.gaps = static_cast<Gaps>(choices >> 1 & 1);
   options.table.repeats = static_cast<Repeats>(choices >> 2 & 3);
   if ((choices & 16) != 0) options.table.date_order = DateOrder::dmy;
+  if ((choices & 32) != 0) options.table.totals = TotalsRows::skip;
   if ((choices & 64) != 0) options.table.header = choices >> 7;
   const std::filesystem::path path = put("data.csv", bytes.substr(2));
   options.encoding = Encoding::from_metadata(read_and_gather(path, options).encoding.to_metadata());

@@ -132,7 +132,7 @@ def test_tables_are_read_as_people_save_them(race, tmp_path):
         ("m,n,k\n1,2\n", ":2: 'k' is missing"),
         ("m,n,k\n1,7,000,3\n", ":2: there are 4 values for 3 columns"),
         ("m,n,k,at\n1,2,3,1\n", ":2: unknown field 'at'"),
-        ('m,n,k\n"1,2,3\n', ":2: a quotation mark"),
+        ('m,n,k\n"1,2,3\n', ": the quote that opens a cell on line 2"),
         ("1,2,3\n", ":1: the first row must name the columns"),
         ("n,c,h,w,k,filter\n1,1,2,2,1,5\n", ":2: conv2d"),
         ("m,n,k\n", " has no shapes"),

@@ -184,9 +184,15 @@ void add_table_options(CLI::App& command, TableOptions& table) {
   command.add_option("--target", table.target, "The column to predict")->type_name("COLUMN");
   command.add_option("--text", table.text, "The column of texts")->type_name("COLUMN");
   command.add_option("--time", table.time, "The column of times")->type_name("COLUMN");
-  command.add_option("--ignore", table.ignore, "A column that is not a feature; may be repeated")
-      ->type_name("COLUMN")
-      ->allow_extra_args(false);
+  const auto add_columns = [&](const char* name, std::vector<std::string>& columns, const std::string& help) {
+    command.add_option(name, columns, help + "; may be repeated")
+        ->type_name("COLUMN")
+        ->allow_extra_args(false);
+  };
+  add_columns("--ignore", table.ignore, "A column that is not a feature");
+  add_columns("--categories", table.categories, "A column of categories, even if they are numbers or many");
+  add_columns("--numbers", table.numbers, "A column of numbers, even if it looks like an id");
+  add_columns("--unscaled", table.unscaled, "A column of numbers that are taken as they are");
   const auto set_separator = [&table](const std::string& text) {
     const bool is_tab = text == "tab" || text == "\\t";
     if (!is_tab && (text.size() != 1 || text.find_first_of("\"\r\n") == 0))
@@ -201,10 +207,17 @@ void add_table_options(CLI::App& command, TableOptions& table) {
   add_choice<DecimalMark>(command, "--decimal", table.decimal, {"point", "comma"}, "The decimal mark");
   add_choice<DateOrder>(command, "--date-order", table.date_order, {"dmy", "mdy", "ymd"},
                         "The order in dates such as 01/02/03");
+  add_choice<TimeNumbers>(command, "--time-numbers", table.time_numbers, {"steps", "days"},
+                          "Whether times such as 45301.25 count steps, or are a spreadsheet's dates");
   add_choice<Gaps>(command, "--gaps", table.gaps, {"fill", "ignore"},
                    "What to do about times that a series lacks (default: fill)");
   add_choice<Repeats>(command, "--repeats", table.repeats, {"refuse", "first", "last", "mean"},
                       "What to make of rows with the same time (default: refuse)");
+  add_choice<NaLabels>(command, "--na", table.na, {"missing", "class"}, "What a label such as NA or null is");
+  add_choice<TotalsRows>(command, "--totals", table.totals, {"skip", "keep"},
+                         "Skip the rows that may be totals, or keep every row");
+  add_choice<QuoteMarks>(command, "--quotes", table.quotes, {"enclose", "text"},
+                         "Whether quotes enclose cells, or are part of their text");
 }
 
 /// CLI11 would only say that a command is required, or that an argument was not expected.
@@ -234,6 +247,16 @@ void DataArguments::add_options(CLI::App& command, bool training) {
   add_path(command, "--word-vectors", word_vectors, "A text file of word vectors, such as GloVe's");
   add_number(command, "--image-memory", image_memory_mib, int64_t{0}, max_count,
              "Stream image files that would take more MiB than this once decoded (default: 2048)");
+  command.add_option("--classes", classes, "The classes, in the order of their labels")
+      ->type_name("NAME,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--encoding", text_encoding, "Of text files that are not UTF-8, such as WINDOWS-1250")
+      ->type_name("NAME");
+  add_number(command, "--pixel-scale", pixel_scale, 1e-30, 1e30,
+             "What the inputs in arrays are divided by (default: 255 for uint8, else 1)");
+  add_number(command, "--target-scale", target_scale, 1e-30, 1e30,
+             "What the targets in arrays are divided by (default: 1)");
   command.option_defaults()->group("Options for a CSV file");
   add_table_options(command, table);
   command.option_defaults()->group("Options");

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "arrays/array.h"
-#include "images/image_batcher.h"
 #include "images/image_set.h"
 #include "numbered_classes.h"
 #include "readers.h"
@@ -44,17 +43,49 @@ Shape fit_samples(const std::string& place, Array& array, const Shape& wanted, s
   reject(place, "its samples are {}, but the workload's {} is {}", given.text(), what, wanted.text());
 }
 
-/// Bytes are divided by 255 if they are `pixels`.
-std::vector<float> floats_of(const std::string& place, Array array, bool pixels) {
+/// The least and the largest value.
+std::pair<double, double> range_of(const Array& array) {
+  const auto range = [](const auto& values) {
+    const auto [least, most] = std::ranges::minmax(values);
+    return std::pair<double, double>(least, most);
+  };
+  return std::visit(range, array.values);
+}
+
+/// Bytes are pixels, unless the weights were trained on values of another type: then they must be alike.
+PixelEncoding scale_for(const std::string& place, const Array& array, const DataOptions& options) {
+  const bool bytes = std::holds_alternative<std::vector<uint8_t>>(array.values);
+  const auto [least, most] = range_of(array);
+  const auto dividing = [&, low = least, high = most](double divisor) {
+    return PixelEncoding{bytes, divisor, low / divisor, high / divisor};
+  };
+  if (options.pixel_scale) return dividing(*options.pixel_scale);
+  if (options.encoding && options.encoding->pixels) {
+    const PixelEncoding& saved = *options.encoding->pixels;
+    if (saved.bytes == bytes) return dividing(saved.divisor);
+    for (const double divisor : {saved.divisor, 1.0, 255.0}) {
+      if (saved.is_like(least / divisor, most / divisor)) return dividing(divisor);
+    }
+    if (options.test_only) {
+      reject(
+          place,
+          "ambiguous, since it holds {} from {} to {}, but the weights were trained on {} that became {:.4g} "
+          "to {:.4g}; give --pixel-scale 255 to divide it by that, or 1 to take it as it is",
+          bytes ? "bytes" : "numbers", least, most, saved.bytes ? "bytes" : "other numbers", saved.least,
+          saved.most);
+    }
+  }
+  return dividing(bytes ? 255 : 1);
+}
+
+std::vector<float> floats_of(const std::string& place, Array array, double divisor) {
   std::vector<float> floats;
   if (auto* given = std::get_if<std::vector<float>>(&array.values)) {
     floats = std::move(*given);
-  } else if (const auto* whole = std::get_if<std::vector<int64_t>>(&array.values)) {
-    floats.assign(whole->begin(), whole->end());
   } else {
-    for (const uint8_t byte : std::get<std::vector<uint8_t>>(array.values))
-      floats.push_back(pixels ? scaled(byte) : byte);
+    std::visit([&](const auto& values) { floats.assign(values.begin(), values.end()); }, array.values);
   }
+  for (float& value : floats) value /= static_cast<float>(divisor);
   const auto wrong = std::ranges::find_if_not(floats, [](float value) { return std::isfinite(value); });
   if (wrong != floats.end())
     reject(place, "sample {} holds {}, and only finite float32 values can be used",
@@ -165,17 +196,13 @@ class PartReader {
     rows.count = array.shape[0];
     fit(source, array, format.input, "input");
     const bool bytes = format.vocabulary == 0 && std::holds_alternative<std::vector<uint8_t>>(array.values);
-    if (first_) {
-      bytes_ = bytes;
-      if (bytes)
-        data_.notices.push_back(source.place +
-                                " holds bytes, so they are taken as pixels and divided by 255");
-    }
-    if (bytes != bytes_)
+    std::optional<PixelEncoding>& scale = data_.encoding.pixels;
+    if (first_ && format.vocabulary == 0) scale = scale_for(source.place, array, options_);
+    if (scale && bytes != scale->bytes)
       reject(source.place, "only some parts of the set are uint8, so their scales would differ");
 
     const Shape shape = format.input.rank() > 1 ? format.input : sample_shape(array);
-    if (bytes && format.classes > 0 && (shape.rank() == 2 || shape.rank() == 3)) {
+    if (bytes && scale->divisor == 255 && format.classes > 0 && (shape.rank() == 2 || shape.rank() == 3)) {
       rows.image = shape.rank() == 3 ? shape : Shape{1, shape[0], shape[1]};
       rows.pixels = std::get<std::vector<uint8_t>>(std::move(array.values));
     } else if (!options_.normalization.empty() || !options_.augmentation.empty()) {
@@ -185,7 +212,7 @@ class PartReader {
     } else if (format.vocabulary > 0) {
       rows.tokens = whole_numbers_of(source.place, array, format.vocabulary, "a token id");
     } else {
-      rows.inputs = floats_of(source.place, std::move(array), /*pixels=*/true);
+      rows.inputs = floats_of(source.place, std::move(array), scale->divisor);
     }
   }
 
@@ -196,16 +223,26 @@ class PartReader {
       classes_.admit(source.place, rows.labels);
     } else {
       fit(source, array, data_.format.target, "output");
-      const bool pixels = array.shape.rank() > 2;
-      rows.targets = floats_of(source.place, std::move(array), pixels);
+      if (first_) data_.encoding.target_divisor = target_divisor(source, array);
+      rows.targets = floats_of(source.place, std::move(array), data_.encoding.target_divisor);
     }
+  }
+
+  double target_divisor(const ArraySource& source, const Array& array) const {
+    if (options_.target_scale || !options_.encoding) return options_.target_scale.value_or(1);
+    const bool was_divided = options_.encoding->version == 1 && array.shape.rank() > 2 &&
+                             std::holds_alternative<std::vector<uint8_t>>(array.values);
+    if (!was_divided) return options_.encoding->target_divisor;
+    data_.notices.push_back(source.place +
+                            " is divided by 255, as it was by the earlier Plumb that saved the weights; give "
+                            "--target-scale 1 to take it as it is");
+    return 255;
   }
 
   const DataOptions& options_;
   Data& data_;
   NumberedClasses classes_;
   bool first_ = true;
-  bool bytes_ = false;
 };
 
 std::shared_ptr<const Dataset> make_set(Rows rows, const DataOptions& options, Fingerprint& fingerprint) {
@@ -242,6 +279,8 @@ void keep_what_trains(const fs::path& path, Parts<PartSources>& sources, std::ve
 }  // namespace
 
 Data load_arrays(const fs::path& path, const DataOptions& options) {
+  if (options.pixel_scale && options.format.vocabulary > 0)
+    reject(path, "the workload takes token ids, so leave out --pixel-scale");
   Data data{.format = options.format};
   Parts<PartSources> sources = find_arrays(path, options.memory, data.notices);
   if (options.test_only) {

@@ -1,10 +1,12 @@
 #include "table/features.h"
 
-#include <cmath>
 #include <set>
 #include <unordered_map>
 
+#include "memory_limit.h"
+#include "table/numbers.h"
 #include "text/strings.h"
+#include "text/words.h"
 
 namespace plumb {
 namespace {
@@ -12,29 +14,41 @@ namespace {
 constexpr size_t max_categories = 64;
 constexpr int64_t max_values = int64_t{1} << 30;
 
-Column read_words(const Table& table, int64_t place) {
-  Column column{table.names()[place], std::vector<double>(table.rows(), NAN)};
-  std::unordered_map<std::string_view, size_t> places;
-  for (int64_t row = 0; row < table.rows(); ++row) {
-    const std::string_view cell = table.cell(row, place);
-    // Among words, "none" and "NA" may well be categories.
-    if (cell.empty()) continue;
-    const auto [found, added] = places.try_emplace(cell, places.size());
-    if (added) column.words.push_back(cell);
-    column.values[row] = static_cast<double>(found->second);
-  }
-  return column;
+/// pandas writes 1 as 1.0 in a column that has an empty cell.
+std::string category_name(std::string_view cell) {
+  std::string_view whole = cell;
+  const bool cut = take_end(whole, ".0") || take_end(whole, ",0");
+  return composed(cut && parse_number(whole, DecimalMark::point) ? whole : cell);
 }
 
-Scaling fit_scaling(std::span<const double> values) {
-  const auto count = static_cast<double>(values.size());
-  // About the first value, so that a constant column has exactly no spread.
-  double sum = 0, squares = 0;
-  for (const double value : values) sum += value - values[0];
-  const double mean = values[0] + sum / count;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  const double deviation = std::sqrt(squares / count);
-  return {mean, deviation > 0 ? deviation : 1};
+/// Nothing if `rows` have no values.
+std::optional<ColumnEncoding> fit_column(const Table& table, const Column& column,
+                                         std::span<const int64_t> rows) {
+  std::vector<double> known;
+  for (const int64_t row : rows) {
+    if (!std::isnan(column.values[row])) known.push_back(column.values[row]);
+  }
+  if (known.empty()) return std::nullopt;
+  ColumnEncoding encoding{column.name};
+  if (!column.words.empty()) {
+    std::vector<bool> seen(column.words.size());
+    for (const double place : known) {
+      if (!seen[static_cast<size_t>(place)])
+        encoding.categories.emplace_back(column.words[static_cast<size_t>(place)]);
+      seen[static_cast<size_t>(place)] = true;
+    }
+    std::ranges::sort(encoding.categories);
+  } else if (table.asked(*table.find(column.name)) != Asked::unscaled) {
+    const auto count = static_cast<double>(known.size());
+    // About the first value, so that a constant column has exactly no spread.
+    double sum = 0, squares = 0;
+    for (const double value : known) sum += value - known[0];
+    const double mean = known[0] + sum / count;
+    for (const double value : known) squares += (value - mean) * (value - mean);
+    const double deviation = std::sqrt(squares / count);
+    encoding.scaling = {mean, deviation > 0 ? deviation : 1};
+  }
+  return encoding;
 }
 
 int64_t width_of(const ColumnEncoding& encoding) {
@@ -58,14 +72,14 @@ void encode_numbers(const Table& table, const Column& column, const Scaling& sca
 
 void encode_words(const Table& table, const Column& column, std::span<const std::string> categories,
                   Matrix& matrix, int64_t first) {
+  const std::vector<int64_t> places = places_among(column.words, categories);
   std::set<std::string> unseen;
   for (int64_t row = 0; row < std::ssize(column.values); ++row) {
     if (std::isnan(column.values[row])) continue;
-    const std::string_view word = column.words[static_cast<size_t>(column.values[row])];
-    if (const auto found = std::ranges::find(categories, word); found != categories.end()) {
-      matrix.row(row)[first + (found - categories.begin())] = 1;
+    if (const auto word = static_cast<size_t>(column.values[row]); places[word] >= 0) {
+      matrix.row(row)[first + places[word]] = 1;
     } else {
-      unseen.emplace(word);
+      unseen.insert(column.words[word]);
     }
   }
   if (unseen.empty()) return;
@@ -75,75 +89,98 @@ void encode_words(const Table& table, const Column& column, std::span<const std:
 
 }  // namespace
 
-const Encoding* saved_columns(const DataOptions& options) {
-  return options.encoding && options.encoding->target && !options.encoding->columns.empty()
-             ? &*options.encoding
-             : nullptr;
+Column read_words(const Table& table, int64_t place) {
+  Column column{table.names()[place], std::vector<double>(table.rows(), NAN)};
+  std::unordered_map<std::string, size_t> places;
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    if (table.cell(row, place).empty()) continue;
+    const auto [found, added] = places.try_emplace(category_name(table.cell(row, place)), places.size());
+    if (added) column.words.push_back(found->first);
+    column.values[row] = static_cast<double>(found->second);
+  }
+  return column;
 }
 
-std::vector<Column> read_features(const Table& table, NumberColumns& numbers, std::span<const int64_t> taken,
-                                  std::optional<std::span<const ColumnEncoding>> saved) {
+std::vector<int64_t> places_among(std::span<const std::string> words, std::span<const std::string> names) {
+  std::unordered_map<std::string, int64_t> known;
+  for (int64_t place = 0; place < std::ssize(names); ++place)
+    known.emplace(category_name(names[place]), place);
+  std::vector<int64_t> places;
+  for (const std::string& word : words) places.push_back(known.try_emplace(word, -1).first->second);
+  return places;
+}
+
+void check_spellings(const Table& table, const std::string& column, std::span<const std::string> words) {
+  if (table.asked(*table.find(column)) == Asked::categories) return;
+  std::map<std::string, std::string_view> spellings;
+  for (std::string_view word : words) {
+    const std::string key =
+        as_in_words(composed(word.substr(0, word.find_last_not_of('.') + 1), /*plain_forms=*/true));
+    if (const auto [other, added] = spellings.emplace(key, word); !added) {
+      reject(table.path(),
+             "ambiguous, since column {0} has both {1} and {2}; spell them one way, or give --categories {0} "
+             "if they differ",
+             in_quotes(column), in_quotes(other->second), in_quotes(word));
+    }
+  }
+}
+
+std::vector<Column> read_features(const Table& table, NumberColumns& numbers,
+                                  const std::vector<int64_t>& taken) {
   std::vector<Column> columns;
   const auto read = [&](int64_t place, bool as_numbers) {
     columns.push_back(as_numbers ? Column{table.names()[place], numbers.read(place)}
                                  : read_words(table, place));
   };
-  if (saved) {
-    for (const ColumnEncoding& column : *saved)
-      read(table.column(column.name, "the saved weights"), column.categories.empty());
+  if (const Encoding* saved = table.saved()) {
+    for (const ColumnEncoding& column : std::span(saved->columns).subspan(saved->series ? 1 : 0)) {
+      const int64_t place = table.column(column.name, "the saved weights");
+      if (std::ranges::count(taken, place) > 0)
+        reject(table.path(),
+               "the saved weights take column {} as a feature, so it cannot be --target or --time",
+               in_quotes(column.name));
+      read(place, column.categories.empty());
+    }
     return columns;
   }
-  for (int64_t place = 0; place < table.columns(); ++place) {
-    if (table.is_ignored(place) || std::ranges::find(taken, place) != taken.end()) continue;
-    if (table.is_row_number(place)) {
-      table.notice("left out column {}, which by its name only numbers the rows",
-                   in_quotes(table.names()[place]));
-    } else {
-      read(place, numbers.holds_numbers(place));
-    }
-  }
+  for (const int64_t place : table.other_columns(taken))
+    read(place, table.asked(place) == Asked::nothing ? numbers.holds_numbers(place)
+                                                     : table.asked(place) != Asked::categories);
   return columns;
-}
-
-std::optional<ColumnEncoding> fit_column(const Table& table, const Column& column,
-                                         std::span<const int64_t> rows) {
-  std::vector<double> known;
-  for (const int64_t row : rows) {
-    if (!std::isnan(column.values[row])) known.push_back(column.values[row]);
-  }
-  if (known.empty()) {
-    table.notice("left out column {}, which has no values in the training part", in_quotes(column.name));
-    return std::nullopt;
-  }
-  if (column.words.empty()) return ColumnEncoding{column.name, fit_scaling(known)};
-
-  std::set<std::string_view> categories;
-  for (const double place : known) categories.insert(column.words[static_cast<size_t>(place)]);
-  if (categories.size() > max_categories) {
-    table.notice("left out column {}, which holds neither numbers nor up to {} categories: it starts {}",
-                 in_quotes(column.name), max_categories, in_quotes(column.words[0]));
-    return std::nullopt;
-  }
-  ColumnEncoding encoding{.name = column.name, .categories = {categories.begin(), categories.end()}};
-  table.notice("column {} gives a feature for each of {}", in_quotes(column.name),
-               in_quotes(encoding.categories));
-  return encoding;
 }
 
 std::vector<ColumnEncoding> fit_columns(const Table& table, std::vector<Column>& columns,
                                         std::span<const int64_t> rows) {
+  if (table.options().test_only)
+    table.notice("the weights have no saved scaling, so it is fitted on this file");
   std::vector<ColumnEncoding> encodings;
   std::vector<Column> kept;
   for (Column& column : columns) {
-    if (std::optional<ColumnEncoding> encoding = fit_column(table, column, rows)) {
+    std::optional<ColumnEncoding> encoding = fit_column(table, column, rows);
+    if (!encoding) {
+      table.leave_out(column.name, "no values in the training part");
+    } else if (encoding->categories.size() > max_categories &&
+               table.asked(*table.find(column.name)) != Asked::categories) {
+      table.leave_out(column.name, fmt::format("over {} different words; see --categories", max_categories));
+    } else {
+      check_spellings(table, column.name, encoding->categories);
       encodings.push_back(std::move(*encoding));
       kept.push_back(std::move(column));
     }
   }
   if (kept.empty())
-    reject(table.path(), "no column is left to be a feature; its columns are {}", in_quotes(table.names()));
+    reject(table.path(), "no column is left to be a feature; name one of {} with --numbers or --categories",
+           in_quotes(table.names()));
   columns = std::move(kept);
   return encodings;
+}
+
+ColumnEncoding fit_target(const Table& table, const Column& column, std::span<const int64_t> rows) {
+  const Encoding* saved = table.saved();
+  if (saved != nullptr &&
+      (table.options().test_only || table.find(saved->target->name) == table.find(column.name)))
+    return {column.name, saved->target->scaling};
+  return fit_column(table, column, rows).value();
 }
 
 Matrix encode_columns(const Table& table, std::span<const Column> columns,
@@ -154,6 +191,12 @@ Matrix encode_columns(const Table& table, std::span<const Column> columns,
   if (rows * matrix.width > max_values)
     reject(table.path(), "{} rows of {} features are more than the {} values that a table may have", rows,
            matrix.width, max_values);
+  // A series is held once, and a table is copied into its parts.
+  const uint64_t copies = table.options().format.input.rank() == 2 ? 1 : 3;
+  naming(table.path(), [&] {
+    require_memory(rows * (matrix.width * sizeof(float) + 2 * sizeof(double) * table.columns() / copies),
+                   table.options().memory, copies);
+  });
   matrix.values.resize(rows * matrix.width);
   for (int64_t i = 0, first = 0; i < std::ssize(columns); first += width_of(encodings[i++])) {
     if (encodings[i].categories.empty()) {
@@ -163,10 +206,6 @@ Matrix encode_columns(const Table& table, std::span<const Column> columns,
     }
   }
   return matrix;
-}
-
-int64_t count_missing(std::span<const double> values) {
-  return std::ranges::count_if(values, [](double value) { return std::isnan(value); });
 }
 
 }  // namespace plumb

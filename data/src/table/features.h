@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "plumb/data/encoding.h"
@@ -15,23 +17,33 @@ struct Column {
   /// NaN where missing. For a column of words, places in `words`.
   std::vector<double> values;
   /// Empty for numbers.
-  std::vector<std::string_view> words{};
+  std::vector<std::string> words{};
+
+  int64_t missing() const {
+    return std::ranges::count_if(values, [](double value) { return std::isnan(value); });
+  }
 };
 
-/// The encoding of saved weights, if they were trained on a table or a series. Otherwise null.
-const Encoding* saved_columns(const DataOptions& options);
+/// A column of categories or classes, of which only an empty cell is missing.
+Column read_words(const Table& table, int64_t place);
 
-/// The columns that `saved` names, or without it all that are not `taken`, ignored or row numbers.
-std::vector<Column> read_features(const Table& table, NumberColumns& numbers, std::span<const int64_t> taken,
-                                  std::optional<std::span<const ColumnEncoding>> saved);
+/// The place of each word among `names`, or -1.
+std::vector<int64_t> places_among(std::span<const std::string> words, std::span<const std::string> names);
 
-/// Learns from the values in `rows` alone. Nothing, with a notice, for a column that cannot be a feature.
-std::optional<ColumnEncoding> fit_column(const Table& table, const Column& column,
-                                         std::span<const int64_t> rows);
+/// Throws InputError if two of a column's `words` differ only as "red" and "Red." do, unless --categories
+/// names it.
+void check_spellings(const Table& table, const std::string& column, std::span<const std::string> words);
 
-/// The same for each, and removes the columns that cannot be features.
+/// The columns of the saved weights, which cannot be `taken` too, or without those all the others.
+std::vector<Column> read_features(const Table& table, NumberColumns& numbers,
+                                  const std::vector<int64_t>& taken);
+
+/// Learns from the values in `rows` alone, and removes the columns that cannot be features.
 std::vector<ColumnEncoding> fit_columns(const Table& table, std::vector<Column>& columns,
                                         std::span<const int64_t> rows);
+
+/// The saved scaling, unless the weights are to learn another column.
+ColumnEncoding fit_target(const Table& table, const Column& column, std::span<const int64_t> rows);
 
 /// Rows of features.
 struct Matrix {
@@ -45,7 +57,5 @@ struct Matrix {
 /// zeros.
 Matrix encode_columns(const Table& table, std::span<const Column> columns,
                       std::span<const ColumnEncoding> encodings, int64_t spare = 0);
-
-int64_t count_missing(std::span<const double> values);
 
 }  // namespace plumb

@@ -1,6 +1,5 @@
 #include "table/layout.h"
 
-#include <cmath>
 #include <fmt/core.h>
 #include <map>
 #include <span>
@@ -16,7 +15,6 @@ namespace {
 /// How far down a header is looked for.
 constexpr size_t max_title_rows = 50;
 
-bool is_value(std::string_view cell) { return is_number(cell) || parse_time(cell); }
 bool is_words(std::string_view cell) { return !is_missing(cell) && !is_value(cell); }
 
 template <class Predicate>
@@ -25,10 +23,6 @@ size_t count_cells(const Records& records, const Record& record, Predicate wante
   for (size_t column = 0; column < record.width; ++column)
     count += wanted(records.cell(record, column)) ? 1 : 0;
   return count;
-}
-
-size_t filled_cells(const Records& records, const Record& record) {
-  return count_cells(records, record, [](std::string_view cell) { return !cell.empty(); });
 }
 
 /// The widest of the commonest.
@@ -91,17 +85,9 @@ size_t skip_wide_titles(const Records& records, std::span<const size_t> wide) {
   return header;
 }
 
-bool is_sum_of_column(const Records& records, size_t column, DecimalMark mark) {
-  const std::optional<double> total = parse_number(records.cell(records.list.back(), column), mark);
-  if (!total || *total == 0) return false;
-  double sum = 0;
-  for (const Record& row : std::span(records.list).first(records.list.size() - 1))
-    sum += parse_number(records.cell(row, column), mark).value_or(0);
-  // The cells may have been rounded after they were added.
-  return std::abs(sum - *total) <= 1e-3 * std::abs(*total);
-}
-
 }  // namespace
+
+bool is_value(std::string_view cell) { return is_number(cell) || parse_time(cell); }
 
 TableStart find_start(const Records& records, const TableOptions& options) {
   if (options.header) return start_at_line(records, *options.header);
@@ -109,7 +95,8 @@ TableStart find_start(const Records& records, const TableOptions& options) {
   std::vector<size_t> wide;
   for (size_t i = 0; i < records.list.size() && wide.size() < max_title_rows; ++i) {
     const Record& record = records.list[i];
-    if (record.width >= width && 2 * filled_cells(records, record) >= width) wide.push_back(i);
+    const size_t filled = count_cells(records, record, [](std::string_view cell) { return !cell.empty(); });
+    if (record.width >= width && 2 * filled >= width) wide.push_back(i);
   }
   if (wide.empty())
     throw InputError("no line names its columns; give that line with --header, or 0 if there is none");
@@ -135,32 +122,6 @@ bool ends_with_note(const Records& records, size_t columns) {
   const Record& last = records.list.back();
   return columns > 1 && last.width == 1 && is_words(records.cell(last, 0)) &&
          (last.written_width < columns || last.follows_blank);
-}
-
-bool ends_with_totals(const Records& records) {
-  const Record& last = records.list.back();
-  const size_t numbers = count_cells(records, last, is_number), filled = filled_cells(records, last);
-  size_t first = 0;
-  while (records.cell(last, first).empty()) ++first;
-  if (numbers > 0 && numbers + 1 == filled) {
-    std::string_view word = records.cell(last, first);
-    const auto has_word = [&](const Record& row) {
-      return records.cell(row, first) == records.cell(last, first);
-    };
-    take_end(word, ":");
-    return is_any_of(trim(word), {"total", "totals", "grand total", "sum", "average", "mean", "summe",
-                                  "gesamt", "totale", "totaal", "total général", "somme", "suma"}) &&
-           std::ranges::count_if(records.list, has_word) == 1;
-  }
-  // A few small numbers may add up by chance.
-  if (numbers != filled || records.list.size() < 6 || (numbers == 1 && first == 0)) return false;
-  for (size_t column = first; column < last.width; ++column) {
-    if (!records.cell(last, column).empty() && !is_sum_of_column(records, column, DecimalMark::point) &&
-        !is_sum_of_column(records, column, DecimalMark::comma)) {
-      return false;
-    }
-  }
-  return true;
 }
 
 }  // namespace plumb

@@ -1,20 +1,9 @@
 #include "table/csv_readers.h"
-#include "table/features.h"
+#include "text/strings.h"
 #include "text/texts.h"
 
 namespace plumb {
 namespace {
-
-/// The names that show which line is the header.
-TableOptions with_saved_names(const DataOptions& options) {
-  TableOptions table = options.table;
-  if (!options.encoding) return table;
-  const Encoding& saved = *options.encoding;
-  if (table.target.empty() && saved.target) table.target = saved.target->name;
-  if (table.text.empty()) table.text = saved.text_column;
-  if (table.time.empty() && saved.series) table.time = saved.series->time;
-  return table;
-}
 
 void check_numeric_format(const std::filesystem::path& path, const DataOptions& options) {
   const SampleFormat& format = options.format;
@@ -38,25 +27,65 @@ void check_numeric_format(const std::filesystem::path& path, const DataOptions& 
   if (!series && !options.table.time.empty())
     reject(path, "--time is for a workload whose input is [time, features], and this one's is {}",
            format.input.text());
-  if (const Encoding* saved = saved_columns(options); saved != nullptr && saved->series.has_value() != series)
+  if (options.encoding && !options.encoding->columns.empty() &&
+      options.encoding->series.has_value() != series)
     reject(path, "the saved weights are for a {}, but the workload's input is {}",
            series ? "table" : "series", format.input.text());
+}
+
+/// Whether a column is read as it was `asked` to be. Null is one that gives no feature.
+bool obeys(const ColumnEncoding* read, Asked asked) {
+  if (asked == Asked::nothing || asked == Asked::ignore) return asked == Asked::nothing || read == nullptr;
+  if (read == nullptr || read->categories.empty() == (asked == Asked::categories)) return false;
+  return asked != Asked::unscaled || (read->scaling.mean == 0 && read->scaling.deviation == 1);
+}
+
+/// Refuses an option that did not hold, and lists the columns that have no role and are not listed yet.
+void account_for_columns(const Table& table, const std::vector<int64_t>& times, const Data& data) {
+  const Encoding& encoding = data.encoding;
+  std::map<std::optional<int64_t>, const ColumnEncoding*> roles{{table.find(encoding.text_column), nullptr}};
+  for (const int64_t column : times) roles[column] = nullptr;
+  for (const UnusedColumn& column : encoding.left_out) roles[table.find(column.name)] = nullptr;
+  for (const ColumnEncoding& column : encoding.columns) roles[table.find(column.name)] = &column;
+  ColumnEncoding target = encoding.target.value_or(ColumnEncoding());
+  target.categories = encoding.classes;
+  for (int64_t column = 0; column < table.columns(); ++column) {
+    const std::string& name = table.names()[column];
+    if (name == target.name) roles[column] = table.is_ignored(column) ? nullptr : &target;
+    if (!roles.contains(column)) {
+      table.leave_out(name, table.is_ignored(column)        ? "by --ignore"
+                            : !encoding.text_column.empty() ? "not the texts"
+                            : table.saved() != nullptr      ? "the weights do not take it"
+                                                            : "an id; see --numbers and --categories");
+    }
+    if (obeys(roles[column], table.asked(column))) continue;
+    reject(table.path(), "{} {} cannot hold, since {}",
+           asking_options[static_cast<size_t>(table.asked(column))], in_quotes(name),
+           table.saved() != nullptr
+               ? "the saved weights read that column otherwise; leave out the option, or train without them"
+               : "that column has another role, or no values");
+  }
 }
 
 }  // namespace
 
 Data load_csv(const std::filesystem::path& path, const DataOptions& options) {
   const bool texts = takes_texts(options);
-  if (texts) {
-    check_text_format(path, options);
-  } else {
-    check_numeric_format(path, options);
-  }
+  (texts ? check_text_format : check_numeric_format)(path, options);
   Data data{.format = options.format};
-  const Table table(path, with_saved_names(options), data.notices);
-  (texts                              ? read_table_of_texts
-   : options.format.input.rank() == 2 ? read_series
-                                      : read_plain_table)(table, options, data);
+  const Table table(path, options, data);
+  if (table.saved() != nullptr) data.encoding = *table.saved();
+  if (options.encoding && options.format.classes > 0) data.encoding.classes = options.encoding->classes;
+  data.encoding.left_out.clear();
+  std::vector<int64_t> times;
+  if (texts) {
+    read_table_of_texts(table, data);
+  } else if (options.format.input.rank() == 2) {
+    times = read_series(table, data);
+  } else {
+    read_plain_table(table, data);
+  }
+  account_for_columns(table, times, data);
   return data;
 }
 

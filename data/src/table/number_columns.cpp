@@ -33,7 +33,7 @@ const NumberColumns::Survey& NumberColumns::survey_of_all() {
 }
 
 DecimalMark NumberColumns::mark_of(int64_t column) {
-  if (table_.options().decimal) return *table_.options().decimal;
+  if (table_.options().table.decimal) return *table_.options().table.decimal;
   const Survey& own = survey(column);
   if (own.point && own.comma) {
     table_.refuse(*own.comma, column,

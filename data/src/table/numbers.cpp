@@ -49,6 +49,7 @@ bool is_missing(std::string_view cell) {
 }
 
 std::optional<double> parse_number(std::string_view cell, DecimalMark mark) {
+  if (cell.empty() || is_letter(cell[0])) return std::nullopt;
   if (mark == DecimalMark::point) {
     if (const std::optional<double> plain = parse_plain(cell)) return plain;
   }

@@ -1,5 +1,8 @@
 #include "table/records.h"
 
+#include <fmt/core.h>
+
+#include "plumb/core/error.h"
 #include "text/strings.h"
 
 namespace plumb {
@@ -28,17 +31,31 @@ Stretch longest_stretch(const std::vector<Record>& records) {
   return longest;
 }
 
+/// Whether most of the other lines have as many cells as the first. In prose, a space follows a comma.
+bool are_rows(std::string_view lines, char separator) {
+  std::vector<int> counts(1);
+  for (size_t at = 0; at < lines.size(); ++at) {
+    if (lines[at] == '\n')
+      counts.push_back(0);
+    else if (lines[at] == separator && (separator == '\t' || lines.substr(at + 1, 1) != " "))
+      ++counts.back();
+  }
+  return counts[0] > 0 && 4 * std::ranges::count(counts, counts[0]) >= 3 * std::ssize(counts);
+}
+
 }  // namespace
 
-Records::Records(std::string text, char separator) : text_(std::move(text)), separator_(separator) {
+Records::Records(std::string text, char separator, std::optional<QuoteMarks> quotes)
+    : text_(std::move(text)), separator_(separator), quotes_(quotes) {
   for (bool blank = false; at_ < text_.size(); ++line_) {
+    record_start_ = at_;
     Record record{.line = line_,
                   .begin = static_cast<uint32_t>(at_),
                   .first_cell = static_cast<uint32_t>(cells_.size()),
                   .follows_blank = blank};
     do {
       const std::string_view cell = trim(take_cell());
-      if (unclosed_quote) return;
+      if (unclosed_quote_) return;
       ++record.written_width;
       if (cell.empty()) continue;
       record.width = record.written_width;
@@ -57,6 +74,21 @@ bool Records::same_cells(const Record& a, const Record& b) const {
     if (cell(a, column) != cell(b, column)) return false;
   }
   return true;
+}
+
+void Records::check_quotes() const {
+  if (doubtful_quote_) {
+    throw InputError(
+        fmt::format("ambiguous: the quote on line {} encloses lines that look like rows; give --quotes "
+                    "text if they are, or --quotes enclose if they are one cell",
+                    *doubtful_quote_));
+  }
+  if (unclosed_quote_) {
+    throw InputError(
+        fmt::format("the quote that opens a cell on line {} does not close it; inside quotes, write a "
+                    "quote as \"\", or give --quotes text",
+                    *unclosed_quote_));
+  }
 }
 
 bool Records::take_separator() {
@@ -78,7 +110,7 @@ std::string_view Records::take_cell() {
 }
 
 std::optional<std::string_view> Records::take_quoted_cell() {
-  if (text_[at_] != '"') return std::nullopt;
+  if (text_[at_] != '"' || quotes_ == QuoteMarks::text) return std::nullopt;
   const size_t begin = at_ + 1;
   size_t close = text_.find('"', begin);
   while (close != std::string::npos && text_[close + 1] == '"') close = text_.find('"', close + 2);
@@ -86,8 +118,15 @@ std::optional<std::string_view> Records::take_quoted_cell() {
   if (close == std::string::npos || !ends_cell(skip_padding(close + 1))) {
     // Within one line, as in `"Alien" is good`, the quotes are part of the text. Files with tabs often quote
     // nothing, so there they always are.
-    if (separator_ != '\t' && (close == std::string::npos || line_breaks > 0)) unclosed_quote = line_;
+    if (separator_ != '\t' && (close == std::string::npos || line_breaks > 0)) unclosed_quote_ = line_;
     return std::nullopt;
+  }
+  // A quote that starts a text, and an inch mark some rows below, are also one well-formed cell.
+  if (!quotes_ && line_breaks > (separator_ == '\t' ? 0 : 1) &&
+      are_rows(std::string_view(text_).substr(record_start_, text_.find('\n', close) - record_start_),
+               separator_)) {
+    if (separator_ == '\t' && line_breaks > 1) return std::nullopt;
+    if (!doubtful_quote_) doubtful_quote_ = line_;
   }
   size_t end = begin;
   for (size_t from = begin; from < close; ++from) {
@@ -96,16 +135,24 @@ std::optional<std::string_view> Records::take_quoted_cell() {
   }
   line_ += line_breaks;
   at_ = skip_padding(close + 1);
+  if (line_breaks > 0) record_start_ = at_;
   return std::string_view(text_).substr(begin, end - begin);
 }
 
-char find_separator(std::string_view text) {
+char find_separator(std::string& text, std::optional<char> given, std::optional<QuoteMarks> quotes) {
+  std::string_view line = std::string_view(text).substr(0, text.find('\n'));
+  take_start(line, "\"");
+  if (line.size() >= 5 && same_letters(line.substr(0, 4), "sep=")) {
+    given = given.value_or(line[4]);
+    text.erase(0, text.find('\n'));
+  }
+  if (given) return *given;
   constexpr size_t sample_bytes = 256 << 10;
   char best = no_separator;
   size_t best_bytes = 0;
   // The comma is last and so loses a tie, since it may be a decimal mark.
   for (const char separator : {'\t', ';', '|', ','}) {
-    const std::vector<Record> records = Records(std::string(text.substr(0, sample_bytes)), separator).list;
+    const std::vector<Record> records = Records(text.substr(0, sample_bytes), separator, quotes).list;
     const Stretch stretch = longest_stretch(records);
     const bool splits_first = !records.empty() && records[0].width > 1;
     if ((splits_first || 2 * stretch.records > records.size()) &&

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "plumb/data/table_options.h"
+
 namespace plumb {
 
 /// The separator of a file with one column.
@@ -26,7 +28,7 @@ struct Record {
 class Records {
  public:
   /// The text has "\n" for line endings, and is under 4 GiB. Reading stops at a quote that is not closed.
-  Records(std::string text, char separator);
+  Records(std::string text, char separator, std::optional<QuoteMarks> quotes);
 
   /// Empty past the record's width.
   std::string_view cell(const Record& record, size_t column) const {
@@ -35,10 +37,10 @@ class Records {
     return std::string_view(text_).substr(span.begin, span.size);
   }
   bool same_cells(const Record& a, const Record& b) const;
+  /// Throws InputError, which does not name the file, for a quote that is open or may have swallowed rows.
+  void check_quotes() const;
 
   std::vector<Record> list;
-  /// The line of the quote at which reading stopped.
-  std::optional<uint32_t> unclosed_quote;
 
  private:
   struct Span {
@@ -56,12 +58,16 @@ class Records {
 
   std::string text_;
   char separator_;
+  std::optional<QuoteMarks> quotes_;
   std::vector<Span> cells_;
-  size_t at_ = 0;
+  size_t at_ = 0, record_start_ = 0;
   uint32_t line_ = 1;
+  /// Their lines.
+  std::optional<uint32_t> unclosed_quote_, doubtful_quote_;
 };
 
-/// The tab, semicolon, bar or comma that gives the longest stretch of rows of one width, or no_separator.
-char find_separator(std::string_view text);
+/// The one that is `given`, or that of Excel's first line, such as "sep=;", which is blanked. Or else the
+/// tab, semicolon, bar or comma that gives the longest stretch of rows of one width, or no_separator.
+char find_separator(std::string& text, std::optional<char> given, std::optional<QuoteMarks> quotes);
 
 }  // namespace plumb

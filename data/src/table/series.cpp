@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 #include <numeric>
 
 #include "fingerprint.h"
@@ -13,41 +12,33 @@
 namespace plumb {
 namespace {
 
-int64_t find_series_target(const Table& table, NumberColumns& numbers, const Times& times,
-                           const DataOptions& options) {
-  if (const std::optional<int64_t> named = find_target(table, options)) return *named;
-  if (const Encoding* saved = saved_columns(options))
-    return table.column(saved->target->name, "the saved weights (see --target)");
-  std::vector<int64_t> numeric;
-  for (int64_t column = 0; column < table.columns(); ++column) {
-    const bool is_time = std::ranges::find(times.columns, column) != times.columns.end();
-    if (!is_time && !table.is_ignored(column) && !table.is_row_number(column) &&
-        numbers.holds_numbers(column))
-      numeric.push_back(column);
+int64_t find_series_target(const Table& table, NumberColumns& numbers, const Times& times) {
+  if (const std::optional<int64_t> named = find_target(table, times.columns)) return *named;
+  if (table.saved() != nullptr) {
+    reject(table.path(),
+           "the saved weights forecast column {}, which it lacks or --ignore names; see --target",
+           in_quotes(table.saved()->target->name));
   }
+  std::vector<int64_t> numeric = table.other_columns(times.columns);
+  std::erase_if(numeric, [&](int64_t column) { return !numbers.holds_numbers(column); });
   if (numeric.size() != 1) ask_for_target(table);
   return numeric[0];
 }
 
 /// The target first.
-std::vector<Column> read_columns(const Table& table, NumberColumns& numbers, const Times& times,
-                                 const DataOptions& options) {
-  const int64_t target = find_series_target(table, numbers, times, options);
-  if (std::ranges::find(times.columns, target) != times.columns.end())
+std::vector<Column> read_columns(const Table& table, NumberColumns& numbers, const Times& times) {
+  std::vector<int64_t> taken = times.columns;
+  const int64_t target = find_series_target(table, numbers, times);
+  if (std::ranges::count(taken, target) > 0)
     reject(table.path(), "column {} holds the times, so it cannot be --target",
            in_quotes(table.names()[target]));
-  std::vector<int64_t> taken = times.columns;
   taken.push_back(target);
-  const Encoding* saved = saved_columns(options);
-  std::vector<Column> columns =
-      read_features(table, numbers, taken,
-                    saved != nullptr ? std::optional(std::span(saved->columns).subspan(1)) : std::nullopt);
+  std::vector<Column> columns = read_features(table, numbers, taken);
   columns.insert(columns.begin(), {table.names()[target], numbers.read(target)});
   for (const Column& column : columns) {
-    if (const int64_t missing = count_missing(column.values); missing > 0) {
-      table.notice("column {} lacks {}: each repeats the one before it, and is never a target",
-                   in_quotes(column.name), counted(missing, "value"));
-    }
+    if (column.missing() == 0) continue;
+    table.notice("column {} lacks {}: each repeats the one before it, and is never a target",
+                 in_quotes(column.name), counted(column.missing(), "value"));
   }
   return columns;
 }
@@ -66,8 +57,8 @@ void check_times(const Table& table, const Timeline& timeline, const SeriesEncod
 }
 
 /// The steps that are predicted, in time order: the earliest train, and the latest test.
-Split split_in_time(const Table& table, const Timeline& timeline, std::span<const double> target,
-                    const DataOptions& options) {
+Split split_in_time(const Table& table, const Timeline& timeline, std::span<const double> target) {
+  const DataOptions& options = table.options();
   const int64_t window = options.format.input[0];
   std::vector<int64_t> left;
   for (int64_t step = 0; step < timeline.size(); ++step) {
@@ -98,24 +89,18 @@ Split split_in_time(const Table& table, const Timeline& timeline, std::span<cons
 }
 
 /// From the steps before `end` alone.
-Encoding fit_series(const Table& table, const Timeline& timeline, std::string time,
-                    std::vector<Column>& columns, int64_t end) {
+void fit_series(const Table& table, const Timeline& timeline, std::vector<Column>& columns, int64_t end,
+                Encoding& encoding) {
   std::vector<int64_t> steps(end);
   std::iota(steps.begin(), steps.end(), 0);
-  Encoding encoding{.columns = fit_columns(table, columns, steps),
-                    .series = SeriesEncoding{std::move(time), timeline.interval_text()}};
-  encoding.target = encoding.columns[0];
-  if (timeline.has_dates())
-    encoding.series->cycles =
-        useful_cycles(timeline.interval(), timeline.local_time(end - 1) - timeline.local_time(0));
-
-  std::vector<std::string> names;
-  names.reserve(columns.size());
-  for (const Column& column : columns) names.push_back(column.name);
-  const std::vector<std::string>& used = encoding.series->cycles;
-  table.notice("{} is forecast from {}{}", in_quotes(names[0]), in_quotes(names),
-               used.empty() ? "" : fmt::format(" and the time of the {}", fmt::join(used, " and ")));
-  return encoding;
+  if (table.saved() == nullptr) {
+    encoding.columns = fit_columns(table, columns, steps);
+    encoding.series = {.step = timeline.interval_text()};
+    if (timeline.has_dates())
+      encoding.series->cycles =
+          useful_cycles(timeline.interval(), timeline.local_time(end - 1) - timeline.local_time(0));
+  }
+  encoding.target = encoding.columns[0] = fit_target(table, columns[0], steps);
 }
 
 std::shared_ptr<const Matrix> encode_series(const Table& table, const Timeline& timeline,
@@ -135,13 +120,14 @@ std::shared_ptr<const Matrix> encode_series(const Table& table, const Timeline& 
 
 }  // namespace
 
-void read_series(const Table& table, const DataOptions& options, Data& data) {
-  const Encoding* saved = saved_columns(options);
+std::vector<int64_t> read_series(const Table& table, Data& data) {
+  const DataOptions& options = table.options();
+  const Encoding* saved = table.saved();
   const int64_t window = options.format.input[0];
   NumberColumns numbers(table);
-  Times times = read_times(table, numbers, options);
-  const std::string time = times.columns.empty() ? "" : table.names()[times.columns[0]];
-  std::vector<Column> columns = read_columns(table, numbers, times, options);
+  Times times = read_times(table, numbers);
+  std::vector<int64_t> time_columns = times.columns;
+  std::vector<Column> columns = read_columns(table, numbers, times);
   const bool trained_without_steps =
       saved != nullptr && !saved->series->time.empty() && saved->series->step.empty();
   const Timeline timeline(table, std::move(times), trained_without_steps ? Gaps::ignore : options.table.gaps,
@@ -153,7 +139,7 @@ void read_series(const Table& table, const DataOptions& options, Data& data) {
   int64_t end = timeline.size();
   while (end > 0 && std::isnan(columns[0].values[end - 1])) --end;
   if (end == 0) reject(table.path(), "column {}, the target, has no values", in_quotes(columns[0].name));
-  const Split split = split_in_time(table, timeline, columns[0].values, options);
+  const Split split = split_in_time(table, timeline, columns[0].values);
   const int64_t last_steps = timeline.steps_before(end - 1) + 1;
   if (last_steps < window) {
     if (split.test.empty())
@@ -163,11 +149,8 @@ void read_series(const Table& table, const DataOptions& options, Data& data) {
                  counted(last_steps, "step"));
   }
 
-  if (saved == nullptr && options.test_only)
-    table.notice("the weights have no saved scaling, so it is fitted on this file");
-  data.encoding = saved != nullptr ? *saved
-                                   : fit_series(table, timeline, time, columns,
-                                                options.test_only ? end : split.train.back() + 1);
+  fit_series(table, timeline, columns, options.test_only ? end : split.train.back() + 1, data.encoding);
+  data.encoding.series->time = time_columns.empty() ? "" : table.names()[time_columns[0]];
   const std::shared_ptr<const Matrix> series =
       encode_series(table, timeline, std::move(columns), data.encoding);
   data.format.input = {window, series->width};
@@ -192,6 +175,7 @@ void read_series(const Table& table, const DataOptions& options, Data& data) {
     fingerprint.add(*steps);
   fingerprint.add(std::array{data.encoding.target->scaling.mean, data.encoding.target->scaling.deviation});
   data.fingerprint = fingerprint.text();
+  return time_columns;
 }
 
 }  // namespace plumb

@@ -1,5 +1,6 @@
 #include "table/table.h"
 
+#include "memory_limit.h"
 #include "table/layout.h"
 #include "text/strings.h"
 #include "text/words.h"
@@ -9,53 +10,66 @@ namespace {
 
 constexpr uintmax_t max_file_bytes = uintmax_t{1} << 30;
 constexpr size_t max_columns = 65'536;
-/// Of notes and totals. Anything further up is taken for a damaged row.
-constexpr int max_ending_rows = 10;
+/// Anything further up is taken for a damaged row.
+constexpr int max_notes = 10;
 constexpr std::string_view unnamed = "unnamed ";
 
-/// Blanks Excel's first line, such as "sep=;", and returns its separator.
-std::optional<char> take_separator_line(std::string& text) {
-  std::string_view line = std::string_view(text).substr(0, text.find('\n'));
-  const size_t size = line.size();
-  take_start(line, "\"");
-  if (line.size() < 5 || !same_letters(line.substr(0, 4), "sep=")) return std::nullopt;
-  const char separator = line[4];
-  text.erase(0, size);
-  return separator;
+TableOptions with_saved_names(const DataOptions& options) {
+  TableOptions table = options.table;
+  if (!options.encoding) return table;
+  const Encoding& saved = *options.encoding;
+  if (table.target.empty() && saved.target) table.target = saved.target->name;
+  if (table.text.empty()) table.text = saved.text_column;
+  if (table.time.empty() && saved.series) table.time = saved.series->time;
+  return table;
 }
 
 }  // namespace
 
-Table::Table(std::filesystem::path path, TableOptions options, std::vector<std::string>& notices)
-    : path_(std::move(path)), options_(std::move(options)), notices_(notices), records_(read_records()) {
-  if (records_.unclosed_quote) {
-    reject(path_,
-           "the quote that opens a cell on line {} does not close it; inside quotes, write a quote as \"\"",
-           *records_.unclosed_quote);
-  }
+Table::Table(std::filesystem::path path, const DataOptions& options, Data& data)
+    : path_(std::move(path)),
+      options_(options),
+      data_(data),
+      layout_(with_saved_names(options)),
+      records_(read_records()) {
+  naming(path_, [&] { records_.check_quotes(); });
   if (records_.list.empty()) reject(path_, "it is empty");
   take_header();
   drop_ending();
   check_rows();
-  ignored_.resize(names_.size());
-  for (const std::string& name : options_.ignore) ignored_[column(name, "--ignore")] = true;
+  asked_.resize(names_.size());
+  const std::array lists{&layout_.ignore, &layout_.categories, &layout_.numbers, &layout_.unscaled};
+  for (size_t list = 0; list < lists.size(); ++list) {
+    for (const std::string& name : *lists[list]) {
+      Asked& asked = asked_[column(name, asking_options[list + 1])];
+      const auto now = static_cast<Asked>(list + 1);
+      if (asked != Asked::nothing && asked != now && asked != Asked::numbers)
+        reject(path_, "column {} cannot be both {} and {}", in_quotes(name),
+               asking_options[static_cast<size_t>(asked)], asking_options[list + 1]);
+      asked = now;
+    }
+  }
 }
 
 Records Table::read_records() {
-  std::string text = read_text_file(path_, max_file_bytes, notices_);
-  const std::optional<char> stated = take_separator_line(text);
+  std::error_code unreadable;
+  if (const uintmax_t size = file_size(path_, unreadable); size <= max_file_bytes)
+    naming(path_, [&] { require_memory(size, options_.memory); });
+  std::string text = read_text_file(path_, max_file_bytes, options_.text_encoding, data_.notices);
   // Under a header of one cell, commas belong to the texts.
   const std::string_view first_line = std::string_view(text).substr(0, text.find('\n'));
-  const bool only_texts = !options_.text.empty() && same_letters(trim(first_line), options_.text);
-  separator_ = options_.separator ? *options_.separator
-               : stated           ? *stated
-               : only_texts       ? no_separator
-                                  : find_separator(text);
-  return {std::move(text), separator_};
+  if (!layout_.separator && !layout_.text.empty() && same_letters(trim(first_line), layout_.text))
+    layout_.separator = no_separator;
+  separator_ = find_separator(text, layout_.separator, layout_.quotes);
+  // A cell is held as a place in the text and as a double, in lists that grow by doubling.
+  const uint64_t bytes =
+      sizeof(double) * std::ranges::count(text, separator_) + sizeof(Record) * std::ranges::count(text, '\n');
+  naming(path_, [&] { require_memory(bytes + text.size() / 3, options_.memory); });
+  return {std::move(text), separator_, layout_.quotes};
 }
 
 void Table::take_header() {
-  const TableStart start = naming(path_, [&] { return find_start(records_, options_); });
+  const TableStart start = naming(path_, [&] { return find_start(records_, layout_); });
   std::vector<Record>& list = records_.list;
   const Record header = list[start.record];
   if (start.record > 0) {
@@ -87,16 +101,22 @@ void Table::take_header() {
 
 void Table::drop_ending() {
   std::vector<Record>& list = records_.list;
-  for (int dropped = 0; dropped < max_ending_rows && list.size() > 1; ++dropped) {
-    if (ends_with_note(records_, names_.size())) {
-      notice("skipped line {} as a note: {}", list.back().line, in_quotes(records_.cell(list.back(), 0)));
-    } else if (ends_with_totals(records_)) {
-      notice("skipped line {} as a row of totals", list.back().line);
-    } else {
-      break;
-    }
+  for (int notes = 0; notes < max_notes && list.size() > 1 && ends_with_note(records_, names_.size());
+       ++notes) {
+    notice("skipped line {} as a note: {}", list.back().line, in_quotes(records_.cell(list.back(), 0)));
     list.pop_back();
   }
+  std::set<std::string_view> known;
+  if (options_.encoding) {
+    known.insert(options_.encoding->classes.begin(), options_.encoding->classes.end());
+    for (const ColumnEncoding& column : options_.encoding->columns)
+      known.insert(column.categories.begin(), column.categories.end());
+  }
+  const std::vector<uint32_t> lines =
+      naming(path_, [&] { return take_totals(records_, layout_.totals, known); });
+  if (!lines.empty())
+    notice("skipped {} of totals, the first on line {} (see --totals)", counted(std::ssize(lines), "row"),
+           lines[0]);
 }
 
 void Table::check_rows() const {
@@ -139,8 +159,26 @@ std::optional<int64_t> Table::find_usual(std::initializer_list<std::string_view>
   return found;
 }
 
-bool Table::is_row_number(int64_t column) const {
-  return names_[column].starts_with(unnamed) || is_any_of(names_[column], {"id", "index", "unnamed: 0"});
+bool Table::is_id(int64_t column) const {
+  // Such as "PassengerId", "user_id" and "ID number".
+  std::string name = names_[column];
+  if (name.size() > 2 && name[name.size() - 2] == 'I' &&
+      name[name.size() - 3] == to_lower(name[name.size() - 3]))
+    name.insert(name.size() - 2, " ");
+  const std::vector<std::string> words = tokenize(name);
+  const auto says_id = [](const std::string& word) { return is_any_of(word, {"id", "uuid", "guid"}); };
+  return asked_[column] == Asked::nothing &&
+         (name.starts_with(unnamed) || is_any_of(name, {"index", "unnamed: 0"}) ||
+          (!words.empty() && (says_id(words.front()) || says_id(words.back()))));
+}
+
+std::vector<int64_t> Table::other_columns(const std::vector<int64_t>& taken) const {
+  std::vector<int64_t> others;
+  for (int64_t column = 0; column < columns(); ++column) {
+    if (!is_ignored(column) && !is_id(column) && std::ranges::count(taken, column) == 0)
+      others.push_back(column);
+  }
+  return others;
 }
 
 void Table::refuse(int64_t row, int64_t column, std::string_view fault) const {

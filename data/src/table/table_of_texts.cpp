@@ -6,20 +6,12 @@
 namespace plumb {
 namespace {
 
-/// The columns other than `taken` that could hold texts or labels.
-std::vector<int64_t> other_columns(const Table& table, std::optional<int64_t> taken) {
-  std::vector<int64_t> others;
-  for (int64_t column = 0; column < table.columns(); ++column) {
-    if (column != taken && !table.is_ignored(column) && !table.is_row_number(column))
-      others.push_back(column);
-  }
-  return others;
-}
-
-int64_t find_text(const Table& table, const DataOptions& options, std::optional<int64_t> target) {
+int64_t find_text(const Table& table, std::optional<int64_t> target) {
+  const DataOptions& options = table.options();
   if (!options.table.text.empty()) return table.column(options.table.text, "--text");
   if (options.encoding) {
-    if (const std::optional<int64_t> saved = table.find(options.encoding->text_column)) return *saved;
+    const std::optional<int64_t> saved = table.find(options.encoding->text_column);
+    if (saved && !table.is_ignored(*saved)) return *saved;
   }
   if (const auto usual =
           table.find_usual({"text", "review", "sentence", "message", "comment", "tweet", "content"}))
@@ -31,7 +23,7 @@ int64_t find_text(const Table& table, const DataOptions& options, std::optional<
            "give --header 0",
            in_quotes(table.names()));
   }
-  const std::vector<int64_t> others = other_columns(table, target);
+  const std::vector<int64_t> others = table.other_columns({target.value_or(-1)});
   if (others.size() == 1) return others[0];
   if (others.size() != 2 || target)
     reject(table.path(), "name the column of texts with --text; its columns are {}",
@@ -46,20 +38,18 @@ int64_t find_text(const Table& table, const DataOptions& options, std::optional<
 
 }  // namespace
 
-void read_table_of_texts(const Table& table, const DataOptions& options, Data& data) {
-  std::optional<int64_t> target = find_target(table, options);
-  const int64_t text = find_text(table, options, target);
+void read_table_of_texts(const Table& table, Data& data) {
+  const DataOptions& options = table.options();
+  std::optional<int64_t> target = find_target(table);
+  const int64_t text = find_text(table, target);
   // Beside texts to predict, a column with another name is more likely to name them than to label them.
-  if (const auto others = other_columns(table, text); !target && !options.test_only && others.size() == 1)
+  if (const auto others = table.other_columns({text}); !target && !options.test_only && others.size() == 1)
     target = others[0];
   if (target == text)
     reject(table.path(), "column {} cannot be both --text and --target", in_quotes(table.names()[text]));
-  if (options.table.text.empty())
-    table.notice("the texts are column {} (see --text)", in_quotes(table.names()[text]));
-  const auto [rows, labelled] = find_samples(table, target, options);
+  const auto [rows, labelled] = find_samples(table, target);
 
   Encoding& encoding = data.encoding;
-  if (options.encoding) encoding.classes = options.encoding->classes;
   encoding.text_column = table.names()[text];
   if (target) encoding.target = {.name = table.names()[*target]};
   Texts texts;

@@ -1,45 +1,56 @@
 #include "table/targets.h"
 
 #include <numeric>
-#include <unordered_map>
+#include <set>
 
+#include "table/features.h"
 #include "table/numbers.h"
 #include "text/strings.h"
-#include "text/words.h"
+#include "text_and_tables.h"
 
 namespace plumb {
 namespace {
 
-/// pandas writes 1 as 1.0 in a column that has an empty cell.
-std::string_view class_name(std::string_view cell) {
-  std::string_view whole = cell;
-  return (take_end(whole, ".0") || take_end(whole, ",0")) && parse_number(whole, DecimalMark::point) ? whole
-                                                                                                     : cell;
+/// Whether the label of a row, which reads NA, null or the like, names a class.
+bool names_class(const Table& table, int64_t row, int64_t column) {
+  const DataOptions& options = table.options();
+  const std::string_view cell = table.cell(row, column);
+  if (cell.empty() || options.format.classes == 0) return false;
+  if (options.table.na) return options.table.na == NaLabels::named;
+  if (options.encoding && !options.encoding->classes.empty())
+    return std::ranges::count(options.encoding->classes, cell) > 0;
+  bool numbers = true, codes = true, pairs = false, any = false;
+  for (int64_t other = 0; other < table.rows(); ++other) {
+    const std::string_view label = table.cell(other, column);
+    if (is_missing(label)) continue;
+    any = true;
+    numbers = numbers && is_number(label);
+    codes = codes && std::ranges::all_of(label, [](char c) { return c != to_lower(c); });
+    pairs = pairs || label.size() == 2;
+  }
+  const bool fair_name = is_any_of(cell, {"none", "-"});
+  if (!any || is_any_of(cell, {"#n/a", "<na>"}) || (numbers && !fair_name)) return false;
+  // Such as North America among EU and AS.
+  if (!numbers && (fair_name || (cell == "NA" && codes && pairs))) return true;
+  table.refuse(row, column,
+               "is ambiguous; give --na class if it names a class, or --na missing if the row has none");
 }
 
-std::vector<std::string> find_classes(const Table& table, int64_t column, std::span<const int64_t> rows) {
-  std::map<std::string, std::string_view> spellings;
-  for (const int64_t row : rows) {
-    const std::string_view name = class_name(table.cell(row, column));
-    const std::string_view earlier = spellings.try_emplace(as_in_words(name), name).first->second;
-    if (earlier != name)
-      table.refuse(
-          row, column,
-          fmt::format("may or may not be the class {}; spell each class one way", in_quotes(earlier)));
-  }
-  std::vector<std::string> classes;
-  classes.reserve(spellings.size());
-  for (const auto& [key, name] : spellings) classes.emplace_back(name);
-  std::ranges::sort(classes);
+std::vector<std::string> find_classes(const Table& table, int64_t column, const Column& labels,
+                                      std::span<const int64_t> rows) {
+  std::set<std::string_view> names;
+  for (const int64_t row : rows) names.insert(labels.words[static_cast<size_t>(labels.values[row])]);
+  std::vector<std::string> classes(names.begin(), names.end());
+  check_spellings(table, labels.name, classes);
   const auto value = [](const std::string& name) { return parse_number(name, DecimalMark::point); };
   if (std::ranges::all_of(classes, [&](const std::string& name) { return value(name).has_value(); }))
     std::ranges::stable_sort(classes, {}, value);
 
   constexpr size_t few = 10;
-  if (classes.size() > few && 2 * classes.size() > rows.size()) {
+  if (table.asked(column) != Asked::categories && classes.size() > few && 2 * classes.size() > rows.size()) {
     reject(table.path(),
-           "column {} has {} different values in {} rows, so they are not classes; give another --target, "
-           "or a workload whose loss is mse",
+           "column {} has {} different values in {} rows, so they are not classes; give another --target or "
+           "a workload whose loss is mse, or name it with --categories",
            in_quotes(table.names()[column]), classes.size(), rows.size());
   }
   return classes;
@@ -47,14 +58,29 @@ std::vector<std::string> find_classes(const Table& table, int64_t column, std::s
 
 }  // namespace
 
-std::optional<int64_t> find_target(const Table& table, const DataOptions& options) {
+std::optional<int64_t> find_target(const Table& table, const std::vector<int64_t>& taken) {
+  const DataOptions& options = table.options();
   if (!options.table.target.empty()) return table.column(options.table.target, "--target");
   if (options.encoding && options.encoding->target) {
-    if (const std::optional<int64_t> saved = table.find(options.encoding->target->name)) return saved;
+    const std::optional<int64_t> saved = table.find(options.encoding->target->name);
+    if (saved && !table.is_ignored(*saved)) return saved;
     // Another column could be a feature, or a target in other units.
-    if (!options.encoding->columns.empty()) return std::nullopt;
+    if (table.saved() != nullptr) return std::nullopt;
   }
-  return table.find_usual({"target", "label", "class", "sentiment", "y"});
+  const std::optional<int64_t> usual = table.find_usual({"target", "label", "class", "sentiment", "y"});
+  const std::vector<int64_t> others = table.other_columns(taken);
+  if (!usual || others.size() < 2 || !is_any_of(table.names()[*usual], {"y", "class"})) return usual;
+  // These two are as often a coordinate and a kind of ticket. A target stands at the end, or `y` at either.
+  const bool y = same_letters(table.names()[*usual], "y");
+  const auto is_axis = [&](int64_t column) { return is_any_of(table.names()[column], {"x", "z"}); };
+  if (others.size() == 2 && taken.empty() && (y || takes_texts(options))) return usual;
+  if ((usual == others.back() || (y && usual == others.front())) &&
+      !(y && std::ranges::any_of(others, is_axis)))
+    return usual;
+  reject(table.path(),
+         "ambiguous, since column {} may be the target or a feature; name the column to predict with "
+         "--target; its columns are {}",
+         in_quotes(table.names()[*usual]), in_quotes(table.names()));
 }
 
 void ask_for_target(const Table& table) {
@@ -62,14 +88,15 @@ void ask_for_target(const Table& table) {
          in_quotes(table.names()));
 }
 
-SampleRows find_samples(const Table& table, std::optional<int64_t> target, const DataOptions& options) {
+SampleRows find_samples(const Table& table, std::optional<int64_t> target) {
+  const DataOptions& options = table.options();
   if (!target && !options.test_only) ask_for_target(table);
   SampleRows samples;
+  std::map<std::string_view, bool> is_class;
   for (int64_t row = 0; target && row < table.rows(); ++row) {
     const std::string_view cell = table.cell(row, *target);
-    // "None" and "-" are fair names for classes.
-    if (!is_missing(cell) || (options.format.classes > 0 && is_any_of(cell, {"none", "-"})))
-      samples.rows.push_back(row);
+    if (is_missing(cell) && !is_class.contains(cell)) is_class[cell] = names_class(table, row, *target);
+    if (!is_missing(cell) || is_class[cell]) samples.rows.push_back(row);
   }
   if (samples.rows.empty()) {
     if (!options.test_only)
@@ -88,18 +115,15 @@ SampleRows find_samples(const Table& table, std::optional<int64_t> target, const
 
 std::vector<int64_t> read_labels(const Table& table, int64_t column, std::span<const int64_t> rows,
                                  std::vector<std::string>& classes) {
-  if (classes.empty()) {
-    classes = find_classes(table, column, rows);
-    if (classes.size() < 2) table.refuse(rows[0], column, "is the only class, but there must be two or more");
-  }
-  std::unordered_map<std::string_view, int64_t> numbers;
-  for (int64_t label = 0; label < std::ssize(classes); ++label) numbers[classes[label]] = label;
+  const Column read = read_words(table, column);
+  if (classes.empty()) classes = find_classes(table, column, read, rows);
+  if (classes.size() < 2) table.refuse(rows[0], column, "is the only class, but there must be two or more");
+  const std::vector<int64_t> places = places_among(read.words, classes);
   std::vector<int64_t> labels;
   for (const int64_t row : rows) {
-    const auto found = numbers.find(class_name(table.cell(row, column)));
-    if (found == numbers.end())
-      table.refuse(row, column, "is none of the saved weights' classes: " + in_quotes(classes));
-    labels.push_back(found->second);
+    labels.push_back(places[static_cast<size_t>(read.values[row])]);
+    if (labels.back() < 0)
+      table.refuse(row, column, "is none of the saved or given classes: " + in_quotes(classes));
   }
   return labels;
 }

@@ -4,12 +4,11 @@
 
 #include "table/table.h"
 
-// What the readers of tables without a time axis share.
-
 namespace plumb {
 
 /// The column that --target or the saved weights name, or else the one with a name such as "label".
-std::optional<int64_t> find_target(const Table& table, const DataOptions& options);
+/// Throws InputError if that name may as well be a feature's. The `taken` columns are neither.
+std::optional<int64_t> find_target(const Table& table, const std::vector<int64_t>& taken = {});
 
 /// Throws the InputError that asks for --target.
 [[noreturn]] void ask_for_target(const Table& table);
@@ -19,7 +18,7 @@ struct SampleRows {
   std::vector<int64_t> rows;
   bool labelled = true;
 };
-SampleRows find_samples(const Table& table, std::optional<int64_t> target, const DataOptions& options);
+SampleRows find_samples(const Table& table, std::optional<int64_t> target);
 
 /// A label for each of `rows`. If `classes` is empty it gets the column's values, in order.
 std::vector<int64_t> read_labels(const Table& table, int64_t column, std::span<const int64_t> rows,

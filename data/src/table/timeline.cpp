@@ -101,7 +101,7 @@ void Timeline::find_interval(const std::vector<Step>& groups) {
     months_ = median(months);
 }
 
-int64_t Timeline::distance(const Step& from, const Step& to) const {
+int64_t Timeline::distance(const Step& from, const Step& to) {
   if (gaps_ == Gaps::ignore) return 1;
   const int64_t row = order_[to.first], earlier = order_[from.first];
   if (months_ > 0) {
@@ -109,9 +109,23 @@ int64_t Timeline::distance(const Step& from, const Step& to) const {
       return months / months_;
   } else {
     const Duration length = times_.universal[row] - times_.universal[earlier];
-    const int64_t steps = times_in(length, interval_);
-    // Clocks waver, and a day has 23 or 25 hours twice a year.
-    if (steps > 0 && chrono::abs(length - steps * interval_) <= interval_ / 10) return steps;
+    const auto steps_in = [&](Duration span) {
+      const int64_t steps = times_in(span, interval_);
+      // Clocks waver.
+      return chrono::abs(span - steps * interval_) <= interval_ / 10 ? steps : 0;
+    };
+    for (const Duration span : {length, to.local - from.local}) {
+      if (steps_in(span) > 0) return steps_in(span);
+    }
+    // Summer time moves the rows by an hour against UTC or against the clock, and for months.
+    const bool may_shift = times_.dates && (!last_shift_ || to.local - *last_shift_ > chrono::days(20));
+    for (const Duration span : {length - chrono::hours(1), length + chrono::hours(1)}) {
+      if (!may_shift || steps_in(span) <= 0) continue;
+      if (!last_shift_)
+        table_.notice("its rows move by an hour at {}, taken as a change of summer time", text_of(to.local));
+      last_shift_ = to.local;
+      return steps_in(span);
+    }
   }
   table_.refuse(row, times_.columns.back(),
                 fmt::format("is not a whole number of steps of {} after line {}; give --gaps ignore to take "
@@ -191,7 +205,7 @@ std::string Timeline::name_after(int64_t step) const {
 }
 
 void Timeline::resample(Column& column) const {
-  const Repeats repeats = table_.options().repeats;
+  const Repeats repeats = table_.options().table.repeats;
   std::vector<double> values(steps_.size(), NAN);
   for (int64_t step = 0; step < size(); ++step) {
     double& value = values[step];

@@ -39,7 +39,7 @@ class Timeline {
 
   std::vector<Step> group_rows();
   void find_interval(const std::vector<Step>& groups);
-  int64_t distance(const Step& from, const Step& to) const;
+  int64_t distance(const Step& from, const Step& to);
   Duration advance(Duration local, int64_t steps) const;
   void fill_gaps(const std::vector<Step>& groups, int64_t longest_fill);
   std::string text_of(Duration local) const;
@@ -52,6 +52,7 @@ class Timeline {
   Duration interval_{0};
   /// If positive, steps are this many calendar months apart, and `interval_` is roughly that.
   int64_t months_ = 0;
+  std::optional<Duration> last_shift_;
   bool month_ends_ = false;
   bool has_clock_ = false;
 };

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "table/features.h"
 #include "table/numbers.h"
 #include "text/strings.h"
 
@@ -38,17 +37,20 @@ std::optional<int64_t> find_unread_dates(const Table& table) {
     const std::string_view cell = table.cell(table.rows() / 2, column);
     if (table.is_ignored(column) || is_number(cell) || cell == table.cell(0, column)) continue;
     const std::optional<WrittenTime> time = parse_time(cell);
-    if (time ? time->has_date() : !table.is_row_number(column) && std::ranges::count_if(cell, is_digit) >= 4)
+    if (time ? time->has_date() : !table.is_id(column) && std::ranges::count_if(cell, is_digit) >= 4)
       return column;
   }
   return std::nullopt;
 }
 
-std::optional<int64_t> find_time_column(const Table& table, const DataOptions& options) {
-  if (!options.table.time.empty()) return table.column(options.table.time, "--time");
-  if (const Encoding* saved = saved_columns(options)) {
+std::optional<int64_t> find_time_column(const Table& table) {
+  if (const std::string& given = table.options().table.time; !given.empty())
+    return table.column(given, "--time");
+  if (const Encoding* saved = table.saved()) {
     if (saved->series->time.empty()) return std::nullopt;
-    if (const std::optional<int64_t> column = table.find(saved->series->time)) return column;
+    if (const std::optional<int64_t> column = table.find(saved->series->time);
+        column && !table.is_ignored(*column))
+      return column;
   }
   const std::vector<int64_t> dated = columns_of_times(table, /*with_date=*/true);
   if (dated.size() > 1) {
@@ -66,7 +68,7 @@ std::optional<int64_t> find_time_column(const Table& table, const DataOptions& o
 
 /// The one order of day, month and year in which every cell is a date.
 size_t settle_order(const Table& table, int64_t column, const std::vector<WrittenTime>& written) {
-  const std::optional<DateOrder> given = table.options().date_order;
+  const std::optional<DateOrder> given = table.options().table.date_order;
   std::vector<size_t> orders;
   int64_t last_failure = 0;
   for (size_t order = 0; order < order_names.size(); ++order) {
@@ -140,10 +142,28 @@ Times read_dates(const Table& table, int64_t column) {
   return times;
 }
 
-Times read_counts(const Table& table, int64_t column, const std::vector<double>& values) {
+/// A spreadsheet writes a date that has lost its format as the days since the end of 1899.
+bool are_days(const Table& table, int64_t column, const std::vector<double>& values) {
+  if (const auto given = table.options().table.time_numbers) return given == TimeNumbers::days;
+  // From 1954 to 2064.
+  if (!std::ranges::all_of(values, [](double value) { return value >= 20'000 && value < 60'000; }))
+    return false;
+  // A step has a unit only among dates.
+  if (const Encoding* saved = table.saved())
+    return !saved->series->cycles.empty() || saved->series->step.find(' ') != std::string::npos;
+  table.refuse(
+      0, column,
+      "is ambiguous; give --time-numbers days if it is a spreadsheet's date, or --time-numbers steps");
+}
+
+Times read_counts(const Table& table, int64_t column, std::vector<double> values) {
+  const bool days = are_days(table, column, values);
+  constexpr double days_before_1970 = 25'569, seconds_a_day = 86'400;
+  for (double& value : values) value = days ? std::round((value - days_before_1970) * seconds_a_day) : value;
   // Unix time since 1973, in seconds, milliseconds, microseconds or nanoseconds.
   constexpr double first_unix_time = 1e8, last_time = 1e11;
-  Times times{.columns = {column}, .dates = values[0] >= first_unix_time};
+  Times times{.columns = {column},
+              .dates = days || (values[0] >= first_unix_time && !table.options().table.time_numbers)};
   double per_second = 1;
   while (per_second < 1e9 && values[0] >= last_time * per_second) per_second *= 1000;
   for (int64_t row = 0; row < table.rows(); ++row) {
@@ -152,16 +172,17 @@ Times read_counts(const Table& table, int64_t column, const std::vector<double>&
   }
   times.universal = times.local;
   table.notice("read column {} as {}", in_quotes(table.names()[column]),
-               times.dates ? "Unix times" : "numbers of steps, with no calendar");
+               days          ? "a spreadsheet's dates"
+               : times.dates ? "Unix times"
+                             : "numbers of steps, with no calendar");
   return times;
 }
 
 }  // namespace
 
-Times read_times(const Table& table, NumberColumns& numbers, const DataOptions& options) {
-  const std::optional<int64_t> column = find_time_column(table, options);
+Times read_times(const Table& table, NumberColumns& numbers) {
+  const std::optional<int64_t> column = find_time_column(table);
   if (!column) {
-    table.notice("no column of times (see --time), so the rows are taken as even steps, oldest first");
     Times times;
     for (int64_t row = 0; row < table.rows(); ++row) times.local.emplace_back(chrono::seconds(row + 1));
     times.universal = times.local;

@@ -19,6 +19,6 @@ struct Times {
 
 /// Of the column that --time or the saved weights name, or else the only one with dates or a name such as
 /// "time". With none, rows are numbered in order.
-Times read_times(const Table& table, NumberColumns& numbers, const DataOptions& options);
+Times read_times(const Table& table, NumberColumns& numbers);
 
 }  // namespace plumb

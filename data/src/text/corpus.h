@@ -18,6 +18,7 @@ class Corpus {
     for (Words found(text); found.next();) {
       const auto [entry, added] = places_.try_emplace(found.word(), static_cast<int32_t>(words_.size()));
       if (added) words_.push_back(found.word());
+      if (added && found.has_marks()) marked_.push_back(entry->second);
       texts_.push_back(entry->second);
     }
     starts_.push_back(texts_.size());
@@ -30,11 +31,13 @@ class Corpus {
   }
   /// Each once, in the order in which they first came.
   const std::vector<std::string>& words() const { return words_; }
+  /// The places of those that have marks.
+  const std::vector<int32_t>& marked() const { return marked_; }
 
  private:
   std::vector<std::string> words_;
   std::unordered_map<std::string, int32_t> places_;
-  std::vector<int32_t> texts_;
+  std::vector<int32_t> texts_, marked_;
   std::vector<size_t> starts_{0};
 };
 

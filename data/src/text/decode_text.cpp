@@ -1,82 +1,91 @@
 #include "plumb/data/decode_text.h"
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <fmt/core.h>
+#include <iconv.h>
+#include <memory>
+#include <uchardet.h>
 
 #include "plumb/core/error.h"
-#include "text/utf8.h"
+#include "text/strings.h"
 
 namespace plumb {
 namespace {
 
-constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
+constexpr const char* western = "WINDOWS-1252";
 
-/// `before` is the text up to the fault.
-[[noreturn]] void refuse(std::string_view before, std::string_view fault) {
-  throw InputError(
-      fmt::format("line {} {}; save it as UTF-8 text", 1 + std::ranges::count(before, '\n'), fault));
-}
-
-/// Where each pair of bytes has its high one. Without a mark, UTF-16 shows by the zeros in two plain letters.
-std::optional<int> utf16_high_byte(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) return 1;
-  if (bytes.starts_with("\xFE\xFF")) return 0;
-  for (const int high : {0, 1}) {
-    if (bytes.size() >= 4 && bytes[high] == 0 && bytes[high + 2] == 0 && bytes[1 - high] != 0) return high;
-  }
-  return std::nullopt;
-}
-
-std::string from_utf16(std::string_view bytes, int high) {
+struct Converted {
+  /// Up to the first bytes that the encoding does not have.
   std::string text;
-  const auto take_unit = [&] {
-    if (bytes.size() < 2) refuse(text, "is UTF-16 that is cut off");
-    const char32_t unit = static_cast<uint8_t>(bytes[high]) << 8 | static_cast<uint8_t>(bytes[1 - high]);
-    bytes.remove_prefix(2);
-    return unit;
-  };
-  while (!bytes.empty()) {
-    char32_t character = take_unit();
-    if (character >= 0xD800 && character < 0xE000) {
-      const char32_t second = take_unit();
-      if (character >= 0xDC00 || (second & 0xFC00) != 0xDC00) refuse(text, "is damaged UTF-16");
-      character = 0x10000 + ((character & 0x3FF) << 10 | (second & 0x3FF));
-    }
-    append_character(text, character);
+  bool whole = false;
+};
+
+Converted to_utf8(std::string& bytes, const std::string& encoding) {
+  iconv_t opened = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<intptr_t>(opened) == -1)
+    throw InputError(fmt::format("no encoding is named {}; `iconv -l` lists them", in_quotes(encoding)));
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+  Converted converted;
+  converted.text.reserve(bytes.size());
+  char* from = bytes.data();
+  for (size_t left = bytes.size(); !converted.whole;) {
+    std::array<char, 4096> buffer;
+    char* to = buffer.data();
+    size_t room = buffer.size();
+    // The last call flushes a letter that was waiting for its accent.
+    const bool last = left == 0;
+    const bool failed =
+        iconv(opened, last ? nullptr : &from, &left, &to, &room) == SIZE_MAX && errno != E2BIG;
+    converted.text.append(buffer.data(), to);
+    if (failed) break;
+    converted.whole = last;
   }
-  return text;
+  return converted;
 }
 
-std::string from_windows_1252(std::string_view bytes) {
-  // Bytes 0x80 to 0x9F, with ? for those that have no meaning. Every other byte is its own character.
-  constexpr std::u32string_view extras = U"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
-  static_assert(extras.size() == 32);
-  // Western words have an accent here and there. Those of other scripts have nothing but such bytes.
-  constexpr int most_in_a_row = 3;
-  std::string text;
-  int in_a_row = 0;
-  for (const unsigned char byte : bytes) {
-    const char32_t character = byte >= 0x80 && byte < 0xA0 ? extras[byte - 0x80] : byte;
-    in_a_row = byte >= 0xA1 ? in_a_row + 1 : 0;
-    if (in_a_row > most_in_a_row || (byte >= 0x80 && character == '?'))
-      refuse(text, "is neither UTF-8 nor Windows-1252");
-    append_character(text, character);
-  }
-  return text;
+std::string detected_encoding(std::string_view bytes) {
+  const std::unique_ptr<uchardet, void (*)(uchardet_t)> detector(uchardet_new(), uchardet_delete);
+  uchardet_handle_data(detector.get(), bytes.data(), bytes.size());
+  uchardet_data_end(detector.get());
+  std::string name = uchardet_get_charset(detector.get());
+  // uchardet gives these for one Western text in five, if its accents are few.
+  const bool mistaken = is_any_of(
+      name, {"", "ASCII", "IBM852", "ISO-8859-1", "ISO-8859-3", "ISO-8859-4", "ISO-8859-10", "ISO-8859-13",
+             "ISO-8859-15", "ISO-8859-16", "MAC-CENTRALEUROPE", "VISCII", "WINDOWS-1258"});
+  return mistaken ? western : name;
 }
 
-/// Whether the bytes are UTF-8. Throws if they mostly are, since no other reading of them would be right.
-bool is_utf8(std::string_view bytes) {
-  int64_t valid = 0, invalid = 0;
-  size_t first_invalid = 0;
-  for (std::string_view rest = bytes; !rest.empty();) {
-    const std::optional<char32_t> character = take_character(rest);
-    if (character >= 0x80U) ++valid;
-    if (!character && invalid++ == 0) first_invalid = bytes.size() - rest.size();
+[[noreturn]] void refuse_encoding(const Converted& converted, std::string_view encoding) {
+  throw InputError(fmt::format("line {} is not {}; save it as UTF-8 text, or give its --encoding",
+                               1 + std::ranges::count(converted.text, '\n'), encoding));
+}
+
+DecodedText decode_bytes(std::string& bytes, const std::string& given) {
+  // uchardet is not asked first, since it takes UTF-8 with one accent for a code page.
+  Converted unicode = to_utf8(bytes, "UTF-8");
+  if (unicode.whole && unicode.text.find('\0') == std::string::npos) return {std::move(unicode.text)};
+
+  const std::string encoding = given.empty() ? detected_encoding(bytes) : given;
+  const bool assumed = given.empty() && !encoding.starts_with("UTF-");
+  Converted converted = to_utf8(bytes, encoding);
+  if ((assumed ? bytes : converted.text).find('\0') != std::string::npos) {
+    throw InputError(
+        "it is not text, since it has zero bytes; unpack an archive, save a spreadsheet as CSV, and for "
+        "UTF-16 "
+        "with no byte order mark give --encoding UTF-16LE");
   }
-  if (invalid > 0 && (valid >= invalid || bytes.starts_with(utf8_mark)))
-    refuse(bytes.substr(0, first_invalid), "is not UTF-8, though the rest of the text is");
-  return invalid == 0;
+  if (!converted.whole) refuse_encoding(converted, encoding);
+  if (!assumed) return {std::move(converted.text)};
+  if (encoding != western && converted.text != to_utf8(bytes, western).text) {
+    throw InputError(
+        fmt::format("ambiguous, since it is not UTF-8, and looks like {0}; save it as UTF-8, or give "
+                    "--encoding {0} or {1}",
+                    encoding, western));
+  }
+  if (!is_ascii(unicode.text)) refuse_encoding(unicode, "UTF-8, though the text before it is");
+  return {std::move(converted.text), "Windows-1252"};
 }
 
 void unify_line_endings(std::string& text) {
@@ -91,16 +100,10 @@ void unify_line_endings(std::string& text) {
 
 }  // namespace
 
-DecodedText decode_text(std::string bytes) {
-  if (const std::optional<int> high = utf16_high_byte(bytes)) bytes = from_utf16(bytes, *high);
-  if (bytes.find('\0') != std::string::npos) {
-    throw InputError(
-        "it is not text, since it has zero bytes; unpack an archive, and save anything else as plain text, "
-        "such as CSV for a spreadsheet");
-  }
-  const bool unicode = is_utf8(bytes);
-  DecodedText decoded{unicode ? std::move(bytes) : from_windows_1252(bytes), !unicode};
-  if (decoded.text.starts_with(utf8_mark)) decoded.text.erase(0, utf8_mark.size());
+DecodedText decode_text(std::string bytes, const std::string& encoding) {
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  DecodedText decoded = is_ascii(bytes) ? DecodedText{std::move(bytes)} : decode_bytes(bytes, encoding);
+  if (decoded.text.starts_with(byte_order_mark)) decoded.text.erase(0, byte_order_mark.size());
   unify_line_endings(decoded.text);
   return decoded;
 }

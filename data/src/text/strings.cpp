@@ -6,19 +6,22 @@
 
 namespace plumb {
 
-DecodedText read_text_file(const std::filesystem::path& path, uintmax_t max_bytes) {
+DecodedText read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
+                           const std::string& encoding) {
   std::error_code error;
   // read_file() explains an error.
   if (const uintmax_t size = std::filesystem::file_size(path, error); !error && size > max_bytes)
     reject(path, "it has {} bytes, but such a file may have at most {} MiB", size, max_bytes >> 20);
   std::string bytes = read_file(path);
-  return naming(path, [&] { return decode_text(std::move(bytes)); });
+  return naming(path, [&] { return decode_text(std::move(bytes), encoding); });
 }
 
 std::string read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
-                           std::vector<std::string>& notices) {
-  DecodedText decoded = read_text_file(path, max_bytes);
-  if (decoded.assumed_windows_1252) notices.push_back(path.string() + ": not UTF-8, so read as Windows-1252");
+                           const std::string& encoding, std::vector<std::string>& notices) {
+  DecodedText decoded = read_text_file(path, max_bytes, encoding);
+  if (!decoded.assumed_encoding.empty())
+    notices.push_back(fmt::format("{}: not UTF-8, so read as {} (see --encoding)", path.string(),
+                                  decoded.assumed_encoding));
   return std::move(decoded.text);
 }
 
@@ -39,7 +42,7 @@ std::string in_quotes(std::string_view text) {
   constexpr size_t most_bytes = 60;
   std::string shown;
   while (!text.empty() && shown.size() < most_bytes) {
-    const char32_t character = take_character(text).value_or('?');
+    const int32_t character = take_character(text).value_or('?');
     append_character(shown, character < ' ' || (character >= 0x7F && character < 0xA0) ? ' ' : character);
   }
   return fmt::format("\"{}{}\"", shown, text.empty() ? "" : "...");

@@ -12,10 +12,11 @@
 namespace plumb {
 
 /// Throws InputError, naming the file, if it is larger than `max_bytes` or is not text.
-DecodedText read_text_file(const std::filesystem::path& path, uintmax_t max_bytes);
+DecodedText read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
+                           const std::string& encoding);
 /// The same, with a notice if the encoding had to be assumed.
 std::string read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
-                           std::vector<std::string>& notices);
+                           const std::string& encoding, std::vector<std::string>& notices);
 
 /// Without the white space around it, of which a no-break space and a byte order mark are kinds.
 std::string_view trim(std::string_view text);
@@ -31,6 +32,11 @@ std::string counted(int64_t count, std::string_view noun);
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 inline char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 inline bool is_letter(char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; }
+
+/// With no zero byte, of which UTF-16 is full.
+inline bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte > 0 && byte < 0x80; });
+}
 
 /// These ignore the case of the letters A to Z.
 inline bool same_letters(std::string_view a, std::string_view b) {

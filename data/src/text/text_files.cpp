@@ -19,15 +19,18 @@ DataOptions options_for_listing(const fs::path& path, DataOptions options) {
   return options;
 }
 
-Texts read_texts(const Parts<LabelledFiles>& parts, std::vector<std::string>& notices) {
+Texts read_texts(const Parts<LabelledFiles>& parts, const std::string& encoding,
+                 std::vector<std::string>& notices) {
   Texts texts;
-  bool met_windows_1252 = false;
+  bool assumed = false;
   const auto read = [&](const std::optional<LabelledFiles>& files, std::vector<int64_t>& numbers) {
     if (!files) return;
     for (const std::string& file : files->paths) {
-      const DecodedText decoded = read_text_file(file, max_text_bytes);
-      if (decoded.assumed_windows_1252 && !std::exchange(met_windows_1252, true))
-        notices.push_back(file + ": not UTF-8, so it and any like it are read as Windows-1252");
+      const DecodedText decoded = read_text_file(file, max_text_bytes, encoding);
+      if (!decoded.assumed_encoding.empty() && !std::exchange(assumed, true)) {
+        notices.push_back(file + ": not UTF-8, so it and any like it are read as " +
+                          decoded.assumed_encoding + " (see --encoding)");
+      }
       numbers.push_back(texts.corpus.size());
       texts.corpus.add(decoded.text);
     }
@@ -48,7 +51,7 @@ Data load_text_files(const fs::path& path, const DataOptions& options) {
   Data data{.format = options.format};
   const Parts<LabelledFiles> parts =
       list_class_folders(path, {is_text_file, "texts", ".txt"}, options_for_listing(path, options), data);
-  encode_texts(path, read_texts(parts, data.notices), options, data);
+  encode_texts(path, read_texts(parts, options.text_encoding, data.notices), options, data);
   return data;
 }
 

@@ -45,7 +45,7 @@ Tensor start_embedding(const Vocabulary& vocabulary, const Corpus& corpus, const
   for (const std::string& word : corpus.words()) {
     if (vocabulary.id(word) != Vocabulary::unknown_id) known.insert(word);
   }
-  const WordVectors vectors(options.word_vectors, known, data.notices);
+  const WordVectors vectors(options.word_vectors, known, data.notices, options.text_encoding);
   std::vector<std::span<const float>> rows(options.format.vocabulary);
   double squares = 0;
   int64_t found = 0;
@@ -93,7 +93,7 @@ Spellings spell_with_vectors(const Corpus& corpus, const DataOptions& options, D
   for (const std::string& word : corpus.words()) {
     for (std::string& piece : split_contraction(word)) wanted.insert(std::move(piece));
   }
-  const WordVectors vectors(options.word_vectors, wanted, data.notices);
+  const WordVectors vectors(options.word_vectors, wanted, data.notices, options.text_encoding);
   const std::string saved = options.encoding ? options.encoding->word_vectors : "";
   if (!saved.empty() && !saved.ends_with(" " + vectors.fingerprint()))
     reject(options.word_vectors,
@@ -116,6 +116,23 @@ Spellings spell_with_vectors(const Corpus& corpus, const DataOptions& options, D
   }
   table = Tensor::from({std::ssize(rows) / vectors.features(), vectors.features()}, rows);
   return spellings;
+}
+
+/// Weights of reading 1 learnt the pieces of words that are now whole. Empty if these texts have none.
+std::string changed_words(const Corpus& corpus, const Spellings& spellings, const DataOptions& options) {
+  if (!options.encoding || options.encoding->version > 1) return "";
+  std::vector<std::string> changed;
+  for (const int32_t word : corpus.marked()) {
+    // Fixed vectors may well have the whole word, which the model never saw.
+    if (options.format.vocabulary == 0 || spellings[word][0] == Vocabulary::unknown_id)
+      changed.push_back(corpus.words()[word]);
+  }
+  if (changed.empty()) return "";
+  return fmt::format(
+      "the weights are from an earlier Plumb, which cut words at their marks. These are now whole, so the "
+      "model "
+      "does not know them and predicts otherwise than it did; train it again without --weights: {}",
+      in_quotes(changed));
 }
 
 std::string fingerprint_of(const Texts& texts, const Data& data, const Tensor& vectors) {
@@ -202,6 +219,8 @@ void encode_texts(const fs::path& path, const Texts& texts, const DataOptions& o
   if (vectors.defined() && unknown == words)
     reject(options.word_vectors, "it has a vector for none of the words of the texts");
   const auto notice = [&](const std::string& text) { data.notices.push_back(path.string() + ": " + text); };
+  if (const std::string changed = changed_words(texts.corpus, spellings, options); !changed.empty())
+    notice(changed);
   if (unknown > 0) {
     notice(fmt::format("{:.1f}% of its words {}",
                        100.0 * static_cast<double>(unknown) / static_cast<double>(words),

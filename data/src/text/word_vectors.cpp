@@ -101,8 +101,8 @@ std::string_view read_line(const std::filesystem::path& path, const Lines& lines
 }  // namespace
 
 WordVectors::WordVectors(const std::filesystem::path& path, const std::unordered_set<std::string>& wanted,
-                         std::vector<std::string>& notices) {
-  const std::string text = read_text_file(path, max_file_bytes, notices);
+                         std::vector<std::string>& notices, const std::string& encoding) {
+  const std::string text = read_text_file(path, max_file_bytes, encoding, notices);
   Lines lines{text};
   features_ = usual_features(lines);
   if (features_ < 1 || features_ > max_features) {

@@ -15,7 +15,7 @@ class WordVectors {
   /// Checks every line, and keeps the vectors of the `wanted` words, which are in lower case. A word takes
   /// the vector of its first line in lower case, or else of its first in any case. Throws InputError.
   WordVectors(const std::filesystem::path& path, const std::unordered_set<std::string>& wanted,
-              std::vector<std::string>& notices);
+              std::vector<std::string>& notices, const std::string& encoding = "");
 
   int64_t features() const { return features_; }
   /// Empty if the file lacks the word.

@@ -1,8 +1,7 @@
 #include "text/words.h"
 
-#include <array>
 #include <fmt/core.h>
-#include <locale>
+#include <memory>
 
 #include "plumb/core/error.h"
 #include "text/strings.h"
@@ -11,57 +10,25 @@
 namespace plumb {
 namespace {
 
-/// Fixed, so that token ids never depend on the user's language settings. It is slow, so ASCII goes round it.
-const std::ctype<wchar_t>& unicode() {
-  static const std::locale locale("C.UTF-8");
-  return std::use_facet<std::ctype<wchar_t>>(locale);
-}
+/// What a character is to a word.
+enum class InWord : uint8_t { letter, mark, unseen, none };
 
-char32_t lower(char32_t character) {
-  return character < 0x80 ? to_lower(static_cast<char>(character))
-                          : unicode().tolower(static_cast<wchar_t>(character));
-}
-
-/// An accent that is written after its letter, as macOS and PDF viewers may, and the letters that it makes.
-struct Accent {
-  char32_t mark;
-  std::u32string_view plain, accented;
-};
-constexpr std::array<Accent, 13> accents{{{0x300, U"aeiou", U"àèìòù"},
-                                          {0x301, U"aceilnorsuyzαεηιουω", U"áćéíĺńóŕśúýźάέήίόύώ"},
-                                          {0x302, U"aeiouwy", U"âêîôûŵŷ"},
-                                          {0x303, U"ano", U"ãñõ"},
-                                          {0x304, U"aeiou", U"āēīōū"},
-                                          {0x306, U"agи", U"ăğй"},
-                                          {0x307, U"cegz", U"ċėġż"},
-                                          {0x308, U"aeiouyеі", U"äëïöüÿёї"},
-                                          {0x30A, U"au", U"åů"},
-                                          {0x30B, U"ou", U"őű"},
-                                          {0x30C, U"cdelnrstz", U"čďěľňřšťž"},
-                                          {0x327, U"cgklnst", U"çģķļņşţ"},
-                                          {0x328, U"aeiu", U"ąęįų"}}};
-
-/// In lower case, and joined to an accent that starts `rest`, which then loses it.
-char32_t fold(char32_t character, std::string_view& rest) {
-  const char32_t letter = lower(character);
-  // The first byte of each of these accents.
-  if (!rest.starts_with('\xCC')) return letter;
-  std::string_view after = rest;
-  const auto* accent = std::ranges::find(accents, take_character(after).value_or(0), &Accent::mark);
-  if (accent == accents.end() || accent->plain.find(letter) == std::u32string_view::npos) return letter;
-  rest = after;
-  return accent->accented[accent->plain.find(letter)];
-}
-
-bool is_in_words(char32_t character) {
-  if (character < 0x80)
-    return is_letter(static_cast<char>(character)) || is_digit(static_cast<char>(character));
-  const bool combining_accent = character >= 0x300 && character < 0x370;
-  return combining_accent || unicode().is(std::ctype_base::alnum, static_cast<wchar_t>(character));
+InWord part_in_word(int32_t character) {
+  if (character < 0x80) {
+    const auto plain = static_cast<char>(character);
+    return is_letter(plain) || is_digit(plain) ? InWord::letter : InWord::none;
+  }
+  constexpr int32_t zero_width_space = 0x200B, byte_order_mark = 0xFEFF;
+  if (character == zero_width_space || character == byte_order_mark) return InWord::none;
+  // Such as a soft hyphen, or the joiners of Persian and Sinhala.
+  if (utf8proc_get_property(character)->ignorable != 0) return InWord::unseen;
+  const std::string_view category = utf8proc_category_string(character);
+  if (category[0] == 'L' || category == "Nd" || category == "Nl") return InWord::letter;
+  return category == "Mn" || category == "Mc" ? InWord::mark : InWord::none;
 }
 
 bool starts_with_word(std::string_view text) {
-  return !text.empty() && is_in_words(take_character(text).value_or(' '));
+  return !text.empty() && part_in_word(take_character(text).value_or(' ')) == InWord::letter;
 }
 
 /// `text` follows a "<".
@@ -74,16 +41,28 @@ void skip_line_break_tag(std::string_view& text) {
 }  // namespace
 
 bool Words::next() {
+  // Unicode's limit for text that is safe to stream. Putting marks in order takes the square of their number.
+  constexpr int max_marks = 30;
   word_.clear();
-  while (!rest_.empty()) {
-    const char32_t character = take_character(rest_).value_or(0);
+  has_marks_ = false;
+  int marks = 0;
+  for (bool joined = false; !rest_.empty();) {
+    const int32_t character = take_character(rest_).value_or(0);
     // UTF-16 may decode, but is full of zeros.
     if (character == 0) {
       throw InputError(
           fmt::format("the text is not UTF-8 at byte {}; save it as UTF-8", size_ - rest_.size() - 1));
     }
-    if (is_in_words(character)) {
-      append_character(word_, fold(character, rest_));
+    const InWord part = part_in_word(character);
+    if (part == InWord::letter) {
+      append_character(word_, character);
+      has_marks_ = has_marks_ || joined;
+      marks = 0;
+    } else if (part == InWord::mark && !word_.empty()) {
+      if (++marks <= max_marks) append_character(word_, character);
+      has_marks_ = true;
+    } else if (part == InWord::unseen) {
+      joined = !word_.empty();
     } else if ((character == '\'' || character == U'’') && !word_.empty() && starts_with_word(rest_)) {
       word_ += '\'';
     } else {
@@ -91,12 +70,28 @@ bool Words::next() {
       if (!word_.empty()) break;
     }
   }
+  word_ = as_in_words(word_);
   return !word_.empty();
 }
 
+std::string composed(std::string_view text, bool plain_forms) {
+  if (is_ascii(text)) return std::string(text);
+  uint8_t* bytes = nullptr;
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | (plain_forms ? UTF8PROC_COMPAT : 0));
+  const auto size =
+      utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &bytes, options);
+  const std::unique_ptr<uint8_t, void (*)(void*)> owner(bytes, std::free);
+  return size < 0 ? std::string(text) : std::string(bytes, bytes + size);
+}
+
 std::string as_in_words(std::string_view text) {
-  std::string lowered;
-  while (!text.empty()) append_character(lowered, fold(take_character(text).value_or('?'), text));
+  std::string whole = composed(text), lowered;
+  if (is_ascii(whole)) {
+    std::ranges::transform(whole, whole.begin(), to_lower);
+    return whole;
+  }
+  for (text = whole; !text.empty();)
+    append_character(lowered, utf8proc_tolower(take_character(text).value_or('?')));
   return lowered;
 }
 

@@ -53,6 +53,10 @@ Data DataArguments::load(const Workload& workload, const Use& use) const {
   options.threads = use.threads;
   options.validation = validation;
   options.table = table;
+  options.text_encoding = text_encoding;
+  options.classes = classes;
+  options.pixel_scale = pixel_scale;
+  options.target_scale = target_scale;
   options.word_vectors = vectors.path;
   options.image_memory = image_memory_mib << 20;
   options.memory = static_cast<int64_t>(free_host_bytes() / use.ranks);
@@ -61,6 +65,7 @@ Data DataArguments::load(const Workload& workload, const Use& use) const {
   try {
     Data data = load_data(files.path, options);
     for (std::string& notice : data.notices) notice = as_given(notice);
+    data.notices.insert(data.notices.begin(), data.description.begin(), data.description.end());
     for (const Unpacked& each : {files, vectors}) {
       if (!each.archive.empty())
         data.notices.push_back(

@@ -18,6 +18,9 @@ struct DataArguments {
   TableOptions table{};
   std::string word_vectors{};
   int64_t image_memory_mib = DataOptions().image_memory >> 20;
+  std::string text_encoding{};
+  std::vector<std::string> classes{};
+  std::optional<double> pixel_scale{}, target_scale{};
 
   /// How saved weights bear on the reading; see DataOptions.
   struct Use {
@@ -31,8 +34,8 @@ struct DataArguments {
   /// Adds --data and the options that go with it. `training` adds those that only a training part needs.
   void add_options(CLI::App& command, bool training);
   bool synthetic() const { return path == "synthetic"; }
-  /// Unpacks any archive, and reads the data for the workload. The caller prints Data::notices. If the data
-  /// is missing, the InputError says how to get some.
+  /// Unpacks any archive, and reads the data for the workload. The caller prints Data::notices, which start
+  /// with the description. If the data is missing, the InputError says how to get some.
   Data load(const Workload& workload, const Use& use) const;
 };
 

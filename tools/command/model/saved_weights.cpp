@@ -4,6 +4,7 @@
 
 #include "model/memory_budget.h"
 #include "plumb/optim/checkpoint.h"
+#include "train/run_identity.h"
 
 namespace plumb::cli {
 
@@ -11,8 +12,12 @@ SavedWeights SavedWeights::read(const std::filesystem::path& path) {
   require_room_for(path);
   TensorFile file = read_weights(path);
   try {
-    return {path, std::move(file.tensors), Encoding::from_metadata(file.metadata),
-            Adaptation::from_metadata(file.metadata)};
+    SavedWeights saved{path, std::move(file.tensors), Encoding::from_metadata(file.metadata),
+                       Adaptation::from_metadata(file.metadata)};
+    // Weights from elsewhere owe nothing to Plumb's earlier rules.
+    if (!file.metadata.contains("plumb_format_version") && !file.metadata.contains(RunIdentity::key))
+      saved.encoding.version = Encoding::newest_version;
+    return saved;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path.string(), error.what()));
   }

@@ -65,6 +65,14 @@ std::string RunIdentity::difference_from(const std::string& saved) const {
   return fmt::format("{}", fmt::join(found, "; "));
 }
 
+std::string RunIdentity::data_in(const std::string& saved) {
+  try {
+    return Json::parse(saved).at("run").at("data set");
+  } catch (const Json::exception&) {
+    return {};
+  }
+}
+
 std::string digest_of(const TensorMap& tensors) {
   uint64_t digest = 0;
   for (const auto& [name, tensor] : tensors) {

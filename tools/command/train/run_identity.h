@@ -9,6 +9,9 @@ namespace plumb::cli {
 
 /// What makes two commands the same run, so that one may go on from the other's checkpoint.
 struct RunIdentity {
+  /// Of its text() among a checkpoint's own texts.
+  static constexpr const char* key = "identity";
+
   /// As adapted to the data. Its name does not count.
   Workload workload;
   /// The data's fingerprint, or "synthetic".
@@ -22,6 +25,8 @@ struct RunIdentity {
   std::string text() const;
   /// Such as "its seed is 1, not 2", for the text() of a saved run. Empty if this is that run.
   std::string difference_from(const std::string& saved) const;
+  /// The `data` of a saved run's text(). Empty if that is damaged.
+  static std::string data_in(const std::string& saved);
 };
 
 /// Of the names and values. It tells accidents apart, not forgeries.

@@ -5,11 +5,11 @@
 
 #include "progress.h"
 #include "train/interruption.h"
+#include "train/run_identity.h"
 
 namespace plumb::cli {
 namespace {
 
-constexpr const char* identity_key = "identity";
 constexpr const char* record_key = "record";
 
 std::string text_in(const Checkpoint& checkpoint, const char* key) {
@@ -20,7 +20,7 @@ std::string text_in(const Checkpoint& checkpoint, const char* key) {
 }  // namespace
 
 std::string TrainingRun::identity_in(const Checkpoint& checkpoint) {
-  return text_in(checkpoint, identity_key);
+  return text_in(checkpoint, RunIdentity::key);
 }
 
 TrainingRun::TrainingRun(const TrainOptions& options, Parts parts, TrainingRecord record)
@@ -153,7 +153,7 @@ void TrainingRun::save() {
   const double start = steady_seconds();
   Checkpoint checkpoint = Checkpoint::of(parts_.step, progress_);
   checkpoint.extra = {best_weights_, parts_.metadata};
-  checkpoint.extra.metadata[identity_key] = parts_.identity;
+  checkpoint.extra.metadata[RunIdentity::key] = parts_.identity;
   checkpoint.extra.metadata[record_key] = figures_to_save(record_);
   parts_.folder->save(checkpoint, record_);
   saved_step_ = progress_.step;

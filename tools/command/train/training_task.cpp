@@ -3,10 +3,71 @@
 #include <fmt/core.h>
 #include <utility>
 
+#include "model/memory_budget.h"
 #include "plumb/models/build.h"
+#include "plumb/optim/checkpoint.h"
 #include "train/run_identity.h"
 
 namespace plumb::cli {
+namespace {
+
+/// A run that read its data by earlier rules.
+struct EarlierRun {
+  std::filesystem::path checkpoint;
+  Encoding encoding;
+  std::string fingerprint;
+};
+
+std::optional<EarlierRun> earlier_run_to_resume(const TrainOptions& options) {
+  if (!options.resume || !options.out) return std::nullopt;
+  const std::filesystem::path path = std::filesystem::path(*options.out) / "checkpoint.safetensors";
+  try {
+    require_room_for(path);
+    Metadata metadata = read_weights(path).metadata;
+    EarlierRun run{path, Encoding::from_metadata(metadata), RunIdentity::data_in(metadata[RunIdentity::key])};
+    if (run.encoding.version < Encoding::newest_version) return run;
+  } catch (const InputError&) {
+    // resume() says what is wrong with it, or that there is none.
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+/// By today's rules, unless only its own saved reading gives a run the data that it had.
+Data load_for_run(const Workload& workload, const TrainOptions& options, const DataArguments::Use& use) {
+  const std::optional<EarlierRun> run = earlier_run_to_resume(options);
+  if (!run) return options.data.load(workload, use);
+  std::string refusal;
+  const auto load_as_before = [&](const std::optional<Encoding>& encoding) -> std::optional<Data> {
+    DataArguments::Use trial = use;
+    trial.encoding = encoding;
+    try {
+      Data data = options.data.load(workload, trial);
+      if (data.fingerprint == run->fingerprint) return data;
+    } catch (const InputError& error) {
+      refusal = error.what();
+    }
+    return std::nullopt;
+  };
+  if (std::optional<Data> data = load_as_before(use.encoding)) return std::move(*data);
+  refusal.clear();
+  if (std::optional<Data> data = load_as_before(run->encoding)) {
+    data->notices.emplace_back(
+        "the data is read as the earlier Plumb that began this run read it; a new run would not");
+    return std::move(*data);
+  }
+  if (options.overwrite) return options.data.load(workload, use);
+  throw InputError(fmt::format(
+      "cannot resume from {0}: {1}; start a new run from it with --weights {0} and another --out, or add "
+      "--overwrite to start again",
+      run->checkpoint.string(),
+      !refusal.empty()
+          ? refusal
+          : "its data set is another, or was read by an earlier Plumb that cut words at their marks, "
+            "misread totals and stray quotes, or decoded images otherwise"));
+}
+
+}  // namespace
 
 TrainingTask::TrainingTask(const Workload& written, const TrainOptions& options,
                            const DataArguments::Use& use) {
@@ -15,7 +76,7 @@ TrainingTask::TrainingTask(const Workload& written, const TrainOptions& options,
     start_digest_ = digest_of(start_->tensors);
     adaptation_ = start_->adaptation;
   }
-  if (!options.data.synthetic()) read_data(written, options.data, use);
+  if (!options.data.synthetic()) read_data(written, options, use);
   if (options.keeps_best() && !data_.validation) {
     throw InputError(fmt::format(
         "{} is judged on a validation part, and {}", options.patience ? "--patience" : "--keep-best",
@@ -26,15 +87,14 @@ TrainingTask::TrainingTask(const Workload& written, const TrainOptions& options,
     notices_.push_back(fmt::format("to fit the data, {} is given {}", workload_.name, changes));
 }
 
-void TrainingTask::read_data(const Workload& written, const DataArguments& arguments,
-                             DataArguments::Use use) {
+void TrainingTask::read_data(const Workload& written, const TrainOptions& options, DataArguments::Use use) {
   // The saved layers expect their own vocabulary and scaling, but the classes are those of the new data.
   if (start_) {
     use.encoding = start_->encoding;
     use.encoding->classes.clear();
   }
   adaptation_.outputs.reset();
-  data_ = arguments.load(adaptation_.apply_to(written), use);
+  data_ = load_for_run(adaptation_.apply_to(written), options, use);
   notices_ = data_.notices;
   if (start_ && data_.embedding.defined()) {
     throw InputError("--weights and --word-vectors would both start the embedding; leave one of them out");

@@ -25,7 +25,7 @@ class TrainingTask {
   Layer build(uint64_t seed);
 
  private:
-  void read_data(const Workload& written, const DataArguments& arguments, DataArguments::Use use);
+  void read_data(const Workload& written, const TrainOptions& options, DataArguments::Use use);
   bool needs_new_head() const;
 
   std::optional<SavedWeights> start_;

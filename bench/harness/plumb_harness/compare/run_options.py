@@ -21,13 +21,16 @@ _DATA_OPTIONS = {
     "--validation": "SHARE",
     "--word-vectors": "FILE",
     "--image-memory": "MIB",
+    "--classes": "NAMES",
+    "--encoding": "NAME",
+    **dict.fromkeys(("--pixel-scale", "--target-scale"), "DIVISOR"),
     **dict.fromkeys(("--target", "--text", "--time", "--ignore"), "COLUMN"),
+    **dict.fromkeys(("--categories", "--numbers", "--unscaled"), "COLUMN"),
     "--separator": "CHARACTER",
     "--header": "LINE",
     "--decimal": "MARK",
     "--date-order": "ORDER",
-    "--gaps": "RULE",
-    "--repeats": "RULE",
+    **dict.fromkeys(("--gaps", "--repeats", "--na", "--totals", "--quotes", "--time-numbers"), "RULE"),
 }
 _RUN_OPTIONS = ("--seeds", "--evaluations", "--all-epochs", "--price-per-hour")
 

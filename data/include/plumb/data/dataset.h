@@ -77,8 +77,15 @@ struct DataOptions {
   int threads = 1;
   /// Image files that take more than this once decoded are streamed, not held.
   int64_t image_memory = int64_t{2} << 30;
-  /// The bytes that are free. Images and arrays that need more are refused before they are read, or streamed.
+  /// The bytes that are free. Images, arrays and tables that need more are refused before they are read, or
+  /// streamed.
   int64_t memory = std::numeric_limits<int64_t>::max();
+  /// Of text files that are not UTF-8: see decode_text().
+  std::string text_encoding{};
+  /// The names of the classes, by label, in place of those that the files give.
+  std::vector<std::string> classes{};
+  /// For arrays: what their inputs and their targets are divided by.
+  std::optional<double> pixel_scale{}, target_scale{};
 };
 
 struct Data {
@@ -106,6 +113,8 @@ struct Data {
   std::string forecast_name{};
   /// What was skipped or assumed.
   std::vector<std::string> notices{};
+  /// How it was read, in a few lines for people.
+  std::vector<std::string> description{};
 };
 
 /// Recognises and reads the data set in a folder or file; see docs/data.md. Throws InputError, naming the

@@ -7,11 +7,12 @@ namespace plumb {
 struct DecodedText {
   /// UTF-8, with no byte order mark, and with "\n" for every line ending.
   std::string text{};
-  /// That the bytes were not Unicode, and so their accents were taken to be those of Windows-1252.
-  bool assumed_windows_1252 = false;
+  /// What the bytes were taken for, if that was worked out and is not Unicode.
+  std::string assumed_encoding{};
 };
 
-/// Decodes a text file's bytes: UTF-8, UTF-16 or Windows-1252. Throws InputError for anything else.
-DecodedText decode_text(std::string bytes);
+/// Decodes a text file's bytes. Those that are not UTF-8 are in `encoding`, which is any name that iconv has.
+/// Without one, they must be UTF-16 with a byte order mark, or Windows-1252. Throws InputError.
+DecodedText decode_text(std::string bytes, const std::string& encoding = "");
 
 }  // namespace plumb

@@ -38,7 +38,28 @@ struct SeriesEncoding {
   std::vector<std::string> cycles{};
 };
 
-/// What was learnt from the training part. It is saved with the weights, and applied to new files.
+/// A column of a CSV file that the model does not see.
+struct UnusedColumn {
+  std::string name{};
+  std::string reason{};
+};
+
+/// How the values of images or arrays become a model's inputs.
+struct PixelEncoding {
+  /// Whether they were stored as uint8.
+  bool bytes = true;
+  double divisor = 255;
+  /// The range of the inputs, once divided.
+  double least = 0, most = 1;
+
+  /// Whether inputs of that range could be on the same scale, and not 255 times as large or as small.
+  bool is_like(double low, double high) const {
+    return least >= 0 && low >= 0 && high <= 4 * most && most <= 4 * high;
+  }
+};
+
+/// How a data set is read, with what was learnt from its training part. It is saved with the weights, and
+/// applied to new files.
 struct Encoding {
   /// By label. Empty if the files give only numbers.
   std::vector<std::string> classes{};
@@ -55,9 +76,16 @@ struct Encoding {
   std::optional<SeriesEncoding> series{};
   /// For images. Weights that name their classes and lack this were trained before it was saved.
   std::optional<ImageOptions> images{};
+  std::vector<UnusedColumn> left_out{};
+  std::optional<PixelEncoding> pixels{};
+  /// For arrays: what targets that are numbers are divided by.
+  double target_divisor = 1;
+  /// Of the rules of reading. Version 1 cut words at their marks, and divided some uint8 targets by 255.
+  int version = newest_version;
+  static constexpr int newest_version = 2;
 
   Metadata to_metadata() const;
-  /// Ignores other keys. Throws InputError for a value that is damaged.
+  /// Ignores other keys, and gives version 1 if none is named. Throws InputError for a value that is damaged.
   static Encoding from_metadata(const Metadata& metadata);
 };
 

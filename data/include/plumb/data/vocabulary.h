@@ -8,7 +8,7 @@
 
 namespace plumb {
 
-/// The lower-case words of UTF-8 text: runs of letters and digits, with the apostrophes inside them.
+/// The lower-case words of UTF-8 text: runs of letters and digits, with their marks and inner apostrophes.
 /// Punctuation and HTML line breaks are dropped.
 std::vector<std::string> tokenize(std::string_view text);
 

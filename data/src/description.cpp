@@ -1,0 +1,116 @@
+#include "description.h"
+
+#include <fmt/format.h>
+
+#include "text/strings.h"
+
+namespace plumb {
+namespace {
+
+/// The first few, so that a wide table still takes a few lines.
+std::string first_few(std::vector<std::string> items) {
+  constexpr size_t most = 12;
+  const size_t all = items.size();
+  items.resize(std::min(all, most));
+  return fmt::format("{}{}", fmt::join(items, ", "),
+                     all > most ? fmt::format(" and {} more", all - most) : "");
+}
+
+std::string scaling_text(const Scaling& scaling) {
+  if (scaling.mean == 0 && scaling.deviation == 1) return "not scaled";
+  return fmt::format("mean {:.4g}, deviation {:.4g}", scaling.mean, scaling.deviation);
+}
+
+std::string kind_and_size(const Data& data) {
+  const Encoding& encoding = data.encoding;
+  const char* kind = encoding.series                                         ? "a series"
+                     : !encoding.columns.empty()                             ? "a table"
+                     : encoding.vocabulary || !encoding.word_vectors.empty() ? "texts"
+                     : data.format.input.rank() == 3                         ? "images"
+                                                                             : "arrays";
+  std::vector<std::string> parts;
+  if (data.train) parts.push_back(fmt::format("{} to train on", data.train->size()));
+  if (data.validation) parts.push_back(fmt::format("{} to validate", data.validation->size()));
+  if (data.test) parts.push_back(fmt::format("{} to test", data.test->size()));
+  return fmt::format("read as {}, in samples of {}{}{}", kind, data.format.input.text(),
+                     parts.empty() ? "" : ": ", fmt::join(parts, ", "));
+}
+
+std::string target_text(const Data& data) {
+  const Encoding& encoding = data.encoding;
+  const std::string column = encoding.target ? "column " + in_quotes(encoding.target->name) + ", " : "";
+  if (data.format.classes > 0) {
+    return fmt::format("{}{} classes{}{}", column, data.format.classes, encoding.classes.empty() ? "" : ": ",
+                       in_quotes(encoding.classes));
+  }
+  if (encoding.target) return fmt::format("{}a number ({})", column, scaling_text(encoding.target->scaling));
+  return fmt::format("numbers of {}, {}", data.format.target.text(),
+                     encoding.target_divisor == 1
+                         ? "as they are"
+                         : fmt::format("divided by {} (see --target-scale)", encoding.target_divisor));
+}
+
+std::string time_text(const SeriesEncoding& series) {
+  if (series.time.empty()) return "no column (see --time), so the rows are even steps, oldest first";
+  return fmt::format("column {}, {}{}{}", in_quotes(series.time),
+                     series.step.empty() ? "with each row a step" : "in steps of " + series.step,
+                     series.cycles.empty() ? "" : ", with features for the time of the ",
+                     fmt::join(series.cycles, " and "));
+}
+
+std::string words_text(const Data& data) {
+  const Encoding& encoding = data.encoding;
+  const std::string column =
+      encoding.text_column.empty() ? "" : "column " + in_quotes(encoding.text_column) + ", ";
+  if (encoding.vocabulary)
+    return column + "a vocabulary of " +
+           counted(encoding.vocabulary->size() - Vocabulary::first_word_id, "word");
+  if (encoding.word_vectors.empty()) return "";
+  return column + "as the vectors of " + encoding.word_vectors.substr(0, encoding.word_vectors.rfind(' '));
+}
+
+std::string pixels_text(const PixelEncoding& pixels, const Normalization& normalization) {
+  std::string text = pixels.bytes ? "bytes" : "numbers";
+  text += pixels.divisor == 1 ? ", as they are"
+                              : fmt::format(", taken as pixels and divided by {}", pixels.divisor);
+  if (!normalization.mean.empty())
+    text += fmt::format(", less a mean of {}", fmt::join(normalization.mean, " "));
+  if (!normalization.std.empty())
+    text += fmt::format(", over a deviation of {}", fmt::join(normalization.std, " "));
+  return text;
+}
+
+}  // namespace
+
+std::vector<std::string> describe_reading(const Data& data, const DataOptions& options) {
+  const Encoding& encoding = data.encoding;
+  std::vector<std::string> lines{kind_and_size(data)};
+  const auto add = [&](std::string_view label, const std::string& text) {
+    if (!text.empty()) lines.push_back(fmt::format("  {}: {}", label, text));
+  };
+  std::vector<std::string> numbers, categories, left_out;
+  for (const ColumnEncoding& column : encoding.columns) {
+    if (column.categories.empty()) {
+      numbers.push_back(fmt::format("{} ({})", in_quotes(column.name), scaling_text(column.scaling)));
+    } else {
+      categories.push_back(fmt::format("{} ({})", in_quotes(column.name),
+                                       column.categories.size() <= 4
+                                           ? in_quotes(column.categories)
+                                           : std::to_string(column.categories.size())));
+    }
+  }
+  left_out.reserve(encoding.left_out.size());
+  for (const UnusedColumn& column : encoding.left_out)
+    left_out.push_back(fmt::format("{} ({})", in_quotes(column.name), column.reason));
+
+  add("target", target_text(data));
+  if (encoding.series) add("time", time_text(*encoding.series));
+  add("texts", words_text(data));
+  add("numbers", first_few(numbers));
+  add("categories", first_few(categories));
+  add("left out", first_few(left_out));
+  if (encoding.pixels) add("inputs", pixels_text(*encoding.pixels, options.normalization));
+  return lines;
+}
+
+}  // namespace plumb
