@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "parts.h"
 #include "table/csv_readers.h"
 #include "table/features.h"
