@@ -142,7 +142,6 @@ Parts<LabelledFiles> files_to_train_on(const SampleKind& kind, const fs::path& p
       parts[part] = labelled(listing, classes, skipped);
     }
   }
-  data.notices.push_back("the classes are " + in_quotes(classes));
   return parts;
 }
 

@@ -110,6 +110,7 @@ std::vector<std::string> describe_reading(const Data& data, const DataOptions& o
   add("categories", first_few(categories));
   add("left out", first_few(left_out));
   if (encoding.pixels) add("inputs", pixels_text(*encoding.pixels, options.normalization));
+  lines.insert(lines.end(), data.description.begin(), data.description.end());
   return lines;
 }
 

@@ -4,7 +4,7 @@
 
 namespace plumb {
 
-/// Data::description: what `data.encoding` says, with the options that would change it.
+/// What `data.encoding` says, and then the lines that the reader has put in `data.description`.
 std::vector<std::string> describe_reading(const Data& data, const DataOptions& options);
 
 }  // namespace plumb

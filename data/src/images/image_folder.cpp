@@ -86,7 +86,7 @@ Data load_images(const fs::path& path, const DataOptions& options) {
   Data data{.format = options.format};
   // Version 1 stretched every image, showed it over white, took all 16 bits, and knew two formats.
   const std::optional<Encoding>& saved = options.encoding;
-  const bool as_version_1 = saved && !saved->classes.empty() && !saved->images;
+  const bool as_version_1 = saved && saved->version == 1 && !saved->classes.empty() && !saved->images;
   const SampleKind kind = as_version_1 && !options.test_only
                               ? SampleKind{has_png_or_jpeg_name, "images", "PNG and JPEG"}
                               : SampleKind{is_image_file, "images", "PNG, JPEG, GIF, BMP and WebP"};
@@ -125,7 +125,7 @@ Data load_images(const fs::path& path, const DataOptions& options) {
   };
   make_sets(std::move(parts), make, data);
   found.require_readable();
-  data.notices.push_back(reading_text(reading, settled.pixel_range.has_value(), found));
+  data.description.push_back("  " + reading_text(reading, settled.pixel_range.has_value(), found));
   if (const std::vector<std::string>& files = found.end_early; !files.empty()) {
     data.notices.push_back(
         fmt::format("the last pixels are missing, and filled in as by Pillow, in {}{}", files[0],
