@@ -1,7 +1,8 @@
+#include "plumb/optim/optimizer.h"
+
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
 #include "plumb/kernels/devices.h"
-#include "plumb/optim/optimizer.h"
 #include "support/tensors.h"
 
 namespace plumb::test {
