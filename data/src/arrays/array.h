@@ -13,17 +13,17 @@
 
 namespace plumb {
 
-struct Array {
+struct NumberArray {
   Shape shape{};
   /// Row-major. Every other type of number is converted to one of these.
   std::variant<std::vector<uint8_t>, std::vector<int64_t>, std::vector<float>> values{};
 };
 
 /// The array whose axis i is axis `axes[i]` of this one.
-Array transposed(const Array& array, const std::vector<int>& axes);
+NumberArray transposed(const NumberArray& array, const std::vector<int>& axes);
 
 // These throw InputError, with the cause alone, before allocating more than the bytes or `memory` can hold.
-Array parse_npy(std::string_view bytes, int64_t memory);
+NumberArray parse_npy(std::string_view bytes, int64_t memory);
 /// By name, a function that gives each member's .npy file. They refer to `bytes`.
 std::map<std::string, std::function<std::string()>> parse_npz(std::string_view bytes, int64_t memory);
 
@@ -31,7 +31,7 @@ std::map<std::string, std::function<std::string()>> parse_npz(std::string_view b
 struct ArraySource {
   /// For messages: its file, and its name there.
   std::string place{};
-  std::function<Array()> read{};
+  std::function<NumberArray()> read{};
 };
 
 struct PartSources {

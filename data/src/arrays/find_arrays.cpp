@@ -66,7 +66,7 @@ ArraySource npy_source(const std::string& place, const std::function<std::string
           }};
 }
 
-Array array_of(const Tensor& tensor) {
+NumberArray array_of(const Tensor& tensor) {
   if (tensor.dtype() == DType::uint8) return {tensor.shape(), tensor.to_vector<uint8_t>()};
   if (is_floating(tensor.dtype())) return {tensor.shape(), tensor.to(DType::float32).to_vector()};
   return {tensor.shape(), tensor.to(DType::int64).to_vector<int64_t>()};

@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Shape sample_shape(const Array& array) {
+Shape sample_shape(const NumberArray& array) {
   return Shape(std::span(array.shape.begin() + 1, array.shape.end()));
 }
 
@@ -23,7 +23,7 @@ std::vector<int64_t> without_ones(const Shape& shape) {
 
 /// Brings channels-last images to PyTorch's order, and returns the shape that the workload must have for
 /// these samples: `wanted`, or else their own if only their features differ.
-Shape fit_samples(const std::string& place, Array& array, const Shape& wanted, std::string_view what) {
+Shape fit_samples(const std::string& place, NumberArray& array, const Shape& wanted, std::string_view what) {
   const Shape given = sample_shape(array);
   if (given == wanted) return wanted;
   if (given.rank() == 3) {
@@ -44,7 +44,7 @@ Shape fit_samples(const std::string& place, Array& array, const Shape& wanted, s
 }
 
 /// The least and the largest value.
-std::pair<double, double> range_of(const Array& array) {
+std::pair<double, double> range_of(const NumberArray& array) {
   const auto range = [](const auto& values) {
     const auto [least, most] = std::ranges::minmax(values);
     return std::pair<double, double>(least, most);
@@ -53,7 +53,7 @@ std::pair<double, double> range_of(const Array& array) {
 }
 
 /// Bytes are pixels, unless the weights were trained on values of another type: then they must be alike.
-PixelEncoding scale_for(const std::string& place, const Array& array, const DataOptions& options) {
+PixelEncoding scale_for(const std::string& place, const NumberArray& array, const DataOptions& options) {
   const bool bytes = std::holds_alternative<std::vector<uint8_t>>(array.values);
   const auto [least, most] = range_of(array);
   const auto dividing = [&, low = least, high = most](double divisor) {
@@ -78,7 +78,7 @@ PixelEncoding scale_for(const std::string& place, const Array& array, const Data
   return dividing(bytes ? 255 : 1);
 }
 
-std::vector<float> floats_of(const std::string& place, Array array, double divisor) {
+std::vector<float> floats_of(const std::string& place, NumberArray array, double divisor) {
   std::vector<float> floats;
   if (auto* given = std::get_if<std::vector<float>>(&array.values)) {
     floats = std::move(*given);
@@ -94,7 +94,7 @@ std::vector<float> floats_of(const std::string& place, Array array, double divis
 }
 
 /// All are from 0 to below `limit`.
-std::vector<int64_t> whole_numbers_of(const std::string& place, const Array& array, int64_t limit,
+std::vector<int64_t> whole_numbers_of(const std::string& place, const NumberArray& array, int64_t limit,
                                       std::string_view what) {
   const auto convert = [&](const auto& values) {
     std::vector<int64_t> numbers(values.size());
@@ -111,7 +111,7 @@ std::vector<int64_t> whole_numbers_of(const std::string& place, const Array& arr
   return std::visit(convert, array.values);
 }
 
-std::vector<int64_t> labels_of(const std::string& place, const Array& array) {
+std::vector<int64_t> labels_of(const std::string& place, const NumberArray& array) {
   const int64_t width = sample_shape(array).count();
   if (width == 1) return whole_numbers_of(place, array, NumberedClasses::max_count, "a class");
   if (array.shape.rank() != 2)
@@ -161,7 +161,7 @@ class PartReader {
     read_inputs(*sources.input, rows);
     if (sources.target) read_targets(*sources.target, rows);
     if (sources.lengths) {
-      const Array lengths = read_rows(*sources.lengths, rows.count);
+      const NumberArray lengths = read_rows(*sources.lengths, rows.count);
       if (sample_shape(lengths).count() != 1)
         reject(sources.lengths->place, "it is {}, but a sample has one length", lengths.shape.text());
       rows.lengths = whole_numbers_of(sources.lengths->place, lengths, data_.format.input[0] + 1, "a length");
@@ -174,8 +174,8 @@ class PartReader {
 
  private:
   /// `count` is 0 for any number of rows.
-  static Array read_rows(const ArraySource& source, int64_t count) {
-    Array array = source.read();
+  static NumberArray read_rows(const ArraySource& source, int64_t count) {
+    NumberArray array = source.read();
     if (array.shape.rank() == 0)
       reject(source.place, "it is a single number, and must have a row for each sample");
     if (count > 0 && array.shape[0] != count)
@@ -183,7 +183,7 @@ class PartReader {
     return array;
   }
 
-  void fit(const ArraySource& source, Array& array, Shape& wanted, std::string_view what) const {
+  void fit(const ArraySource& source, NumberArray& array, Shape& wanted, std::string_view what) const {
     const Shape needed = fit_samples(source.place, array, wanted, what);
     if (needed != wanted && (!first_ || options_.test_only))
       reject(source.place, "its samples are {}, but those of training are {}", needed.text(), wanted.text());
@@ -192,7 +192,7 @@ class PartReader {
 
   void read_inputs(const ArraySource& source, Rows& rows) {
     SampleFormat& format = data_.format;
-    Array array = read_rows(source, 0);
+    NumberArray array = read_rows(source, 0);
     rows.count = array.shape[0];
     fit(source, array, format.input, "input");
     const bool bytes = format.vocabulary == 0 && std::holds_alternative<std::vector<uint8_t>>(array.values);
@@ -217,7 +217,7 @@ class PartReader {
   }
 
   void read_targets(const ArraySource& source, Rows& rows) {
-    Array array = read_rows(source, rows.count);
+    NumberArray array = read_rows(source, rows.count);
     if (data_.format.classes > 0) {
       rows.labels = labels_of(source.place, array);
       classes_.admit(source.place, rows.labels);
@@ -228,7 +228,7 @@ class PartReader {
     }
   }
 
-  double target_divisor(const ArraySource& source, const Array& array) const {
+  double target_divisor(const ArraySource& source, const NumberArray& array) const {
     if (options_.target_scale || !options_.encoding) return options_.target_scale.value_or(1);
     const bool was_divided = options_.encoding->version == 1 && array.shape.rank() > 2 &&
                              std::holds_alternative<std::vector<uint8_t>>(array.values);

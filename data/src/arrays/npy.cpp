@@ -48,7 +48,7 @@ std::vector<int64_t> parse_sizes(std::string_view value) {
 }
 
 template <class Stored, class Held>
-Array convert(const Shape& shape, std::string_view bytes, bool big_endian, int64_t memory) {
+NumberArray convert(const Shape& shape, std::string_view bytes, bool big_endian, int64_t memory) {
   const size_t promised = shape.count() * sizeof(Stored);
   if (bytes.size() != promised) {
     throw InputError(fmt::format("the file is {}: its header promises {} bytes of values, and it holds {}",
@@ -70,8 +70,8 @@ Array convert(const Shape& shape, std::string_view bytes, bool big_endian, int64
   return {shape, std::move(values)};
 }
 
-Array read_values(std::string_view type, const Shape& shape, std::string_view bytes, int64_t memory) {
-  using Convert = Array (*)(const Shape&, std::string_view, bool, int64_t);
+NumberArray read_values(std::string_view type, const Shape& shape, std::string_view bytes, int64_t memory) {
+  using Convert = NumberArray (*)(const Shape&, std::string_view, bool, int64_t);
   static const std::map<std::string_view, Convert> conversions{
       {"b1", convert<uint8_t, int64_t>}, {"u1", convert<uint8_t, uint8_t>},
       {"i1", convert<int8_t, int64_t>},  {"u2", convert<uint16_t, int64_t>},
@@ -94,7 +94,7 @@ Array read_values(std::string_view type, const Shape& shape, std::string_view by
 
 }  // namespace
 
-Array transposed(const Array& array, const std::vector<int>& axes) {
+NumberArray transposed(const NumberArray& array, const std::vector<int>& axes) {
   const int rank = array.shape.rank();
   std::vector<int64_t> strides(rank, 1), sizes, steps;
   for (int axis = rank - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * array.shape[axis];
@@ -114,12 +114,12 @@ Array transposed(const Array& array, const std::vector<int>& axes) {
         from -= steps[axis] * std::exchange(index[axis], 0);
       }
     }
-    return Array{Shape(sizes), std::move(moved)};
+    return NumberArray{Shape(sizes), std::move(moved)};
   };
   return std::visit(move_values, array.values);
 }
 
-Array parse_npy(std::string_view bytes, int64_t memory) {
+NumberArray parse_npy(std::string_view bytes, int64_t memory) {
   constexpr std::string_view magic = "\x93NUMPY";
   constexpr size_t longest_preamble = 12;
   if (!bytes.starts_with(magic) || bytes.size() < longest_preamble)
@@ -145,7 +145,7 @@ Array parse_npy(std::string_view bytes, int64_t memory) {
   if (std::ranges::count(sizes, 0) > 0) throw InputError("the array is empty");
 
   if (fortran) std::ranges::reverse(sizes);
-  Array array = read_values(enclosed(type, type[0]), Shape(sizes), bytes.substr(length), memory);
+  NumberArray array = read_values(enclosed(type, type[0]), Shape(sizes), bytes.substr(length), memory);
   if (!fortran) return array;
   std::vector<int> reversed;
   for (int axis = array.shape.rank() - 1; axis >= 0; --axis) reversed.push_back(axis);
