@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 from cli import samples
 from cli.samples import encoded
@@ -187,6 +188,12 @@ def test_a_run_of_version_1_predicts_and_resumes_as_it_did(plumb, tmp_path):
     assert "from an earlier Plumb" in done.stderr
     before, now = predictions((VERSION_1 / "predictions.csv").read_text()), predictions(done.stdout)
     np.testing.assert_allclose([now[name] for name in before], list(before.values()), rtol=0, atol=1e-5)
+
+    for steps in [6, 8]:
+        plumb("train", workload, "--data", VERSION_1 / "photos", "--steps", steps, "--out", run, "--resume")
+    resumed = load_file(run / "model.safetensors")
+    for name, expected in load_file(VERSION_1 / "resumed.safetensors").items():
+        np.testing.assert_allclose(resumed[name], expected, rtol=0, atol=1e-5)
 
     options = ["--weights", checkpoint, "--out", tmp_path / "on"]
     assert "cropped" in plumb("train", workload, "--data", VERSION_1 / "photos", *options).stderr
