@@ -44,10 +44,10 @@ std::string target_text(const Data& data) {
                        in_quotes(encoding.classes));
   }
   if (encoding.target) return fmt::format("{}a number ({})", column, scaling_text(encoding.target->scaling));
-  return fmt::format("numbers of {}, {}", data.format.target.text(),
-                     encoding.target_divisor == 1
-                         ? "as they are"
-                         : fmt::format("divided by {} (see --target-scale)", encoding.target_divisor));
+  const double divisor = encoding.target_divisor.value_or(1);
+  return fmt::format(
+      "numbers of {}, {}", data.format.target.text(),
+      divisor == 1 ? "as they are" : fmt::format("divided by {} (see --target-scale)", divisor));
 }
 
 std::string time_text(const SeriesEncoding& series) {

@@ -69,7 +69,7 @@ Metadata Encoding::to_metadata() const {
   if (images) metadata[images_key] = images->to_json();
   if (!left_out.empty()) metadata[left_out_key] = written(left_out);
   if (pixels) metadata[pixels_key] = written(*pixels);
-  if (target_divisor != 1) metadata[target_divisor_key] = written(target_divisor);
+  if (target_divisor) metadata[target_divisor_key] = written(*target_divisor);
   return metadata;
 }
 
@@ -93,10 +93,10 @@ Encoding Encoding::from_metadata(const Metadata& metadata) {
   if (auto list = read<std::vector<UnusedColumn>>(metadata, left_out_key))
     encoding.left_out = std::move(*list);
   encoding.pixels = read<PixelEncoding>(metadata, pixels_key);
-  encoding.target_divisor = read<double>(metadata, target_divisor_key).value_or(1);
+  encoding.target_divisor = read<double>(metadata, target_divisor_key);
 
   require_sound(!encoding.pixels || encoding.pixels->divisor > 0, pixels_key);
-  require_sound(encoding.target_divisor > 0, target_divisor_key);
+  require_sound(encoding.target_divisor.value_or(1) > 0, target_divisor_key);
   require_sound(encoding.target ? is_sound(*encoding.target) && encoding.target->categories.empty()
                                 : encoding.columns.empty(),
                 target_key);

@@ -137,7 +137,7 @@ Data read_set(const Found& set, const DataOptions& options) {
   const bool holds_pixels = set.read == load_images || set.read == load_idx || set.read == load_cifar;
   const Encoding* saved = options.encoding ? &*options.encoding : nullptr;
   if (holds_pixels && options.test_only && saved != nullptr && saved->pixels &&
-      !saved->pixels->is_like(0, 1)) {
+      saved->pixels->divisor != 255 && !saved->pixels->is_like(0, 1)) {
     reject(set.path,
            "its pixels become 0 to 1, but the weights were trained on {} to {}; give arrays like those",
            saved->pixels->least, saved->pixels->most);

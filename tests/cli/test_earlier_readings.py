@@ -1,8 +1,9 @@
 """Models that were saved under version 1 of the rules of reading predict and resume as they did.
 
 The build of commit 4fdc58e wrote each folder of reading-v1: the model and checkpoint of one epoch, that
-model's predictions, and the weights after resuming for two epochs more. In `table` it took an id for a feature
-and skipped the class NA, in `coordinates` it took y for the target, and in `arrays` it divided the targets.
+model's predictions, and the weights after resuming for two epochs more. In `table` it took an id for a
+feature and skipped the class NA, in `coordinates` it took y for the target, and in `arrays` it divided the
+targets.
 """
 
 import csv
@@ -48,6 +49,14 @@ def test_they_resume_as_they_did_and_then_again(plumb, tmp_path, kind):
     now = load_file(tmp_path / "model.safetensors")
     for name, weight in load_file(SAVED / kind / "resumed.safetensors").items():
         np.testing.assert_allclose(now[name], weight, atol=1e-5)
+
+
+def test_an_option_replaces_the_earlier_reading_for_good(plumb, tmp_path):
+    start = ["--weights", SAVED / "arrays/model.safetensors"]
+    assert "divided by 255, as it was" in plumb(*command("eval", "arrays"), *start).stderr
+    plumb(*command("train", "arrays"), *start, "--target-scale", 1, "--out", tmp_path)
+    said = plumb(*command("eval", "arrays"), "--weights", tmp_path / "model.safetensors").stderr
+    assert "target: numbers of [2], as they are" in said
 
 
 def test_words_that_were_cut_are_named(plumb, fails, tmp_path):

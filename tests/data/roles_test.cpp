@@ -153,6 +153,8 @@ TEST_F(RolesTest, NoDataIsTakenForTotals) {
   const std::string clean = table("quality,area", "q{third},{b}");
   EXPECT_EQ(samples(clean + "average,70\n"), 21);
   EXPECT_EQ(samples(clean + "Total Recall,70\n"), 21);
+  EXPECT_EQ(samples(replaced(clean, "area\n", "area\n1917,5\nTotal Recall,70\n")), 22);
+  EXPECT_THAT(reading(clean + "Total,12\n"), Refuses("line 22", "--totals keep"));
   EXPECT_THAT(reading(clean + "average,12\n"), Refuses("line 22", "--totals keep"));
   EXPECT_THAT(reading(clean + "Total,70\n"), Refuses("line 22", "--totals keep"));
   options.table.totals = TotalsRows::skip;

@@ -224,15 +224,16 @@ class PartReader {
     } else {
       fit(source, array, data_.format.target, "output");
       if (first_) data_.encoding.target_divisor = target_divisor(source, array);
-      rows.targets = floats_of(source.place, std::move(array), data_.encoding.target_divisor);
+      rows.targets = floats_of(source.place, std::move(array), data_.encoding.target_divisor.value_or(1));
     }
   }
 
   double target_divisor(const ArraySource& source, const NumberArray& array) const {
     if (options_.target_scale || !options_.encoding) return options_.target_scale.value_or(1);
+    if (options_.encoding->target_divisor) return *options_.encoding->target_divisor;
     const bool was_divided = options_.encoding->version == 1 && array.shape.rank() > 2 &&
                              std::holds_alternative<std::vector<uint8_t>>(array.values);
-    if (!was_divided) return options_.encoding->target_divisor;
+    if (!was_divided) return 1;
     data_.notices.push_back(source.place +
                             " is divided by 255, as it was by the earlier Plumb that saved the weights; give "
                             "--target-scale 1 to take it as it is");

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <fmt/core.h>
 #include <map>
+#include <span>
 
 #include "plumb/core/error.h"
 #include "table/layout.h"
@@ -14,7 +15,7 @@ namespace {
 enum class Says : uint8_t { nothing, total, mean, phrase };
 
 Says what_says(std::string_view cell) {
-  if (cell.size() < 3 || cell.size() > 40) return Says::nothing;
+  if (cell.size() < 3 || cell.size() > 40 || is_digit(cell.back())) return Says::nothing;
   take_end(cell, ":");
   if (is_any_of(cell, {"total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale",
                        "totaal", "total général", "somme", "suma"}))
@@ -50,6 +51,10 @@ void add_up(const Records& records, size_t column, std::vector<Suspect>& suspect
   if (std::ranges::none_of(suspects, is_open)) return;
   std::vector<int> terms(suspects.size(), -1);
   for (const DecimalMark mark : {DecimalMark::point, DecimalMark::comma}) {
+    const auto has_comma = [&](const Record& row) {
+      return records.cell(row, column).find(',') != std::string_view::npos;
+    };
+    if (mark == DecimalMark::comma && std::ranges::none_of(records.list, has_comma)) break;
     std::vector<Tally> blocks(suspects.size() + 1);
     Tally all;
     for (size_t row = 0, next = 0; row < records.list.size(); ++row) {
@@ -62,11 +67,11 @@ void add_up(const Records& records, size_t column, std::vector<Suspect>& suspect
     }
     for (size_t i = 0; i < suspects.size(); ++i) {
       const double value = parse_number(cell(suspects[i].row), mark).value_or(NAN);
-      const bool may_be_mean = suspects[i].says == Says::mean || suspects[i].says == Says::total;
-      if (all.sums_to(value) || (may_be_mean && all.has_mean(value)))
-        terms[i] = all.terms;
-      else if (blocks[i].sums_to(value))
-        terms[i] = blocks[i].terms;
+      const Says says = suspects[i].says;
+      // A row of totals may give the mean of some columns, but that proves nothing.
+      if (says == Says::total && all.has_mean(value)) terms[i] = std::max(terms[i], 0);
+      if (blocks[i].sums_to(value)) terms[i] = blocks[i].terms;
+      if (says == Says::mean ? all.has_mean(value) : all.sums_to(value)) terms[i] = all.terms;
     }
   }
   for (size_t i = 0; i < suspects.size(); ++i) {
@@ -74,8 +79,18 @@ void add_up(const Records& records, size_t column, std::vector<Suspect>& suspect
     if (!is_open(each)) continue;
     each.adds_up = terms[i] >= 0;
     ++each.numbers;
-    each.sums += terms[i] >= (each.says == Says::total || each.says == Says::phrase ? 2 : 5) ? 1 : 0;
+    each.sums += terms[i] >= (each.says == Says::total ? 1 : each.says == Says::phrase ? 2 : 5) ? 1 : 0;
   }
+}
+
+/// Whether a column starts with numbers or dates, among which a word cannot be data.
+bool holds_values(const Records& records, size_t column) {
+  int values = 0, words = 0;
+  for (const Record& row : std::span(records.list).first(std::min<size_t>(records.list.size(), 20))) {
+    const std::string_view cell = records.cell(row, column);
+    if (!is_missing(cell) && what_says(cell) == Says::nothing) ++(is_value(cell) ? values : words);
+  }
+  return values > 4 * words;
 }
 
 void take_proven(Records& records, std::vector<Suspect> suspects, bool skips_doubtful,
@@ -88,17 +103,15 @@ void take_proven(Records& records, std::vector<Suspect> suspects, bool skips_dou
   // A word that comes again in a row that does not add up is a category.
   std::map<std::string_view, int> failures;
   for (const Suspect& each : suspects) failures[word(each)] += each.adds_up && each.numbers > 0 ? 0 : 1;
-  size_t data = 0;
-  while (data < suspects.size() && suspects[data].row == data) ++data;
 
   for (const Suspect& each : suspects) {
     const bool named = each.says != Says::nothing;
     const bool adds_up =
         failures[word(each)] == 0 && (each.sums > 0 || each.says == Says::total || each.says == Says::mean);
-    const bool misfit = !is_value(word(each)) && is_value(records.cell(list[data], each.column));
+    const bool misfit = !is_value(word(each)) && holds_values(records, each.column);
     const bool proven =
-        (named && misfit) ||
-        (adds_up && (each.says == Says::total || each.sums > 1 || misfit || word(each).empty()));
+        (named && misfit) || (adds_up && each.sums > 0 &&
+                              (each.says == Says::total || each.sums > 1 || misfit || word(each).empty()));
     const bool at_an_end = each.row == 0 || each.row + 3 >= list.size();
     if (!proven && !adds_up && !(each.says == Says::total && at_an_end && failures[word(each)] == 1))
       continue;

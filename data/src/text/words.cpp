@@ -13,11 +13,10 @@ namespace {
 /// What a character is to a word.
 enum class InWord : uint8_t { letter, mark, unseen, none };
 
+constexpr auto is_plain = [](char c) { return is_letter(c) || is_digit(c); };
+
 InWord part_in_word(int32_t character) {
-  if (character < 0x80) {
-    const auto plain = static_cast<char>(character);
-    return is_letter(plain) || is_digit(plain) ? InWord::letter : InWord::none;
-  }
+  if (character < 0x80) return is_plain(static_cast<char>(character)) ? InWord::letter : InWord::none;
   constexpr int32_t zero_width_space = 0x200B, byte_order_mark = 0xFEFF;
   if (character == zero_width_space || character == byte_order_mark) return InWord::none;
   // Such as a soft hyphen, or the joiners of Persian and Sinhala.
@@ -47,6 +46,12 @@ bool Words::next() {
   has_marks_ = false;
   int marks = 0;
   for (bool joined = false; !rest_.empty();) {
+    if (is_plain(rest_[0])) {
+      word_ += take_while(rest_, is_plain);
+      has_marks_ = has_marks_ || joined;
+      marks = 0;
+      continue;
+    }
     const int32_t character = take_character(rest_).value_or(0);
     // UTF-16 may decode, but is full of zeros.
     if (character == 0) {
@@ -70,7 +75,11 @@ bool Words::next() {
       if (!word_.empty()) break;
     }
   }
-  word_ = as_in_words(word_);
+  if (is_ascii(word_)) {
+    for (char& letter : word_) letter = to_lower(letter);
+  } else {
+    word_ = as_in_words(word_);
+  }
   return !word_.empty();
 }
 

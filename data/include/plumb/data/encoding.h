@@ -79,7 +79,7 @@ struct Encoding {
   std::vector<UnusedColumn> left_out{};
   std::optional<PixelEncoding> pixels{};
   /// For arrays: what targets that are numbers are divided by.
-  double target_divisor = 1;
+  std::optional<double> target_divisor{};
   /// Of the rules of reading. Version 1 cut words at their marks, and divided some uint8 targets by 255.
   int version = newest_version;
   static constexpr int newest_version = 2;
