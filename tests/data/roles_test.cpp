@@ -110,8 +110,9 @@ TEST_F(RolesTest, TwoSpellingsAreOneCategoryOrAreRefused) {
   options.table.target = "price";
   const std::string clean = table("town,price", "Köln{half},{b}");
   EXPECT_EQ(read(replaced(clean, "öln0,13", "o\u0308ln0,13")).fingerprint, read(clean).fingerprint);
-  for (const std::string other : {"KÖLN0", "Köln0.", "Ｋöln0"})
-    EXPECT_THAT(reading(replaced(clean, "Köln0,13", other + ",13")), Refuses(other, "--categories \"town\""));
+  for (const char* other : {"KÖLN0", "Köln0.", "Ｋöln0"})
+    EXPECT_THAT(reading(replaced(clean, "Köln0,13", fmt::format("{},13", other))),
+                Refuses(other, "--categories \"town\""));
   options.table.categories = {"town"};
   EXPECT_EQ(read(replaced(clean, "Köln0,13", "KÖLN0,13")).format.input, Shape{3});
 }
@@ -138,11 +139,10 @@ TEST_F(RolesTest, NaIsAClassAmongCodesAndMissingAmongNumbers) {
 
 TEST_F(RolesTest, TotalsAreSkippedWhereverTheyStand) {
   options.table.target = "price";
-  const std::string header = "town,kind,area,price", clean = table(header, "t{half},flat,{a},{b}");
-  const std::string rows = clean.substr(header.size() + 1);
+  const std::string clean = table("town,kind,area,price", "t{half},flat,{a},{b}");
   for (const std::string& saved :
        {clean + "Total,All,90,240\n", clean + "合計,,90,240\n", clean + "Total,,90,12\n",
-        header + "\nTotal,,90,240\n" + rows, clean + "Sum,,90,240\nAverage,,4.5,12\n",
+        replaced(clean, "price\n", "price\nTotal,,90,240\n"), clean + "Sum,,90,240\nAverage,,4.5,12\n",
         replaced(clean, "t1,flat,7,13\n", "t0 Total,,45,120\nt1,flat,7,13\n") +
             "t1 Total,,45,120\nGrand Total,,90,240\n"})
     EXPECT_EQ(read(saved).fingerprint, read(clean).fingerprint) << saved;

@@ -23,7 +23,9 @@ class Table {
   const DataOptions& options() const { return options_; }
   /// The encoding of saved weights, if they were trained on a table or a series. Otherwise null.
   const Encoding* saved() const {
-    return options_.encoding && !options_.encoding->columns.empty() ? &*options_.encoding : nullptr;
+    return options_.encoding && options_.encoding->target && !options_.encoding->columns.empty()
+               ? &*options_.encoding
+               : nullptr;
   }
   char separator() const { return separator_; }
 
