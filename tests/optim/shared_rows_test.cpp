@@ -41,7 +41,12 @@ class ThreadExchange : public Exchange {
 
 TrainingStep step_with(const LossFunction& loss) {
   default_random() = Random(1);
-  const Sequential model(Linear(3, 4), BatchNorm(4), Tanh(), Dropout(0.25), Linear(4, 4));
+  // The second batch norm gets two positions for each row, as that of a sequence does.
+  const auto in_width = [](int64_t width) {
+    return Lambda([=](const Tensor& x) { return reshape(x, {x.shape().count() / width, width}); });
+  };
+  const Sequential model(Linear(3, 4), BatchNorm(4), Tanh(), Dropout(0.25), in_width(2), BatchNorm(2),
+                         in_width(4), Linear(4, 4));
   return {cpu_device({.threads = 1}), model, loss, SGD(model.parameters(), {.lr = 0.1})};
 }
 
@@ -75,6 +80,13 @@ TEST(SharedRows, SumsOverThemSpanTheBatch) {
       {"a product",
        [](const Tensor& y, const Tensor& t) {
          return mean(square(matmul(transpose(y, 0, 1), t) * (1.0 / static_cast<double>(y.shape()[0]))));
+       }},
+      {"twins, and time first",
+       [](const Tensor& y, const Tensor& t) {
+         const int64_t rows = y.shape()[0];
+         const Tensor twins = tanh(reshape(transpose(concat({y, t}, 0), 0, 1), {8 * rows}));
+         const Tensor both = reshape(twins, {4, 2 * rows});
+         return mse(slice(both, 1, 0, rows), slice(both, 1, rows, 2 * rows));
        }},
       {"rows last",
        [](const Tensor& y, const Tensor& t) { return mean(square(mean(transpose(y - t, 0, 1), {1}))); }}};
@@ -117,13 +129,13 @@ TEST(SharedRows, AMeanNeedsNoFurtherSum) {
     return std::ranges::count_if(plan_on_a_rank(step, meeting).graph.nodes,
                                  [](const Node& node) { return node.op.is<ops::StartSum>(); });
   };
-  // Three for batch norm, and one for the gradients.
-  EXPECT_EQ(sums_in(mse), 4);
-  EXPECT_EQ(sums_in([](const Tensor& y, const Tensor& t) { return 1 - mse(y, t) * 2 + l1_loss(y, t); }), 4);
+  // Three for each batch norm, and one for the gradients.
+  EXPECT_EQ(sums_in(mse), 7);
+  EXPECT_EQ(sums_in([](const Tensor& y, const Tensor& t) { return 1 - mse(y, t) * 2 + l1_loss(y, t); }), 7);
   EXPECT_EQ(sums_in([](const Tensor& y, const Tensor& t) {
               return -mean(sum(log_softmax(y, 1) * t, {1}) / sum(t, {1}));
             }),
-            4);
+            7);
 }
 
 TEST(SharedRows, AttentionIsNotTakenForMixingEvenWithAsManyRowsAsHeadsOrTokens) {
@@ -152,6 +164,21 @@ TEST(SharedRows, OtherMixingIsRefused) {
       {"[4, 4] for 4 rows",
        [](const Tensor& y, const Tensor& t) { return mean(square(matmul(y, transpose(t, 0, 1)))); }},
       {"max_pool", [](const Tensor& y, const Tensor& t) { return mse(softmax(y, 0), t); }},
+      {"avg_pool runs along the rows",
+       [](const Tensor& y, const Tensor& /*t*/) {
+         return mean(square(avg_pool2d(reshape(y, {1, 1, y.shape()[0], 4}),
+                                       {.kernel = {3, 1}, .stride = Size2{1, 1}, .padding = {1, 0}})));
+       }},
+      {"embedding runs along the rows",
+       [](const Tensor& y, const Tensor& t) { return mse(embedding(argmax(t, 1), y), t); }},
+      {"slice runs along the rows",
+       [](const Tensor& y, const Tensor& t) {
+         return mse(slice(concat({y, y}, 0), 0, 1, y.shape()[0] + 1), t);
+       }},
+      {"reshape runs along the rows",
+       [](const Tensor& y, const Tensor& t) {
+         return mean(square(sum(reshape(y - t, {2, 2, y.shape()[0]}), {0})));
+       }},
       {"slice", [](const Tensor& y, const Tensor& t) { return mse(select(y, 0, 0), select(t, 0, 0)); }},
       {"a constant is 3",
        [](const Tensor& y, const Tensor& t) { return sum(y * t) / static_cast<double>(y.shape()[0] - 1); }},

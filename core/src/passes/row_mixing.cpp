@@ -4,13 +4,16 @@
 #include <cmath>
 #include <cstring>
 #include <fmt/core.h>
+#include <numeric>
 
 #include "plumb/core/ops/cast.h"
 #include "plumb/core/ops/convolution.h"
 #include "plumb/core/ops/elementwise.h"
+#include "plumb/core/ops/embedding.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/movement.h"
+#include "plumb/core/ops/pooling.h"
 #include "plumb/core/ops/recurrent.h"
 
 namespace plumb {
@@ -24,7 +27,7 @@ class MixingFinder {
     const auto name_of_op = [](const Node& node) { return node.op.name(); };
     if (!std::ranges::equal(own.nodes, longer.nodes, {}, name_of_op, name_of_op) ||
         own.states.size() != longer.states.size())
-      refuse_to_share("its ops depend on the number of rows");
+      refuse_to_share("its ops depend on the number of rows, as in a loop over them");
     for (size_t index = 0; index < own.nodes.size(); ++index) add(own.nodes[index], longer.nodes[index]);
     for (size_t index = 0; index < own.states.size(); ++index)
       check_table(own.states[index].tensor, longer.states[index].tensor);
@@ -71,7 +74,7 @@ class MixingFinder {
       if (const auto axis = row_axis(node.inputs[input].shape, longer.inputs[input].shape)) read_axis = axis;
     }
     const bool keeps_rows = !node.outputs.empty() && row_axis(node.outputs[0].shape, longer.outputs[0].shape);
-    if (read_axis > 0 && node.op.is<ops::Conv2d, ops::Conv2dGradInput, ops::Recurrent, ops::CrossEntropy>())
+    if (read_axis && runs_along_rows(node, longer, *read_axis))
       refuse_to_share(fmt::format("its {} runs along the rows", node.op.name()));
 
     const bool reads_term =
@@ -82,6 +85,29 @@ class MixingFinder {
       found_.is_mean = found_.is_mean && term.has_value();
     }
     if (read_axis && !keeps_rows) add_total(node);
+  }
+
+  /// Whether it mixes rows, which it reads on `axis`, in a way that the shape of its result need not show.
+  bool runs_along_rows(const Node& node, const Node& longer, int axis) const {
+    if (node.op.is<ops::Conv2d, ops::Conv2dGradInput, ops::Recurrent, ops::CrossEntropy>()) return axis > 0;
+    if (node.op.is<ops::Embedding>()) return node.inputs[1].shape[0] != longer.inputs[1].shape[0];
+    if (const auto* slice = node.op.as<ops::Slice>(); slice != nullptr && slice->axis == axis)
+      return slice->begin * (rows_ + 1) != longer.op.as<ops::Slice>()->begin * rows_;
+    const ops::Pooling* pool = node.op.as<ops::MaxPool>();
+    if (pool == nullptr) pool = node.op.as<ops::AvgPool>();
+    if (pool != nullptr)
+      return axis > 1 && (axis == 2 ? pool->geometry.kernel.h : pool->geometry.kernel.w) > 1;
+    if (!node.op.is<ops::Reshape>()) return false;
+    const auto [least, most] = rounds_of_rows(node.inputs[0].shape, longer.inputs[0].shape);
+    const auto [least_after, most_after] = rounds_of_rows(node.outputs[0].shape, longer.outputs[0].shape);
+    return least > most_after || least_after > most;
+  }
+
+  /// Bounds on how many times a tensor's values, in order, go from the first row to the last.
+  std::pair<int64_t, int64_t> rounds_of_rows(const Shape& own, const Shape& longer) const {
+    const int axis = row_axis(own, longer).value_or(0);
+    const int64_t before = std::accumulate(own.begin(), own.begin() + axis, int64_t{1}, std::multiplies());
+    return {before, before * own[axis] / rows_};
   }
 
   void add_constant(const Value& value, double own, double longer) {

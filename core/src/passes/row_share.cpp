@@ -19,11 +19,6 @@ namespace {
 /// Large enough to hide a network's latency, and small enough to start early in the backward pass.
 constexpr size_t bucket_bytes = size_t{1} << 20;
 
-double values_per_row_and_channel(const Tensor& x) {
-  const int64_t values = x.shape().count() / x.shape()[0] / x.shape()[1];
-  return static_cast<double>(values);
-}
-
 /// (x) -> its sum over the ranks. It stands in for a StartSum and a FinishSum until gradients are taken.
 struct SumOverRanks {
   static constexpr std::string_view name = "sum_over_ranks";
@@ -41,7 +36,8 @@ Graph trace_with_another_row(const StepFunction& forward, const Graph& own) {
   try {
     untraced([&] { longer = prune(trace(forward, inputs, own.precision)); });
   } catch (const InputError& error) {
-    refuse_to_share(fmt::format("it does not take {} rows ({})", inputs[0].shape[0], error.what()));
+    refuse_to_share(fmt::format("it does not take {} rows ({}), so take their number from x.shape()[0]",
+                                inputs[0].shape[0], error.what()));
   }
   return longer;
 }
@@ -104,6 +100,11 @@ class RowShare::Rewrite {
     // It has no operand to tell by, so its first axis is taken for the rows if it can be.
     if (node.op.is<ops::Noise>()) shift_key(node.inputs[0], node.outputs[0].shape, 2);
     trace_.graph.nodes.push_back(std::move(node));
+  }
+
+  /// The first axis may have several places for each row, as when a sequence is flattened.
+  double values_per_row_and_channel(const Tensor& x) const {
+    return static_cast<double>(x.shape().count()) / static_cast<double>(rows_ * x.shape()[1]);
   }
 
   /// A mask's gradient has the key of the mask, and must be shifted alike.
