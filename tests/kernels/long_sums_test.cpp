@@ -109,10 +109,27 @@ TEST_P(LongSum, TheGradientsOfFilters) {
   };
   EXPECT_TRUE(gives([&] { return gradient_for({1, 2, 1, terms + 2}, {2, 1, 1, 3}, 2); }, 0.7 * terms,
                     product_tolerance));
+  EXPECT_TRUE(gives([&] { return gradient_for({1, 2, terms + 2, 1}, {2, 1, 3, 1}, 2); }, 0.7 * terms,
+                    product_tolerance));
+  EXPECT_TRUE(gives([&] { return gradient_for({terms / 4, 2, 2, 2}, {2, 1, 1, 1}, 2); }, 0.7 * terms,
+                    product_tolerance));
   EXPECT_TRUE(gives([&] { return gradient_for({1, 1, 1026, 1026}, {2, 1, 3, 3}, 1); }, 0.7 * terms,
                     product_tolerance));
   EXPECT_TRUE(gives([&] { return gradient_for({1, 2, 1024, 1024}, {2, 2, 1, 1}, 1); }, 0.7 * terms,
                     product_tolerance));
+}
+
+TEST_P(LongSum, ATallDepthwiseFiltersGradientMeetsItsOwnPixels) {
+  const Tensor x = sin(counting({2, 2, 1100, 2})) + 1;
+  const auto gradient = [&](const std::shared_ptr<Device>& device) {
+    return compile(device, [&] {
+      const Tensor weight = Tensor::zeros({2, 1, 3, 1});
+      const Tensor y =
+          conv2d(x, weight, {}, {.stride = {2, 1}, .padding = {3, 0}, .dilation = 2, .groups = 2});
+      return gradients(mean(y * slice(x, 2, 0, y.shape()[2])), {weight})[0];
+    })();
+  };
+  EXPECT_TRUE(holds(gradient(GetParam().device), values_of(gradient(reference_device())), 1e-6));
 }
 
 }  // namespace
