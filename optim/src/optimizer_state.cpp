@@ -131,7 +131,8 @@ void restore(const Cohort& cohort, const std::vector<SavedParameter>& places) {
 }  // namespace
 
 TensorMap Optimizer::scalars() const {
-  return {{"base_rate", base_rate_},
+  return {{"steps", steps_},
+          {"base_rate", base_rate_},
           {"loss_scale", loss_scale_},
           {"clean_steps", clean_steps_},
           {"skips", skips_}};
@@ -140,7 +141,7 @@ TensorMap Optimizer::scalars() const {
 TensorMap Optimizer::state(const TensorMap& names) const {
   const std::vector<std::string> called = names_of(parameters_, names);
   TensorMap state = scalars();
-  TensorMap places{{"rule", Tensor::from<int64_t>({}, {cohorts_->rule()})}};
+  state["rule"] = Tensor::from<int64_t>({}, {cohorts_->rule()});
   int64_t group = 0;
   for (const Cohort& cohort : cohorts_->list()) {
     for (size_t slot = 0; slot < cohort.slots.size(); ++slot) {
@@ -149,24 +150,18 @@ TensorMap Optimizer::state(const TensorMap& names) const {
     const auto steps = static_cast<int64_t>((cohort.steps.defined() ? cohort.steps : steps_).item());
     const bool is_pending = cohort.is_pending.item() != 0;
     for (const auto& [index, offset, count] : cohort.members) {
-      places["place." + called[index]] = Tensor::from<int64_t>({4}, {group, offset, count, steps});
+      state["place." + called[index]] = Tensor::from<int64_t>({4}, {group, offset, count, steps});
       if (is_pending) state["gradient." + called[index]] = sums()[index];
     }
     if (is_pending) state["scaled"] = Tensor::from<int64_t>({}, {accumulated_->scaled == true ? 1 : 0});
     ++group;
   }
-  // With no names, writing a state into that of a new optimiser restores it, unless it holds more than a new
-  // one does. Then that must fail, and so the count has another name.
-  const bool holds_more = cohorts_->count_their_own_steps() || state.contains("scaled");
-  state[names.empty() && holds_more ? "steps_taken" : "steps"] = steps_;
-  if (!names.empty() || holds_more) state.merge(places);
   return state;
 }
 
 void Optimizer::load_state(const TensorMap& saved, const TensorMap& names, const CallSite& /*site*/) const {
   SavedState state(saved);
   for (const auto& [name, own] : scalars()) state.get(name, own.type());
-  const Tensor steps = state.get(state.has("steps_taken") ? "steps_taken" : "steps", steps_.type());
   const std::vector<std::string> called = names_of(parameters_, names);
   std::vector<SavedParameter> places;
   if (state.has("rule")) {
@@ -175,7 +170,7 @@ void Optimizer::load_state(const TensorMap& saved, const TensorMap& names, const
     for (size_t i = 0; i < parameters_.size(); ++i)
       places.push_back(place_of(called[i], parameters_[i].shape().count(), state));
   } else {
-    places = places_by_order(*cohorts_, parameters_.size(), steps.to_vector<int64_t>()[0], state);
+    places = places_by_order(*cohorts_, parameters_.size(), saved.at("steps").to_vector<int64_t>()[0], state);
   }
 
   const DType dtype = base_rate_.dtype();
@@ -196,7 +191,6 @@ void Optimizer::load_state(const TensorMap& saved, const TensorMap& names, const
   state.require_all_read();
 
   for (const auto& [name, own] : scalars()) own.copy_from(saved.at(name));
-  steps_.copy_from(steps);
   separate_as_saved(*cohorts_, places, steps_);
   for (const Cohort& cohort : cohorts_->list()) restore(cohort, places);
   accumulated_->scaled = scaled;

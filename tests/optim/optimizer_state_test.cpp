@@ -32,10 +32,6 @@ void add_gradient(const Optimizer& optimizer, const Tensor& weight, double gradi
   compile(cpu_device(), [&] { optimizer.accumulate(sum(weight) * gradient); })();
 }
 
-void write_into(const TensorMap& own, const TensorMap& saved) {
-  for (const auto& [name, tensor] : own) tensor.copy_from(saved.at(name));
-}
-
 constexpr SgdOptions with_momentum{.lr = 1, .momentum = 0.5};
 
 TEST(OptimizerState, FollowsTheNamesInAnyOrderOrGrouping) {
@@ -77,14 +73,14 @@ TEST(OptimizerState, OfOtherParametersOrAnotherRuleIsRefusedAndChangesNothing) {
 TEST(OptimizerState, KeepsAccumulatedGradients) {
   const Pair first, second;
   const SGD saved(first.parameters(), {.lr = 1}), restored(second.parameters(), {.lr = 1});
-  const TensorMap before = through_a_file(saved.state());
+  const TensorMap before = through_a_file(saved.state(first.state_dict()));
   add_gradient(saved, first.a, 3);
-  restored.load_state(through_a_file(saved.state()));
+  restored.load_state(through_a_file(saved.state(first.state_dict())), second.state_dict());
   add_gradient(restored, second.a, 4);
   restored.step();
   EXPECT_EQ(second.a.item(), -7);
 
-  saved.load_state(before);
+  saved.load_state(before, first.state_dict());
   add_gradient(saved, first.a, 4);
   saved.step();
   EXPECT_EQ(first.a.item(), -4);
@@ -94,22 +90,29 @@ TEST(OptimizerState, KeepsTheLossScaleOfAccumulatedGradients) {
   const Tensor w = Tensor::zeros({1});
   const SGD saved({w}, {.lr = 1}), restored({w}, {.lr = 1}), unscaled({w}, {.lr = 1});
   compile(cpu_device(), [&] { saved.accumulate(sum(w) * 3); }, {Precision::mixed_fp16})();
-  restored.load_state(through_a_file(saved.state()));
+  const TensorMap names{{"w", w}};
+  restored.load_state(through_a_file(saved.state(names)), names);
   restored.step();
   EXPECT_EQ(w.item(), -3);
   add_gradient(unscaled, w, 1);
-  EXPECT_TRUE(refuses([&] { unscaled.load_state(saved.state()); }, {"mixed-fp16"}));
+  EXPECT_TRUE(refuses([&] { unscaled.load_state(saved.state(names), names); }, {"mixed-fp16"}));
 }
 
-TEST(OptimizerState, WritingIntoANewOnesRestoresItOrFails) {
-  const Tensor w = Tensor::zeros({1});
-  const SGD saved({w}, with_momentum), restored({w}, with_momentum);
-  add_gradient(saved, w, 2);
-  EXPECT_THROW(write_into(restored.state(), saved.state()), std::out_of_range);
-  saved.step();
-  write_into(restored.state(), saved.state());
-  restored.apply({floats({1}, {0})});
-  EXPECT_EQ(w.item(), -3);
+TEST(OptimizerState, OfTensorsOutsideAModelFollowsTheNamesThatTheyAreGiven) {
+  const Tensor a = Tensor::zeros({1}), b = Tensor::zeros({1});
+  const TensorMap names{{"a", a}, {"b", b}};
+  const SGD saved({a, b}, with_momentum), restored({b, a}, with_momentum);
+  saved.apply({floats({1}, {1}), floats({1}, {10})});
+  restored.load_state(through_a_file(saved.state(names)), names);
+  restored.apply({floats({1}, {10}), floats({1}, {1})});
+  EXPECT_TRUE(holds(concat({a, b}, 0), {-2.5, -25}));
+}
+
+TEST(OptimizerState, WithNoNamesIsRefusedByAnotherRuleOrOtherSizes) {
+  const Tensor a = Tensor::zeros({1}), b = Tensor::zeros({2});
+  const TensorMap saved = SGD({a, b}, with_momentum).state({});
+  EXPECT_TRUE(refuses([&] { SGD({b, a}, with_momentum).load_state(saved, {}); }, {"not of 2 values"}));
+  EXPECT_TRUE(refuses([&] { RMSprop({a, b}).load_state(saved, {}); }, {"another kind"}));
 }
 
 TEST(OptimizerState, KeepsEachParametersOwnStepsEvenForAStepThatIsCompiled) {
@@ -156,13 +159,7 @@ TEST_F(StateOfVersion1, ACheckpointResumes) {
 
 TEST_F(StateOfVersion1, AnOptimizersLoads) {
   model_.load_state_dict(read_weights(file("checkpoint")).tensors);
-  adam_.load_state(read_tensor_file(file("optimizer")).tensors);
-  expect_the_same_end();
-}
-
-TEST_F(StateOfVersion1, AnOptimizersCanBeWrittenIntoANewOnes) {
-  model_.load_state_dict(read_weights(file("checkpoint")).tensors);
-  write_into(adam_.state(), read_tensor_file(file("optimizer")).tensors);
+  adam_.load_state(read_tensor_file(file("optimizer")).tensors, model_.state_dict());
   expect_the_same_end();
 }
 

@@ -133,14 +133,13 @@ class Optimizer {
   int64_t steps_taken() const;
   /// Waits for the device.
   LossScale loss_scale() const;
-  /// All that it carries from step to step, accumulated gradients included. The values are shared, so write
-  /// or clone them before the next step. `names`, such as the model's state_dict(), says what the parameters
-  /// are called. Those that it lacks go by their order, as in PyTorch.
-  TensorMap state(const TensorMap& names = {}) const;
+  /// All that it carries from step to step, accumulated gradients included, for load_state(). The values are
+  /// shared, so write or clone them before the next step. `names` says what the parameters are called: the
+  /// model's state_dict(), or `{{"a", a}, {"b", b}}`. Those that it lacks go by their order.
+  TensorMap state(const TensorMap& names) const;
   /// Gives each parameter what was saved under its name. Throws InputError, having changed nothing, if the
   /// state is of other parameters or of another kind of optimiser.
-  void load_state(const TensorMap& saved, const TensorMap& names = {},
-                  const CallSite& site = PLUMB_CALLER) const;
+  void load_state(const TensorMap& saved, const TensorMap& names, const CallSite& site = PLUMB_CALLER) const;
 
  private:
   struct Accumulated {
