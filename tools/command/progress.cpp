@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <condition_variable>
 #include <cstdio>
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -60,6 +61,24 @@ void TransferDisplay::show(int64_t bytes) {
 }
 
 TransferDisplay::~TransferDisplay() { erase_bar(drawn_width_); }
+
+std::jthread show_waiting(std::string label) {
+  return std::jthread([label = std::move(label)](const std::stop_token& done) {
+    const bool on_terminal = isatty(STDERR_FILENO) != 0;
+    const std::chrono::duration<double> interval(on_terminal ? 1 : seconds_between_lines);
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any timer;
+    int64_t drawn_width = 0;
+    for (auto waited = interval; !timer.wait_for(lock, done, interval, [&] { return done.stop_requested(); });
+         waited += interval) {
+      const std::string line = fmt::format("{}  {}", label, minutes_and_seconds(waited.count()));
+      if (on_terminal) drawn_width = usable_columns();
+      try_print(stderr, "{}", on_terminal ? '\r' + line.substr(0, drawn_width) : line + '\n');
+    }
+    erase_bar(drawn_width);
+  });
+}
 
 ProgressDisplay::ProgressDisplay(int64_t epochs)
     : epochs_(epochs), on_terminal_(isatty(STDERR_FILENO) != 0) {}

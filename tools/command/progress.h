@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "plumb/optim/fit.h"
 
@@ -53,5 +54,9 @@ class TransferDisplay {
   int64_t drawn_width_ = 0;
   std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
 };
+
+/// Until the result is destroyed, shows the time taken by work whose end is unknown. Quick work shows
+/// nothing.
+[[nodiscard]] std::jthread show_waiting(std::string label);
 
 }  // namespace plumb::cli

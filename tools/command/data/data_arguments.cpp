@@ -6,6 +6,7 @@
 #include "data/archives.h"
 #include "data/public_sets.h"
 #include "plumb/kernels/devices.h"
+#include "progress.h"
 
 namespace plumb::cli {
 namespace {
@@ -63,6 +64,7 @@ Data DataArguments::load(const Workload& workload, const Use& use) const {
 
   const auto as_given = [&](const std::string& message) { return files.as_given(vectors.as_given(message)); };
   try {
+    const std::jthread waiting = show_waiting("reading the data");
     Data data = load_data(files.path, options);
     for (std::string& notice : data.notices) notice = as_given(notice);
     data.notices.insert(data.notices.begin(), data.description.begin(), data.description.end());
