@@ -92,6 +92,19 @@ def test_a_drawing_of_any_shade_shows_on_a_transparent_ground(read, ink, ground)
     np.testing.assert_array_equal(read(files, [1, 8, 8])[..., 0], [np.where(drawn, ink, ground)] * len(files))
 
 
+def test_a_drawing_in_black_and_white_keeps_both(read):
+    values = np.array([[0, 128, 255]] * 3, np.uint8)
+    image = np.stack([values, np.where(values == 128, 0, 255).astype(np.uint8)], axis=2)
+    np.testing.assert_array_equal(read([png(image)], [1, 3, 3])[0, ..., 0], values)
+
+
+def test_a_light_image_with_nothing_transparent_is_given_no_ground(plumb, write_set, tmp_path):
+    folder = write_set([encoded(Image.new("RGBA", (4, 4), "white"), kind) for kind in ["PNG", "BMP", "WEBP"]])
+    said = plumb("data", "export", "vgg-cifar", "--data", folder, "--out", tmp_path / "out").stderr
+    assert "stretched" in said
+    assert "transparent" not in said
+
+
 @pytest.mark.parametrize(("black", "white"), [(0, 255), (0, 1023), (0, 4095), (0, 65535), (29000, 31000)])
 def test_16_bit_files_keep_their_levels_and_their_brightness_beside_each_other(read, black, white):
     whole = np.linspace(black, white, 1024).round().reshape(32, 32)
@@ -104,6 +117,16 @@ def test_a_workload_may_state_the_range(read):
     values = np.array([[0, 100, 151], [355, 356, 65535], [0, 0, 0]], np.uint16)
     actual = read([png(values)], [1, 3, 3], pixel_range=[100, 355])
     assert actual.ravel()[:6].tolist() == [0, 0, 51, 255, 255, 255]
+
+
+def test_many_12_bit_files_beside_16_bit_ones_are_ambiguous(export, fails, read, write_set, tmp_path):
+    dim, bright = (png(noise(8, 8, below=below, dtype=np.uint16)) for below in [4096, 65536])
+    workload = samples.write_workload(tmp_path / "plain.json", samples.CNN, input=[1, 8, 8])
+    fails(["train", workload, "--data", write_set([bright, dim])], "ambiguous", "001.png", "pixel_range")
+    as_dark = read([bright, dim], [1, 8, 8], pixel_range=[0, 65535])[1, ..., 0]
+    np.testing.assert_array_equal(as_dark, np.rint(noise(8, 8, below=4096, dtype=np.uint16) / 257))
+    notices = export(workload, write_set([bright] * 9 + [dim]))["data"]["notices"]
+    assert "009.png, stay below 4096" in str(notices)
 
 
 def predictions(text):
@@ -128,8 +151,29 @@ def test_the_weights_keep_the_reading_and_a_run_its_own(plumb, fails, write_set,
     command = ["eval", plain, "--weights", tmp_path / "run/model.safetensors", "--data", new]
     _, deep, twin = (line.split(",")[1:] for line in plumb(*command).stdout.splitlines())
     assert deep == twin
+    stretching = samples.write_workload(tmp_path / "stretching.json", samples.CNN, input=[1, 8, 8], resize={})
+    assert "replaces the one" in plumb("eval", stretching, *command[2:]).stderr
+    assert "replaces" not in plumb("eval", cropping, *command[2:]).stderr
     (new / "deep.png").write_bytes(png(dark * 64))
     fails(command, "trained on 0 to 4095", "pixel_range")
+
+
+def test_weights_that_know_no_16_bit_files_read_each_whatever_lies_beside_it(plumb, write_set, tmp_path):
+    workload = samples.write_workload(tmp_path / "w.json", samples.CNN, input=[1, 8, 8])
+    plumb("train", workload, "--data", write_set([png(noise(8, 8))]), "--out", tmp_path / "run")
+    command = ["eval", workload, "--weights", tmp_path / "run/model.safetensors", "--data"]
+    (new := tmp_path / "new").mkdir()
+    pictures = {"bright": noise(8, 8), "dark": noise(8, 8, below=40), "flat": noise(8, 8, below=9) + 200}
+    for (name, values), bits in itertools.product(pictures.items(), [8, 12, 16]):
+        (new / f"{name}.png").write_bytes(png(values))
+        (new / f"{name} {bits}.png").write_bytes(png(np.rint(values / 255 * (2**bits - 1)).astype(np.uint16)))
+    together = predictions(plumb(*command, new).stdout)
+    for name, bits in itertools.product(pictures, [8, 12, 16]):
+        assert together[f"{name} {bits}.png"] == pytest.approx(together[f"{name}.png"], abs=1e-6)
+    for name in ["dark 16.png", "flat 12.png"]:
+        assert predictions(plumb(*command, new / name).stdout)[name] == pytest.approx(
+            together[name], abs=1e-6
+        )
 
 
 def test_a_short_tail_is_no_loss(read):
@@ -140,8 +184,12 @@ def test_a_short_tail_is_no_loss(read):
     np.testing.assert_array_equal(read(cut, [3, 16, 16]), [image] * len(cut))
     for progressive in [False, True]:
         whole = encoded(image, "JPEG", progressive=progressive)
-        first, *others = read([whole, whole[:-1], whole[:-2], whole + b"more"], [3, 16, 16])
-        np.testing.assert_array_equal(others, [first] * 3)
+        tails = [whole[:-1], whole[:-2], whole + b"more", whole + bytes(9)]
+        first, *others = read([whole, *tails], [3, 16, 16])
+        np.testing.assert_array_equal(others, [first] * len(tails))
+    whole = encoded(image, "GIF")
+    first, *others = read([whole, whole[:-1], whole[:-2]], [3, 16, 16])
+    np.testing.assert_array_equal(others, [first] * 2)
 
 
 def test_a_jpeg_that_was_closed_early_is_read_as_by_pillow_and_named(export, fails, write_set, tmp_path):
@@ -152,6 +200,9 @@ def test_a_jpeg_that_was_closed_early_is_read_as_by_pillow_and_named(export, fai
     with Image.open(folder / "train/a/000.png") as expected:
         np.testing.assert_allclose(np.rint(exported["train"]["input"][0, 0] * 255), expected, rtol=0, atol=1)
     assert f"filled in as by Pillow, in {folder}/train/a/000.png" in str(exported["data"]["notices"])
+
+    padded = write_set([encoded(image, "JPEG") + bytes(2000), encoded(image, "JPEG")[:-60] + bytes(2000)])
+    assert f"Pillow, in {padded}/train/a/001.png" in str(export(workload, padded)["data"]["notices"])
 
     progressive = encoded(image, "JPEG", progressive=True)
     without_last_scan = progressive[: progressive.rindex(b"\xff\xc4")]

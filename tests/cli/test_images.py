@@ -1,8 +1,11 @@
 """Folders of image files: decoded as Pillow decodes them, trained on, and predicted."""
 
 import csv
+import os
+import pty
 import shutil
 import struct
+import subprocess
 import zlib
 
 import numpy as np
@@ -154,6 +157,20 @@ def test_a_streamed_run_has_the_same_bits_and_only_its_own_data_resumes(plumb, f
     fails([*command, tmp_path / "held", "--epochs", 4], "data set")
 
 
+def test_a_long_check_of_a_streamed_set_shows_its_time(plumb_binary, tmp_path, cnn, photos):
+    Image.new("L", (8000, 8000)).save(tmp_path / "large.png", compress_level=1)
+    for index in range(500):
+        os.link(tmp_path / "large.png", photos / f"blé/large {index}.png")
+    command = [plumb_binary, "train", cnn, "--data", photos, "--image-memory", "0", "--threads", "1"]
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*command, "--out", tmp_path / "run"], stderr=theirs) as process:
+        os.close(theirs)
+        shown = os.read(ours, 4096)
+        process.kill()
+    os.close(ours)
+    assert shown.startswith(b"\rreading the data  0:01")
+
+
 def png_claiming(width, height):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
@@ -172,6 +189,7 @@ def test_a_damaged_file_is_named(fails, cnn, photos):
     for contents, cause in [
         (png[:-30], "cut off"),
         (jpeg[:-20], "damaged"),
+        (encoded(photos / "blé/0.png", "GIF")[:-3], "cut off"),
         *((encoded(photos / "blé/0.png", kind)[:-30], "cut off") for kind in ["GIF", "BMP", "WEBP"]),
         (b"", "empty"),
         (b"<html>", "not PNG, JPEG"),

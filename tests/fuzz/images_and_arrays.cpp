@@ -130,12 +130,12 @@ void read_image(std::string_view bytes) {
       WebPGetInfo(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(), &width, &height) != 0 &&
       int64_t{width} * height > 1 << 20)
     return;
-  if (is_16_bit_png(bytes)) values_in_png(bytes);
-  const Bitmap image = decode_image(bytes, {7, 4095});
+  if (is_16_bit_png(bytes)) decode_png(bytes, std::nullopt);
+  const Bitmap image = decode_image(bytes, PixelRange{7, 4095});
   for (const ImageReading& reading :
        {ImageReading{{3, 5, 2}}, ImageReading{{1, 2, 7}, {Resizing::Filter::lanczos, 0.5}}}) {
     std::vector<uint8_t> pixels(reading.shape.count());
-    fit_image(image, is_lost_on_white(image) ? 0 : 255, reading, pixels);
+    fit_image(image, ground_for(image), reading, pixels);
   }
 }
 

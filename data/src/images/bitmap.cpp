@@ -78,7 +78,7 @@ bool is_16_bit_png(std::string_view start) {
   return is_png(start) && holds_at(start, bit_depth, "\x10");
 }
 
-Bitmap decode_image(std::string_view bytes, const PixelRange& range) {
+Bitmap decode_image(std::string_view bytes, const std::optional<PixelRange>& range) {
   if (is_png(bytes)) return decode_png(bytes, range);
   // libjpeg passes over stray bytes after these two.
   if (bytes.starts_with("\xff\xd8")) return decode_jpeg(bytes);
@@ -99,8 +99,8 @@ void check_pixel_count(int64_t width, int64_t height, int64_t most_in_file) {
     throw InputError(fmt::format("the file is cut off: it is too short for {} x {} pixels", width, height));
 }
 
-bool is_lost_on_white(const Bitmap& image) {
-  if (image.channels % 2 != 0) return false;
+uint8_t ground_for(const Bitmap& image) {
+  if (image.channels % 2 != 0) return white_ground;
   constexpr int near = 32;
   int64_t visible = 0, light = 0, dark = 0;
   for (size_t start = 0; start < image.pixels.size(); start += image.channels) {
@@ -110,7 +110,9 @@ bool is_lost_on_white(const Bitmap& image) {
     light += grey > 255 - near ? alpha : 0;
     dark += grey < near ? alpha : 0;
   }
-  return light > std::max(dark, visible / 4);
+  const bool is_opaque = visible == 255 * image.width * image.height;
+  if (is_opaque || light <= visible / 4) return white_ground;
+  return dark <= visible / 4 ? 0 : 128;
 }
 
 void fit_image(Bitmap image, uint8_t ground, const ImageReading& reading, std::span<uint8_t> out) {

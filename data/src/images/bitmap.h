@@ -22,7 +22,7 @@ struct Bitmap {
   std::vector<uint8_t> pixels{};
   /// EXIF's, from 1 (upright) to 8.
   int orientation = 1;
-  /// The file was closed before its last pixels, which the decoder has filled in.
+  /// The file was closed, or is all zeros, before its last pixels, which the decoder has filled in.
   bool ends_early = false;
 };
 
@@ -31,7 +31,8 @@ struct ImageReading {
   /// [channels, height, width]
   Shape shape{};
   Resizing resize{};
-  PixelRange range{};
+  /// Without it, each 16-bit file is scaled from the 8, 12 or 16 bits that its own values need.
+  std::optional<PixelRange> range = PixelRange();
   /// Shows what is transparent over white, even where that hides the picture.
   bool always_over_white = false;
 };
@@ -42,8 +43,8 @@ bool starts_as_image(std::string_view start);
 bool is_16_bit_png(std::string_view start);
 
 /// By its contents, since files are often saved under the wrong extension. Of an animation, the first frame.
-Bitmap decode_image(std::string_view bytes, const PixelRange& range);
-Bitmap decode_png(std::string_view bytes, const PixelRange& range);
+Bitmap decode_image(std::string_view bytes, const std::optional<PixelRange>& range);
+Bitmap decode_png(std::string_view bytes, const std::optional<PixelRange>& range);
 Bitmap decode_jpeg(std::string_view bytes);
 Bitmap decode_gif(std::string_view bytes);
 Bitmap decode_bmp(std::string_view bytes);
@@ -63,8 +64,9 @@ constexpr std::string_view exif_label("Exif\0\0", 6);
 /// Of an image without alpha.
 Bitmap resized(Bitmap image, int64_t width, int64_t height, const Resizing& how);
 
-/// Whether a white ground would hide a good part of the picture, and more than a black one would.
-bool is_lost_on_white(const Bitmap& image);
+constexpr uint8_t white_ground = 255;
+/// The grey to show through what is transparent: white, unless that would hide a good part of the picture.
+uint8_t ground_for(const Bitmap& image);
 
 /// Writes the image to `out`: over that grey, upright, at the reading's shape, and in PyTorch's order.
 void fit_image(Bitmap image, uint8_t ground, const ImageReading& reading, std::span<uint8_t> out);

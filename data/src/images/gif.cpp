@@ -60,7 +60,9 @@ std::vector<int> rows_of_frame(const GifImageDesc& frame) {
 }  // namespace
 
 Bitmap decode_gif(std::string_view bytes) {
-  std::string_view unread = bytes;
+  // giflib asks for the zero that closes a frame, which a file with every pixel may lack.
+  const std::string closed = std::string(bytes) + '\0';
+  std::string_view unread = closed;
   int error = 0;
   const auto close = [](GifFileType* open) { DGifCloseFile(open, nullptr); };
   const std::unique_ptr<GifFileType, decltype(close)> gif(DGifOpen(&unread, read_gif_bytes, &error));

@@ -61,18 +61,17 @@ void decode_files(const std::vector<std::string>& paths, const ImageReading& rea
                   std::span<uint8_t> pixels, Findings& found) {
   const size_t values = reading.shape.count();
   std::vector<uint8_t> ends_early(paths.size());
-  std::atomic<int64_t> over_black = 0;
+  std::atomic<int64_t> lost_on_white = 0;
   const auto decode = [&](size_t index) {
     const std::string bytes = read_image_file(paths[index]);
     Bitmap image = naming(paths[index], [&] { return decode_image(bytes, reading.range); });
     ends_early[index] = image.ends_early ? 1 : 0;
-    const bool on_black = !reading.always_over_white && is_lost_on_white(image);
-    if (on_black) ++over_black;
-    if (!pixels.empty())
-      fit_image(std::move(image), on_black ? 0 : 255, reading, pixels.subspan(index * values, values));
+    const uint8_t ground = reading.always_over_white ? white_ground : ground_for(image);
+    if (ground != white_ground) ++lost_on_white;
+    if (!pixels.empty()) fit_image(std::move(image), ground, reading, pixels.subspan(index * values, values));
   };
   std::ranges::move(for_each_file(paths.size(), threads, decode), std::back_inserter(found.unreadable));
-  found.over_black += over_black;
+  found.lost_on_white += lost_on_white;
   for (size_t index = 0; index < paths.size(); ++index) {
     if (ends_early[index] != 0) found.end_early.push_back(paths[index]);
   }
@@ -155,19 +154,16 @@ void add_images(Fingerprint& fingerprint, const LabelledFiles& files) {
   }
 }
 
-std::optional<PixelRange> values_in_images(const std::vector<const LabelledFiles*>& parts, int threads) {
-  std::optional<PixelRange> all;
+ValuesByFile values_in_images(const std::vector<std::string>& paths, int threads) {
+  ValuesByFile all;
   std::mutex mutex;
-  for (const LabelledFiles* files : parts) {
-    // A damaged file is named when it is decoded.
-    for_each_file(files->paths.size(), threads, [&](size_t index) {
-      if (!is_16_bit_png(start_of(files->paths[index]))) return;
-      const std::optional<PixelRange> own = values_in_png(read_image_file(files->paths[index]));
-      if (!own) return;
-      const std::scoped_lock lock(mutex);
-      all = all ? PixelRange{std::min(all->black, own->black), std::max(all->white, own->white)} : own;
-    });
-  }
+  // A damaged file is named when it is decoded.
+  for_each_file(paths.size(), threads, [&](size_t index) {
+    if (!is_16_bit_png(start_of(paths[index]))) return;
+    const std::optional<PixelRange> own = values_in_png(read_image_file(paths[index]));
+    const std::scoped_lock lock(mutex);
+    if (own) all.emplace(paths[index], *own);
+  });
   return all;
 }
 

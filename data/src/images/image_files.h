@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "class_folders.h"
 #include "images/bitmap.h"
 
@@ -10,8 +12,9 @@ bool has_png_or_jpeg_name(const std::filesystem::path& file);
 /// The same whether they are held or streamed, and quick for any number of files.
 void add_images(Fingerprint& fingerprint, const LabelledFiles& files);
 
-/// The lowest and highest values in those files that have 16 bits, if any do.
-std::optional<PixelRange> values_in_images(const std::vector<const LabelledFiles*>& parts, int threads);
+/// The lowest and highest values in each of the files that have 16 bits, by its name.
+using ValuesByFile = std::map<std::string, PixelRange>;
+ValuesByFile values_in_images(const std::vector<std::string>& paths, int threads);
 
 /// What decoding has found, in the order of the files.
 struct Findings {
@@ -19,8 +22,8 @@ struct Findings {
   std::vector<std::string> unreadable{};
   /// The names of those with Bitmap::ends_early.
   std::vector<std::string> end_early{};
-  /// How many are shown over black.
-  int64_t over_black = 0;
+  /// How many are not shown over white.
+  int64_t lost_on_white = 0;
 
   /// Throws InputError, naming all the unreadable files.
   void require_readable() const;

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <fmt/format.h>
 
 #include "images/image_files.h"
 #include "images/image_set.h"
+#include "images/pixel_range.h"
 #include "readers.h"
 
 namespace plumb {
@@ -28,41 +28,22 @@ Shape image_shape(const fs::path& path, const SampleFormat& format) {
          input.text());
 }
 
-/// The 8, 10, 12, 14 or 16 bits that hold the values, as sensors give them. Values that fill so little of
-/// that as to leave under 32 levels, as a thermal camera's do, are their own range.
-PixelRange range_for(const PixelRange& values) {
-  const int64_t bits = round_up(static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(values.white))), 2);
-  if (bits <= 8) return {0, 255};
-  const PixelRange whole{0, (int64_t{1} << bits) - 1};
-  return values.black < values.white && values.white - values.black < whole.white / 8 ? values : whole;
-}
-
-/// What the workload states, or else what the weights were trained with, or else what suits the files.
-ImageOptions settle(const fs::path& path, Parts<LabelledFiles>& parts, const DataOptions& options) {
+/// What the workload states, or else what the weights were trained with.
+ImageOptions stated_or_saved(const DataOptions& options, std::vector<std::string>& notices) {
   const ImageOptions saved =
       options.encoding ? options.encoding->images.value_or(ImageOptions()) : ImageOptions();
-  ImageOptions settled = options.images;
-  settled.validate();
-  if (!settled.resize) settled.resize = saved.resize.value_or(Resizing());
-  if (settled.pixel_range) return settled;
-
-  std::vector<const LabelledFiles*> all;
-  for (const Part part : {Part::train, Part::validation, Part::test}) {
-    if (parts[part]) all.push_back(&*parts[part]);
+  ImageOptions chosen = options.images;
+  chosen.validate();
+  if (!chosen.resize) chosen.resize = saved.resize;
+  if (!chosen.resize) chosen.resize.emplace();
+  if (!chosen.pixel_range) chosen.pixel_range = saved.pixel_range;
+  if ((saved.resize && saved.resize != chosen.resize) ||
+      (saved.pixel_range && saved.pixel_range != chosen.pixel_range)) {
+    notices.push_back(
+        "the workload's reading of images replaces the one that the weights were trained with, " +
+        saved.to_json());
   }
-  settled.pixel_range = saved.pixel_range;
-  const std::optional<PixelRange> values = values_in_images(all, options.threads);
-  if (!values) return settled;
-  if (!settled.pixel_range) settled.pixel_range = range_for(*values);
-  const auto [black, white] = *settled.pixel_range;
-  if (const int64_t slack = (white - black) / 8;
-      values->black < black - slack || values->white > white + slack) {
-    reject(path,
-           "its 16-bit images have values from {} to {}, but the weights were trained on {} to {}; say which "
-           "are black and white in the workload, as in \"pixel_range\": [{}, {}]",
-           values->black, values->white, black, white, black, white);
-  }
-  return settled;
+  return chosen;
 }
 
 std::string reading_text(const ImageReading& reading, bool has_range, const Findings& found) {
@@ -71,11 +52,16 @@ std::string reading_text(const ImageReading& reading, bool has_range, const Find
                                  resize.crop ? "scaled and cropped to" : "stretched to", reading.shape[2],
                                  reading.shape[1], Resizing::filter_names[static_cast<size_t>(resize.filter)],
                                  resize.crop ? fmt::format(", the central {}", *resize.crop) : "");
-  if (has_range)
+  if (!reading.range) {
+    text += "; the weights know no 16-bit files, so each is scaled from the 8, 12 or 16 bits that it needs";
+  } else if (has_range) {
     text +=
-        fmt::format("; in 16-bit files {} is black and {} white", reading.range.black, reading.range.white);
-  if (found.over_black > 0)
-    text += fmt::format("; what is transparent is black in the {} that white would hide", found.over_black);
+        fmt::format("; in 16-bit files {} is black and {} white", reading.range->black, reading.range->white);
+  }
+  if (found.lost_on_white > 0) {
+    text += fmt::format("; what is transparent is black or grey in the {} that white would hide",
+                        found.lost_on_white);
+  }
   return text;
 }
 
@@ -91,6 +77,10 @@ Data load_images(const fs::path& path, const DataOptions& options) {
                               ? SampleKind{has_png_or_jpeg_name, "images", "PNG and JPEG"}
                               : SampleKind{is_image_file, "images", "PNG, JPEG, GIF, BMP and WebP"};
   Parts<LabelledFiles> parts = list_class_folders(path, kind, options, data);
+  std::vector<std::string> paths;
+  for (const Part part : {Part::train, Part::validation, Part::test}) {
+    if (parts[part]) std::ranges::copy(parts[part]->paths, std::back_inserter(paths));
+  }
   ImageOptions settled;
   if (as_version_1) {
     reading.always_over_white = true;
@@ -98,17 +88,21 @@ Data load_images(const fs::path& path, const DataOptions& options) {
         "the weights are from an earlier Plumb, so images are read as in their training: with no crop, over "
         "white, and with all 16 bits; to change that, train on from them with --weights");
   } else {
-    data.encoding.images = settled = settle(path, parts, options);
+    settled = stated_or_saved(options, data.notices);
     reading.resize = settled.resize.value_or(Resizing());
     reading.range = settled.pixel_range.value_or(PixelRange());
+    const ValuesByFile values =
+        options.images.pixel_range ? ValuesByFile() : values_in_images(paths, options.threads);
+    if (!values.empty()) {
+      reading.range = settled.pixel_range =
+          choose_range(path, values, settled.pixel_range, options.test_only, data.notices);
+    }
+    data.encoding.images = settled;
   }
 
-  int64_t count = 0;
-  for (const Part part : {Part::train, Part::validation, Part::test})
-    count += parts[part] ? parts[part]->size() : 0;
   // Half of the free memory is left to the model.
   const int64_t room = std::min(options.image_memory, options.memory / 2);
-  const bool streamed = count > room / reading.shape.count();
+  const bool streamed = std::ssize(paths) > room / reading.shape.count();
   if (streamed) {
     data.notices.push_back(fmt::format(
         "the images would take more than {} MiB, so they are read again for each batch; see --image-memory",
@@ -120,7 +114,7 @@ Data load_images(const fs::path& path, const DataOptions& options) {
     if (found.unreadable.empty()) add_images(fingerprint, files);
     // The same files are other data if they are read otherwise than in version 1.
     if (reading.resize != Resizing() || reading.range != PixelRange()) fingerprint.add(settled.to_json());
-    if (found.over_black > 0) fingerprint.add(found.over_black);
+    if (found.lost_on_white > 0) fingerprint.add(found.lost_on_white);
     return set;
   };
   make_sets(std::move(parts), make, data);

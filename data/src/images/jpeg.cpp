@@ -137,7 +137,9 @@ Bitmap decode_jpeg(std::string_view bytes) {
   });
   // The arithmetic decoder never warns of missing bytes.
   if (reader.is_cut && (info.arith_code != 0 || !has_every_scan(info))) throw InputError(cut_jpeg);
-  image.ends_early = reader.ends_early;
+  // An unfinished copy may be padded with zeros, which libjpeg takes for pixels. Two are only a lost marker.
+  const size_t zeros = bytes.size() - 1 - bytes.find_last_not_of('\0');
+  image.ends_early = reader.ends_early || (zeros > 2 && (reader.is_cut || info.src->bytes_in_buffer < zeros));
   if (info.out_color_space == JCS_CMYK) cmyk_to_rgb(image);
   return image;
 }

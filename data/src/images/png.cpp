@@ -106,14 +106,36 @@ int64_t wide_value(const Bitmap& image, int64_t index) {
 /// Without alpha.
 int64_t colours_of(const Bitmap& image) { return image.channels < 3 ? 1 : 3; }
 
+bool has_16_bits(const Bitmap& image) {
+  return std::ssize(image.pixels) > image.width * image.height * image.channels;
+}
+
+std::optional<PixelRange> visible_values(const Bitmap& image) {
+  const int64_t count = image.width * image.height * image.channels, colours = colours_of(image);
+  PixelRange seen{PixelRange::most, 0};
+  for (int64_t start = 0; start < count; start += image.channels) {
+    if (colours < image.channels && wide_value(image, start + colours) == 0) continue;
+    for (int64_t index = start; index < start + colours; ++index)
+      seen = {std::min(seen.black, wide_value(image, index)), std::max(seen.white, wide_value(image, index))};
+  }
+  return seen.black <= seen.white ? std::optional(seen) : std::nullopt;
+}
+
+/// In steps of four bits, so that a picture which is merely dark stays dark.
+PixelRange own_range(const Bitmap& image) {
+  const int64_t highest = visible_values(image).value_or(PixelRange()).white;
+  return {0, highest <= 255 ? 255 : highest <= 4095 ? 4095 : PixelRange::most};
+}
+
 }  // namespace
 
-Bitmap decode_png(std::string_view bytes, const PixelRange& range) {
+Bitmap decode_png(std::string_view bytes, const std::optional<PixelRange>& range) {
   Bitmap image = read_png(bytes);
+  if (!has_16_bits(image)) return image;
   const int64_t count = image.width * image.height * image.channels;
-  if (std::ssize(image.pixels) == count) return image;
+  const PixelRange of_colours = range ? *range : own_range(image);
   for (int64_t index = 0; index < count; ++index) {
-    const auto [black, white] = index % image.channels < colours_of(image) ? range : PixelRange();
+    const auto [black, white] = index % image.channels < colours_of(image) ? of_colours : PixelRange();
     const int64_t value = std::clamp(wide_value(image, index), black, white);
     image.pixels[index] = ((value - black) * 255 + (white - black) / 2) / (white - black);
   }
@@ -123,15 +145,7 @@ Bitmap decode_png(std::string_view bytes, const PixelRange& range) {
 
 std::optional<PixelRange> values_in_png(std::string_view bytes) {
   const Bitmap image = read_png(bytes);
-  const int64_t count = image.width * image.height * image.channels, colours = colours_of(image);
-  if (std::ssize(image.pixels) == count) return std::nullopt;
-  PixelRange seen{PixelRange::most, 0};
-  for (int64_t start = 0; start < count; start += image.channels) {
-    if (colours < image.channels && wide_value(image, start + colours) == 0) continue;
-    for (int64_t index = start; index < start + colours; ++index)
-      seen = {std::min(seen.black, wide_value(image, index)), std::max(seen.white, wide_value(image, index))};
-  }
-  return seen.black <= seen.white ? std::optional(seen) : std::nullopt;
+  return has_16_bits(image) ? visible_values(image) : std::nullopt;
 }
 
 }  // namespace plumb
