@@ -64,3 +64,10 @@ def test_words_that_were_cut_are_named(plumb, fails, tmp_path):
     assert "cut words at their marks" in said
     assert "ไม้" in said
     fails(resuming("marks", tmp_path), "cut words at their marks", "--weights")
+
+
+def test_a_run_that_starts_afresh_reads_by_the_new_rules(plumb, tmp_path):
+    said = plumb(*resuming("table", tmp_path), "--overwrite", "--seed", 99, "--epochs", 1).stderr
+    assert "starts afresh" in said
+    assert "3 classes" in said
+    assert "an id" in said

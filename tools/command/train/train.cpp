@@ -41,7 +41,8 @@ void require_one_run(const Team& team, const RunIdentity& identity, const TrainO
   team.require_same("--out", options.saves() ? "one" : "none");
 }
 
-void train_rank(const TrainOptions& options, const Team& team, const SharedOptions& shared) {
+/// False, with nothing done, if the run starts afresh but has read its data in order to resume.
+bool train_rank(const TrainOptions& options, const Team& team, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   const Workload written = shared.workload(options.workload);
   std::optional<RunFolder> folder;
@@ -88,6 +89,10 @@ void train_rank(const TrainOptions& options, const Team& team, const SharedOptio
                    .last_value_rmse = last_value_rmse(task.data(), workload.batch)});
   std::vector<std::string> notices = task.notices();
   const bool resumed = options.resume && folder && resume(run, *folder, identity, options.overwrite, notices);
+  if (options.resume && options.overwrite && team.any(folder && !resumed && task.reads_as_before())) {
+    if (folder) try_print(stderr, "{}\n", notices.back());
+    return false;
+  }
   run.follow_rank_0();
   DataParallel ranks(team, training, options.job.parallel);
 
@@ -110,13 +115,17 @@ void train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   }
   print_notices(*device);
   run.complete(ranks, feed.train());
+  return true;
 }
 
 }  // namespace
 
 void train(const TrainOptions& options, const SharedOptions& shared) {
-  run_job(options.job, shared,
-          [&](const Team& team, const SharedOptions& own) { train_rank(options, team, own); });
+  TrainOptions afresh = options;
+  afresh.resume = false;
+  run_job(options.job, shared, [&](const Team& team, const SharedOptions& own) {
+    if (!train_rank(options, team, own)) train_rank(afresh, team, own);
+  });
 }
 
 }  // namespace plumb::cli

@@ -34,7 +34,8 @@ std::optional<EarlierRun> earlier_run_to_resume(const TrainOptions& options) {
 }
 
 /// By today's rules, unless only its own saved reading gives a run the data that it had.
-Data load_for_run(const Workload& workload, const TrainOptions& options, const DataArguments::Use& use) {
+Data load_for_run(const Workload& workload, const TrainOptions& options, const DataArguments::Use& use,
+                  bool& as_before) {
   const std::optional<EarlierRun> run = earlier_run_to_resume(options);
   if (!run) return options.data.load(workload, use);
   std::string refusal;
@@ -52,6 +53,7 @@ Data load_for_run(const Workload& workload, const TrainOptions& options, const D
   if (std::optional<Data> data = load_as_before(use.encoding)) return std::move(*data);
   refusal.clear();
   if (std::optional<Data> data = load_as_before(run->encoding)) {
+    as_before = true;
     data->notices.emplace_back(
         "the data is read as the earlier Plumb that began this run read it; a new run would not");
     return std::move(*data);
@@ -94,7 +96,7 @@ void TrainingTask::read_data(const Workload& written, const TrainOptions& option
     use.encoding->classes.clear();
   }
   adaptation_.outputs.reset();
-  data_ = load_for_run(adaptation_.apply_to(written), options, use);
+  data_ = load_for_run(adaptation_.apply_to(written), options, use, reads_as_before_);
   notices_ = data_.notices;
   if (start_ && data_.embedding.defined()) {
     throw InputError("--weights and --word-vectors would both start the embedding; leave one of them out");

@@ -14,6 +14,8 @@ class TrainingTask {
   const Workload& workload() const { return workload_; }
   /// Empty for synthetic data.
   const Data& data() const { return data_; }
+  /// Whether the data was read by earlier rules, which only the run that is to be resumed should keep.
+  bool reads_as_before() const { return reads_as_before_; }
   /// To be saved with the weights.
   Metadata metadata() const { return SavedWeights::metadata_for(data_.encoding, adaptation_); }
   /// The digest of --weights, or "none".
@@ -31,6 +33,7 @@ class TrainingTask {
   std::optional<SavedWeights> start_;
   std::string start_digest_ = "none";
   Data data_;
+  bool reads_as_before_ = false;
   Adaptation adaptation_;
   Workload workload_;
   std::vector<std::string> notices_;
