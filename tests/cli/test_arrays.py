@@ -69,6 +69,15 @@ def test_targets_are_taken_as_they_are(export, tmp_path):
     np.testing.assert_array_equal(divided, y[..., 0] / 2)
 
 
+def test_small_bytes_may_not_be_pixels(export, fails, tmp_path):
+    flags = (points(10)[0] > 0).astype(np.uint8)
+    np.savez(tmp_path / "a.npz", x_train=flags, y_train=points(10)[1], x_test=flags, y_test=points(10)[1])
+    workload = samples.write_workload(tmp_path / "w.json", samples.LINEAR)
+    fails(["train", workload, "--data", tmp_path / "a.npz"], "only reach 1", "--pixel-scale")
+    read = export(workload, tmp_path / "a.npz", "--pixel-scale", 1)
+    np.testing.assert_array_equal(read["train"]["input"], flags)
+
+
 @pytest.mark.parametrize("trained_on", ["bytes", "whole", "fractions"])
 def test_pixels_are_scaled_alike_whatever_their_type(plumb, fails, tmp_path, mlp, trained_on):
     pixels, labels = samples.idx_samples(40)

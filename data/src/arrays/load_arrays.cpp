@@ -75,6 +75,14 @@ PixelEncoding scale_for(const std::string& place, const NumberArray& array, cons
           saved.most);
     }
   }
+  // Such as flags, counts, or pixels of a few bits. Earlier weights took all bytes for pixels.
+  if (bytes && most > 0 && most < 32 && !(options.encoding && options.encoding->version == 1)) {
+    reject(
+        place,
+        "ambiguous, since its bytes only reach {}, and may not be pixels; give --pixel-scale 255 to divide "
+        "them by that, or 1 to take them as they are",
+        most);
+  }
   return dividing(bytes ? 255 : 1);
 }
 
