@@ -10,39 +10,51 @@
 
 #include "plumb/core/error.h"
 #include "text/strings.h"
+#include "text/utf8.h"
 
 namespace plumb {
 namespace {
 
 constexpr const char* western = "WINDOWS-1252";
 
-struct Converted {
-  /// Up to the first bytes that the encoding does not have.
-  std::string text;
-  bool whole = false;
-};
+/// The start of the bytes that is UTF-8 text, which has no zeros.
+std::string_view utf8_start(std::string_view bytes) {
+  size_t size = 0;
+  for (std::string_view rest = bytes; !rest.empty() && take_character(rest) > 0;)
+    size = bytes.size() - rest.size();
+  return bytes.substr(0, size);
+}
 
-Converted to_utf8(std::string& bytes, const std::string& encoding) {
+[[noreturn]] void refuse_encoding(std::string_view before, std::string_view encoding) {
+  throw InputError(fmt::format("line {} is not {}; save it as UTF-8 text, or give its --encoding",
+                               1 + std::ranges::count(before, '\n'), encoding));
+}
+
+std::string to_utf8(std::string& bytes, const std::string& encoding) {
   iconv_t opened = iconv_open("UTF-8", encoding.c_str());
   if (reinterpret_cast<intptr_t>(opened) == -1)
     throw InputError(fmt::format("no encoding is named {}; `iconv -l` lists them", in_quotes(encoding)));
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
-  Converted converted;
-  converted.text.reserve(bytes.size());
+  std::string text;
   char* from = bytes.data();
-  for (size_t left = bytes.size(); !converted.whole;) {
+  size_t left = bytes.size();
+  for (bool last = false; !last;) {
     std::array<char, 4096> buffer;
     char* to = buffer.data();
     size_t room = buffer.size();
     // The last call flushes a letter that was waiting for its accent.
-    const bool last = left == 0;
+    last = left == 0;
     const bool failed =
         iconv(opened, last ? nullptr : &from, &left, &to, &room) == SIZE_MAX && errno != E2BIG;
-    converted.text.append(buffer.data(), to);
-    if (failed) break;
-    converted.whole = last;
+    if (std::count(buffer.data(), to, '\0') > 0) {
+      throw InputError(
+          "it is not text, since it has zero bytes; unpack an archive, save a spreadsheet as CSV, "
+          "and for UTF-16 with no byte order mark give --encoding UTF-16LE");
+    }
+    text.append(buffer.data(), to);
+    if (failed) refuse_encoding(text, encoding);
   }
-  return converted;
+  return text;
 }
 
 std::string detected_encoding(std::string_view bytes) {
@@ -50,42 +62,30 @@ std::string detected_encoding(std::string_view bytes) {
   uchardet_handle_data(detector.get(), bytes.data(), bytes.size());
   uchardet_data_end(detector.get());
   std::string name = uchardet_get_charset(detector.get());
-  // uchardet gives these for one Western text in five, if its accents are few.
+  // uchardet gives these for Western text whose accents are few.
   const bool mistaken = is_any_of(
       name, {"", "ASCII", "IBM852", "ISO-8859-1", "ISO-8859-3", "ISO-8859-4", "ISO-8859-10", "ISO-8859-13",
              "ISO-8859-15", "ISO-8859-16", "MAC-CENTRALEUROPE", "VISCII", "WINDOWS-1258"});
   return mistaken ? western : name;
 }
 
-[[noreturn]] void refuse_encoding(const Converted& converted, std::string_view encoding) {
-  throw InputError(fmt::format("line {} is not {}; save it as UTF-8 text, or give its --encoding",
-                               1 + std::ranges::count(converted.text, '\n'), encoding));
-}
-
-DecodedText decode_bytes(std::string& bytes, const std::string& given) {
-  // uchardet is not asked first, since it takes UTF-8 with one accent for a code page.
-  Converted unicode = to_utf8(bytes, "UTF-8");
-  if (unicode.whole && unicode.text.find('\0') == std::string::npos) return {std::move(unicode.text)};
-
+DecodedText decode_bytes(std::string bytes, const std::string& given) {
+  // uchardet is not asked first, since it takes UTF-8 with few accents for a code page.
+  const std::string_view start = utf8_start(bytes);
+  if (start.size() == bytes.size()) return {std::move(bytes)};
   const std::string encoding = given.empty() ? detected_encoding(bytes) : given;
-  const bool assumed = given.empty() && !encoding.starts_with("UTF-");
-  Converted converted = to_utf8(bytes, encoding);
-  if ((assumed ? bytes : converted.text).find('\0') != std::string::npos) {
-    throw InputError(
-        "it is not text, since it has zero bytes; unpack an archive, save a spreadsheet as CSV, and for "
-        "UTF-16 "
-        "with no byte order mark give --encoding UTF-16LE");
-  }
-  if (!converted.whole) refuse_encoding(converted, encoding);
-  if (!assumed) return {std::move(converted.text)};
-  if (encoding != western && converted.text != to_utf8(bytes, western).text) {
+  if (!given.empty() || encoding.starts_with("UTF-")) return {to_utf8(bytes, encoding)};
+
+  // A code page is a guess, so it is taken only where it agrees with Windows-1252.
+  std::string text = to_utf8(bytes, encoding);
+  if (encoding != western && text != to_utf8(bytes, western)) {
     throw InputError(
         fmt::format("ambiguous, since it is not UTF-8, and looks like {0}; save it as UTF-8, or give "
                     "--encoding {0} or {1}",
                     encoding, western));
   }
-  if (!is_ascii(unicode.text)) refuse_encoding(unicode, "UTF-8, though the text before it is");
-  return {std::move(converted.text), "Windows-1252"};
+  if (!is_ascii(start)) refuse_encoding(start, "UTF-8, though the text before it is");
+  return {std::move(text), "Windows-1252"};
 }
 
 void unify_line_endings(std::string& text) {
@@ -102,7 +102,7 @@ void unify_line_endings(std::string& text) {
 
 DecodedText decode_text(std::string bytes, const std::string& encoding) {
   constexpr std::string_view byte_order_mark = "\uFEFF";
-  DecodedText decoded = is_ascii(bytes) ? DecodedText{std::move(bytes)} : decode_bytes(bytes, encoding);
+  DecodedText decoded = decode_bytes(std::move(bytes), encoding);
   if (decoded.text.starts_with(byte_order_mark)) decoded.text.erase(0, byte_order_mark.size());
   unify_line_endings(decoded.text);
   return decoded;

@@ -29,9 +29,12 @@ std::string in_quotes(const std::vector<std::string>& texts);
 /// Such as "1 row" or "2 rows".
 std::string counted(int64_t count, std::string_view noun);
 
-inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
-inline char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
-inline bool is_letter(char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; }
+// Lambdas, which an algorithm calls directly and not through a pointer.
+inline constexpr auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+inline constexpr auto to_lower = [](char c) {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+};
+inline constexpr auto is_letter = [](char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; };
 
 /// With no zero byte, of which UTF-16 is full.
 inline bool is_ascii(std::string_view text) {
@@ -40,20 +43,20 @@ inline bool is_ascii(std::string_view text) {
 
 /// These ignore the case of the letters A to Z.
 inline bool same_letters(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, {}, to_lower, to_lower);
+  return a.size() == b.size() && std::ranges::equal(a, b, {}, to_lower, to_lower);
 }
 inline bool is_any_of(std::string_view text, std::initializer_list<std::string_view> choices) {
   return std::ranges::any_of(choices, [&](std::string_view choice) { return same_letters(text, choice); });
 }
 
-/// Removes `start` or `end` if the text has it.
+/// Removes `start` or `end`, which is not empty, if the text has it.
 inline bool take_start(std::string_view& text, std::string_view start) {
-  if (!text.starts_with(start)) return false;
+  if (text.empty() || text.front() != start.front() || !text.starts_with(start)) return false;
   text.remove_prefix(start.size());
   return true;
 }
 inline bool take_end(std::string_view& text, std::string_view end) {
-  if (!text.ends_with(end)) return false;
+  if (text.empty() || text.back() != end.back() || !text.ends_with(end)) return false;
   text.remove_suffix(end.size());
   return true;
 }
