@@ -52,10 +52,11 @@ std::string target_text(const Data& data) {
 
 std::string time_text(const SeriesEncoding& series) {
   if (series.time.empty()) return "no column (see --time), so the rows are even steps, oldest first";
-  return fmt::format("column {}, {}{}{}", in_quotes(series.time),
-                     series.step.empty() ? "with each row a step" : "in steps of " + series.step,
-                     series.cycles.empty() ? "" : ", with features for the time of the ",
-                     fmt::join(series.cycles, " and "));
+  return fmt::format(
+      "column {}, {}{}{}", in_quotes(series.time),
+      series.step.empty() ? "with each row a step" : "in steps of " + series.step,
+      series.cycles.empty() ? ", with no calendar features" : ", with features for the time of the ",
+      fmt::join(series.cycles, " and "));
 }
 
 std::string words_text(const Data& data) {

@@ -68,8 +68,8 @@ TEST_F(RolesTest, AnOptionThatSavedWeightsRuleOutIsRefused) {
 
 TEST_F(RolesTest, ANameThatMayBeAFeaturesIsNotTheTarget) {
   const std::string row = "{a},{b},{third},{a},{b}";
-  for (const char* header :
-       {"carat,x,y,z,price", "price,a,b,x,y", "a,b,y,c,d", "survived,class,age,fare,port"})
+  for (const char* header : {"carat,x,y,z,price", "price,a,b,x,y", "a,b,y,c,d",
+                             "survived,class,age,fare,port", "open,high,sentiment,low,close"})
     EXPECT_THAT(reading(table(header, row)), Refuses("ambiguous", "--target")) << header;
   for (const char* header : {"x1,x2,x3,x4,y", "y,a,b,c,d"})
     EXPECT_EQ(read(table(header, row)).encoding.target->name, "y");
@@ -88,6 +88,20 @@ TEST_F(RolesTest, AnIdIsNoFeatureUnasked) {
   EXPECT_THAT(features(read(table("Nr,age,label", "{n}7,{a},{third}"))), ElementsAre("Nr", "age"));
   options.table.numbers = {"Nr"};
   EXPECT_THAT(features(read(counted)), ElementsAre("Nr", "age"));
+}
+
+TEST_F(RolesTest, AColumnThatMayNumberTheRowsIsKeptUnlessItGivesTheTargetAway) {
+  EXPECT_THAT(features(read(table("dose,heat,target", "{n},{a},{b}"))), ElementsAre("dose", "heat"));
+  EXPECT_THAT(reading(table("dose,heat,target", "{n},{a},{n}0")), Refuses("--numbers \"dose\""));
+  options.format = {.input = {1}, .classes = 2};
+  EXPECT_THAT(features(read(table("passengerid,age,label", "{n},{a},{third}"))), ElementsAre("age"));
+  std::string shuffled = "case,age,label\n", nearly_sorted = shuffled;
+  for (int row = 0; row < 40; ++row) {
+    shuffled += fmt::format("{},{},{}\n", 500 + row * 17 % 40, row % 7, row * 17 % 40 / 20);
+    nearly_sorted += fmt::format("{},{},{}\n", 500 + 3 * row, row % 7, row == 3 ? 1 : row / 20);
+  }
+  for (const std::string& file : {shuffled, nearly_sorted})
+    EXPECT_THAT(reading(file), Refuses("--ignore \"case\""));
 }
 
 TEST_F(RolesTest, OptionsSetTheTypeScalingAndClasses) {
@@ -143,6 +157,10 @@ TEST_F(RolesTest, TotalsAreSkippedWhereverTheyStand) {
   for (const std::string& saved :
        {clean + "Total,All,90,240\n", clean + "合計,,90,240\n", clean + "Total,,90,12\n",
         replaced(clean, "price\n", "price\nTotal,,90,240\n"), clean + "Sum,,90,240\nAverage,,4.5,12\n",
+        clean + "Total,,90,240\nMin,,0,10\nMax,,9,14\n", clean + "Overall,,4.5,12\n",
+        clean + "Итого,,90,240\nСреднее,,4.5,12\n",
+        replaced(clean, "t1,flat,7,13\n", "Total,,90,240\nt1,flat,7,13\n"),
+        replaced(clean, "price\n", "price\nWorld,,90,240\n"),
         replaced(clean, "t1,flat,7,13\n", "t0 Total,,45,120\nt1,flat,7,13\n") +
             "t1 Total,,45,120\nGrand Total,,90,240\n"})
     EXPECT_EQ(read(saved).fingerprint, read(clean).fingerprint) << saved;
@@ -153,6 +171,9 @@ TEST_F(RolesTest, NoDataIsTakenForTotals) {
   const std::string clean = table("quality,area", "q{third},{b}");
   EXPECT_EQ(samples(clean + "average,70\n"), 21);
   EXPECT_EQ(samples(clean + "Total Recall,70\n"), 21);
+  EXPECT_EQ(samples(clean + "Max,70\n"), 21);
+  EXPECT_EQ(samples(replaced(clean, "q2", "Total")), 20);
+  EXPECT_EQ(samples(table("quality,area", "Total,100{a}")), 20);
   EXPECT_EQ(samples(replaced(clean, "area\n", "area\n1917,5\nTotal Recall,70\n")), 22);
   EXPECT_THAT(reading(clean + "Total,12\n"), Refuses("line 22", "--totals keep"));
   EXPECT_THAT(reading(clean + "average,12\n"), Refuses("line 22", "--totals keep"));
@@ -165,6 +186,20 @@ TEST_F(RolesTest, NoDataIsTakenForTotals) {
   options.table.totals.reset();
   use_weights_of(read(replaced(clean, "q2", "average")));
   EXPECT_EQ(samples("quality,area\nq0,100\nq1,50\naverage,75\n"), 3);
+}
+
+TEST_F(RolesTest, AStrayQuoteSwallowsNoRow) {
+  options.table.target = "area";
+  for (const char* separator : {",", ", ", "; "}) {
+    const std::string clean = table("note,area", "n{n} x,{b}");
+    for (const char* last : {"n3 x", "n15 x"}) {
+      const std::string stray = replaced(replaced(clean, "n2 x", "\"hello"), last, "15\"");
+      EXPECT_THAT(reading(replaced(stray, ",", separator)), Refuses("line 3", "--quotes text")) << separator;
+    }
+  }
+  const std::string lines = table("a,address,area", "{a},\"Hill,\nLeeds, {n}\",{b}");
+  EXPECT_EQ(samples(lines), 20);
+  EXPECT_EQ(samples(replaced(table("a,address,area", "{a},\"Hill\nLeeds\",{b}"), ",", "\t")), 20);
 }
 
 TEST_F(RolesTest, ATableThatCannotFitIsRefused) {

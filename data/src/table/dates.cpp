@@ -1,6 +1,6 @@
 #include "table/dates.h"
 
-#include <charconv>
+#include <fmt/core.h>
 #include <span>
 #include <vector>
 
@@ -12,9 +12,9 @@ namespace {
 namespace chrono = std::chrono;
 using Day = std::optional<chrono::sys_days>;
 
-constexpr std::array<std::string_view, 12> months{"january",   "february", "march",    "april",
-                                                  "may",       "june",     "july",     "august",
-                                                  "september", "october",  "november", "december"};
+constexpr std::array<std::string_view, 12> month_names{"january",   "february", "march",    "april",
+                                                       "may",       "june",     "july",     "august",
+                                                       "september", "october",  "november", "december"};
 constexpr std::array<std::string_view, 7> weekdays{"monday", "tuesday",  "wednesday", "thursday",
                                                    "friday", "saturday", "sunday"};
 
@@ -26,9 +26,10 @@ int place_among(std::string_view word, std::span<const std::string_view> names) 
   return 0;
 }
 
+/// Of six digits at most.
 int value_of(std::string_view digits) {
   int value = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  for (const char digit : digits.substr(0, 6)) value = 10 * value + digit - '0';
   return value;
 }
 
@@ -155,11 +156,17 @@ void read_date(const DateParts& parts, WrittenTime& time) {
 
 }  // namespace
 
+std::string date_text(chrono::year_month_day date) {
+  return fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
+                     static_cast<unsigned>(date.day()));
+}
+
 std::optional<WrittenTime> parse_time(std::string_view cell) {
   constexpr size_t longest = 80;
   if (cell.size() > longest || cell.starts_with('-')) return std::nullopt;
   WrittenTime time;
   DateParts parts;
+  parts.numbers.reserve(3);
   for (skip_spaces(cell); !cell.empty(); skip_spaces(cell)) {
     if (const std::string_view digits = take_while(cell, is_digit); !digits.empty()) {
       if (!take_start(cell, ":")) {
@@ -172,8 +179,8 @@ std::optional<WrittenTime> parse_time(std::string_view cell) {
     } else if (const std::string_view word = take_while(cell, is_letter); !word.empty()) {
       if (word == "Z" && cell.empty() && !time.zone) {
         time.zone = Duration(0);
-      } else if (parts.named_month == 0 && place_among(word, months) != 0) {
-        parts.named_month = place_among(word, months);
+      } else if (parts.named_month == 0 && place_among(word, month_names) != 0) {
+        parts.named_month = place_among(word, month_names);
       } else if (place_among(word, weekdays) == 0 &&
                  !is_any_of(word, {"t", "at", "of", "st", "nd", "rd", "th"})) {
         return std::nullopt;

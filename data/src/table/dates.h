@@ -3,7 +3,7 @@
 #include <array>
 #include <chrono>
 #include <optional>
-#include <string_view>
+#include <string>
 
 namespace plumb {
 
@@ -23,5 +23,6 @@ struct WrittenTime {
 
 /// Such as 2014-07-01T00:30Z, 1.7.2014 0:30, 7/1/14 12:30 AM, "Tue, 1 Jul 2014", 2014-07 or 00:30:00.
 std::optional<WrittenTime> parse_time(std::string_view cell);
+std::string date_text(std::chrono::year_month_day date);
 
 }  // namespace plumb

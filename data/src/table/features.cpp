@@ -31,14 +31,10 @@ std::optional<ColumnEncoding> fit_column(const Table& table, const Column& colum
   if (known.empty()) return std::nullopt;
   ColumnEncoding encoding{column.name};
   if (!column.words.empty()) {
-    std::vector<bool> seen(column.words.size());
-    for (const double place : known) {
-      if (!seen[static_cast<size_t>(place)])
-        encoding.categories.emplace_back(column.words[static_cast<size_t>(place)]);
-      seen[static_cast<size_t>(place)] = true;
-    }
+    for (const double place : std::set(known.begin(), known.end()))
+      encoding.categories.push_back(column.words[static_cast<size_t>(place)]);
     std::ranges::sort(encoding.categories);
-  } else if (table.asked(*table.find(column.name)) != Asked::unscaled) {
+  } else if (table.asked(column.name) != Asked::unscaled) {
     const auto count = static_cast<double>(known.size());
     // About the first value, so that a constant column has exactly no spread.
     double sum = 0, squares = 0;
@@ -111,7 +107,7 @@ std::vector<int64_t> places_among(std::span<const std::string> words, std::span<
 }
 
 void check_spellings(const Table& table, const std::string& column, std::span<const std::string> words) {
-  if (table.asked(*table.find(column)) == Asked::categories) return;
+  if (table.asked(column) == Asked::categories) return;
   std::map<std::string, std::string_view> spellings;
   for (std::string_view word : words) {
     const std::string key =
@@ -129,8 +125,7 @@ std::vector<Column> read_features(const Table& table, NumberColumns& numbers,
                                   const std::vector<int64_t>& taken) {
   std::vector<Column> columns;
   const auto read = [&](int64_t place, bool as_numbers) {
-    columns.push_back(as_numbers ? Column{table.names()[place], numbers.read(place)}
-                                 : read_words(table, place));
+    columns.push_back(as_numbers ? numbers.read(place) : read_words(table, place));
   };
   if (const Encoding* saved = table.saved()) {
     for (const ColumnEncoding& column : std::span(saved->columns).subspan(saved->series ? 1 : 0)) {
@@ -160,7 +155,7 @@ std::vector<ColumnEncoding> fit_columns(const Table& table, std::vector<Column>&
     if (!encoding) {
       table.leave_out(column.name, "no values in the training part");
     } else if (encoding->categories.size() > max_categories &&
-               table.asked(*table.find(column.name)) != Asked::categories) {
+               table.asked(column.name) != Asked::categories) {
       table.leave_out(column.name, fmt::format("over {} different words; see --categories", max_categories));
     } else {
       check_spellings(table, column.name, encoding->categories);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cmath>
 #include <span>
 
 #include "plumb/data/encoding.h"
@@ -10,19 +8,6 @@
 // From a table's cells to the floats that a model takes.
 
 namespace plumb {
-
-/// A column as parsed.
-struct Column {
-  std::string name;
-  /// NaN where missing. For a column of words, places in `words`.
-  std::vector<double> values;
-  /// Empty for numbers.
-  std::vector<std::string> words{};
-
-  int64_t missing() const {
-    return std::ranges::count_if(values, [](double value) { return std::isnan(value); });
-  }
-};
 
 /// A column of categories or classes, of which only an empty cell is missing.
 Column read_words(const Table& table, int64_t place);

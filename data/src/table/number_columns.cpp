@@ -1,7 +1,5 @@
 #include "table/number_columns.h"
 
-#include <cmath>
-
 #include "table/numbers.h"
 #include "text/strings.h"
 
@@ -13,7 +11,9 @@ const NumberColumns::Survey& NumberColumns::survey(int64_t column) {
   for (int64_t row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     if (is_missing(cell)) continue;
-    const auto point = parse_number(cell, DecimalMark::point), comma = parse_number(cell, DecimalMark::comma);
+    const std::optional<double> point = parse_number(cell, DecimalMark::point);
+    const bool settled = point && (found.point || std::ranges::all_of(cell, is_digit));
+    const std::optional<double> comma = settled ? point : parse_number(cell, DecimalMark::comma);
     ++(point || comma ? found.numbers : found.others);
     std::optional<int64_t>& first = !comma ? found.point : !point ? found.comma : found.either;
     if (point != comma && !first) first = row;
@@ -61,7 +61,7 @@ DecimalMark NumberColumns::mark_of(int64_t column) {
   return DecimalMark::point;
 }
 
-std::vector<double> NumberColumns::read(int64_t column) {
+Column NumberColumns::read(int64_t column) {
   const DecimalMark mark = mark_of(column);
   std::vector<double> values(table_.rows(), NAN);
   std::string_view currency;
@@ -82,7 +82,7 @@ std::vector<double> NumberColumns::read(int64_t column) {
     }
     values[row] = *value;
   }
-  return values;
+  return {table_.names()[column], std::move(values)};
 }
 
 }  // namespace plumb

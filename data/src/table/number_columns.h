@@ -1,8 +1,24 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+
 #include "table/table.h"
 
 namespace plumb {
+
+/// A column as parsed.
+struct Column {
+  std::string name;
+  /// NaN where missing. For a column of words, places in `words`.
+  std::vector<double> values;
+  /// Empty for numbers.
+  std::vector<std::string> words{};
+
+  int64_t missing() const {
+    return std::ranges::count_if(values, [](double value) { return std::isnan(value); });
+  }
+};
 
 /// Reads a table's columns of numbers. Each column has one decimal mark, which may take the others to settle.
 class NumberColumns {
@@ -12,7 +28,7 @@ class NumberColumns {
   /// Whether at least half of the cells that are not missing are numbers.
   bool holds_numbers(int64_t column) { return survey(column).numbers >= survey(column).others; }
   /// NaN for a cell that is missing. Throws InputError for any other that is no number, or is ambiguous.
-  std::vector<double> read(int64_t column);
+  Column read(int64_t column);
 
  private:
   struct Survey {

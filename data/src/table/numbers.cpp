@@ -45,7 +45,8 @@ bool take_minus(std::string_view& text) { return take_start(text, "-") || take_s
 }  // namespace
 
 bool is_missing(std::string_view cell) {
-  return is_any_of(cell, {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?"});
+  return cell.empty() || (cell.size() <= 4 && !is_digit(cell.back()) &&
+                          is_any_of(cell, {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?"}));
 }
 
 std::optional<double> parse_number(std::string_view cell, DecimalMark mark) {
@@ -80,6 +81,7 @@ bool is_number(std::string_view cell) {
 }
 
 std::string_view currency_of(std::string_view cell) {
+  if (std::ranges::all_of(cell, [](unsigned char c) { return c > '$' && c < 0x80; })) return "";
   const auto* found = std::ranges::find_if(
       currencies, [&](std::string_view sign) { return cell.find(sign) != std::string_view::npos; });
   return found == currencies.end() ? "" : *found;

@@ -1,4 +1,4 @@
-#include <functional>
+#include <numeric>
 
 #include "parts.h"
 #include "table/csv_readers.h"
@@ -9,26 +9,42 @@
 namespace plumb {
 namespace {
 
-/// Whether a column that is not named as an id is one. In a file `sorted` by the target, it gives that away.
-bool counts_rows(const Table& table, const Column& column, bool sorted) {
-  const int64_t place = *table.find(column.name);
-  const auto is_whole = [](double value) { return value == std::floor(value); };
-  if (table.rows() < 10 || !column.words.empty() || table.asked(place) != Asked::nothing ||
-      !std::ranges::all_of(column.values, is_whole))
+/// Whether the targets of neighbours in that order are far more alike than chance has them (von Neumann's
+/// ratio).
+bool sorts_targets(std::span<const int64_t> order, std::span<const double> targets) {
+  const double mean = std::reduce(targets.begin(), targets.end()) / static_cast<double>(targets.size());
+  double steps = 0, spread = 0;
+  for (size_t i = 0; i < order.size(); ++i) {
+    steps += std::pow(targets[order[i]] - targets[order[i > 0 ? i - 1 : 0]], 2);
+    spread += std::pow(targets[i] - mean, 2);
+  }
+  return 2 * steps < spread;
+}
+
+/// Whether a column only numbers the rows. Throws InputError if it may, and would give the targets away.
+bool numbers_rows(const Table& table, const Column& column, std::span<const double> targets) {
+  const std::vector<double>& values = column.values;
+  if (values.size() < 10 || !column.words.empty() || table.asked(column.name) != Asked::nothing ||
+      !std::ranges::all_of(values, [](double value) { return value == std::floor(value); }))
     return false;
-  std::vector<double> rising = column.values;
-  const auto [least, most] = std::ranges::minmax(rising);
-  if (most - least + 1 < static_cast<double>(rising.size())) return false;
-  std::ranges::sort(rising);
-  if (std::ranges::adjacent_find(rising) != rising.end()) return false;
-  const bool consecutive = most - least + 1 == static_cast<double>(rising.size());
-  if (consecutive && (least == 0 || least == 1)) return true;
-  const bool in_order = rising == column.values || std::ranges::is_sorted(column.values, std::greater{});
-  if (!sorted || !in_order ||
-      (table.options().format.classes == 0 && (!consecutive || same_letters(column.name, "year"))))
-    return false;
+  // The rows that have no target are gone.
+  const auto [least, most] = std::ranges::minmax(values);
+  const bool consecutive = most - least < static_cast<double>(table.rows());
+  const bool in_order = std::ranges::is_sorted(values) || std::ranges::is_sorted(values, std::greater{});
+  if (most - least + 1 < static_cast<double>(values.size()) || (!consecutive && !in_order)) return false;
+  std::vector<int64_t> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto value_in = [&](int64_t row) { return values[row]; };
+  std::ranges::sort(order, {}, value_in);
+  if (std::ranges::adjacent_find(order, {}, value_in) != order.end()) return false;
+  const std::string name = as_in_words(column.name);
+  if (consecutive &&
+      (name.ends_with("id") || name.starts_with("row") || is_any_of(name, {"no", "no.", "nr", "#"})))
+    return true;
+  const bool may_count = table.options().format.classes > 0 || (consecutive && name != "year");
+  if (!may_count || !sorts_targets(order, targets)) return false;
   reject(table.path(),
-         "ambiguous, since the rows are sorted by the target, and column {0} may only number them; give "
+         "ambiguous, since column {0} sorts the rows by their target, and may only number them; give "
          "--ignore {0} or --numbers {0}",
          in_quotes(column.name));
 }
@@ -46,25 +62,16 @@ void read_plain_table(const Table& table, Data& data) {
   std::vector<int64_t> labels(rows.size());
   if (labelled && classes) labels = read_labels(table, *target, rows, encoding.classes);
   Column values{target ? table.names()[*target] : "", {}};
-  if (labelled && !classes) values.values = select_rows(numbers.read(*target), rows);
+  if (labelled && !classes) values.values = select_rows(numbers.read(*target).values, rows);
   const Split split = split_samples(table.path(), labels, {}, options, data.notices);
   const std::vector<int64_t>& fitted = options.test_only ? split.test : split.train;
 
-  if (table.saved() == nullptr && columns.size() > 1) {
-    std::vector<int64_t> runs;
-    std::ranges::unique_copy(labels, std::back_inserter(runs));
-    const bool sorted = labelled && (classes ? runs.size() <= encoding.classes.size()
-                                             : std::ranges::is_sorted(values.values) ||
-                                                   std::ranges::is_sorted(values.values, std::greater{}));
-    const auto counts = [&](const Column& column) { return counts_rows(table, column, sorted); };
-    const auto end = std::ranges::stable_partition(columns, std::not_fn(counts)).begin();
-    if (end != columns.begin()) {
-      for (const Column& column : std::span(end, columns.end()))
-        table.leave_out(column.name, "it counts the rows; see --numbers");
-      columns.erase(end, columns.end());
-    }
-  }
   for (Column& column : columns) column.values = select_rows(column.values, rows);
+  if (table.saved() == nullptr && columns.size() > 1) {
+    const std::vector<double> known =
+        values.values.empty() ? std::vector<double>(labels.begin(), labels.end()) : values.values;
+    std::erase_if(columns, [&](const Column& column) { return numbers_rows(table, column, known); });
+  }
   if (table.saved() == nullptr) encoding.columns = fit_columns(table, columns, fitted);
   for (const Column& column : columns) {
     if (column.missing() == 0) continue;

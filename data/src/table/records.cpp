@@ -31,16 +31,16 @@ Stretch longest_stretch(const std::vector<Record>& records) {
   return longest;
 }
 
-/// Whether most of the other lines have as many cells as the first. In prose, a space follows a comma.
-bool are_rows(std::string_view lines, char separator) {
-  std::vector<int> counts(1);
+/// Whether most of the lines have that many separators, or with 0 as many as the first. Where commas may be
+/// `prose`, one that ends a word is none.
+bool are_rows(std::string_view lines, char separator, int64_t wanted, bool prose) {
+  std::vector<int64_t> counts(1);
   for (size_t at = 0; at < lines.size(); ++at) {
-    if (lines[at] == '\n')
-      counts.push_back(0);
-    else if (lines[at] == separator && (separator == '\t' || lines.substr(at + 1, 1) != " "))
-      ++counts.back();
+    if (lines[at] == '\n') counts.push_back(0);
+    if (lines[at] == separator && !(prose && trim(lines.substr(at + 1, 1)).empty())) ++counts.back();
   }
-  return counts[0] > 0 && 4 * std::ranges::count(counts, counts[0]) >= 3 * std::ssize(counts);
+  if (wanted == 0) wanted = counts[0];
+  return wanted > 0 && 4 * std::ranges::count(counts, wanted) >= 3 * std::ssize(counts);
 }
 
 }  // namespace
@@ -122,9 +122,11 @@ std::optional<std::string_view> Records::take_quoted_cell() {
     return std::nullopt;
   }
   // A quote that starts a text, and an inch mark some rows below, are also one well-formed cell.
-  if (!quotes_ && line_breaks > (separator_ == '\t' ? 0 : 1) &&
+  if (!quotes_ && line_breaks > 0 &&
       are_rows(std::string_view(text_).substr(record_start_, text_.find('\n', close) - record_start_),
-               separator_)) {
+               separator_, list.empty() ? 0 : list.back().written_width - 1,
+               separator_ == ',' && text_.compare(close + 1, 2, ", ") != 0 &&
+                   (at_ < 2 || text_.compare(at_ - 2, 2, ", ") != 0))) {
     if (separator_ == '\t' && line_breaks > 1) return std::nullopt;
     if (!doubtful_quote_) doubtful_quote_ = line_;
   }

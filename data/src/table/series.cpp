@@ -34,7 +34,7 @@ std::vector<Column> read_columns(const Table& table, NumberColumns& numbers, con
            in_quotes(table.names()[target]));
   taken.push_back(target);
   std::vector<Column> columns = read_features(table, numbers, taken);
-  columns.insert(columns.begin(), {table.names()[target], numbers.read(target)});
+  columns.insert(columns.begin(), numbers.read(target));
   for (const Column& column : columns) {
     if (column.missing() == 0) continue;
     table.notice("column {} lacks {}: each repeats the one before it, and is never a target",

@@ -162,9 +162,9 @@ std::optional<int64_t> Table::find_usual(std::initializer_list<std::string_view>
 bool Table::is_id(int64_t column) const {
   // Such as "PassengerId", "user_id" and "ID number".
   std::string name = names_[column];
-  if (name.size() > 2 && name[name.size() - 2] == 'I' &&
-      name[name.size() - 3] == to_lower(name[name.size() - 3]))
-    name.insert(name.size() - 2, " ");
+  const size_t cut = name.rfind('I');
+  if (name.size() > 2 && cut + 2 == name.size() && name[cut - 1] == to_lower(name[cut - 1]))
+    name.insert(cut, " ");
   const std::vector<std::string> words = tokenize(name);
   const auto says_id = [](const std::string& word) { return is_any_of(word, {"id", "uuid", "guid"}); };
   return asked_[column] == Asked::nothing &&

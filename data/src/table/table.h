@@ -43,9 +43,14 @@ class Table {
   std::optional<int64_t> find(const std::string& name) const;
   /// The same, but throws InputError, saying that `asker` wants it.
   int64_t column(const std::string& name, std::string_view asker) const;
+  /// The same as find(), but nothing for a column that is ignored.
+  std::optional<int64_t> find_used(const std::string& name) const {
+    return find(name) && !is_ignored(*find(name)) ? find(name) : std::nullopt;
+  }
   /// The column that has one of these names, if exactly one that is not ignored has.
   std::optional<int64_t> find_usual(std::initializer_list<std::string_view> names) const;
   Asked asked(int64_t column) const { return asked_[column]; }
+  Asked asked(const std::string& name) const { return asked_[*find(name)]; }
   bool is_ignored(int64_t column) const { return asked_[column] == Asked::ignore; }
   /// Whether its name says that it only tells the rows apart, or it has none, and no option says otherwise.
   bool is_id(int64_t column) const;

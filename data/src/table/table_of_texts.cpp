@@ -9,10 +9,8 @@ namespace {
 int64_t find_text(const Table& table, std::optional<int64_t> target) {
   const DataOptions& options = table.options();
   if (!options.table.text.empty()) return table.column(options.table.text, "--text");
-  if (options.encoding) {
-    const std::optional<int64_t> saved = table.find(options.encoding->text_column);
-    if (saved && !table.is_ignored(*saved)) return *saved;
-  }
+  if (const auto saved = table.find_used(options.encoding ? options.encoding->text_column : ""))
+    return *saved;
   if (const auto usual =
           table.find_usual({"text", "review", "sentence", "message", "comment", "tweet", "content"}))
     return *usual;

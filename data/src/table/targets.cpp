@@ -1,6 +1,5 @@
 #include "table/targets.h"
 
-#include <numeric>
 #include <set>
 
 #include "table/features.h"
@@ -15,7 +14,7 @@ namespace {
 bool names_class(const Table& table, int64_t row, int64_t column) {
   const DataOptions& options = table.options();
   const std::string_view cell = table.cell(row, column);
-  if (cell.empty() || options.format.classes == 0) return false;
+  if (options.format.classes == 0) return false;
   if (options.table.na) return options.table.na == NaLabels::named;
   if (options.encoding && !options.encoding->classes.empty())
     return std::ranges::count(options.encoding->classes, cell) > 0;
@@ -62,20 +61,20 @@ std::optional<int64_t> find_target(const Table& table, const std::vector<int64_t
   const DataOptions& options = table.options();
   if (!options.table.target.empty()) return table.column(options.table.target, "--target");
   if (options.encoding && options.encoding->target) {
-    const std::optional<int64_t> saved = table.find(options.encoding->target->name);
-    if (saved && !table.is_ignored(*saved)) return saved;
     // Another column could be a feature, or a target in other units.
-    if (table.saved() != nullptr) return std::nullopt;
+    const std::optional<int64_t> saved = table.find_used(options.encoding->target->name);
+    if (saved || table.saved() != nullptr) return saved;
   }
   const std::optional<int64_t> usual = table.find_usual({"target", "label", "class", "sentiment", "y"});
   const std::vector<int64_t> others = table.other_columns(taken);
-  if (!usual || others.size() < 2 || !is_any_of(table.names()[*usual], {"y", "class"})) return usual;
-  // These two are as often a coordinate and a kind of ticket. A target stands at the end, or `y` at either.
+  if (!usual || others.size() < 2 || is_any_of(table.names()[*usual], {"target", "label"})) return usual;
+  // The others are as often a coordinate, a kind of ticket or a score. A target stands last, or `y` first.
   const bool y = same_letters(table.names()[*usual], "y");
   const auto is_axis = [&](int64_t column) { return is_any_of(table.names()[column], {"x", "z"}); };
-  if (others.size() == 2 && taken.empty() && (y || takes_texts(options))) return usual;
-  if ((usual == others.back() || (y && usual == others.front())) &&
-      !(y && std::ranges::any_of(others, is_axis)))
+  const bool in_place = usual == others.back() || (y && usual == others.front());
+  const bool labels_texts =
+      takes_texts(options) && (others.size() == 2 || same_letters(table.names()[*usual], "sentiment"));
+  if (labels_texts || (in_place && !(y && others.size() > 2 && std::ranges::any_of(others, is_axis))))
     return usual;
   reject(table.path(),
          "ambiguous, since column {} may be the target or a feature; name the column to predict with "
@@ -92,23 +91,23 @@ SampleRows find_samples(const Table& table, std::optional<int64_t> target) {
   const DataOptions& options = table.options();
   if (!target && !options.test_only) ask_for_target(table);
   SampleRows samples;
+  std::vector<int64_t> skipped;
   std::map<std::string_view, bool> is_class;
-  for (int64_t row = 0; target && row < table.rows(); ++row) {
-    const std::string_view cell = table.cell(row, *target);
-    if (is_missing(cell) && !is_class.contains(cell)) is_class[cell] = names_class(table, row, *target);
-    if (!is_missing(cell) || is_class[cell]) samples.rows.push_back(row);
+  for (int64_t row = 0; row < table.rows(); ++row) {
+    const std::string_view cell = target ? table.cell(row, *target) : "";
+    if (is_missing(cell) && !is_class.contains(cell))
+      is_class[cell] = !cell.empty() && names_class(table, row, *target);
+    (!is_missing(cell) || is_class[cell] ? samples.rows : skipped).push_back(row);
   }
   if (samples.rows.empty()) {
     if (!options.test_only)
       reject(table.path(), "column {}, the target, has no values", in_quotes(table.names()[*target]));
     table.notice("it has no targets, so it is not scored (--target names their column)");
-    samples = {std::vector<int64_t>(table.rows()), false};
-    std::iota(samples.rows.begin(), samples.rows.end(), 0);
-  } else if (const int64_t skipped = table.rows() - std::ssize(samples.rows); skipped > 0) {
-    int64_t first = 0;
-    while (first < std::ssize(samples.rows) && samples.rows[first] == first) ++first;
-    table.notice("skipped {} with no {}, the first on line {}", counted(skipped, "row"),
-                 in_quotes(table.names()[*target]), table.line(first));
+    return {skipped, false};
+  }
+  if (!skipped.empty()) {
+    table.notice("skipped {} with no {}, the first on line {}", counted(std::ssize(skipped), "row"),
+                 in_quotes(table.names()[*target]), table.line(skipped[0]));
   }
   return samples;
 }

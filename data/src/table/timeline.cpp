@@ -89,7 +89,8 @@ void Timeline::find_interval(const std::vector<Step>& groups) {
   for (size_t i = 1; i < groups.size(); ++i) {
     intervals.push_back(times_.universal[order_[groups[i].first]] -
                         times_.universal[order_[groups[i - 1].first]]);
-    months.push_back(months_between(groups[i - 1].local, groups[i].local));
+    months.push_back(
+        intervals.back() > chrono::weeks(3) ? months_between(groups[i - 1].local, groups[i].local) : 0);
   }
   interval_ = usual_interval(intervals);
   month_ends_ = std::ranges::all_of(groups, ends_month, &Step::local);
@@ -186,9 +187,7 @@ std::string Timeline::interval_text() const {
 
 std::string Timeline::text_of(Duration local) const {
   if (!times_.dates) return fmt::format("{}{}", times_.columns.empty() ? "row " : "", seconds_in(local));
-  const chrono::year_month_day date = date_of(local);
-  std::string text = fmt::format("{:04}-{:02}-{:02}", static_cast<int>(date.year()),
-                                 static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
+  std::string text = date_text(date_of(local));
   const chrono::hh_mm_ss clock(clock_of(local));
   if (has_clock_)
     text += fmt::format(" {:02}:{:02}:{:02}", clock.hours().count(), clock.minutes().count(),

@@ -48,9 +48,7 @@ std::optional<int64_t> find_time_column(const Table& table) {
     return table.column(given, "--time");
   if (const Encoding* saved = table.saved()) {
     if (saved->series->time.empty()) return std::nullopt;
-    if (const std::optional<int64_t> column = table.find(saved->series->time);
-        column && !table.is_ignored(*column))
-      return column;
+    if (const std::optional<int64_t> column = table.find_used(saved->series->time)) return column;
   }
   const std::vector<int64_t> dated = columns_of_times(table, /*with_date=*/true);
   if (dated.size() > 1) {
@@ -89,10 +87,8 @@ size_t settle_order(const Table& table, int64_t column, const std::vector<Writte
       continue;
     std::string choices;
     for (const size_t order : orders) {
-      const chrono::year_month_day day(*readings[order]);
-      choices += fmt::format("{}--date-order {} if it is {:04}-{:02}-{:02}", choices.empty() ? "" : ", or ",
-                             order_names[order], static_cast<int>(day.year()),
-                             static_cast<unsigned>(day.month()), static_cast<unsigned>(day.day()));
+      choices += fmt::format("{}--date-order {} if it is {}", choices.empty() ? "" : ", or ",
+                             order_names[order], date_text(*readings[order]));
     }
     table.refuse(row, column,
                  "is ambiguous, and no other date settles the order of day and month; give " + choices);
@@ -171,10 +167,6 @@ Times read_counts(const Table& table, int64_t column, std::vector<double> values
     times.local.emplace_back(std::llround(values[row] * (1e6 / per_second)));
   }
   times.universal = times.local;
-  table.notice("read column {} as {}", in_quotes(table.names()[column]),
-               days          ? "a spreadsheet's dates"
-               : times.dates ? "Unix times"
-                             : "numbers of steps, with no calendar");
   return times;
 }
 
@@ -190,7 +182,7 @@ Times read_times(const Table& table, NumberColumns& numbers) {
   }
   // 20140701 is both, and is a date.
   const std::string_view cell = first_cell(table, *column);
-  return is_number(cell) && !parse_time(cell) ? read_counts(table, *column, numbers.read(*column))
+  return is_number(cell) && !parse_time(cell) ? read_counts(table, *column, numbers.read(*column).values)
                                               : read_dates(table, *column);
 }
 
