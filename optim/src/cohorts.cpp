@@ -56,12 +56,42 @@ void Cohorts::separate(const std::vector<int64_t>& labels, const Tensor& steps) 
       for (const auto& [label, members] : by_label) parts.push_back(cohort_of(members, old, steps));
     }
     std::ranges::sort(parts, {}, [](const Cohort& part) { return part.members[0].index; });
-    list_.swap(parts);
-    for (const Cohort& old : parts) {
-      for (const Tensor& state : {old.slots[0], old.slots[1], old.slots[2], old.steps, old.is_pending})
-        retire(state);
-    }
+    replace(std::move(parts));
   });
+}
+
+void Cohorts::rejoin() {
+  std::map<size_t, std::pair<const Cohort*, Cohort::Member>> by_index;
+  for (const Cohort& old : list_) {
+    for (const Cohort::Member& member : old.members) by_index[member.index] = {&old, member};
+  }
+  std::vector<Cohort> groups;
+  for (const auto& [index, place] : by_index) {
+    const auto& [old, member] = place;
+    if (old->group == std::ssize(groups))
+      groups.push_back({.group = old->group, .lr_scale = old->lr_scale, .update = old->update});
+    groups.back().add(index, {member.count});
+  }
+  for (Cohort& group : groups) {
+    group.make_slots(list_[0].is_pending.dtype());
+    for (const Cohort::Member& member : group.members) {
+      const auto& [old, old_member] = by_index.at(member.index);
+      for (size_t slot = 0; slot < group.slots.size(); ++slot) {
+        if (group.slots[slot].defined())
+          copy_moments(old->slots[slot], old_member.offset, group.slots[slot], member);
+      }
+      if (old->is_pending.item() != 0) group.is_pending.copy_from(old->is_pending);
+    }
+  }
+  replace(std::move(groups));
+}
+
+void Cohorts::replace(std::vector<Cohort> cohorts) {
+  list_.swap(cohorts);
+  for (const Cohort& old : cohorts) {
+    for (const Tensor& state : {old.slots[0], old.slots[1], old.slots[2], old.steps, old.is_pending})
+      retire(state);
+  }
 }
 
 void Cohorts::separate_idle(const Tensors& gradients, const Tensor& steps) {

@@ -47,8 +47,12 @@ class Cohorts {
   void separate(const std::vector<int64_t>& labels, const Tensor& steps);
   /// Likewise, if any of these gradients is undefined.
   void separate_idle(const Tensors& gradients, const Tensor& steps);
+  /// Makes each group one new cohort, with no count of its own. Compiled steps will be traced again.
+  void rejoin();
 
  private:
+  void replace(std::vector<Cohort> cohorts);
+
   std::vector<Cohort> list_;
 };
 

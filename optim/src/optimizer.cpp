@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "cohorts.h"
+#include "parameter_notes.h"
 #include "plumb/core/autodiff.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/cast.h"
@@ -121,6 +122,7 @@ Optimizer::Optimizer(const ParameterGroups& parameters, const OptimizerOptions& 
   base_rate_ = Tensor::full({}, std::visit([](const auto& chosen) { return chosen.lr; }, options), dtype);
   for (Cohort& group : groups) group.make_slots(dtype);
   cohorts_ = std::make_shared<Cohorts>(std::move(groups));
+  notes_ = std::make_shared<ParameterNotes>(parameters_);
 }
 
 Tensors Optimizer::minimize(const TensorArg& loss, const std::function<Tensors(Tensors)>& combine) const {
@@ -156,6 +158,7 @@ void Optimizer::accumulate(const TensorArg& loss) const {
   const bool scaled = scales_loss();
   const Tensors found = gradients_if_used(loss, parameters_, scaled ? loss_scale_ : Tensor());
   require_a_gradient(found);
+  finish_restoring();
   if (accumulated_->scaled.value_or(scaled) != scaled)
     throw InputError("gradients from mixed-fp16 cannot be accumulated with those from another precision");
   accumulated_->scaled = scaled;
@@ -170,6 +173,7 @@ void Optimizer::accumulate(const TensorArg& loss) const {
 }
 
 void Optimizer::step(const CallSite& /*site*/) const {
+  follow_notes();
   const std::optional<bool> scaled = accumulated_->scaled;
   if (!scaled) throw InputError("step() has no gradients: call accumulate() first");
   update(sums(), *scaled, Source::accumulated);
@@ -177,6 +181,7 @@ void Optimizer::step(const CallSite& /*site*/) const {
 }
 
 void Optimizer::zero_grad(const CallSite& /*site*/) const {
+  follow_notes();
   for (const Tensor& total : sums()) assign(total, constant(total.type(), 0));
   for (const Cohort& cohort : cohorts_->list())
     assign(cohort.is_pending, constant(cohort.is_pending.type(), 0));
@@ -200,6 +205,7 @@ void Optimizer::apply(const Tensors& gradients, const CallSite& /*site*/) const 
 
 void Optimizer::update(const Tensors& gradients, bool scaled, Source source) const {
   check_storage(parameters_, traced_precision());
+  finish_restoring();
   cohorts_->separate_idle(gradients, steps_);
   Tensors used = gradients;
   std::erase_if(used, [](const Tensor& gradient) { return !gradient.defined(); });

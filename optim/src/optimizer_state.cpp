@@ -3,15 +3,35 @@
 #include <set>
 
 #include "cohorts.h"
+#include "parameter_notes.h"
+#include "plumb/core/functions.h"
+#include "plumb/core/untraced.h"
 #include "plumb/optim/optimizer.h"
 
 // Saving and restoring an optimiser. docs/runs.md gives the format. Its first version has no "rule", no
-// places and no gradients: each group's slots follow the order of its parameters.
+// places and no gradients: each group's slots follow the order of its parameters. A state with no
+// names adds to that version, and is the optimiser's own tensors, so that it can be restored by writing.
 
 namespace plumb {
 namespace {
 
 std::string slot_name(int64_t group, size_t slot) { return fmt::format("group{}.slot{}", group, slot); }
+
+void add_slots(TensorMap& state, const Cohorts& cohorts) {
+  int64_t group = 0;
+  for (const Cohort& cohort : cohorts.list()) {
+    for (size_t slot = 0; slot < cohort.slots.size(); ++slot) {
+      if (cohort.slots[slot].defined()) state[slot_name(group, slot)] = cohort.slots[slot];
+    }
+    ++group;
+  }
+}
+
+void require_same_scaling(std::optional<bool> own, std::optional<bool> saved) {
+  if (own && own != saved)
+    throw InputError(
+        "the saved gradients were accumulated in another precision; one of the two is mixed-fp16");
+}
 
 /// A tied parameter goes by the first of its names.
 std::vector<std::string> names_of(const Tensors& parameters, const TensorMap& names) {
@@ -114,6 +134,11 @@ void separate_as_saved(Cohorts& cohorts, const std::vector<SavedParameter>& plac
     cohorts.separate(labels, steps);
 }
 
+void restore_counts(const Cohort& cohort, int64_t steps, bool is_pending) {
+  if (cohort.steps.defined()) cohort.steps.copy_from(Tensor::from<int64_t>({}, {steps}));
+  cohort.is_pending.copy_from(Tensor::full({}, is_pending ? 1 : 0, cohort.is_pending.dtype()));
+}
+
 void restore(const Cohort& cohort, const std::vector<SavedParameter>& places) {
   for (size_t slot = 0; slot < cohort.slots.size(); ++slot) {
     const Tensor& own = cohort.slots[slot];
@@ -124,8 +149,36 @@ void restore(const Cohort& cohort, const std::vector<SavedParameter>& places) {
     own.copy_from(values);
   }
   const SavedParameter& first = places[cohort.members[0].index];
-  if (cohort.steps.defined()) cohort.steps.copy_from(Tensor::from<int64_t>({}, {first.steps}));
-  cohort.is_pending.copy_from(Tensor::full({}, first.gradient.defined() ? 1 : 0, cohort.is_pending.dtype()));
+  restore_counts(cohort, first.steps, first.gradient.defined());
+}
+
+/// What rejoin() would lose.
+void note_idle(std::vector<ParameterNote>& notes, const Cohorts& cohorts, int64_t steps, bool has_gradients) {
+  for (const Cohort& cohort : cohorts.list()) {
+    const int64_t missed = steps - static_cast<int64_t>(cohort.steps.item());
+    const bool lacks_gradient = has_gradients && cohort.is_pending.item() == 0;
+    for (const Cohort::Member& member : cohort.members) {
+      notes[member.index].missed_steps = missed;
+      notes[member.index].lacks_gradient = lacks_gradient ? 1 : 0;
+    }
+  }
+}
+
+/// The reverse.
+void separate_as_noted(Cohorts& cohorts, const std::vector<ParameterNote>& notes, const Tensor& steps) {
+  const auto taken = static_cast<int64_t>(steps.item());
+  const auto own_steps = [&](const ParameterNote& note) {
+    return taken - std::max<int64_t>(0, std::min(note.missed_steps, taken));
+  };
+  std::vector<int64_t> labels;
+  labels.reserve(notes.size());
+  for (const ParameterNote& note : notes)
+    labels.push_back(note.lacks_gradient != 0 ? ~own_steps(note) : own_steps(note));
+  cohorts.separate(labels, steps);
+  for (const Cohort& cohort : cohorts.list()) {
+    const ParameterNote& note = notes[cohort.members[0].index];
+    restore_counts(cohort, own_steps(note), note.lacks_gradient == 0 && cohort.is_pending.item() != 0);
+  }
 }
 
 }  // namespace
@@ -138,15 +191,82 @@ TensorMap Optimizer::scalars() const {
           {"skips", skips_}};
 }
 
+bool Optimizer::has_gradients() const {
+  return std::ranges::any_of(cohorts_->list(),
+                             [](const Cohort& cohort) { return cohort.is_pending.item() != 0; });
+}
+
+void Optimizer::follow_notes() const {
+  untraced([&] {
+    notes_->notice_restored();
+    std::vector<ParameterNote> notes = notes_->read();
+    if (notes[0].scaling != ParameterNote::unknown && has_gradients()) {
+      const bool scaled = notes[0].scaling == ParameterNote::scaled;
+      require_same_scaling(accumulated_->scaled, scaled);
+      accumulated_->scaled = scaled;
+    }
+    if (std::ranges::any_of(notes, &ParameterNote::is_idle)) separate_as_noted(*cohorts_, notes, steps_);
+    for (ParameterNote& note : notes) note = {.fingerprint = note.fingerprint, .count = note.count};
+    notes_->write(notes);
+  });
+}
+
+void Optimizer::require_saved_order() const {
+  if (!notes_->is_misordered()) return;
+  const bool has_moments = std::ranges::any_of(cohorts_->list()[0].slots, &Tensor::defined);
+  if (!(has_moments && steps_taken() > 0) && !has_gradients()) return;
+  throw InputError(
+      "the optimiser's state was saved with its parameters in another order; list them as they were, or save "
+      "state(names) and restore with load_state(saved, names)");
+}
+
+void Optimizer::finish_restoring() const {
+  follow_notes();
+  untraced([&] { require_saved_order(); });
+  notes_->forget_restored();
+}
+
+TensorMap Optimizer::state() const {
+  TensorMap state = scalars();
+  // A step that is being traced can only use the tensors, and must not have them replaced.
+  if (constant(base_rate_.type(), 0).is_traced()) {
+    add_slots(state, *cohorts_);
+    return state;
+  }
+  const bool is_restored = notes_->notice_restored();
+  std::vector<ParameterNote> notes = notes_->read();
+  if (cohorts_->count_their_own_steps()) {
+    note_idle(notes, *cohorts_, steps_taken(), has_gradients());
+    cohorts_->rejoin();
+  } else if (is_restored &&
+             (notes_->is_misordered() || std::ranges::any_of(notes, &ParameterNote::is_idle))) {
+    // A step that is already compiled would not look at the notes.
+    cohorts_->rejoin();
+  }
+  for (ParameterNote& note : notes) {
+    if (note.scaling == ParameterNote::unknown && accumulated_->scaled)
+      note.scaling = *accumulated_->scaled ? ParameterNote::scaled : ParameterNote::unscaled;
+  }
+  notes_->write_for_saving(std::move(notes));
+
+  state["parameters"] = notes_->tensor();
+  state["rule"] = Tensor::from<int64_t>({}, {cohorts_->rule()});
+  add_slots(state, *cohorts_);
+  for (const Cohort& group : cohorts_->list())
+    state[fmt::format("group{}.pending", group.group)] = group.is_pending;
+  for (size_t i = 0; i < parameters_.size(); ++i) state[fmt::format("gradient.#{}", i)] = sums()[i];
+  return state;
+}
+
 TensorMap Optimizer::state(const TensorMap& names) const {
+  follow_notes();
+  require_saved_order();
   const std::vector<std::string> called = names_of(parameters_, names);
   TensorMap state = scalars();
   state["rule"] = Tensor::from<int64_t>({}, {cohorts_->rule()});
+  add_slots(state, *cohorts_);
   int64_t group = 0;
   for (const Cohort& cohort : cohorts_->list()) {
-    for (size_t slot = 0; slot < cohort.slots.size(); ++slot) {
-      if (cohort.slots[slot].defined()) state[slot_name(group, slot)] = cohort.slots[slot];
-    }
     const auto steps = static_cast<int64_t>((cohort.steps.defined() ? cohort.steps : steps_).item());
     const bool is_pending = cohort.is_pending.item() != 0;
     for (const auto& [index, offset, count] : cohort.members) {
@@ -162,11 +282,21 @@ TensorMap Optimizer::state(const TensorMap& names) const {
 void Optimizer::load_state(const TensorMap& saved, const TensorMap& names, const CallSite& /*site*/) const {
   SavedState state(saved);
   for (const auto& [name, own] : scalars()) state.get(name, own.type());
+  if (state.has("rule") && state.get("rule", steps_.type()).to_vector<int64_t>()[0] != cohorts_->rule())
+    throw InputError("the saved state is that of another kind of optimiser");
+  if (state.has("parameters")) {
+    const TensorMap all = this->state();
+    for (const auto& [name, own] : all) state.get(name, own.type());
+    state.require_all_read();
+    for (const auto& [name, own] : all) own.copy_from(saved.at(name));
+    // The weights may be loaded after this, so the order is checked when the steps are traced again.
+    if (notes_->notice_restored()) cohorts_->rejoin();
+    return;
+  }
+
   const std::vector<std::string> called = names_of(parameters_, names);
   std::vector<SavedParameter> places;
   if (state.has("rule")) {
-    if (state.get("rule", steps_.type()).to_vector<int64_t>()[0] != cohorts_->rule())
-      throw InputError("the saved state is that of another kind of optimiser");
     for (size_t i = 0; i < parameters_.size(); ++i)
       places.push_back(place_of(called[i], parameters_[i].shape().count(), state));
   } else {
@@ -185,11 +315,11 @@ void Optimizer::load_state(const TensorMap& saved, const TensorMap& names, const
     place.gradient = state.get("gradient." + called[i], {parameters_[i].shape(), dtype});
     scaled = state.get("scaled", steps_.type()).item() != 0;
   }
-  if (accumulated_->scaled && accumulated_->scaled != scaled)
-    throw InputError(
-        "the saved gradients were accumulated in another precision; one of the two is mixed-fp16");
+  require_same_scaling(accumulated_->scaled, scaled);
   state.require_all_read();
 
+  notes_->write(std::vector<ParameterNote>(parameters_.size()));
+  notes_->forget_restored();
   for (const auto& [name, own] : scalars()) own.copy_from(saved.at(name));
   separate_as_saved(*cohorts_, places, steps_);
   for (const Cohort& cohort : cohorts_->list()) restore(cohort, places);

@@ -19,7 +19,7 @@ Tensors after_heads_in_turn(const std::shared_ptr<Device>& device) {
   for (int turn = 0; turn < 4; ++turn) {
     both();
     second();
-    adam.load_state(adam.state({}), {});
+    adam.load_state(turn % 2 == 0 ? adam.state() : adam.state({}));
     update();
   }
   return heads;

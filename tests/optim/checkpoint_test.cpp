@@ -23,7 +23,7 @@ TrainingStep make_step(uint64_t seed, Precision precision = Precision::fp32, int
   const Adam adam(model.parameters(), {.lr = 0.01},
                   {.schedule = {.kind = Schedule::cosine, .total_steps = 9}});
   // So high that mixed-fp16 skips its first steps.
-  adam.state({}).at("loss_scale").copy_from(Tensor::full({}, 1 << 19));
+  adam.state().at("loss_scale").copy_from(Tensor::full({}, 1 << 19));
   return {cpu_device({.threads = 1}), model, cross_entropy, adam, {precision}};
 }
 

@@ -129,6 +129,162 @@ TEST(OptimizerState, KeepsEachParametersOwnStepsEvenForAStepThatIsCompiled) {
   EXPECT_EQ(second.a.item(), first.a.item());
 }
 
+enum class Restore : uint8_t { load_state, saved_keys, own_keys };
+
+void restore_by(Restore way, const Optimizer& optimizer, const TensorMap& saved) {
+  if (way == Restore::load_state) {
+    optimizer.load_state(saved);
+  } else if (way == Restore::saved_keys) {
+    for (const auto& [name, tensor] : saved) optimizer.state().at(name).copy_from(tensor);
+  } else {
+    for (const auto& [name, tensor] : optimizer.state()) tensor.copy_from(saved.at(name));
+  }
+}
+
+auto step_of(const Optimizer& optimizer, const Tensor& a, const Tensor& b) {
+  return compile(cpu_device(), [=] { optimizer.minimize(sum(a * a + a + b * b + b * 10)); });
+}
+
+class StateWithNoNames : public ::testing::TestWithParam<Restore> {
+ protected:
+  static void restore(const Optimizer& optimizer, const TensorMap& saved) {
+    restore_by(GetParam(), optimizer, saved);
+  }
+  void load_weights() const { second_.load_state_dict(first_.state_dict()); }
+  void expect_the_same_weights() const {
+    EXPECT_EQ(second_.a.item(), first_.a.item());
+    EXPECT_EQ(second_.b.item(), first_.b.item());
+  }
+
+  const Pair first_, second_;
+};
+
+INSTANTIATE_TEST_SUITE_P(, StateWithNoNames,
+                         ::testing::Values(Restore::load_state, Restore::saved_keys, Restore::own_keys));
+
+TEST_P(StateWithNoNames, ResumesWithTheWeightsLoadedBeforeOrAfter) {
+  const Adam saved(first_.parameters(), {.lr = 0.1}), restored(second_.parameters(), {.lr = 0.1});
+  auto going_on = step_of(saved, first_.a, first_.b), resumed = step_of(restored, second_.a, second_.b);
+  for (const bool weights_first : {true, false, true}) {
+    going_on();
+    if (weights_first) load_weights();
+    restore(restored, through_a_file(saved.state()));
+    load_weights();
+    going_on();
+    resumed();
+    expect_the_same_weights();
+  }
+}
+
+TEST_P(StateWithNoNames, InAnotherOrderIsRefused) {
+  const SGD saved({first_.a, first_.b}, with_momentum);
+  step_of(saved, first_.a, first_.b)();
+  for (const bool weights_first : {true, false}) {
+    const Pair model;
+    const SGD turned({model.b, model.a}, with_momentum);
+    if (weights_first) model.load_state_dict(first_.state_dict());
+    restore(turned, through_a_file(saved.state()));
+    model.load_state_dict(first_.state_dict());
+    const auto is_refused = [](const auto& use) {
+      return refuses(use, {"another order", "load_state(saved, names)"});
+    };
+    EXPECT_TRUE(is_refused([&] { step_of(turned, model.a, model.b)(); }));
+    EXPECT_TRUE(is_refused([&] { turned.apply({floats({1}, {1}), floats({1}, {1})}); }));
+    EXPECT_TRUE(is_refused([&] { turned.state(model.state_dict()); }));
+    const SGD saved_again({model.b, model.a}, with_momentum);
+    restore(saved_again, through_a_file(turned.state()));
+    EXPECT_TRUE(is_refused([&] { step_of(saved_again, model.a, model.b)(); }));
+    EXPECT_TRUE(holds(concat({model.a, model.b}, 0), {-1, -10}));
+  }
+}
+
+TEST_P(StateWithNoNames, InAnotherOrderIsTakenIfItHoldsNothingForAParameter) {
+  const SGD saved({first_.a, first_.b}, {.lr = 0.25}), turned({second_.b, second_.a});
+  step_of(saved, first_.a, first_.b)();
+  load_weights();
+  restore(turned, through_a_file(saved.state()));
+  step_of(saved, first_.a, first_.b)();
+  step_of(turned, second_.a, second_.b)();
+  expect_the_same_weights();
+}
+
+TEST_P(StateWithNoNames, KeepsAccumulatedGradientsAndWhoHasThem) {
+  constexpr SgdOptions decaying{.lr = 1, .weight_decay = 0.5};
+  const SGD saved(first_.parameters(), decaying), restored(second_.parameters(), decaying);
+  second_.b.copy_from(floats({1}, {8}));
+  add_gradient(saved, first_.a, 3);
+  restore(restored, through_a_file(saved.state()));
+  add_gradient(restored, second_.a, 4);
+  restored.step();
+  EXPECT_TRUE(holds(concat({second_.a, second_.b}, 0), {-7, 8}));
+}
+
+TEST_P(StateWithNoNames, KeepsTheLossScaleOfAccumulatedGradients) {
+  const SGD saved({first_.a}, {.lr = 1}), restored({second_.a}, {.lr = 1});
+  compile(cpu_device(), [&] { saved.accumulate(sum(first_.a) * 3); }, {Precision::mixed_fp16})();
+  restore(restored, through_a_file(saved.state()));
+  restored.step();
+  EXPECT_EQ(second_.a.item(), -3);
+}
+
+TEST_P(StateWithNoNames, KeepsEachParametersOwnSteps) {
+  const auto head = [](const Optimizer& optimizer, const Tensor& w) {
+    return compile(cpu_device(), [=] { optimizer.minimize(sum(w * w + w)); });
+  };
+  const Pair never_saved;
+  const Adam plain(never_saved.parameters(), {.lr = 0.1});
+  const Adam saved(first_.parameters(), {.lr = 0.1}), restored(second_.parameters(), {.lr = 0.1});
+  std::array of_a{head(plain, never_saved.a), head(saved, first_.a), head(restored, second_.a)};
+  std::array of_b{head(plain, never_saved.b), head(saved, first_.b), head(restored, second_.b)};
+  // The second time, the steps that resume are already compiled.
+  for (int round = 0; round < 2; ++round) {
+    for (int run = 0; run < 2; ++run) {
+      for (auto* step : {&of_a[run], &of_b[run], &of_a[run], &of_a[run]}) (*step)();
+    }
+    restore(restored, through_a_file(saved.state()));
+    load_weights();
+    for (int run = 0; run < 3; ++run) {
+      of_b[run]();
+      of_a[run]();
+    }
+    expect_the_same_weights();
+    EXPECT_EQ(first_.a.item(), never_saved.a.item());
+    EXPECT_EQ(first_.b.item(), never_saved.b.item());
+  }
+}
+
+TEST(OptimizerState, WithNoNamesInAnotherOrderIsRefusedByAStepThatIsCompiled) {
+  const Pair first;
+  const SGD saved({first.a, first.b}, with_momentum);
+  step_of(saved, first.a, first.b)();
+  for (const Restore way : {Restore::load_state, Restore::saved_keys}) {
+    const Pair model;
+    const SGD turned({model.b, model.a}, with_momentum);
+    auto step = step_of(turned, model.a, model.b);
+    step();
+    model.load_state_dict(first.state_dict());
+    restore_by(way, turned, through_a_file(saved.state()));
+    EXPECT_TRUE(refuses([&] { step(); }, {"another order"}));
+  }
+}
+
+TEST(OptimizerState, WithNoNamesIsSharedAndTakingItTracesNothing) {
+  const Tensor w = Tensor::zeros({1});
+  const SGD sgd({w}, with_momentum);
+  int traces = 0;
+  auto step = compile(cpu_device(), [&] {
+    ++traces;
+    sgd.minimize(sum(w));
+    return sgd.state().at("base_rate") * 2;
+  });
+  const TensorMap held = sgd.state();
+  step();
+  restore_by(Restore::saved_keys, sgd, through_a_file(sgd.state()));
+  EXPECT_EQ(step().item(), 2);
+  EXPECT_EQ(traces, 1);
+  EXPECT_EQ(held.at("group0.slot0").to_vector()[0], 1.5);
+}
+
 /// Commit 4fdc58e wrote these files, with this model and optimiser: the state after 3 steps, and the weights
 /// after 6. They stand for users' files: never write them again.
 class StateOfVersion1 : public ::testing::Test {
@@ -160,6 +316,18 @@ TEST_F(StateOfVersion1, ACheckpointResumes) {
 TEST_F(StateOfVersion1, AnOptimizersLoads) {
   model_.load_state_dict(read_weights(file("checkpoint")).tensors);
   adam_.load_state(read_tensor_file(file("optimizer")).tensors, model_.state_dict());
+  expect_the_same_end();
+}
+
+TEST_F(StateOfVersion1, AnOptimizersLoadsWithNoNames) {
+  restore_by(Restore::load_state, adam_, read_tensor_file(file("optimizer")).tensors);
+  model_.load_state_dict(read_weights(file("checkpoint")).tensors);
+  expect_the_same_end();
+}
+
+TEST_F(StateOfVersion1, AnOptimizersCanBeWrittenIntoANewOnes) {
+  model_.load_state_dict(read_weights(file("checkpoint")).tensors);
+  restore_by(Restore::saved_keys, adam_, read_tensor_file(file("optimizer")).tensors);
   expect_the_same_end();
 }
 

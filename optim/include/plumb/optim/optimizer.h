@@ -93,6 +93,7 @@ struct ParameterGroups {
 };
 
 class Cohorts;
+class ParameterNotes;
 
 /// Updates parameters in place. Its moments, rate and step count are tensors, so they move on at each replay
 /// of a compiled step. Copies share them.
@@ -137,9 +138,14 @@ class Optimizer {
   /// shared, so write or clone them before the next step. `names` says what the parameters are called: the
   /// model's state_dict(), or `{{"a", a}, {"b", b}}`. Those that it lacks go by their order.
   TensorMap state(const TensorMap& names) const;
-  /// Gives each parameter what was saved under its name. Throws InputError, having changed nothing, if the
-  /// state is of other parameters or of another kind of optimiser.
-  void load_state(const TensorMap& saved, const TensorMap& names, const CallSite& site = PLUMB_CALLER) const;
+  /// The same by the order of the parameters. Its names and types never vary, so writing a saved one into it
+  /// restores that too. If the weights then show that the order was another, the next step to be traced, or
+  /// taken outside compile(), throws InputError.
+  TensorMap state() const;
+  /// Gives each parameter what was saved under its name, or in its place if the state has no names. Throws
+  /// InputError, having changed nothing, if the state is of other parameters or of another kind of optimiser.
+  void load_state(const TensorMap& saved, const TensorMap& names = {},
+                  const CallSite& site = PLUMB_CALLER) const;
 
  private:
   struct Accumulated {
@@ -152,11 +158,18 @@ class Optimizer {
 
   const Tensors& sums() const;
   TensorMap scalars() const;
+  bool has_gradients() const;
+  /// Acts on the notes in state(), which the caller may have written to.
+  void follow_notes() const;
+  void require_saved_order() const;
+  /// Both of those, before the moments or the accumulated gradients are used.
+  void finish_restoring() const;
   void update(const Tensors& gradients, bool scaled, Source source) const;
 
   Tensors parameters_;
   ops::BeginStep begin_;
   std::shared_ptr<Cohorts> cohorts_;
+  std::shared_ptr<ParameterNotes> notes_;
   Tensor steps_, base_rate_;
   Tensor loss_scale_, clean_steps_, skips_;
   std::shared_ptr<Accumulated> accumulated_ = std::make_shared<Accumulated>();
