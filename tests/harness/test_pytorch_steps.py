@@ -11,6 +11,7 @@ from plumb_harness.precisions import PRECISIONS
 from plumb_harness.runners.pytorch.compiling import require_compiler
 from plumb_harness.runners.pytorch.model import Model
 from plumb_harness.runners.pytorch.options import Options
+from plumb_harness.runners.pytorch.session import departures_of
 from plumb_harness.runners.pytorch.training import Batch, Trainer
 from plumb_harness.runners.pytorch.variants import compiled_settings, eager_settings
 
@@ -54,6 +55,15 @@ def test_every_variant_is_one_that_the_runner_and_pytorch_know(settings, device)
         for variant in variants:
             mode = Options(**variant.options).compile_mode
             assert mode in (torch._inductor.list_mode_options() if settings is compiled_settings else [None])
+
+
+def test_a_recurrent_layer_in_mixed_bf16_on_a_gpu_is_reported_to_run_in_fp16():
+    recurrent = WORKLOAD | {"layers": [{"type": "gru", "hidden": 2}]}
+    gpu, bf16 = torch.device("cuda"), PRECISIONS["mixed-bf16"]
+    assert "in fp16" in departures_of(recurrent, bf16, gpu)["recurrent_precision"]
+    assert not departures_of(WORKLOAD, bf16, gpu)
+    assert not departures_of(recurrent, bf16, torch.device("cpu"))
+    assert not departures_of(recurrent, PRECISIONS["mixed-fp16"], gpu)
 
 
 def test_a_rate_held_in_a_tensor_follows_the_schedule():

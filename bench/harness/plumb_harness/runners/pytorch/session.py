@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import UnavailableError
-from ...precisions import Precision
+from ...precisions import PRECISIONS, Precision
+from ...protocol import Json
 from ...tensors import Array, Tensors
+from ...workloads import walk
 from ..session import Job, Session
 from .device import Device
 from .graphs import Work, captured
@@ -23,6 +25,15 @@ from .training import Batch, Trainer, on_host
 
 def _as_torch(tensors: Tensors) -> dict[str, Tensor]:
     return {name: torch.from_numpy(values) for name, values in tensors.items()}
+
+
+def departures_of(workload: Json, precision: Precision, device: torch.device) -> dict[str, str]:
+    is_recurrent = any(layer["type"] in ("lstm", "gru") for layer in walk(workload["layers"]))
+    if is_recurrent and device.type == "cuda" and precision == PRECISIONS["mixed-bf16"]:
+        return {
+            "recurrent_precision": "Autocast runs cuDNN's LSTM and GRU in fp16, though bf16 is asked for."
+        }
+    return {}
 
 
 class PyTorchSession(Session[Tensor]):
@@ -49,7 +60,8 @@ class PyTorchSession(Session[Tensor]):
             raise UnavailableError(
                 f"PyTorch's optimiser works in the weights' type, where its epsilon of {epsilon:g} is zero"
             )
-        self.description, self.departures = self._describe(precision), {}
+        self.description = self._describe(precision)
+        self.departures = departures_of(job.workload, precision, device.handle)
 
     def train(self, steps: int) -> Tensor:
         self._set_mode(training=True)
