@@ -7,7 +7,6 @@ option(PLUMB_INSTALL "Add the install and package targets" ${PROJECT_IS_TOP_LEVE
 option(PLUMB_TESTS "Build the tests and the examples" OFF)
 option(PLUMB_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(PLUMB_FUZZ "Build the libFuzzer targets and nothing else, with Clang" OFF)
-option(PLUMB_UNITY "Compile the sources of each folder as one" ON)
 option(PLUMB_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
