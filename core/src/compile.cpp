@@ -1,132 +1,13 @@
 #include "plumb/core/compile.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "check.h"
+#include "program.h"
 #include "trace.h"
 
 namespace plumb {
-
-/// A plan bound to addresses.
-class Step::Program {
- public:
-  Program(Device& device, Plan plan)
-      : device_(device),
-        plan_(std::move(plan)),
-        results_(plan_.graph.outputs.size()),
-        spare_results_(results_.size()) {
-    for (const Node& node : plan_.graph.nodes) {
-      const std::optional<IndexInput> indices = node.op.indices(node.input_types());
-      for (size_t input = 0; indices && input < plan_.graph.inputs.size(); ++input) {
-        if (plan_.graph.inputs[input].id == node.inputs[indices->input].id)
-          index_inputs_.push_back({input, node.op.name(), *indices});
-      }
-    }
-  }
-
-  const Plan& plan() const { return plan_; }
-
-  bool takes(std::span<const Tensor> inputs) const {
-    const auto has_type = [](const Tensor& tensor, const TensorType& type) { return tensor.type() == type; };
-    return std::ranges::equal(inputs, plan_.graph.inputs, has_type) &&
-           std::ranges::all_of(plan_.graph.states,
-                               [&](const State& state) { return has_type(state.tensor, state.value); });
-  }
-
-  /// Binds again if the arena has grown or another device has taken the state away.
-  void prepare(const Storage& arena, std::span<const Tensor> inputs) {
-    // Before anything runs, so that bad input changes nothing. A GPU's kernels could not report it.
-    for (const auto& [input, op, indices] : index_inputs_) {
-      const Tensor& tensor = inputs[input];
-      if (tensor.storage()->on_host()) indices.check(op, tensor.shape(), tensor.data<int64_t>().data());
-    }
-    const auto in_place = [&](const State& state) {
-      const Storage& storage = *state.tensor.storage();
-      return &storage.memory() == device_.memory().get() && storage.data() == addresses_[state.value.id];
-    };
-    if (!replay_ || arena.data() != arena_ || !std::ranges::all_of(plan_.graph.states, in_place)) bind(arena);
-    for (size_t index = 0; index < inputs.size(); ++index) {
-      if (!inputs[index].defined()) continue;
-      inputs[index].storage()->copy_to(address_of(plan_.graph.inputs[index]), *device_.memory());
-    }
-  }
-
-  const Tensors& run() {
-    replay_();
-    for (size_t index = 0; index < results_.size(); ++index) {
-      const Value& output = plan_.graph.outputs[index];
-      if (!output.present()) continue;
-      // `loss = step(...)` still holds the last result while it runs, so two take turns.
-      Tensor& result = results_[index];
-      if (!is_reusable(result)) std::swap(result, spare_results_[index]);
-      if (!is_reusable(result)) result = Tensor::empty(output, device_.memory());
-      device_.memory()->copy(result.storage()->data(), address_of(output), output.bytes());
-    }
-    return results_;
-  }
-
-  std::vector<KernelTime> profile() {
-    const std::vector<Launch> all = launches();
-    const std::vector<double> seconds = device_.time_each(all);
-    std::vector<KernelTime> times;
-    times.reserve(all.size());
-    for (const Launch& launch : all)
-      times.push_back({launch.node.text(), launch.kernel.name, launch.node.flops(), seconds[times.size()]});
-    return times;
-  }
-
- private:
-  struct IndexUse {
-    size_t input;
-    std::string_view op;
-    IndexInput indices;
-  };
-
-  bool is_reusable(const Tensor& result) const {
-    return result.storage().use_count() == 1 && &result.storage()->memory() == device_.memory().get();
-  }
-
-  void* address_of(const Value& value) const { return value.present() ? addresses_[value.id] : nullptr; }
-
-  void bind(const Storage& arena) {
-    replay_ = nullptr;
-    arena_ = static_cast<std::byte*>(arena.data());
-    addresses_.clear();
-    for (const size_t offset : plan_.arena.value_offsets) addresses_.push_back(arena_ + offset);
-    for (const State& state : plan_.graph.states) {
-      state.tensor.storage()->move_to(device_.memory());
-      addresses_[state.value.id] = state.tensor.storage()->data();
-    }
-    replay_ = device_.record(launches());
-  }
-
-  std::vector<Launch> launches() const {
-    std::vector<Launch> launches;
-    for (size_t index = 0; index < plan_.kernels.size(); ++index) {
-      const std::optional<Kernel>& kernel = plan_.kernels[index];
-      if (!kernel) continue;
-      const Node& node = plan_.graph.nodes[index];
-      Operands operands{{},
-                        {},
-                        address_of(node.epilogue.addend),
-                        address_of(node.epilogue.gate),
-                        arena_ + plan_.arena.workspace_offsets[index]};
-      for (const Value& input : node.inputs) operands.inputs.push_back(address_of(input));
-      for (const Value& output : node.outputs) operands.outputs.push_back(address_of(output));
-      launches.push_back({node, *kernel, std::move(operands)});
-    }
-    return launches;
-  }
-
-  Device& device_;
-  Plan plan_;
-  std::byte* arena_ = nullptr;
-  std::vector<void*> addresses_;
-  Device::Replay replay_;
-  Tensors results_;
-  Tensors spare_results_;
-  std::vector<IndexUse> index_inputs_;
-};
 
 Step::Step(std::shared_ptr<Device> device, StepFunction function, const CompileOptions& options)
     : device_(std::move(device)), function_(std::move(function)), options_(options) {
@@ -143,6 +24,7 @@ Step& Step::operator=(Step&& other) noexcept {
   std::swap(options_, other.options_);
   std::swap(programs_, other.programs_);
   std::swap(arena_, other.arena_);
+  std::swap(last_, other.last_);
   return *this;
 }
 
@@ -166,9 +48,13 @@ Step::Program& Step::prepared_program(std::span<const Tensor> inputs) {
     for (const std::unique_ptr<Program>& each : programs_) bytes = std::max(bytes, each->plan().arena.bytes);
     device_->synchronize();
     arena_.reset();
+    last_ = nullptr;
     arena_ = std::make_unique<Storage>(device_->memory(), bytes);
   }
-  program.prepare(*arena_, inputs);
+  // Were it to throw, neither program could rely on the arena.
+  const bool is_intact = std::exchange(last_, nullptr) == &program;
+  program.prepare(*arena_, is_intact, inputs);
+  last_ = &program;
   return program;
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "check.h"
+#include "plumb/core/plan.h"
 
 namespace plumb {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 thread_local DeviceScope* innermost_scope = nullptr;
 
 }  // namespace
+
+Graph Target::rewrite(Graph graph) const { return fuse(std::move(graph), *this); }
 
 Kernel Target::choose(const Node& node) const {
   std::vector<Kernel> kernels = candidates(node);

@@ -48,6 +48,7 @@ std::string Node::text() const {
   if (const std::string attributes = op.attributes(); !attributes.empty()) text += "{" + attributes + "}";
   text += "(" + list(inputs, false) + ")";
   if (tf32) text += " tf32";
+  if (refreshes) text += " if stale";
   if (epilogue.addend.present()) text += fmt::format(" +add(%{})", epilogue.addend.id);
   if (epilogue.relu) text += " +relu";
   if (epilogue.gate.present()) text += fmt::format(" +gate(%{})", epilogue.gate.id);

@@ -1,3 +1,4 @@
+#include "plumb/kernels/described_gpu.h"
 #include "plumb/kernels/devices.h"
 #include "plumb/kernels/gpu_exchange.h"
 
@@ -20,6 +21,10 @@ std::optional<size_t> free_gpu_bytes(const Device& /*device*/) { return std::nul
 KernelChoices kernel_choices(const Device& /*device*/) { return {}; }
 
 void prefer_kernels(Device& /*device*/, const KernelChoices& /*choices*/) {}
+
+std::shared_ptr<DescribedGpu> described_h100() {
+  throw InputError("this build has no CUDA back end; install the CUDA toolkit and cuDNN, and build again");
+}
 
 std::shared_ptr<Device> cuda_device(const CudaOptions& /*options*/) {
   throw InputError(

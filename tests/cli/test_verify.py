@@ -20,6 +20,11 @@ def test_filter_and_small_choose_the_cases(plumb):
     assert kernels > cases > checked(plumb, "--filter", "mse_", "--small")[1] > 0
 
 
+def test_a_sample_is_some_of_the_cases(plumb):
+    assert checked(plumb, "--small", "--sample", "7")[1] == 7
+    assert checked(plumb, "--filter", "mse_", "--sample", "999") == checked(plumb, "--filter", "mse_")
+
+
 def test_a_16_bit_precision_adds_casts(plumb):
     options = ["--filter", "linear_over_a_sequence", "--kernels", "library"]
     assert checked(plumb, *options, "--precision", "mixed-bf16") > checked(plumb, *options)

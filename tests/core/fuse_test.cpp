@@ -129,10 +129,10 @@ TEST(Fuse, TurnsASmallCnnIntoTheseKernels) {
                      {in[1], in[2], in[3]});
   };
   EXPECT_THAT(fused({{2, 1, 8, 8}, {3, 1, 3, 3}, {4, 3, 3, 3}, {3, 16}}, function),
-              ::testing::UnorderedElementsAreArray(
-                  {"conv2d+relu", "conv2d+relu", "max_pool", "reshape", "matmul", "cross_entropy", "fill",
-                   "multiply", "matmul", "matmul", "reshape+gate", "max_pool_grad", "conv2d_grad_input+gate",
-                   "conv2d_grad_weight", "conv2d_grad_weight"}));
+              ::testing::UnorderedElementsAreArray({"conv2d+relu", "conv2d+relu", "max_pool", "reshape",
+                                                    "matmul", "cross_entropy", "matmul", "matmul",
+                                                    "reshape+gate", "max_pool_grad", "conv2d_grad_input+gate",
+                                                    "conv2d_grad_weight", "conv2d_grad_weight"}));
 }
 
 }  // namespace

@@ -50,9 +50,9 @@ TEST(AssignTypes, Tf32OnlyMarksTheProducts) {
 
 TEST(AssignTypes, TablesStatisticsTargetsAndTheLossStayFloat32) {
   const Tensor ids = integers({4}, {0, 1, 2, 1}), table = counting({3, 2}), scale = counting({2});
-  const Graph graph = planned({{4, 2}}, [&](const Tensors& in) {
+  const Graph graph = planned({{4, 2}, {}}, [&](const Tensors& in) {
     const Tensor loss = mse(layer_norm(embedding(ids, table), scale, scale), in[0]);
-    return Tensors{loss, gradients(loss, {table})[0]};
+    return Tensors{loss, gradients(loss, {table}, /*scale=*/in[1])[0]};
   });
   EXPECT_THAT(outline(graph), ::testing::Not(::testing::Contains("cast")));
   EXPECT_THAT(types_of(graph, "embedding"), ElementsAre(int64, float32, bfloat16));

@@ -27,10 +27,12 @@ if(PLUMB_SANITIZE)
   # These spend their time in the double's products, or repeat a kernel in another precision or fusion. The others
   # still run every kernel of ours, in 32 and 16 bits.
   set(slow Catalogue.* Small/* *_tf32 *_mixed_fp16 */conv_*_to_* */conv3x3_* */matmul_* */random_* */linear_7x530_*
-           */small_cnn_* *_between_relus_* *_plus_input_*)
+           */small_cnn_* *_between_relus_* *_plus_input_* LongSum.* GpuRewrites.* *LargeConvolution*)
 endif()
+# The library path has the same sums.
+list(APPEND slow LongSum.*/cuda_library)
 plumb_tests(cuda ${in_place_of_a_gpu} plumb_models plumb_kernels FULL ${slow})
-target_sources(cuda_tests PRIVATE ../kernels/pitfalls_test.cpp)
+plumb_sources(cuda_tests ../kernels/long_sums_test.cpp ../kernels/pitfalls_test.cpp)
 
 add_executable(plumb-double)
 target_link_libraries(plumb-double PRIVATE ${in_place_of_a_gpu} plumb_command)

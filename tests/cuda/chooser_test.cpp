@@ -4,6 +4,7 @@
 
 #include "cuda/signature.h"
 #include "kernels/mock_device.h"
+#include "plumb/core/autodiff.h"
 #include "plumb/core/files.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/gather.h"
@@ -40,6 +41,9 @@ class KernelChooser : public ::testing::Test {
               if (name == "throwing") throw Error("refused");
               run_reference(node, at);
               if (name == "wrong") *at.out() += 0.01F;
+              if (name == "wrong at the end") at.out()[node.outputs[0].shape.count() - 1] += 0.01F;
+              if (name == "shifted")
+                std::rotate(at.out(), at.out() + 8, at.out() + node.outputs[0].shape.count());
             }};
   }
   cuda::Chooser chooser(const std::string& identity = "a card") {
@@ -187,6 +191,32 @@ TEST_F(KernelChooser, TriesGatheringOnASmallDataSet) {
   const Node node = node_of(gather, {{{4}, DType::int64}, {{int64_t{1} << 38}, DType::int32}});
   EXPECT_EQ(chosen({"fast"}, node), "fast");
   EXPECT_GT(runs["fast"], 0);
+}
+
+TEST_F(KernelChooser, SeesEveryValueOfALargeNorm) {
+  const TensorType vector{{64}, DType::float32};
+  const auto norm = [](const Tensors& in) {
+    return Tensors{batch_norm(in[0], in[1], in[2], in[3], in[4], {.training = false})};
+  };
+  const Node node = node_of(norm, {{{4100, 64}, DType::float32}, vector, vector, vector, vector});
+  cuda::Chooser run = chooser();
+  EXPECT_EQ(chosen(run, {"wrong", "wrong at the end", "shifted", "slow"}, node), "slow");
+  EXPECT_EQ(run.failures().size(), 3);
+}
+
+TEST_F(KernelChooser, KnowsEveryValueOfALargeConvolutionAndItsGradients) {
+  const auto layer = [](const Tensors& in) {
+    const Tensor y = max_pool2d(relu(conv2d(relu(in[0]), in[1], in[2], {.padding = 1})), {.kernel = 2});
+    return gradients(sum(y * y), in);
+  };
+  const Graph graph = prune(trace(
+      layer, {{{8, 12, 40, 40}, DType::float32}, {{17, 12, 3, 3}, DType::float32}, {{17}, DType::float32}}));
+  cuda::Chooser untimed("a card", folder, {});
+  for (const Node& node : fuse(graph, *cpu_device({.threads = 1})).nodes) {
+    if (node.flops() == 0 && !node.op.name().starts_with("max_pool")) continue;
+    EXPECT_EQ(chosen(untimed, {"shifted", "slow"}, node), "slow") << node.text();
+  }
+  EXPECT_EQ(untimed.failures().size(), 5);
 }
 
 TEST(Signature, HasEveryAttributeAndNoId) {

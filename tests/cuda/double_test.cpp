@@ -83,7 +83,7 @@ TEST_F(Double, ACaptureRunsNothingAndIsSpoiltByWhatItForbids) {
 TEST_F(Double, RefusesALaunchPastTheLimits) {
   EXPECT_THROW(run(cuda::unordered_read, 0), Error);
   EXPECT_THROW(run(cuda::unordered_read, int64_t{1} << 31), Error);
-  EXPECT_THROW(run({cuda::unordered_read.function, 65}), Error);
+  EXPECT_THROW(run({cuda::unordered_read.function, 65, 1}), Error);
 }
 
 TEST_F(Double, HasBallotsAndAtomics) { EXPECT_EQ(run(cuda::count_every_third)[0], 22); }

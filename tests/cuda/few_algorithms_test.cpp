@@ -58,6 +58,30 @@ TEST_F(FewAlgorithms, AnAlgorithmThatCannotBeCapturedIsNotChosen) {
   EXPECT_THAT(device->notices(), IsEmpty());
 }
 
+TEST_F(FewAlgorithms, OnlyAnEngineThatKeepsNanMayDoTheRelu) {
+  const std::shared_ptr<Device> device = cuda_device();
+  const auto layer = [](const Tensors& in) { return Tensors{relu(conv2d(in[0], in[1], in[2]))}; };
+  const Types types{{{1, 2, 5, 5}, DType::float32}, {{4, 2, 3, 3}, DType::float32}, {{4}, DType::float32}};
+  const Node node = device->rewrite(assign_types(prune(trace(layer, types, Precision::tf32)))).nodes.at(0);
+  // The double's engine 3 loses it.
+  EXPECT_THAT(device->candidates(node),
+              ElementsAre(Field(&Kernel::name, StartsWith("cudnn-eng3")),
+                          Field(&Kernel::name, StartsWith("cudnn-eng4")),
+                          Field(&Kernel::name, MatchesRegex("cudnn-eng4.*bias.relu"))));
+}
+
+TEST_F(FewAlgorithms, BatchedProductsFallBackToOurKernel) {
+  const std::shared_ptr<Device> device = cuda_device();
+  const Node node =
+      trace([](const Tensors& in) { return Tensors{matmul(in[0], in[0])}; }, {{{3, 5, 5}, DType::float32}})
+          .nodes.at(0);
+  EXPECT_THAT(device->candidates(node).front().name, StartsWith("cublaslt"));
+  gpu::machine().libraries.cublasLtMatmulAlgoGetHeuristic = [](auto...) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  };
+  EXPECT_THAT(device->candidates(node), ElementsAre(Field(&Kernel::name, "tiles")));
+}
+
 TEST_F(FewAlgorithms, AProductWithNoAlgorithmIsNamed) {
   gpu::machine().libraries.cublasLtMatmulAlgoGetHeuristic = [](auto...) {
     return CUBLAS_STATUS_NOT_SUPPORTED;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cuda/on_double.h"
+#include "cuda/tiles.h"
 #include "kernels/devices_under_test.h"
 #include "verify/case_check.h"
 
@@ -53,6 +54,52 @@ INSTANTIATE_TEST_SUITE_P(, OpCase, ValuesIn(cases_in_each_precision()), [](const
   std::ranges::replace(name, '-', '_');
   return name;
 });
+
+using ManyMultiprocessors = OnDouble;
+
+TEST_F(ManyMultiprocessors, SmallMapsAreCutIntoNarrowStrips) {
+  gpu::machine().multiprocessors = 132;
+  const std::shared_ptr<Device> device = cuda_device();
+  for (const Shape& x : {Shape{150, 40}, Shape{1100, 24}}) {
+    const Shape channels{x[1]};
+    const Case row{"norm",
+                   {verify::normal(x), verify::normal(channels), verify::normal(channels),
+                    verify::normal(channels).as(verify::Input::state),
+                    verify::uniform(channels, 1, 2).as(verify::Input::state)},
+                   [](const Tensors& in) {
+                     return Tensors{batch_norm(in[0], in[1], in[2], in[3], in[4], {.training = true})};
+                   }};
+    for (const Precision precision : {Precision::fp32, Precision::mixed_bf16})
+      EXPECT_THAT(verify::CaseCheck(row, precision).on(*device).failures, IsEmpty());
+  }
+  const cuda::ColumnTiling deep =
+      cuda::column_tiling({64 * 4 * 4, 512, cuda::Packing::of(DType::bfloat16), 2}, 132, 1);
+  EXPECT_EQ(deep.pass, cuda::ColumnTiling::whole);
+  EXPECT_EQ(deep.strips, 64);
+}
+
+using Verifying = OnDouble;
+
+TEST_F(Verifying, AllocatesLittleAndWaitsFourTimesForAKernel) {
+  const std::shared_ptr<Device> device = cuda_device();
+  int64_t kernels = 0;
+  const auto verify_some = [&] {
+    verify_kernels(*device, {.filter = "pool", .small = true, .sample = 10}, [&](const CaseReport& report) {
+      EXPECT_EQ(report.total, 10);
+      EXPECT_THAT(report.failures, IsEmpty());
+      kernels += report.kernels;
+    });
+  };
+  // The pinned buffers are made at their first use.
+  verify_some();
+  kernels = 0;
+  gpu::counters() = {};
+  verify_some();
+  EXPECT_EQ(gpu::counters().allocations, 2);
+#ifndef __SANITIZE_ADDRESS__
+  EXPECT_LE(gpu::counters().synchronizations, 4 * kernels + 2);
+#endif
+}
 
 /// The check above must pass a case, and fail it once a fault is planted.
 class PlantedFault : public OnDouble {

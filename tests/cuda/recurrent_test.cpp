@@ -1,7 +1,9 @@
 #include "cuda/on_double.h"
+#include "cuda/signature.h"
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
+#include "verify/case_check.h"
 #include "verify/values.h"
 
 namespace plumb::test {
@@ -41,7 +43,7 @@ class CudaRecurrent : public OnDouble {
                                       const Tensors& in) const {
     Types types;
     for (const Tensor& tensor : in) types.push_back(tensor.type());
-    const Graph graph = prune(trace(function, types));
+    const Graph graph = device->rewrite(prune(trace(function, types)));
     const auto node = std::ranges::find(graph.nodes, op, [](const Node& each) { return each.op.name(); });
     std::vector<std::string> names;
     for (const Kernel& kernel : device->candidates(*node)) names.push_back(kernel.name);
@@ -53,12 +55,18 @@ class CudaRecurrent : public OnDouble {
       EXPECT_THAT(values_of(actual[index]), Pointwise(DoubleNear(1e-5), values_of(expected[index]))) << index;
   }
 
-  const std::shared_ptr<Device> device = cuda_device();
+  std::shared_ptr<Device> device = cuda_device();
 };
 
-TEST_F(CudaRecurrent, CudnnIsOfferedOnlyWhereItNeedsNeitherLengthsNorTheReserve) {
-  const auto all = ElementsAre("stepwise", "cudnn_standard", "cudnn_persistent", "cudnn_persistent_small");
-  const auto ours = ElementsAre("stepwise");
+TEST_F(CudaRecurrent, CudnnIsOfferedOnlyWhereItNeedsNoLengthsAndHasTheReserveToItself) {
+  const auto all =
+      ElementsAre("persistent", "stepwise", "cudnn_standard", "cudnn_persistent", "cudnn_persistent_small");
+  const auto ours = ElementsAre("persistent", "stepwise");
+  const auto train_twice = [](const Tensors& in) {
+    const Tensors results = infer(in);
+    return Tensors{gradients(sum(results[0]), {in[1]})[0], gradients(sum(results[1]), {in[1]})[0]};
+  };
+  EXPECT_THAT(kernels_of("recurrent_grad", train_twice, inputs(5)), ours);
   EXPECT_THAT(kernels_of("recurrent", infer, inputs(5)), all);
   EXPECT_THAT(kernels_of("recurrent", train, inputs(5)), ours);
   EXPECT_THAT(kernels_of("recurrent_grad", train, inputs(5)), all);
@@ -70,6 +78,51 @@ TEST_F(CudaRecurrent, CudnnIsOfferedOnlyWhereItNeedsNeitherLengthsNorTheReserve)
 TEST_F(CudaRecurrent, AnAlgorithmThatCudnnRefusesAtOnceIsLeftOut) {
   EXPECT_THAT(kernels_of("recurrent", infer, inputs(193)),
               ElementsAre("stepwise", "cudnn_standard", "cudnn_persistent"));
+}
+
+TEST_F(CudaRecurrent, WeightsThatDoNotFitOnTheChipGoStepByStep) {
+  const Tensor lengths = integers({3}, {4, 4, 4});
+  EXPECT_THAT(kernels_of("recurrent", infer, inputs(128, lengths)), ElementsAre("persistent", "stepwise"));
+  EXPECT_THAT(kernels_of("recurrent", infer, inputs(129, lengths)), ElementsAre("stepwise"));
+  gpu::machine().shared_bytes = 99 << 10;
+  device = cuda_device();
+  EXPECT_THAT(kernels_of("recurrent", infer, inputs(128, lengths)), ElementsAre("stepwise"));
+}
+
+TEST_F(CudaRecurrent, CudnnsGradientReadsTheReserveOfItsOwnForwardPass) {
+  const Tensors in = inputs(7);
+  Step first(device, train);
+  const std::vector<Node>& nodes = first.plan(in).graph.nodes;
+  const auto gradient =
+      std::ranges::find(nodes, "recurrent_grad", [](const Node& node) { return node.op.name(); });
+  prefer_kernels(*device, {{cuda::signature_of(*gradient), "cudnn_standard"}});
+  Step step(device, train);
+  step.plan(in);
+
+  static int forward_passes = 0;
+  gpu::machine().libraries.cudnnRNNForward = [](auto... arguments) {
+    ++forward_passes;
+    return intact.libraries.cudnnRNNForward(arguments...);
+  };
+  expect_near(step.run(in), Step(reference_device(), train).run(in));
+  EXPECT_EQ(forward_passes, 1);
+  EXPECT_THAT(device->notices(), IsEmpty());
+}
+
+TEST_F(CudaRecurrent, OnlyCudnnsPersistentKernelsMayHaveAnApproximateTanh) {
+  const verify::Case row{
+      "lstm", {verify::normal({3, 4, 2}).as(verify::Input::fixed)}, [](const Tensors& given) {
+        Tensors in = inputs(5);
+        in[0] = given[0];
+        return infer(in);
+      }};
+  verify::CaseCheck check(row, Precision::fp32);
+  EXPECT_THAT(check.on(*device).failures, IsEmpty());
+  // The double's persistent kernels have that error.
+  gpu::machine().libraries.cudnnSetRNNDescriptor_v8 = [](auto descriptor, auto /*algorithm*/, auto... rest) {
+    return intact.libraries.cudnnSetRNNDescriptor_v8(descriptor, CUDNN_RNN_ALGO_PERSIST_STATIC, rest...);
+  };
+  EXPECT_THAT(check.on(*device).failures, ElementsAre(HasSubstr("'cudnn_standard'")));
 }
 
 TEST_F(CudaRecurrent, EachReplayReadsItsOwnLengths) {

@@ -1,4 +1,5 @@
 #include "cuda/on_double.h"
+#include "fused_ops.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_file.h"
 #include "support/tensors.h"
@@ -63,10 +64,10 @@ TEST_F(Replay, TenEqualTenEagerSteps) {
 TEST_F(Replay, APlantedFrozenStepCountIsCaught) {
   static void* step_count = nullptr;
   const auto freeze = [](const Plan& plan) {
-    const auto begin =
-        std::ranges::find_if(plan.graph.nodes, [](const Node& node) { return node.op.is<ops::BeginStep>(); });
+    const auto update = std::ranges::find_if(
+        plan.graph.nodes, [](const Node& node) { return node.op.is<ops::UpdateAndCast>(); });
     for (const State& state : plan.graph.states) {
-      if (state.value.id == begin->inputs[ops::BeginStep::steps].id)
+      if (state.value.id == update->inputs[ops::Update::steps].id)
         step_count = state.tensor.storage()->data();
     }
     // As if the count were an argument: each replay starts from its value at the capture, which is under 256.
@@ -77,6 +78,23 @@ TEST_F(Replay, APlantedFrozenStepCountIsCaught) {
   };
   EXPECT_FALSE(near(train(true, freeze), eager_, 0));
   EXPECT_EQ(gpu::counters().graph_launches, 10);
+}
+
+using Profile = OnDouble;
+
+TEST_F(Profile, TimesKernelsInsideOneGraph) {
+  const Tensor state = Tensor::zeros({3});
+  Step step(cuda_device(), [&](const Tensors& in) {
+    assign(state, state + tanh(in[0]));
+    return Tensors{};
+  });
+  const Tensors inputs{Tensor::full({3}, 100)};
+  step.run(inputs);
+  gpu::counters() = {};
+  // The double takes a millisecond over each.
+  EXPECT_THAT(step.profile(inputs), AllOf(SizeIs(3), Each(Field(&KernelTime::seconds, DoubleEq(1e-3)))));
+  EXPECT_EQ(gpu::counters().graph_launches, 1);
+  EXPECT_TRUE(holds(state, {2, 2, 2}));
 }
 
 TEST_F(Replay, ACaptureThatFailsFallsBackAndIsReported) {

@@ -54,6 +54,9 @@ class Training : public OnDouble, public WithParamInterface<std::tuple<std::stri
  protected:
   static constexpr int steps = 4;
 
+  // Any kernel may be timed fastest, and each must match the CPU.
+  Training() { gpu::machine().persistent_tanh_error = 0; }
+
   TrainingStep step_on(std::shared_ptr<Device> device) const {
     return training_step(std::move(device), workload_, build_model(workload_, 1), steps, precision_);
   }
@@ -117,8 +120,8 @@ TEST_P(Training, AWarmStepIsOneGraphLaunchThatNeitherWaitsNorAllocates) {
   EXPECT_EQ(gpu::counters().graph_launches, 1);
   EXPECT_EQ(gpu::counters().synchronizations, 0);
   EXPECT_EQ(gpu::counters().allocations, 0);
-  // Copies of the batch's three tensors in, and of the loss out.
-  EXPECT_LE(gpu::counters().launches, 4);
+  // Copies of the batch's three tensors from the host.
+  EXPECT_LE(gpu::counters().launches, 3);
 }
 
 class Resuming : public OnDouble {};
@@ -165,6 +168,7 @@ class FirstKernels : public Device {
 
   std::string description() const override { return device_->description(); }
   bool fuses(const Node& node) const override { return device_->fuses(node); }
+  Graph rewrite(Graph graph) const override { return device_->rewrite(std::move(graph)); }
   std::vector<Kernel> candidates(const Node& node) const override { return device_->candidates(node); }
   const std::shared_ptr<Memory>& memory() const override { return host_memory(); }
   Replay record(std::vector<Launch> /*launches*/) override { return {}; }
@@ -183,6 +187,8 @@ INSTANTIATE_TEST_SUITE_P(, Catalogue, Range(size_t{0}, small_models()),
                          [](const auto& test) { return identifier(catalogue()[test.param].workload.name); });
 
 TEST_P(Catalogue, EveryNodeHasAKernelInEveryPrecision) {
+  // Listing a convolution's kernels tries some on NaNs, which at these sizes would take the double minutes.
+  gpu::machine().libraries.cudnnBackendExecute = [](auto...) { return CUDNN_STATUS_SUCCESS; };
   const Workload& workload = catalogue()[GetParam()].workload;
   const Layer model = build_model(workload, 1);
   const std::unique_ptr<Batches> batches = synthetic_batches(summarize(workload).format, workload.batch, 1);

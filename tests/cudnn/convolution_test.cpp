@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "cuda/described_gpu.h"
 #include "plumb/core/ops/convolution.h"
 #include "plumb/data/batches.h"
 #include "plumb/kernels/devices.h"
@@ -17,23 +18,8 @@ namespace {
 
 using namespace ::testing;
 
-PlannedGpu described_h100() {
-  constexpr std::string_view properties = R"({
-    "deviceName": "NVIDIA H100 80GB HBM3", "deviceVer": 900, "driverVer": 13000,
-    "cudaDeviceId": 0, "pciDeviceId": 0, "isTccDriver": 0, "supportCoopLaunch": 1,
-    "multiProcessorCount": 132, "warpSize": 32, "smClockRateKHz": 1980000, "memClockRateKHz": 2619000,
-    "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
-    "reservedSharedMemoryPerBlock": 1024, "totalGlobalMem": 85017493504, "l2CacheSize": 52428800,
-    "maxRegistersPerSM": 65536, "regsPerBlock": 65536, "maxCtasPerSM": 32, "maxThreadsPerSM": 2048,
-    "maxThreadsPerBlock": 1024, "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535]
-  })";
-  return Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
-      .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, properties)
-      .finalize();
-}
-
 std::vector<EnginePlan> plans_of(const Node& node, size_t most) {
-  return plan_convolution(node, described_h100(), most);
+  return plan_convolution(node, h100_properties(), most);
 }
 
 /// The convolution and its two gradients.
@@ -155,6 +141,17 @@ TEST(CudnnConvolution, OffersSeveralPlansWithNamesThatLast) {
   }
 }
 
+TEST(CudnnConvolution, PlansItsBiasAndReluInOneCall) {
+  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16, Precision::fp16}) {
+    for (const int64_t channels : {1, 32}) {
+      Node node = nodes_of({128, channels, 13, 13}, {64, channels, 3, 3}, {}, precision)[0];
+      node.inputs[2] = {{{64}, activation_type(precision)}, 3};
+      SCOPED_TRACE(problem_of(node));
+      expect_sound(node, plan_convolution_with_relu(node, h100_properties(), 3));
+    }
+  }
+}
+
 TEST(CudnnConvolution, AShapeThatDoesNotFitIsRefused) {
   for (Node& node : nodes_of({4, 8, 10, 10}, {16, 8, 3, 3}, {}, Precision::fp32)) {
     Shape& result = node.outputs[0].shape;
@@ -170,9 +167,10 @@ TEST(CudnnConvolution, ATensorPast32BitIndicesIsRefused) {
 }
 
 TEST(CudnnConvolution, AddressesAreTakenWithOrWithoutAWorkspace) {
-  alignas(256) char memory[4][256];
+  alignas(256) char memory[5][256];
   for (void* workspace : {static_cast<void*>(memory[3]), static_cast<void*>(nullptr)}) {
     EXPECT_NO_THROW(convolution_addresses(memory[0], memory[1], memory[2], workspace));
+    EXPECT_NO_THROW(convolution_addresses(memory[0], memory[1], memory[2], workspace, /*bias=*/memory[4]));
   }
 }
 

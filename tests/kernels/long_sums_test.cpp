@@ -3,6 +3,7 @@
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/reference.h"
+#include "plumb/kernels/devices.h"
 #include "support/tensors.h"
 
 // Sums of a million equal terms, whose roundings all go one way: one float32 chain would be off by 1%.

@@ -30,7 +30,8 @@ std::vector<std::string> failures_with(const Fault& fault) {
   Graph graph = trace([](const Tensors& in) { return Tensors{-in[0]}; }, {x.type()});
   graph.nodes[0].inputs[0].dtype = graph.nodes[0].outputs[0].dtype = x.dtype();
   Findings findings;
-  verify::check_kernels(device, verify::run_references(graph, {x}), findings);
+  verify::Bench bench(*device.memory());
+  verify::check_kernels(device, bench, verify::run_references(graph, {x}), findings);
   return findings.failures;
 }
 

@@ -57,6 +57,11 @@ void add_describe(CLI::App& app) {
   CLI::Option* json = command.add_flag("--json", options.json, "Print the workload file instead");
   command.add_flag("--plan", options.plan, "Print the training step's kernels and memory plan instead")
       ->excludes(json);
+  command.add_option("--for", options.described_gpu, "Plan for this GPU, which need not be there, and count")
+      ->check(CLI::IsMember({"h100"}))
+      ->needs("--plan")
+      ->excludes("--device")
+      ->excludes("--kernels");
 }
 
 void add_train(CLI::App& app) {
@@ -125,10 +130,15 @@ void add_verify(CLI::App& app) {
   CLI::Option* filter =
       command.add_option("--filter", options.filter, "Only the cases with this in their name");
   CLI::Option* small = command.add_flag("--small", options.small, "Only the small cases, as for a sanitizer");
+  CLI::Option* sample =
+      command.add_option("--sample", options.sample, "Only this many of the cases, evenly spread")
+          ->check(CLI::PositiveNumber);
+  command.add_option("--so-far", options.so_far)->expected(3)->check(CLI::NonNegativeNumber)->group("");
   command.add_option("--replay", options.replay, "Instead, compare graph replays of these with eager steps")
       ->type_name("WORKLOAD")
       ->excludes(filter)
-      ->excludes(small);
+      ->excludes(small)
+      ->excludes(sample);
   command.add_flag("--nccl", options.nccl, "Take those steps as the only rank of a job, through NCCL")
       ->needs("--replay");
 }

@@ -20,6 +20,8 @@ struct DescribeOptions {
   std::string workload;
   bool json = false;
   bool plan = false;
+  /// A GPU to plan for without having it.
+  std::string described_gpu;
 };
 void describe(const DescribeOptions& options, const SharedOptions& shared);
 
@@ -91,6 +93,9 @@ void bench(const BenchOptions& options, const SharedOptions& shared);
 struct VerifyCommandOptions {
   std::string filter;
   bool small = false;
+  size_t sample = 0;
+  /// From the process that this one takes over from: the cases done, those that failed, and the kernels run.
+  std::vector<int64_t> so_far;
   /// Workloads.
   std::vector<std::string> replay;
   bool nccl = false;

@@ -42,6 +42,19 @@ Types Assign::infer(const Types& in) {
 
 void Assign::reference(Arrays& in, Arrays& /*out*/) { in[0].values = in[1].values; }
 
+Types Accumulate::infer(const Types& in) {
+  require(takes(in.at(0)), "the state must be one float32 or int64 value");
+  require_optional(in.at(1), in[0], "the term");
+  require(!in[1].present() || in[0].dtype == DType::float32, "only a float32 total takes a term");
+  return {};
+}
+
+void Accumulate::reference(Arrays& in, Arrays& /*out*/) const {
+  in[0].values[0] += factor * (in[1].present() ? in[1].values[0] : 1);
+}
+
+std::string Accumulate::attributes() const { return fmt::format("{}", factor); }
+
 Types Reshape::infer(const Types& in) const {
   require(only_operand(in).shape.count() == shape.count(), "{} has another number of values", shape.text());
   return {{shape, in[0].dtype}};

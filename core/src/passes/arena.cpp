@@ -45,7 +45,9 @@ Arena plan_arena(const Graph& graph, const std::vector<std::optional<Kernel>>& k
   constexpr int no_block = -1;
   std::vector<int> value_blocks(graph.value_count, no_block);
   const auto keep_until = [&](const Value& value, int node) {
-    if (value.present() && value_blocks[value.id] != no_block) blocks[value_blocks[value.id]].last = node;
+    if (!value.present() || value_blocks[value.id] == no_block) return;
+    int& last = blocks[value_blocks[value.id]].last;
+    last = std::max(last, node);
   };
 
   for (const Value& input : graph.inputs) {
@@ -58,7 +60,10 @@ Arena plan_arena(const Graph& graph, const std::vector<std::optional<Kernel>>& k
     const std::optional<Kernel>& kernel = kernels[index];
     for (const Value& input : node.reads()) keep_until(input, index);
     for (const Value& output : node.outputs) {
+      // One that is kept from step to step is made twice, in the same place.
+      if (value_blocks[output.id] != no_block) continue;
       value_blocks[output.id] = kernel ? add_block(output.bytes(), index) : value_blocks[node.inputs[0].id];
+      if (node.refreshes) blocks.back() = {blocks.back().bytes, -1, node_count};
     }
     workspace_blocks.push_back(add_block(kernel ? kernel->workspace_bytes : 0, index));
   }

@@ -1,46 +1,16 @@
 #include <algorithm>
 
-#include "plumb/core/ops/elementwise.h"
+#include "plumb/core/flow.h"
 #include "plumb/core/ops/pooling.h"
 #include "plumb/core/plan.h"
 
 namespace plumb {
 namespace {
 
-/// Who makes each value and how often it is read, by value id.
-struct Flow {
-  static constexpr int outside = -1;
-
-  explicit Flow(const Graph& graph) : maker(graph.value_count, outside), reads(graph.value_count) {
-    for (int index = 0; index < std::ssize(graph.nodes); ++index) {
-      for (const Value& output : graph.nodes[index].outputs) maker[output.id] = index;
-      for (const Value& input : graph.nodes[index].reads()) ++reads[input.id];
-    }
-    for (const Value& output : graph.outputs) {
-      if (output.present()) ++reads[output.id];
-    }
-  }
-
-  std::vector<int> maker;
-  std::vector<int> reads;
-};
-
-bool is_relu(const Node& node) {
-  const auto* unary = node.op.as<ops::Unary>();
-  return unary != nullptr && unary->kind == ops::Unary::relu;
-}
-
-/// Without broadcasting.
-bool is_binary(const Node& node, ops::Binary::Kind kind) {
-  const auto* binary = node.op.as<ops::Binary>();
-  return binary != nullptr && binary->kind == kind && node.inputs[0].shape == node.inputs[1].shape;
-}
-
 /// The node whose first output is `value`, if the caller is its only reader and its kernel fuses.
 Node* fusable_maker(Graph& graph, const Flow& flow, const Value& value, const Target& target) {
-  if (flow.maker[value.id] == Flow::outside || flow.reads[value.id] != 1) return nullptr;
-  Node& maker = graph.nodes[flow.maker[value.id]];
-  return maker.outputs[0].id == value.id && target.fuses(maker) ? &maker : nullptr;
+  Node* maker = flow.sole_source(graph, value);
+  return maker != nullptr && maker->outputs[0].id == value.id && target.fuses(*maker) ? maker : nullptr;
 }
 
 /// relu_grad(max_pool_grad(dy), y) becomes max_pool_grad(relu_grad(dy, max_pool(y))). Only the winners have a

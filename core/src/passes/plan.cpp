@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "passes/arena.h"
+#include "plumb/core/flow.h"
 #include "plumb/core/ops/movement.h"
 
 namespace plumb {
@@ -17,13 +18,26 @@ bool is_view(const Node& node, const Graph& graph) {
          std::ranges::none_of(graph.states, [&](const State& state) { return state.value.id == input.id; });
 }
 
+void use_named_makers(Plan& plan) {
+  const Flow flow(plan.graph);
+  for (size_t index = 0; index < plan.kernels.size(); ++index) {
+    const Node& node = plan.graph.nodes[index];
+    if (node.op.private_output() < 0) continue;
+    for (const int reader : flow.readers[node.outputs[node.op.private_output()].id]) {
+      if (reader != Flow::outside && plan.kernels[reader] && plan.kernels[reader]->maker)
+        plan.kernels[index] = plan.kernels[reader]->maker(node);
+    }
+  }
+}
+
 }  // namespace
 
 Plan make_plan(Graph graph, const Target& target) {
-  Plan plan{fuse(assign_types(prune(std::move(graph))), target), {}, {}};
+  Plan plan{target.rewrite(simplify(assign_types(prune(std::move(graph))))), {}, {}};
   for (const Node& node : plan.graph.nodes) {
     plan.kernels.push_back(is_view(node, plan.graph) ? std::nullopt : std::optional(target.choose(node)));
   }
+  use_named_makers(plan);
   plan.arena = plan_arena(plan.graph, plan.kernels);
   return plan;
 }

@@ -18,7 +18,7 @@
   X(cudaStreamEndCapture) X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) X(cudaGraphDestroy) \
   X(cudaGraphExecDestroy) X(cudaEventCreateWithFlags) X(cudaEventRecord) X(cudaEventSynchronize) \
   X(cudaEventElapsedTime) X(cudaEventDestroy) X(cudaLaunchKernel) X(cudaStreamWaitEvent) \
-  X(cudaStreamIsCapturing) X(cudaStreamQuery) X(cudaEventRecordWithFlags)
+  X(cudaStreamIsCapturing) X(cudaStreamQuery) X(cudaEventRecordWithFlags) X(cudaFuncSetAttribute)
 
 #define PLUMB_CUDNN_FUNCTIONS(X) \
   X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) X(cudnnDestroy) \
@@ -35,7 +35,8 @@
   X(cublasLtMatmulDescCreate) X(cublasLtMatmulDescDestroy) X(cublasLtMatmulDescSetAttribute) \
   X(cublasLtMatrixLayoutCreate) X(cublasLtMatrixLayoutDestroy) X(cublasLtMatmulPreferenceCreate) \
   X(cublasLtMatmulPreferenceDestroy) X(cublasLtMatmulPreferenceSetAttribute) \
-  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoConfigGetAttribute) X(cublasLtMatmul)
+  X(cublasLtMatmulAlgoGetHeuristic) X(cublasLtMatmulAlgoConfigGetAttribute) X(cublasLtMatmul) \
+  X(cublasLtMatrixLayoutSetAttribute)
 // clang-format on
 
 namespace plumb::cuda {

@@ -24,10 +24,11 @@ Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, std::string_view t
   return *this;
 }
 
-Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const Descriptor& part) {
-  cudnnBackendDescriptor_t pointer = part.raw();
-  write(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<const void*>(&pointer));
-  state_->kept.push_back(part);
+Descriptor& Descriptor::set_parts(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& parts) {
+  std::vector<cudnnBackendDescriptor_t> pointers;
+  pointers.reserve(parts.size());
+  for (const Descriptor& part : parts) pointers.push_back(state_->kept.emplace_back(part).raw());
+  write(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(parts), static_cast<const void*>(pointers.data()));
   return *this;
 }
 

@@ -28,7 +28,10 @@ class Descriptor {
   }
   Descriptor& set(cudnnBackendAttributeName_t name, std::string_view text);
   /// Keeps `part` alive, since cuDNN does not promise to copy it.
-  Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& part);
+  Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& part) {
+    return set_parts(name, {part});
+  }
+  Descriptor& set_parts(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& parts);
 
   Descriptor& finalize();
   cudnnStatus_t try_finalize() const { return libraries().cudnnBackendFinalize(raw()); }
@@ -63,6 +66,9 @@ class Descriptor {
   template <class T>
   static void type_of(T) = delete;
   static cudnnBackendAttributeType_t type_of(int64_t) { return CUDNN_TYPE_INT64; }
+  static cudnnBackendAttributeType_t type_of(bool) { return CUDNN_TYPE_BOOLEAN; }
+  static cudnnBackendAttributeType_t type_of(cudnnPointwiseMode_t) { return CUDNN_TYPE_POINTWISE_MODE; }
+  static cudnnBackendAttributeType_t type_of(cudnnNanPropagation_t) { return CUDNN_TYPE_NAN_PROPOGATION; }
   static cudnnBackendAttributeType_t type_of(float) { return CUDNN_TYPE_FLOAT; }
   static cudnnBackendAttributeType_t type_of(void*) { return CUDNN_TYPE_VOID_PTR; }
   static cudnnBackendAttributeType_t type_of(cudnnHandle_t) { return CUDNN_TYPE_HANDLE; }

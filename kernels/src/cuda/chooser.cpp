@@ -10,6 +10,7 @@
 #include "plumb/core/ops/recurrent.h"
 #include "verify/draw_inputs.h"
 #include "verify/node_check.h"
+#include "verify/repeated_channels.h"
 #include "verify/repeated_rows.h"
 
 namespace plumb::cuda {
@@ -22,15 +23,6 @@ Node stand_in_for(Node node) {
     table = table.with(0, std::min<int64_t>(table[0], 256));
   }
   return node;
-}
-
-bool still_works(Device& device) {
-  try {
-    device.synchronize();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
 }
 
 }  // namespace
@@ -87,31 +79,65 @@ bool Chooser::can_keep(Device& device, const Node& node, const std::vector<Kerne
   const std::string signature = signature_of(node);
   const auto kernel = std::ranges::find(candidates, choices_.at(signature), &Kernel::name);
   if (kernel == candidates.end()) return false;
-  return kernel->name == cache_.find(signature).kernel ||
-         !passing(device, reference_for(device, node), {*kernel}).empty();
+  return kernel->name == cache_.find(signature).kernel || !passing(device, node, {*kernel}).empty();
 }
 
-std::vector<Kernel> Chooser::passing(Device& device, const verify::NodeRun& run,
-                                     const std::vector<Kernel>& candidates) {
-  const std::string signature = signature_of(run.node);
+std::vector<Chooser::Passed> Chooser::passing(Device& device, const Node& node,
+                                              const std::vector<Kernel>& candidates) {
+  // A failure of earlier work must not be put down to a candidate.
+  device.synchronize();
+  const std::string signature = signature_of(node);
+  verify::NodeRun run = verify::run_on_repeated_channels(verify::draw_inputs(node));
+  std::optional<verify::NodeRun> forward;
+  std::optional<Kernel> usual_maker;
+  if (node.op.is<ops::RecurrentGrad>()) {
+    forward = verify::run_on_repeated_rows(verify::forward_of(run));
+    usual_maker = choose(device, forward->node, device.candidates(forward->node));
+  }
   const verify::NodeCheck check(run, verify::layer_tolerance);
+  verify::Bench bench(*device.memory());
+  bench.load(run);
 
-  std::vector<Kernel> passed;
+  const auto judge = [&](const Kernel& kernel, double& seconds) {
+    const auto judge_and_time = [&](const verify::NodeCheck& by, const Node& of, const Kernel& own) {
+      verify::Verdict verdict = by.judge(device, bench, own);
+      if (!verdict.fault && clock_ && candidates.size() > 1) seconds += seconds_of(device, bench, of, own);
+      return verdict;
+    };
+    if (forward) {
+      bench.load(*forward);
+      verify::Verdict made =
+          judge_and_time(verify::NodeCheck(*forward, verify::layer_tolerance), forward->node,
+                         kernel.maker ? kernel.maker(forward->node) : *usual_maker);
+      if (made.fault) return made;
+      run.inputs[ops::Recurrence::reserve] = made.private_output;
+      bench.load(run);
+    }
+    return judge_and_time(check, node, kernel);
+  };
+
+  std::vector<Passed> passed;
   std::exception_ptr lack_of_memory;
   for (const Kernel& kernel : candidates) {
     if (cache_.find(signature).faults.contains(kernel.name)) continue;
     try {
-      const verify::Verdict verdict = check.judge(device, kernel);
+      double seconds = 0;
+      const verify::Verdict verdict = judge(kernel, seconds);
       if (!verdict.fault) {
-        passed.push_back(kernel);
+        passed.push_back({kernel.name, seconds});
         if (!clock_) break;
       } else if (verdict.threw && still_works(device)) {
         errors_[signature][kernel.name] = *verdict.fault;
       } else {
         // At once, since a bad address ends all work on a GPU, and the next run must not repeat it.
         cache_.update(signature, [&](Choice& choice) { choice.faults[kernel.name] = *verdict.fault; });
+        // The other candidates would be blamed for it too.
+        if (verdict.threw)
+          throw Error(verify::failure_text(kernel.name, node, *verdict.fault) +
+                      "; the next run will pass it over");
       }
     } catch (const Error&) {
+      if (!still_works(device)) throw;
       lack_of_memory = std::current_exception();
     }
   }
@@ -121,42 +147,24 @@ std::vector<Kernel> Chooser::passing(Device& device, const verify::NodeRun& run,
 
 std::string Chooser::try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates) {
   const std::string signature = signature_of(node);
-  const verify::NodeRun run = reference_for(device, node);
-  const std::vector<Kernel> passed = passing(device, run, candidates);
+  const std::vector<Passed> passed = passing(device, node, candidates);
   if (passed.empty()) return {};
-
-  std::vector<double> seconds;
-  seconds.reserve(passed.size());
-  for (const Kernel& kernel : passed)
-    seconds.push_back(passed.size() > 1 ? seconds_of(device, run, kernel) : 0);
-  const Kernel& fastest = passed[std::ranges::min_element(seconds) - seconds.begin()];
   cache_.update(signature, [&](Choice& choice) {
     // Another process may have chosen meanwhile. Following it keeps the bits of all runs the same.
-    if (std::ranges::find(passed, choice.kernel, &Kernel::name) == passed.end()) choice.kernel = fastest.name;
+    if (std::ranges::count(passed, choice.kernel, &Passed::name) == 0)
+      choice.kernel = std::ranges::min(passed, {}, &Passed::seconds).name;
   });
   return cache_.find(signature).kernel;
 }
 
-verify::NodeRun Chooser::reference_for(Device& device, const Node& node) {
-  // A failure of earlier work must not be put down to a candidate.
-  device.synchronize();
-  verify::NodeRun run = verify::run_on_repeated_rows(verify::draw_inputs(node));
-  if (!node.op.is<ops::RecurrentGrad>()) return run;
-
-  const Node forward = verify::forward_of(node);
-  run.inputs[ops::Recurrence::reserve] =
-      verify::reserve_from(device, choose(device, forward, device.candidates(forward)), run);
-  return run;
-}
-
-double Chooser::seconds_of(Device& device, const verify::NodeInputs& given, const Kernel& kernel) const {
+double Chooser::seconds_of(Device& device, verify::Bench& bench, const Node& node,
+                           const Kernel& kernel) const {
   constexpr double shortest_replay = 1e-3;
   constexpr double most_copies = 16;
   constexpr int most_replays = 5;
   constexpr double enough_seconds = 20e-3;
 
-  const verify::Bench bench(*device.memory(), given, kernel.workspace_bytes);
-  const Launch launch{given.node, kernel, bench.operands()};
+  const Launch launch{node, kernel, bench.operands(kernel.workspace_bytes)};
   const auto time = [&](const Device::Replay& replay) {
     const double start = clock_();
     replay();
@@ -164,8 +172,6 @@ double Chooser::seconds_of(Device& device, const verify::NodeInputs& given, cons
     return clock_() - start;
   };
   // It is timed as it will run, in a graph. A short one is repeated, to drown the cost of starting that.
-  bench.fill();
-  device.synchronize();
   const auto copies =
       static_cast<size_t>(std::clamp(shortest_replay / time(device.record({launch})), 1.0, most_copies));
   const Device::Replay replay = device.record(std::vector(copies, launch));

@@ -36,11 +36,15 @@ class Chooser {
   bool can_keep(Device& device, const Node& node, const std::vector<Kernel>& candidates);
   /// The name of the fastest that passes its check, or else nothing.
   std::string try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates);
+  struct Passed {
+    std::string name;
+    /// With those of the node that makes its private input. 0 where there is nothing to compare it with.
+    double seconds = 0;
+  };
   /// Checks those not known to be faulty.
-  std::vector<Kernel> passing(Device& device, const verify::NodeRun& run,
-                              const std::vector<Kernel>& candidates);
-  verify::NodeRun reference_for(Device& device, const Node& node);
-  double seconds_of(Device& device, const verify::NodeInputs& given, const Kernel& kernel) const;
+  std::vector<Passed> passing(Device& device, const Node& node, const std::vector<Kernel>& candidates);
+  /// On a bench that has the node loaded.
+  double seconds_of(Device& device, verify::Bench& bench, const Node& node, const Kernel& kernel) const;
 
   ChoiceCache cache_;
   Clock clock_;

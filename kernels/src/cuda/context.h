@@ -3,12 +3,19 @@
 #include <algorithm>
 #include <string>
 
-#include "cuda/api.h"
+#include "cuda/backend.h"
 #include "cuda/code/operands.h"
 #include "plumb/core/device.h"
 #include "plumb/kernels/devices.h"
 
 namespace plumb::cuda {
+
+/// A GPU that is not there. Kernels are planned for it, and their launches are only counted.
+struct Description {
+  /// CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR
+  Descriptor properties;
+  int64_t launches = 0;
+};
 
 /// What every CUDA kernel runs on. It is cheap to copy, and what it points to belongs to the device.
 struct Context {
@@ -16,13 +23,35 @@ struct Context {
   cudnnHandle_t cudnn = nullptr;
   cublasLtHandle_t cublas = nullptr;
   int multiprocessors = 0;
+  /// The most that a block can ask for.
+  size_t shared_bytes = 0;
+  /// In place of the stream and the handles.
+  Description* described = nullptr;
+
+  /// Every launch and library call goes through here. `call` returns its status.
+  template <class Call>
+  void issue(const Call& call, std::source_location where = std::source_location::current()) const {
+    if (described == nullptr) return check(call(), where);
+    ++described->launches;
+  }
+
+  void clear(void* address, size_t bytes) const {
+    issue([&] { return runtime().cudaMemsetAsync(address, 0, bytes, stream); });
+  }
+
+  void copy(void* to, const void* from, size_t bytes) const {
+    issue([&] { return runtime().cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream); });
+  }
 
   /// Enqueues one of our kernels on a one-dimensional grid.
   template <class Arguments>
-  void launch(const Entry<Arguments>& entry, int64_t blocks, Arguments arguments) const {
+  void launch(const Entry<Arguments>& entry, int64_t blocks, Arguments arguments,
+              size_t dynamic_shared = 0) const {
     void* pointer = &arguments;
-    check(runtime().cudaLaunchKernel(entry.function, dim3(static_cast<unsigned>(blocks)), dim3(entry.threads),
-                                     &pointer, 0, stream));
+    issue([&] {
+      return runtime().cudaLaunchKernel(entry.function, dim3(static_cast<unsigned>(blocks)),
+                                        dim3(entry.threads), &pointer, dynamic_shared, stream);
+    });
   }
 
   /// The same for a kernel that strides over `items` by the size of its grid, which is kept to what fills the
@@ -33,11 +62,11 @@ struct Context {
            arguments);
   }
 
-  /// The same over `count` values, `width` to an item.
+  /// The same over `count` values, a pack to an item.
   template <class Arguments>
-  void launch_over(const Widths<Arguments>& kernel, int width, int64_t count,
+  void launch_over(const Packings<Arguments>& kernel, Packing packing, int64_t count,
                    const Arguments& arguments) const {
-    launch_over(kernel.of(width), count / width, arguments);
+    launch_over(kernel.of(packing), count / packing.width, arguments);
   }
 };
 

@@ -1,17 +1,21 @@
 #include "cuda/convolution.h"
 
+#include <cmath>
 #include <fmt/core.h>
 #include <limits>
 
 #include "cuda/finish_in_place.h"
 #include "cuda/kernels.h"
+#include "cuda/workspace.h"
 #include "plumb/core/error.h"
 #include "plumb/core/ops/convolution.h"
+#include "plumb/core/reference.h"
 
 namespace plumb::cuda {
 namespace {
 
 constexpr size_t most_engines = 5;
+constexpr size_t most_fused_engines = 3;
 /// Many engines index with 32 bits.
 constexpr int64_t most_values = std::numeric_limits<int32_t>::max();
 /// Ours is 256. This is what PyTorch declares, and so what cuDNN is best tried with.
@@ -21,6 +25,9 @@ constexpr size_t base_workspace_bytes = 256 << 20;
 constexpr int64_t first_id = 1;
 constexpr int64_t second_id = 2;
 constexpr int64_t result_id = 3;
+constexpr int64_t bias_id = 4;
+/// Those from here on are of values that never reach memory.
+constexpr int64_t first_virtual_id = 5;
 
 /// cuDNN's names for the parts of an operation, with the tensors in the order of our op's operands.
 struct Direction {
@@ -64,6 +71,7 @@ Descriptor describe(const TensorType& tensor, int64_t id) {
       .set_all(CUDNN_ATTR_TENSOR_STRIDES, {strides[0], strides[1], strides[2], strides[3]})
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
       .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, declared_alignment)
+      .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, id >= first_virtual_id)
       .finalize();
 }
 
@@ -80,11 +88,12 @@ Descriptor describe(const Window& window) {
 }
 
 /// cuDNN works out the groups from the channels of the images and of the filters.
-Descriptor describe(const Node& node, const Direction& direction, const Window& window) {
+Descriptor describe(const Node& node, const Direction& direction, const Window& window,
+                    const Descriptor& result) {
   return Descriptor(direction.operation)
       .set(direction.first, describe(node.inputs[0], first_id))
       .set(direction.second, describe(node.inputs[1], second_id))
-      .set(direction.result, describe(node.outputs[0], result_id))
+      .set(direction.result, result)
       .set(direction.window, describe(window))
       .set(direction.alpha, 1.0F)
       .set(direction.beta, 0.0F)
@@ -92,33 +101,79 @@ Descriptor describe(const Node& node, const Direction& direction, const Window& 
 }
 
 Descriptor describe(const Node& node) {
-  if (const auto* op = node.op.as<ops::Conv2d>()) return describe(node, forward, op->geometry);
-  if (const auto* op = node.op.as<ops::Conv2dGradInput>()) return describe(node, grad_input, op->geometry);
-  return describe(node, grad_weight, node.op.as<ops::Conv2dGradWeight>()->geometry);
+  const Descriptor result = describe(node.outputs[0], result_id);
+  if (const auto* op = node.op.as<ops::Conv2d>()) return describe(node, forward, op->geometry, result);
+  if (const auto* op = node.op.as<ops::Conv2dGradInput>())
+    return describe(node, grad_input, op->geometry, result);
+  return describe(node, grad_weight, node.op.as<ops::Conv2dGradWeight>()->geometry, result);
 }
 
-Kernel kernel_of(const EnginePlan& plan, const Node& node, const Context& context) {
-  return {plan.name, plan.workspace_bytes,
-          [descriptor = plan.descriptor, node, context](const Operands& operands) {
-            const Descriptor addresses = convolution_addresses(operands.inputs[0], operands.inputs[1],
-                                                               operands.outputs[0], operands.workspace);
-            check(libraries().cudnnBackendExecute(context.cudnn, descriptor.raw(), addresses.raw()));
-            finish_in_place(context, output_of(node, operands), node.outputs[0].shape,
-                            node.op.is<ops::Conv2d>() ? input_of(node, operands, 2) : Buffer{},
-                            finish_of(node, operands));
-          }};
+/// Its second operand, if it has one, and the finalising are left to the caller.
+Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor& y) {
+  Descriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+  settings.set(CUDNN_ATTR_POINTWISE_MODE, mode).set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_DATA_FLOAT);
+  if (mode == CUDNN_POINTWISE_RELU_FWD)
+    settings.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_PROPAGATE_NAN);
+  return Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, settings.finalize())
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
+      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
+}
+
+EngineLimits limits_for(const Node& node, size_t most) {
+  // An engine that pads channels or changes the layout needs room for copies of its operands.
+  const size_t operands = node.inputs[0].bytes() + node.inputs[1].bytes() + node.outputs[0].bytes();
+  // For float32, tensor cores mean TF32.
+  return {.tensor_cores = node.tf32 || is_half(node.outputs[0].dtype),
+          .workspace_bytes = base_workspace_bytes + 2 * operands,
+          .plans = most};
+}
+
+void execute(const EnginePlan& plan, const Context& context, const Operands& at, bool with_bias) {
+  const Descriptor addresses = convolution_addresses(at.inputs[0], at.inputs[1], at.outputs[0], at.workspace,
+                                                     with_bias ? at.inputs[2] : nullptr);
+  context.issue(
+      [&] { return libraries().cudnnBackendExecute(context.cudnn, plan.descriptor.raw(), addresses.raw()); });
+}
+
+/// A ReLU that turned NaN into 0 would hide an overflow from the loss scaler. cuDNN's fast engines make no
+/// promise either way, so each is tried on operands that are all NaN.
+bool keeps_nan(const EnginePlan& plan, const Node& node, const Context& context) {
+  if (plan.has(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)) return true;
+  const Value& y = node.outputs[0];
+  Workspace layout;
+  const Scratch nans =
+      layout.add(std::max({node.inputs[0].bytes(), node.inputs[1].bytes(), node.inputs[2].bytes()}));
+  const Scratch result = layout.add(y.bytes());
+  const Scratch workspace = layout.add(plan.workspace_bytes);
+  Operands block;
+  if (runtime().cudaMalloc(&block.workspace, layout.bytes()) != cudaSuccess) {
+    runtime().cudaGetLastError();
+    return false;
+  }
+  const std::unique_ptr<void, cudaError_t (*)(void*)> owner(block.workspace, runtime().cudaFree);
+  check(runtime().cudaMemsetAsync(nans.at(block), 0xff, result.offset, context.stream));
+  context.clear(result.at(block), y.bytes());
+  try {
+    execute(plan, context,
+            {.inputs = {nans.at(block), nans.at(block), nans.at(block)},
+             .outputs = {result.at(block)},
+             .workspace = workspace.at(block)},
+            /*with_bias=*/true);
+  } catch (const Error&) {
+    return false;
+  }
+  float first = 0;
+  check(runtime().cudaMemcpyAsync(&first, result.at(block), size_of(y.dtype), cudaMemcpyDeviceToHost,
+                                  context.stream));
+  check(runtime().cudaStreamSynchronize(context.stream));
+  return std::isnan(to_array({{1}, y.dtype}, &first).values[0]);
 }
 
 }  // namespace
 
 std::vector<EnginePlan> plan_convolution(const Node& node, const PlannedGpu& gpu, size_t most) {
-  // An engine that pads channels or changes the layout needs room for copies of its operands.
-  const size_t operand_bytes = node.inputs[0].bytes() + node.inputs[1].bytes() + node.outputs[0].bytes();
-  std::vector<EnginePlan> plans = plan_engines(describe(node), gpu,
-                                               // For float32, tensor cores mean TF32.
-                                               {.tensor_cores = node.tf32 || is_half(node.outputs[0].dtype),
-                                                .workspace_bytes = base_workspace_bytes + 2 * operand_bytes,
-                                                .plans = most});
+  std::vector<EnginePlan> plans = plan_engines({describe(node)}, gpu, limits_for(node, most));
   if (plans.empty()) {
     throw Error(fmt::format("cuDNN has no deterministic engine for {}; CUDNN_LOGLEVEL_DBG=2 makes it say why",
                             node.text()));
@@ -126,19 +181,55 @@ std::vector<EnginePlan> plan_convolution(const Node& node, const PlannedGpu& gpu
   return plans;
 }
 
-Descriptor convolution_addresses(void* first, void* second, void* result, void* workspace) {
-  return Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-      .set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {first_id, second_id, result_id})
-      .set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {first, second, result})
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
-      .finalize();
+std::vector<EnginePlan> plan_convolution_with_relu(const Node& node, const PlannedGpu& gpu, size_t most) {
+  const Value& y = node.outputs[0];
+  const Descriptor product = describe({y.shape, DType::float32}, first_virtual_id);
+  const Descriptor biased = describe({y.shape, DType::float32}, first_virtual_id + 1);
+  const Descriptor bias = describe({{1, y.shape[1], 1, 1}, node.inputs[2].dtype}, bias_id);
+  EngineLimits limits = limits_for(node, most);
+  limits.may_compile = false;
+  return plan_engines({describe(node, forward, node.op.as<ops::Conv2d>()->geometry, product),
+                       pointwise(CUDNN_POINTWISE_ADD, product, biased)
+                           .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, bias)
+                           .finalize(),
+                       pointwise(CUDNN_POINTWISE_RELU_FWD, biased, describe(y, result_id)).finalize()},
+                      gpu, limits);
+}
+
+Descriptor convolution_addresses(void* first, void* second, void* result, void* workspace, void* bias) {
+  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  if (bias == nullptr) {
+    pack.set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {first_id, second_id, result_id})
+        .set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {first, second, result});
+  } else {
+    pack.set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {first_id, second_id, result_id, bias_id})
+        .set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {first, second, result, bias});
+  }
+  return pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace).finalize();
 }
 
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::Conv2d, ops::Conv2dGradInput, ops::Conv2dGradWeight>()) return {};
+  const bool has_bias = node.op.is<ops::Conv2d>() && node.inputs[2].present();
+  const FinishInPlace rest(node, has_bias, node.epilogue);
+  const Description* described = context.described;
   std::vector<Kernel> kernels;
-  for (const EnginePlan& plan : plan_convolution(node, context.cudnn, most_engines)) {
-    kernels.push_back(kernel_of(plan, node, context));
+  for (const EnginePlan& plan : described != nullptr ? plan_convolution(node, described->properties, 1)
+                                                     : plan_convolution(node, context.cudnn, most_engines)) {
+    const auto enqueue = [=](const Operands& at) {
+      execute(plan, context, at, /*with_bias=*/false);
+      rest.enqueue(context, at);
+    };
+    kernels.push_back({plan.name, plan.workspace_bytes, enqueue, rest.moved_bytes()});
+  }
+  const Epilogue& epilogue = node.epilogue;
+  if (described != nullptr || !has_bias || !epilogue.relu || epilogue.addend.present() ||
+      epilogue.gate.present())
+    return kernels;
+  for (const EnginePlan& plan : plan_convolution_with_relu(node, context.cudnn, most_fused_engines)) {
+    if (!keeps_nan(plan, node, context)) continue;
+    const auto enqueue = [=](const Operands& at) { execute(plan, context, at, /*with_bias=*/true); };
+    kernels.push_back({plan.name + "+bias+relu", plan.workspace_bytes, enqueue, 0});
   }
   return kernels;
 }

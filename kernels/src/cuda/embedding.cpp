@@ -1,6 +1,7 @@
 #include "cuda/code/embedding.h"
 
 #include "cuda/kernels.h"
+#include "cuda/packings.h"
 #include "cuda/workspace.h"
 #include "plumb/core/ops/embedding.h"
 
@@ -11,11 +12,13 @@ Kernel look_up(const Node& node, const Context& context) {
   const int64_t vocabulary = node.inputs[1].shape[0];
   const Divisor features(node.inputs[1].shape[1]);
   const int64_t count = node.outputs[0].shape.count();
-  return {"look up", 0, [=](const Operands& at) {
+  return {"look up", 0,
+          [=](const Operands& at) {
             context.launch_over(
-                look_up_rows, width_for(features.value()), count,
+                look_up_rows, untyped_packing(features.value()), count,
                 {at.in<int64_t>(0), input_of(node, at, 1), output_of(node, at), vocabulary, features, count});
-          }};
+          },
+          node.inputs[0].bytes() + count * size_of(node.inputs[1].dtype) + node.outputs[0].bytes()};
 }
 
 Kernel table_gradient(const Node& node, const Context& context) {
@@ -23,8 +26,8 @@ Kernel table_gradient(const Node& node, const Context& context) {
   const int64_t ids = node.inputs[0].shape.count();
   const int64_t vocabulary = node.outputs[0].shape[0];
   const int64_t features = node.outputs[0].shape[1];
-  const int width = width_for(features);
-  const int64_t strips = ceil_div(features / width, Arguments::strip_packs);
+  const Packing packing = untyped_packing(features);
+  const int64_t strips = ceil_div(features / packing.width, Arguments::strip_packs);
   const int64_t chunks = ceil_div(ids, Arguments::chunk_ids);
   const int64_t padded_chunks = round_up(chunks, Arguments::word_leaders);
   const auto leader_bytes = static_cast<size_t>(vocabulary * padded_chunks);
@@ -32,7 +35,8 @@ Kernel table_gradient(const Node& node, const Context& context) {
   const Scratch leaders = workspace.add(leader_bytes);
   const Scratch partials = workspace.add(sizeof(float) * ids * features);
 
-  return {"sum by chunks", workspace.bytes(), [=](const Operands& at) {
+  return {"sum by chunks", workspace.bytes(),
+          [=](const Operands& at) {
             const Arguments arguments{.ids = at.in<int64_t>(0),
                                       .dy = input_of(node, at, 1),
                                       .dweight = output_of(node, at),
@@ -43,10 +47,11 @@ Kernel table_gradient(const Node& node, const Context& context) {
                                       .partials = partials.at<float>(at),
                                       .leaders = leaders.at<uint8_t>(at),
                                       .padded_chunks = padded_chunks};
-            check(runtime().cudaMemsetAsync(arguments.leaders, 0, leader_bytes, context.stream));
-            context.launch(sum_within_chunks.of(width), chunks * strips, arguments);
-            context.launch_over(sum_across_chunks, width, vocabulary * features, arguments);
-          }};
+            context.clear(arguments.leaders, leader_bytes);
+            context.launch(sum_within_chunks.of(packing), chunks * strips, arguments);
+            context.launch_over(sum_across_chunks, packing, vocabulary * features, arguments);
+          },
+          operand_bytes(node) + 2 * workspace.bytes()};
 }
 
 }  // namespace

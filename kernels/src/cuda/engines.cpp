@@ -21,13 +21,16 @@ std::string name_of(int64_t engine, const Descriptor& configuration) {
 
 class Planner {
  public:
-  Planner(const Descriptor& operation, const PlannedGpu& gpu, const EngineLimits& limits)
+  Planner(const std::vector<Descriptor>& operations, const PlannedGpu& gpu, const EngineLimits& limits)
       : handle_(std::get_if<cudnnHandle_t>(&gpu)),
         properties_(std::get_if<Descriptor>(&gpu)),
         limits_(limits) {
-    graph_.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
+    graph_.set_parts(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
     if (handle_ != nullptr) graph_.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, *handle_);
-    graph_.finalize();
+    // A chain that none of its engines knows may be refused this early.
+    const cudnnStatus_t status = graph_.try_finalize();
+    is_refused_ = operations.size() > 1 && CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+    if (!is_refused_) check(status);
   }
 
   std::vector<EnginePlan> plans(bool compiled_at_run_time) const {
@@ -61,6 +64,7 @@ class Planner {
   }
 
   std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode) const {
+    if (is_refused_) return {};
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
     if (properties_ != nullptr) heuristic.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *properties_);
@@ -92,17 +96,18 @@ class Planner {
   const cudnnHandle_t* handle_;
   const Descriptor* properties_;
   EngineLimits limits_;
+  bool is_refused_ = false;
   Descriptor graph_{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
 };
 
 }  // namespace
 
-std::vector<EnginePlan> plan_engines(const Descriptor& operation, const PlannedGpu& gpu,
+std::vector<EnginePlan> plan_engines(const std::vector<Descriptor>& operations, const PlannedGpu& gpu,
                                      const EngineLimits& limits) {
-  const Planner planner(operation, gpu, limits);
+  const Planner planner(operations, gpu, limits);
   // An engine that is compiled at run time costs most of a second, in every process.
   std::vector<EnginePlan> plans = planner.plans(/*compiled_at_run_time=*/false);
-  return plans.empty() ? planner.plans(/*compiled_at_run_time=*/true) : plans;
+  return plans.empty() && limits.may_compile ? planner.plans(/*compiled_at_run_time=*/true) : plans;
 }
 
 }  // namespace plumb::cuda

@@ -16,6 +16,8 @@ struct EngineLimits {
   bool tensor_cores = true;
   size_t workspace_bytes = 0;
   size_t plans = 1;
+  /// Whether an engine that is compiled at run time may be the last resort.
+  bool may_compile = true;
 };
 
 struct EnginePlan {
@@ -29,9 +31,9 @@ struct EnginePlan {
   size_t workspace_bytes = 0;
 };
 
-/// Distinct, finalised plans for a cuDNN operation, the likely fastest first. All are deterministic and keep
-/// the precision that the operation asks for. Empty if cuDNN has none.
-std::vector<EnginePlan> plan_engines(const Descriptor& operation, const PlannedGpu& gpu,
+/// Distinct, finalised plans for a chain of cuDNN's operations, the likely fastest first. All are
+/// deterministic and keep the precision that the operation asks for. Empty if cuDNN has none.
+std::vector<EnginePlan> plan_engines(const std::vector<Descriptor>& operations, const PlannedGpu& gpu,
                                      const EngineLimits& limits);
 
 }  // namespace plumb::cuda

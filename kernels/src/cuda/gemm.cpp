@@ -9,6 +9,8 @@ namespace plumb::cuda {
 
 std::vector<Gemm> Gemm::candidates(const Context& context, const GemmProblem& problem, size_t most) {
   const auto descriptors = std::make_shared<const GemmDescriptors>(problem);
+  // Only a GPU that is there can be asked for its algorithms.
+  if (context.described != nullptr) return {Gemm(context, descriptors, {})};
   std::vector<cublasLtMatmulHeuristicResult_t> choices(most);
   int count = 0;
   const cublasStatus_t status = libraries().cublasLtMatmulAlgoGetHeuristic(
@@ -45,7 +47,7 @@ Gemm::Gemm(const Context& context, std::shared_ptr<const GemmDescriptors> descri
       descriptors_(std::move(descriptors)),
       algorithm_(choice.algo),
       workspace_bytes_(choice.workspaceSize),
-      name_(name_of(choice.algo)) {}
+      name_(context.described != nullptr ? "cublaslt" : name_of(choice.algo)) {}
 
 void Gemm::enqueue(const GemmOperands& operands) const {
   const GemmDescriptors& descriptors = *descriptors_;
@@ -55,10 +57,12 @@ void Gemm::enqueue(const GemmOperands& operands) const {
   // Copies of a Gemm share the descriptor. That is safe, since the call reads it before it returns, and a
   // device enqueues from one thread at a time.
   if (descriptors.problem.has_bias) descriptors.point_at_bias(operands.bias);
-  check(libraries().cublasLtMatmul(
-      context_.cublas, descriptors.operation.get(), &alpha, operands.b, descriptors.b.get(), operands.a,
-      descriptors.a.get(), &beta, adds ? operands.addend : operands.y, descriptors.y.get(), operands.y,
-      descriptors.y.get(), &algorithm_, operands.workspace, workspace_bytes_, context_.stream));
+  context_.issue([&] {
+    return libraries().cublasLtMatmul(
+        context_.cublas, descriptors.operation.get(), &alpha, operands.b, descriptors.b.get(), operands.a,
+        descriptors.a.get(), &beta, adds ? operands.addend : operands.y, descriptors.y.get(), operands.y,
+        descriptors.y.get(), &algorithm_, operands.workspace, workspace_bytes_, context_.stream);
+  });
 }
 
 }  // namespace plumb::cuda

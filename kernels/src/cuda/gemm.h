@@ -12,6 +12,8 @@ namespace plumb::cuda {
 /// There is no ReLU, since cuBLASLt's is max(x, 0), which need not keep a NaN.
 struct GemmProblem {
   int64_t m = 0, n = 0, k = 0;
+  /// How many such products there are. Each operand's matrices lie one after another.
+  int64_t batch = 1;
   /// Whether a is stored as [k, m], and b as [n, k].
   bool transpose_a = false, transpose_b = false;
   /// Values from one stored row to the next, or 0 for no gap between rows. The addend has y's.

@@ -24,7 +24,7 @@ cudaDataType_t cublas_type(DType type) {
 
 /// A row-major matrix, seen as its column-major transpose.
 Handle<cublasLtMatrixLayout_t> layout(DType type, int64_t rows, int64_t columns, bool transposed,
-                                      int64_t stride) {
+                                      int64_t stride, int64_t batch) {
   if (transposed) std::swap(rows, columns);
   if (stride == 0) stride = columns;
   if (std::max(rows, stride) > largest_size) {
@@ -34,8 +34,19 @@ Handle<cublasLtMatrixLayout_t> layout(DType type, int64_t rows, int64_t columns,
   // cuBLASLt's layouts accept this.
   if (stride < columns)
     throw InputError(fmt::format("rows of {} values cannot lie {} apart", columns, stride));
-  return make_handle(libraries().cublasLtMatrixLayoutCreate, libraries().cublasLtMatrixLayoutDestroy,
-                     cublas_type(type), static_cast<uint64_t>(columns), static_cast<uint64_t>(rows), stride);
+  if (batch > largest_size)
+    throw InputError(fmt::format("cuBLASLt takes up to {} products at once, not {}", largest_size, batch));
+  auto made =
+      make_handle(libraries().cublasLtMatrixLayoutCreate, libraries().cublasLtMatrixLayoutDestroy,
+                  cublas_type(type), static_cast<uint64_t>(columns), static_cast<uint64_t>(rows), stride);
+  if (batch == 1) return made;
+  const auto count = static_cast<int32_t>(batch);
+  const int64_t offset = rows * stride;
+  check(libraries().cublasLtMatrixLayoutSetAttribute(made.get(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
+                                                     sizeof(count)));
+  check(libraries().cublasLtMatrixLayoutSetAttribute(made.get(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                                     &offset, sizeof(offset)));
+  return made;
 }
 
 // cuBLASLt insists on each attribute's exact size, so callers name the type.
@@ -69,9 +80,11 @@ GemmDescriptors::GemmDescriptors(const GemmProblem& product)
                                 ? CUBLAS_COMPUTE_32F_FAST_TF32
                                 : CUBLAS_COMPUTE_32F,
                             CUDA_R_32F)),
-      a(layout(problem.operand_type, problem.m, problem.k, problem.transpose_a, problem.a_stride)),
-      b(layout(problem.operand_type, problem.k, problem.n, problem.transpose_b, problem.b_stride)),
-      y(layout(problem.result_type, problem.m, problem.n, false, problem.y_stride)),
+      a(layout(problem.operand_type, problem.m, problem.k, problem.transpose_a, problem.a_stride,
+               problem.batch)),
+      b(layout(problem.operand_type, problem.k, problem.n, problem.transpose_b, problem.b_stride,
+               problem.batch)),
+      y(layout(problem.result_type, problem.m, problem.n, false, problem.y_stride, problem.batch)),
       preference(make_handle(libraries().cublasLtMatmulPreferenceCreate,
                              libraries().cublasLtMatmulPreferenceDestroy)) {
   set<int32_t>(operation.get(), CUBLASLT_MATMUL_DESC_TRANSA, problem.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -86,9 +99,19 @@ GemmDescriptors::GemmDescriptors(const GemmProblem& product)
   // The other ways to split a sum add up its parts in the result's type.
   set<uint32_t>(preference.get(), CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-  // Our a is cuBLASLt's B. The other three keep its default of 256 bytes.
-  set<uint32_t>(preference.get(), CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                std::gcd(problem.a_alignment, largest_alignment));
+  // The first matrix of a batch is aligned as a tensor is, and the others as far as their size lets them be.
+  const auto promise = [&](cublasLtMatmulPreferenceAttributes_t name, int64_t first, int64_t values,
+                           DType type) {
+    const int64_t step = problem.batch > 1 ? values * static_cast<int64_t>(size_of(type)) : 0;
+    set<uint32_t>(preference.get(), name, std::gcd(std::gcd(first, step), largest_alignment));
+  };
+  // Our a is cuBLASLt's B.
+  promise(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 0, problem.k * problem.n, problem.operand_type);
+  promise(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.a_alignment, problem.m * problem.k,
+          problem.operand_type);
+  for (const auto name :
+       {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+    promise(name, 0, problem.m * problem.n, problem.result_type);
 }
 
 void GemmDescriptors::point_at_bias(const void* bias) const {

@@ -5,13 +5,8 @@
 #include "cuda/chooser.h"
 #include "cuda/gpu_memory.h"
 #include "cuda/kernels.h"
+#include "cuda/passes/passes.h"
 #include "plumb/core/ops/collective.h"
-#include "plumb/core/ops/convolution.h"
-#include "plumb/core/ops/dropout.h"
-#include "plumb/core/ops/elementwise.h"
-#include "plumb/core/ops/matmul.h"
-#include "plumb/core/ops/normalization.h"
-#include "plumb/core/ops/pooling.h"
 #include "plumb/kernels/gpu_exchange.h"
 
 namespace plumb {
@@ -78,7 +73,8 @@ class GpuDevice final : public Device {
     cudnn_ = make_handle(libraries().cudnnCreate, libraries().cudnnDestroy);
     cublas_ = make_handle(libraries().cublasLtCreate, libraries().cublasLtDestroy);
     check(libraries().cudnnSetStream(cudnn_.get(), gpu_->stream()));
-    context_ = {gpu_->stream(), cudnn_.get(), cublas_.get(), gpu.multiProcessorCount};
+    context_ = {gpu_->stream(), cudnn_.get(), cublas_.get(), gpu.multiProcessorCount,
+                gpu.sharedMemPerBlockOptin};
   }
   ~GpuDevice() override { runtime().cudaStreamSynchronize(gpu_->stream()); }
 
@@ -103,11 +99,13 @@ class GpuDevice final : public Device {
   }
 
   bool fuses(const Node& node) const override {
-    if (options_.kernels == Kernels::library) return false;
-    if (node.op.is<ops::Binary>())
-      return node.inputs[0].shape == node.inputs[1].shape && is_floating(node.inputs[0].dtype);
-    return node.op.is<ops::MatMul, ops::Conv2d, ops::Conv2dGradInput, ops::BatchNorm, ops::BatchNormGrad,
-                      ops::MaxPoolGrad, ops::AvgPoolGrad, ops::Dropout>();
+    return options_.kernels == Kernels::tuned && takes_epilogue(node);
+  }
+
+  Graph rewrite(Graph graph) const override {
+    if (options_.kernels == Kernels::library) return graph;
+    const Turn turn(*gpu_);
+    return rewrite_for_gpu(std::move(graph), *this, context_);
   }
 
   std::vector<Kernel> candidates(const Node& node) const override {
@@ -115,20 +113,12 @@ class GpuDevice final : public Device {
     const auto copy = [gpu = gpu_](void* to, const void* from, size_t bytes) { gpu->copy(to, from, bytes); };
     if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
     const Turn turn(*gpu_);
-    for (const auto family : {matmul_kernels, convolution_kernels, recurrent_kernels, elementwise_kernels,
-                              movement_kernels, pooling_kernels, normalization_kernels, embedding_kernels,
-                              loss_kernels, update_kernels, gather_kernels}) {
-      if (std::vector<Kernel> kernels = family(node, context_); !kernels.empty()) return kernels;
-    }
-    return {};
+    return kernels_for(node, context_);
   }
 
-  Replay record(std::vector<Launch> launches) override {
-    Recording made{std::move(launches)};
-    for (const Launch& launch : made.launches) {
-      if (const auto* sum = launch.node.op.as<ops::StartSum>()) made.exchange = sum->exchange.get();
-    }
-    return [this, recording = std::move(made)]() mutable { replay(recording); };
+  Replay record(std::vector<Launch> launches) override { return replay_of({std::move(launches)}); }
+  Replay record_again(std::vector<Launch> launches) override {
+    return replay_of({std::move(launches), /*runs=*/1});
   }
 
   void synchronize() override {
@@ -141,9 +131,25 @@ class GpuDevice final : public Device {
     std::vector<Handle<cudaEvent_t>> marks(launches.size() + 1);
     for (auto& mark : marks)
       mark = make_handle(runtime().cudaEventCreateWithFlags, runtime().cudaEventDestroy, cudaEventDefault);
-    for (size_t index = 0; index < marks.size(); ++index) {
-      check(runtime().cudaEventRecord(marks[index].get(), gpu_->stream()));
-      if (index < launches.size()) enqueue(launches[index]);
+    const auto enqueue_all = [&](unsigned flags) {
+      for (size_t index = 0; index < marks.size(); ++index) {
+        check(runtime().cudaEventRecordWithFlags(marks[index].get(), gpu_->stream(), flags));
+        if (index < launches.size()) enqueue(launches[index]);
+      }
+    };
+    // Launched one by one, a small kernel would wait for the host. Sums between ranks are captured only by
+    // all ranks at once.
+    Handle<cudaGraphExec_t> graph;
+    const auto is_sum = [](const Launch& launch) { return launch.node.op.is<ops::StartSum>(); };
+    if (options_.graphs && std::ranges::none_of(launches, is_sum)) {
+      const size_t earlier_failures = capture_failures_.size();
+      graph = capture([&] { enqueue_all(cudaEventRecordExternal); });
+      capture_failures_.resize(earlier_failures);
+    }
+    if (graph) {
+      check(runtime().cudaGraphLaunch(graph.get(), gpu_->stream()));
+    } else {
+      enqueue_all(cudaEventRecordDefault);
     }
     synchronize();
     std::vector<double> seconds;
@@ -187,6 +193,13 @@ class GpuDevice final : public Device {
     return kernel;
   }
 
+  Replay replay_of(Recording made) {
+    for (const Launch& launch : made.launches) {
+      if (const auto* sum = launch.node.op.as<ops::StartSum>()) made.exchange = sum->exchange.get();
+    }
+    return [this, recording = std::move(made)]() mutable { replay(recording); };
+  }
+
   void replay(Recording& recording) {
     const Turn turn(*gpu_);
     const Exchange* exchange = recording.exchange;
@@ -197,7 +210,7 @@ class GpuDevice final : public Device {
     }
     // The first run is eager, and a real one: the libraries set themselves up in it, which a capture forbids.
     if (++recording.runs == 2 && options_.graphs) {
-      recording.graph = capture(recording.launches);
+      recording.graph = capture([&] { std::ranges::for_each(recording.launches, enqueue); });
       // The other ranks may have theirs, and NCCL cannot mix the two ways.
       if (!recording.graph && exchange != nullptr) throw Error(capture_failures_.back());
     }
@@ -206,11 +219,11 @@ class GpuDevice final : public Device {
   }
 
   /// Null if it cannot be done. A capture runs nothing, so the launches can still be enqueued one by one.
-  Handle<cudaGraphExec_t> capture(const std::vector<Launch>& launches) {
+  Handle<cudaGraphExec_t> capture(const std::function<void()>& enqueue_all) {
     check(runtime().cudaStreamBeginCapture(gpu_->stream(), cudaStreamCaptureModeThreadLocal));
     std::exception_ptr failure;
     try {
-      for (const Launch& launch : launches) enqueue(launch);
+      enqueue_all();
     } catch (...) {
       failure = std::current_exception();
     }

@@ -9,10 +9,15 @@
 
 namespace plumb::cuda {
 
+/// Those of whichever family the node belongs to.
+std::vector<Kernel> kernels_for(const Node& node, const Context& context);
+/// Whether the node's kernels apply an Epilogue.
+bool takes_epilogue(const Node& node);
+
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context);
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
-/// Unary, Binary, SumTo, Dropout, Noise and DrawKey.
+/// Unary, Binary, SumTo, dropouts and Noise.
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context);
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);
@@ -21,6 +26,9 @@ std::vector<Kernel> embedding_kernels(const Node& node, const Context& context);
 std::vector<Kernel> loss_kernels(const Node& node, const Context& context);
 /// What works on all the weights at once: casts, the gradients' norm and the optimiser.
 std::vector<Kernel> update_kernels(const Node& node, const Context& context);
+/// Accumulate, DrawKey and BeginStep, alone or in a Group.
+bool is_scalar_work(const Node& node);
+std::vector<Kernel> scalar_kernels(const Node& node, const Context& context);
 std::vector<Kernel> gather_kernels(const Node& node, const Context& context);
 
 }  // namespace plumb::cuda

@@ -21,7 +21,7 @@ Kernel loss_kernel(const char* name, const Node& node, const Context& context, c
                              ? 1
                              : std::min(ceil_div(threads, entry.threads),
                                         loss_blocks_per_multiprocessor * context.multiprocessors);
-  const Sum sum(context, {blocks}, {});
+  const Sum sum(context, {blocks}, {}, {1});
   Workspace workspace;
   const Scratch shares = workspace.add(blocks * sizeof(float));
   const Scratch for_sum = workspace.add(sum.workspace_bytes());
@@ -37,7 +37,7 @@ Kernel loss_kernel(const char* name, const Node& node, const Context& context, c
 Kernel classification(const Node& node, const Context& context) {
   const Shape& logits = node.inputs[0].shape;
   const RowTiling tiling = row_tiling(logits[0], logits[1]);
-  return loss_kernel("cross-entropy", node, context, cross_entropy_rows.of(width_for(tiling.columns)),
+  return loss_kernel("cross-entropy", node, context, cross_entropy_rows.of(untyped_packing(tiling.columns)),
                      tiling.rows * tiling.lanes, [=](const Operands& at) {
                        return CrossEntropyArguments{input_of(node, at, 0), at.in<int64_t>(1),
                                                     output_if_read(node, at, 1), tiling};
@@ -46,8 +46,8 @@ Kernel classification(const Node& node, const Context& context) {
 
 Kernel regression(const Node& node, const Context& context) {
   const int64_t count = node.inputs[0].shape.count();
-  const int width = width_for(count);
-  return loss_kernel("squared error", node, context, squared_errors.of(width), count / width,
+  const Packing packing = untyped_packing(count);
+  return loss_kernel("squared error", node, context, squared_errors.of(packing), count / packing.width,
                      [=](const Operands& at) {
                        return SquaredErrorArguments{input_of(node, at, 0), input_of(node, at, 1),
                                                     output_if_read(node, at, 1), count};

@@ -13,18 +13,35 @@ constexpr size_t most_algorithms = 4;
 
 /// What `problem` leaves out of the node is done by a kernel of ours.
 Kernel kernel_of(const Gemm& gemm, const GemmProblem& problem, const Node& node, const Context& context) {
+  Epilogue epilogue = node.epilogue;
+  if (problem.has_addend) epilogue.addend = {};
+  const bool has_bias = node.inputs.size() > 2 && node.inputs[2].present();
+  const FinishInPlace rest(node, has_bias && !problem.has_bias, epilogue);
   return {gemm.name() + (problem.has_bias ? "+bias" : "") + (problem.has_addend ? "+addend" : ""),
-          gemm.workspace_bytes(), [=](const Operands& operands) {
+          gemm.workspace_bytes(),
+          [=](const Operands& operands) {
             gemm.enqueue({operands.inputs[0], operands.inputs[1], operands.outputs[0], operands.addend,
-                          operands.inputs[2], operands.workspace});
-            Finish rest = finish_of(node, operands);
-            if (problem.has_addend) rest.addend = {};
-            finish_in_place(context, output_of(node, operands), node.outputs[0].shape,
-                            problem.has_bias ? Buffer{} : input_of(node, operands, 2), rest);
-          }};
+                          has_bias ? operands.inputs[2] : nullptr, operands.workspace});
+            rest.enqueue(context, operands);
+          },
+          rest.moved_bytes()};
 }
 
-Kernel batched(const Node& node, const ops::MatMul& each, const Context& context) {
+/// Without a bias or an addend.
+GemmProblem problem_of(const Node& node, const ops::MatMul& op) {
+  const Value& y = node.outputs[0];
+  return {.m = y.shape[-2],
+          .n = y.shape[-1],
+          .k = node.inputs[0].shape[op.transpose_a ? -2 : -1],
+          .batch = y.shape.rank() == 3 ? y.shape[0] : 1,
+          .transpose_a = op.transpose_a,
+          .transpose_b = op.transpose_b,
+          .operand_type = y.dtype,
+          .result_type = y.dtype,
+          .tf32 = node.tf32};
+}
+
+Kernel tiled_products(const Node& node, const ops::MatMul& each, const Context& context) {
   const Shape& y = node.outputs[0].shape;
   const int64_t k = node.inputs[0].shape[each.transpose_a ? 1 : 2];
   const int64_t threads = y[0] * round_up(y[1], product_tile) * round_up(y[2], product_tile);
@@ -35,21 +52,22 @@ Kernel batched(const Node& node, const ops::MatMul& each, const Context& context
           }};
 }
 
+std::vector<Kernel> batched_products(const Node& node, const ops::MatMul& each, const Context& context) {
+  const GemmProblem problem = problem_of(node, each);
+  std::vector<Kernel> kernels;
+  for (const Gemm& gemm : Gemm::candidates(context, problem, most_algorithms - 1))
+    kernels.push_back(kernel_of(gemm, problem, node, context));
+  kernels.push_back(tiled_products(node, each, context));
+  return kernels;
+}
+
 }  // namespace
 
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<ops::BatchedMatMul>()) return {batched(node, op->each, context)};
+  if (const auto* op = node.op.as<ops::BatchedMatMul>()) return batched_products(node, op->each, context);
   const auto* op = node.op.as<ops::MatMul>();
   if (op == nullptr) return {};
-  const Value& y = node.outputs[0];
-  const GemmProblem bare{.m = y.shape[0],
-                         .n = y.shape[1],
-                         .k = node.inputs[0].shape[op->transpose_a ? 0 : 1],
-                         .transpose_a = op->transpose_a,
-                         .transpose_b = op->transpose_b,
-                         .operand_type = y.dtype,
-                         .result_type = y.dtype,
-                         .tf32 = node.tf32};
+  const GemmProblem bare = problem_of(node, *op);
   GemmProblem whole = bare;
   whole.has_bias = node.inputs[2].present();
   whole.has_addend = node.epilogue.addend.present();

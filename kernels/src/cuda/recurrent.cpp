@@ -9,14 +9,13 @@ std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context) 
   if (forward == nullptr && gradient == nullptr) return {};
   const RecurrentLayer layer(forward != nullptr ? ops::Recurrence(*forward) : ops::Recurrence(*gradient),
                              node, context);
-  std::vector<Kernel> kernels{forward != nullptr ? stepwise_forward(layer, node)
-                                                 : stepwise_gradient(layer, node)};
-  // A graph would freeze the lengths, which cuDNN reads on the host.
-  if (node.inputs[ops::Recurrence::lengths].present()) return kernels;
-  // The two nodes are chosen apart, so a reserve that is read always has the one layout of our own kernels.
-  // cuDNN's gradient does not read it, and takes its own forward pass instead.
-  if (forward != nullptr && !node.outputs[ops::Recurrent::private_output].unread) return kernels;
-  for (Kernel& kernel : cudnn_recurrent_kernels(layer, node)) kernels.push_back(std::move(kernel));
+  const auto own = forward != nullptr ? own_forward : own_gradient;
+  std::vector<Kernel> kernels;
+  if (fits_on_chip(layer)) kernels.push_back(own(layer, node, Stepping::persistent));
+  kernels.push_back(own(layer, node, Stepping::stepwise));
+  // A reserve that is read has our layout, unless the gradient's kernel names another maker.
+  if (forward != nullptr ? node.outputs[ops::Recurrent::private_output].unread : gradient->owns_reserve)
+    std::ranges::move(cudnn_recurrent_kernels(layer, node), std::back_inserter(kernels));
   return kernels;
 }
 

@@ -31,10 +31,6 @@ struct RecurrentLayer : ops::Recurrence {
     context.launch_over(kernel, tokens() * width,
                         {sequences(operands), width, {by_row, type}, {by_step, type}});
   }
-  void clear(void* address, size_t size) const {
-    check(runtime().cudaMemsetAsync(address, 0, size, context.stream));
-  }
-
   Context context;
   DType type;
   bool tf32;
@@ -43,11 +39,22 @@ struct RecurrentLayer : ops::Recurrence {
   int64_t gates;
 };
 
-/// A product and a fused cell at each step, and one product over the whole sequence for the rest.
-Kernel stepwise_forward(const RecurrentLayer& layer, const Node& node);
-Kernel stepwise_gradient(const RecurrentLayer& layer, const Node& node);
+/// How our kernels go through the steps. Either way, one product over the whole sequence does each of the
+/// rest, and the reserve is laid out alike.
+enum class Stepping : uint8_t {
+  /// One kernel, with the recurrent weights on the chip.
+  persistent,
+  /// A product and a fused cell at each step.
+  stepwise,
+};
 
-/// One kernel for each of cuDNN's algorithms that takes the node.
+bool fits_on_chip(const RecurrentLayer& layer);
+Kernel own_forward(const RecurrentLayer& layer, const Node& node, Stepping stepping);
+Kernel own_gradient(const RecurrentLayer& layer, const Node& node, Stepping stepping);
+
+/// One kernel for each of cuDNN's algorithms that takes the node. Those of a gradient name their maker.
 std::vector<Kernel> cudnn_recurrent_kernels(const RecurrentLayer& layer, const Node& node);
+/// The room that any of a gradient's needs in the reserve.
+size_t cudnn_reserve_bytes(const RecurrentLayer& layer, const Node& gradient);
 
 }  // namespace plumb::cuda

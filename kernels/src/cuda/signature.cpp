@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "fused_ops.h"
 #include "plumb/core/ops/normalization.h"
+#include "plumb/core/ops/recurrent.h"
 #include "plumb/core/ops/update.h"
 
 namespace plumb::cuda {
@@ -45,7 +47,14 @@ std::string further_attributes(const Op& op) {
   if (const auto* begin = op.as<ops::BeginStep>()) return fields_of(*begin);
   if (const auto* update = op.as<ops::Update>())
     return std::visit([](const auto& rule) { return fields_of(rule); }, update->rule);
-  return {};
+  if (const auto* casting = op.as<ops::UpdateAndCast>()) return further_attributes(casting->update);
+  if (const auto* gradient = op.as<ops::RecurrentGrad>()) return gradient->owns_reserve ? " owning" : "";
+  std::string of_members;
+  if (const auto* group = op.as<ops::Group>()) {
+    for (const ops::Group::Member& member : group->members)
+      of_members += listed(member.op.attributes()) + further_attributes(member.op);
+  }
+  return of_members;
 }
 
 std::string types_of(const std::vector<Value>& values) {

@@ -1,6 +1,7 @@
 #include "cuda/sum.h"
 
 #include "cuda/code/sum.h"
+#include "cuda/packings.h"
 #include "cuda/walks.h"
 
 namespace plumb::cuda {
@@ -15,26 +16,37 @@ Shape axes_of(Shape from, const Shape& to, bool summed) {
   return from;
 }
 
-}  // namespace
-
-Sum::Sum(const Context& context, const Shape& from, const Shape& to, float scale)
-    : summed_(walk_of(axes_of(from, to, true), from.strides(), from.strides())),
-      kept_(walk_of(axes_of(from, to, false), to.strides_within(from), from.strides())),
-      scale_(scale),
-      passes_(context, {.rows = from.count() / to.count(),
-                        .columns = to.count(),
-                        .width = moves_in_packs(kept_, 4) ? 4 : 1,
-                        .sums = 1,
-                        .column_major = summed_.axes[0].stride == 1}) {}
-
-void Sum::enqueue(const Buffer& x, const Buffer& y, void* workspace) const {
-  passes_.enqueue(sum_columns, {x, y, summed_, kept_, scale_}, workspace);
+Walk kept_walk(const Shape& from, const Shape& to) {
+  return walk_of(axes_of(from, to, false), to.strides_within(from), from.strides());
 }
 
-Kernel sum_kernel(const Node& node, const Context& context, float scale) {
-  const Sum sum(context, node.inputs[0].shape, node.outputs[0].shape, scale);
-  return {"sum", sum.workspace_bytes(),
-          [=](const Operands& at) { sum.enqueue(input_of(node, at, 0), output_of(node, at), at.workspace); }};
+}  // namespace
+
+Sum::Sum(const Context& context, const Shape& from, const Shape& to, Packing packing, float scale)
+    : summed_(walk_of(axes_of(from, to, true), from.strides(), from.strides())),
+      kept_(kept_walk(from, to)),
+      scale_(scale),
+      passes_(context, sum_columns,
+              {.rows = from.count() / to.count(),
+               .columns = to.count(),
+               .packing = packing,
+               .sums = 1,
+               .column_major = summed_.axes[0].stride == 1}) {}
+
+void Sum::enqueue(const Buffer& x, const Buffer& y, void* workspace) const {
+  passes_.enqueue({x, y, summed_, kept_, scale_}, workspace);
+}
+
+std::vector<Kernel> sum_kernels(const Node& node, const Context& context, float scale) {
+  const Shape& from = node.inputs[0].shape;
+  const Shape& to = node.outputs[0].shape;
+  const auto fits = [kept = kept_walk(from, to)](int width) { return moves_in_packs(kept, width); };
+  return in_each(packings_for({node.inputs[0]}, fits), [&](Packing packing) -> Kernel {
+    const Sum sum(context, from, to, packing, scale);
+    return {"sum", sum.workspace_bytes(), [=](const Operands& at) {
+              sum.enqueue(input_of(node, at, 0), output_of(node, at), at.workspace);
+            }};
+  });
 }
 
 }  // namespace plumb::cuda

@@ -6,8 +6,8 @@ namespace plumb::cuda {
 namespace {
 
 /// Narrow strips leave few parts to each, and every block of a second pass reads all the parts of its strip.
-constexpr int64_t strip_columns = 32;
-constexpr int64_t blocks_per_multiprocessor = 2;
+/// Eight packs fill a cache line.
+constexpr int64_t strip_lanes = 8;
 /// Up to here a thread's rows are expected to take less time than a second launch.
 constexpr int64_t most_rows_in_one_pass = 16;
 constexpr int64_t fewest_loads_per_thread = 4;
@@ -18,17 +18,31 @@ int64_t threads_for(int64_t items, int64_t per_thread) {
   return static_cast<int64_t>(std::bit_ceil(threads));
 }
 
-ColumnTiling column_tiling(const ColumnWork& work, int multiprocessors) {
-  const int64_t packs = work.columns / work.width;
-  const int64_t coalescing = work.column_major ? 1 : strip_columns / work.width;
-  const int64_t left_by_rows = tile_threads / threads_for(work.rows, fewest_loads_per_thread);
-  const int64_t lanes = std::min(std::max(coalescing, left_by_rows), threads_for(packs, 1));
-  const int64_t strips = ceil_div(packs, lanes);
+/// The threads side by side in a strip, if a block can take whole columns without leaving the GPU idle for
+/// long. A small map lies in the cache, so its strips may be narrower than a line, which makes more blocks.
+std::optional<int64_t> lanes_for_one_pass(const ColumnWork& work, int64_t packs, int64_t lanes,
+                                          int multiprocessors) {
+  const auto thread_rows = [&] { return ceil_div(work.rows, tile_threads / lanes); };
+  while (lanes > 1 && ceil_div(packs, lanes) < multiprocessors && thread_rows() > 1) lanes /= 2;
+  const bool fills_half = 2 * ceil_div(packs, lanes) >= multiprocessors;
+  const int64_t most = fills_half || work.column_major ? most_rows_in_one_pass : most_rows_in_one_pass / 2;
+  return thread_rows() <= most ? std::optional(lanes) : std::nullopt;
+}
 
+}  // namespace
+
+ColumnTiling column_tiling(const ColumnWork& work, int multiprocessors, int resident_blocks) {
+  const int64_t packs = work.columns / work.packing.width;
+  const int64_t coalescing = work.column_major ? 1 : work.packing.width == 1 ? 4 * strip_lanes : strip_lanes;
+  const int64_t left_by_rows = tile_threads / threads_for(work.rows, fewest_loads_per_thread);
+  const int64_t widest = std::min(std::max(coalescing, left_by_rows), threads_for(packs, 1));
+  const std::optional<int64_t> whole =
+      work.sums > 0 ? lanes_for_one_pass(work, packs, widest, multiprocessors) : std::nullopt;
+  const int64_t lanes = whole.value_or(widest);
+  const int64_t strips = ceil_div(packs, lanes);
   const int64_t thread_rows = ceil_div(work.rows, tile_threads / lanes);
-  const int64_t filling = std::max<int64_t>(blocks_per_multiprocessor * multiprocessors / strips, 1);
-  const bool stays_whole = work.sums > 0 && thread_rows <= most_rows_in_one_pass;
-  const int64_t parts = stays_whole ? 1 : std::min(ceil_div(thread_rows, fewest_loads_per_thread), filling);
+  const int64_t filling = std::max<int64_t>(int64_t{resident_blocks} * multiprocessors / strips, 1);
+  const int64_t parts = whole ? 1 : std::min(ceil_div(thread_rows, fewest_loads_per_thread), filling);
   const ColumnTiling::Pass summing = parts == 1 ? ColumnTiling::whole : ColumnTiling::first;
   return {.rows = work.rows,
           .columns = work.columns,
@@ -39,18 +53,10 @@ ColumnTiling column_tiling(const ColumnWork& work, int multiprocessors) {
           .partials = nullptr};
 }
 
-}  // namespace
-
 RowTiling row_tiling(int64_t rows, int64_t columns) {
-  return {rows, columns,
-          static_cast<unsigned>(threads_for(columns / width_for(columns), fewest_loads_per_thread))};
-}
-
-ColumnPasses::ColumnPasses(const Context& context, const ColumnWork& work)
-    : context_(context), work_(work), tiling_(column_tiling(work, context.multiprocessors)) {}
-
-size_t ColumnPasses::workspace_bytes() const {
-  return tiling_.pass == ColumnTiling::first ? sizeof(float) * tiling_.parts * work_.sums * work_.columns : 0;
+  return {
+      rows, columns,
+      static_cast<unsigned>(threads_for(columns / untyped_packing(columns).width, fewest_loads_per_thread))};
 }
 
 }  // namespace plumb::cuda

@@ -4,6 +4,7 @@
 
 #include "cuda/code/update.h"
 #include "cuda/kernels.h"
+#include "fused_ops.h"
 #include "plumb/core/ops/cast.h"
 
 namespace plumb::cuda {
@@ -14,7 +15,7 @@ using ops::Update;
 int64_t blocks_for(const Value& tensor) { return ceil_div(tensor.shape.count(), TensorTable::block_values); }
 
 /// Calls launch(table, blocks) for as many tables as it takes to hold every `step`-th input from `first` on,
-/// as sources. `target_of` gives an input's target.
+/// as sources. `target_of` gives an input's target, and the address of its copy.
 template <class TargetOf, class LaunchTable>
 void for_each_table(const Node& node, const Operands& at, size_t first, size_t step,
                     const TargetOf& target_of, const LaunchTable& launch) {
@@ -24,8 +25,9 @@ void for_each_table(const Node& node, const Operands& at, size_t first, size_t s
     int64_t blocks = 0;
     for (; input < node.inputs.size() && table.size < TensorTable::capacity; input += step) {
       const Value& source = node.inputs[input];
-      table.rows[table.size++] = {input_of(node, at, input), target_of(input), source.shape.count(),
-                                  slot_begin, blocks};
+      const auto [target, copy] = target_of(input);
+      table.rows[table.size++] = {input_of(node, at, input), target,     copy,
+                                  source.shape.count(),      slot_begin, blocks};
       slot_begin += Update::slot_size(source.shape);
       blocks += blocks_for(source);
     }
@@ -37,7 +39,7 @@ Kernel cast(const Node& node, const Context& context) {
   return {
       "cast", 0, [=](const Operands& at) {
         for_each_table(
-            node, at, 0, 1, [&](size_t input) { return output_of(node, at, input); },
+            node, at, 0, 1, [&](size_t input) { return std::pair{output_of(node, at, input), nullptr}; },
             [&](const TensorTable& table, int64_t blocks) { context.launch(cast_tensors, blocks, table); });
       }};
 }
@@ -49,7 +51,7 @@ Kernel gradient_norm(const Node& node, const Context& context) {
             auto* const sums = static_cast<float*>(at.workspace);
             int64_t count = 0;
             for_each_table(
-                node, at, 0, 1, [](size_t /*input*/) { return Buffer{}; },
+                node, at, 0, 1, [](size_t /*input*/) { return std::pair{Buffer{}, nullptr}; },
                 [&](const TensorTable& table, int64_t blocks) {
                   context.launch(sum_squares, blocks, {table, sums + count});
                   count += blocks;
@@ -68,13 +70,17 @@ Kernel update(const Node& node, const Context& context, const Entry<UpdateArgume
                 at.in(Update::scale),
                 at.in<int32_t>(Update::skip),
                 {at.in(Update::first_slot), at.in(Update::first_slot + 1), at.in(Update::first_slot + 2)},
-                static_cast<float>(decay)};
-            for_each_table(
-                node, at, Update::first_weight + 1, 2,
-                [&](size_t gradient) { return input_of(node, at, gradient - 1); },
-                [&](const TensorTable& table, int64_t blocks) {
-                  context.launch(entry, blocks, {table, operands, rule});
-                });
+                static_cast<float>(decay),
+                node.outputs.empty() ? DType::none : node.outputs[0].dtype};
+            const auto weight_of = [&](size_t gradient) {
+              const size_t number = (gradient - Update::first_weight) / 2;
+              return std::pair{input_of(node, at, gradient - 1),
+                               node.outputs.empty() ? nullptr : output_if_read(node, at, number).data};
+            };
+            for_each_table(node, at, Update::first_weight + 1, 2, weight_of,
+                           [&](const TensorTable& table, int64_t blocks) {
+                             context.launch(entry, blocks, {table, operands, rule});
+                           });
           }};
 }
 
@@ -111,12 +117,8 @@ Kernel update(const Node& node, const Context& context, const ops::RmsPropRule& 
 std::vector<Kernel> update_kernels(const Node& node, const Context& context) {
   if (node.op.is<ops::Cast>()) return {cast(node, context)};
   if (node.op.is<ops::GradientNorm>()) return {gradient_norm(node, context)};
-  if (const auto* op = node.op.as<ops::BeginStep>()) {
-    return {{"begin step", 0, [context, op = *op](const Operands& at) {
-               context.launch(begin_step, 1, StepScalars::of(op, at));
-             }}};
-  }
-  if (const auto* op = node.op.as<Update>())
+  const auto* casting = node.op.as<ops::UpdateAndCast>();
+  if (const Update* op = casting != nullptr ? &casting->update : node.op.as<Update>())
     return {std::visit([&](const auto& rule) { return update(node, context, rule); }, op->rule)};
   return {};
 }

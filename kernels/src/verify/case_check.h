@@ -13,11 +13,15 @@ class CaseCheck {
  public:
   CaseCheck(const Case& row, Precision precision);
 
-  /// Judges every kernel that the device has for each node, before fusion and after.
-  Findings on(Device& device);
+  /// Judges every kernel that the device has for each node, before its rewrites and after.
+  Findings on(Device& device, Bench& bench);
+  Findings on(Device& device) {
+    Bench bench(*device.memory());
+    return on(device, bench);
+  }
 
  private:
-  void check(Device& device, const Graph& graph, Findings& findings);
+  void check(Device& device, Bench& bench, const Graph& graph, Findings& findings);
 
   Trial trial_;
   Graph plain_;

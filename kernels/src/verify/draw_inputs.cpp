@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fused_ops.h"
 #include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/gather.h"
 #include "plumb/core/ops/normalization.h"
@@ -21,15 +22,18 @@ struct Range {
   double high = 1;
 };
 
+bool is_update(const Op& op) { return op.is<ops::Update, ops::UpdateAndCast>(); }
+
 /// Variances, divisors, rates and moments.
 bool must_be_positive(const Op& op, int input) {
   if (const auto* unary = op.as<ops::Unary>())
     return unary->kind == ops::Unary::log || unary->kind == ops::Unary::sqrt;
   if (const auto* binary = op.as<ops::Binary>())
     return binary->kind == ops::Binary::power || (binary->kind == ops::Binary::divide && input == 1);
-  if (op.is<ops::BatchNorm, ops::BatchNormGrad, ops::LayerNormGrad>()) return input == 4;
+  if (op.is<ops::BatchNorm, ops::BatchNormGrad, ops::BatchNormReluGrad, ops::LayerNormGrad>())
+    return input == 4;
   if (op.is<ops::GatherImages>()) return input == ops::GatherImages::deviations;
-  return op.is<ops::BeginStep>() || (op.is<ops::Update>() && input < ops::Update::first_weight);
+  return op.is<ops::BeginStep>() || (is_update(op) && input < ops::Update::first_weight);
 }
 
 /// How many terms each sum that this input is the weight of has. 1 for other inputs.
@@ -46,7 +50,7 @@ Range range_of(const Node& node, int input) {
   const DType dtype = node.inputs[input].dtype;
   if (dtype == DType::uint8) return {0, 256};
   if (node.op.is<ops::GatherImages>() && input == ops::GatherImages::crops) return {0, 2};
-  if (node.op.is<ops::Update>() && input == ops::Update::skip) return {0, 0};
+  if (is_update(node.op) && input == ops::Update::skip) return {0, 0};
   if (node.op.is<ops::BeginStep>() && input >= ops::BeginStep::loss_scale) return {4, 4};
   // Step counts and keys.
   if (!is_floating(dtype)) return {1, 9};
@@ -62,8 +66,9 @@ Array draw_array(const Shape& shape, Range range, Random& random) {
   return array;
 }
 
-/// Those of a random map, so that none lies in the padding.
-Array draw_winners(const PoolGeometry& geometry, Random& random) {
+/// Those of a few random images, so that none lies in the padding.
+Array draw_winners(PoolGeometry geometry, Random& random) {
+  geometry.batch = std::min<int64_t>(geometry.batch, 3);
   Arrays maps{draw_array(geometry.x_shape(), {}, random)};
   Arrays results(2, Array(geometry.y_shape()));
   ops::MaxPool{{geometry}}.reference(maps, results);
@@ -83,11 +88,18 @@ Tensor to_tensor(const Array& array, const TensorType& type) {
 
 Tensor draw_tensor(const TensorType& type, Range range, Random& random) {
   // Copying is far quicker than drawing. A prime period lines up with no row.
-  constexpr int64_t period = 1'048'573;
+  constexpr int64_t period = 65'521;
   return to_tensor(draw_array({std::min(type.shape.count(), period)}, range, random), type);
 }
 
 Tensor draw_input(const Node& node, int input, Random& random) {
+  if (const auto* group = node.op.as<ops::Group>()) {
+    const ops::Group::Member& member =
+        *std::prev(std::ranges::upper_bound(group->members, input, std::less{}, [](const auto& each) {
+          return static_cast<int>(each.first_input);
+        }));
+    return draw_input(member.of(node), input - static_cast<int>(member.first_input), random);
+  }
   const Value& value = node.inputs[input];
   if (const auto* pool = node.op.as<ops::MaxPoolGrad>(); pool != nullptr && input == 1)
     return to_tensor(draw_winners(pool->geometry, random), value);

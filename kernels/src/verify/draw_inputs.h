@@ -1,6 +1,6 @@
 #pragma once
 
-#include "verify/guarded.h"
+#include "verify/bench.h"
 
 namespace plumb::verify {
 

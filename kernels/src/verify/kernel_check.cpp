@@ -16,7 +16,9 @@ struct KernelCheck::Parts {
       : sample(SampledProduct::of(given, layer_tolerance)),
         run(sample ? NodeRun{std::move(given)} : run_on_repeated_rows(std::move(given))),
         whole(run, layer_tolerance),
-        bench(memory, run, 0) {}
+        bench(memory) {
+    bench.load(run);
+  }
 
   std::optional<SampledProduct> sample;
   /// With a sample it has no results, and `whole` sees only to the guards and inputs.
@@ -35,18 +37,20 @@ bool KernelCheck::is_sampled() const { return parts_->sample.has_value(); }
 void KernelCheck::restore_operands() const { parts_->bench.fill(); }
 
 CheckedKernel KernelCheck::judge(Device& device, const Kernel& kernel) const {
-  const auto& [sample, run, whole, bench] = *parts_;
-  const auto own = std::make_shared<std::vector<Guarded>>();
-  const auto add = [&](size_t bytes, const Tensor& contents) {
-    own->emplace_back(*device.memory(), bytes, contents).fill();
-    return own->back().data();
-  };
-  CheckedKernel checked{.operands = bench.operands(), .buffers = own};
-  checked.operands.workspace = add(kernel.workspace_bytes, {});
+  auto& [sample, run, whole, bench] = *parts_;
+  Tensor reserve;
   if (run.node.op.is<ops::RecurrentGrad>()) {
-    const Tensor reserve = reserve_from(device, device.choose(forward_of(run.node)), run);
-    checked.operands.inputs[ops::Recurrence::reserve] = add(reserve.type().bytes(), reserve);
+    const Node forward = forward_of(run.node);
+    reserve = reserve_from(device, kernel.maker ? kernel.maker(forward) : device.choose(forward), run);
   }
+  const auto own = std::make_shared<Bench>(*device.memory());
+  own->load({{run.node.op, {}, {}}, {reserve}});
+  CheckedKernel checked{.operands = bench.operands(), .buffers = own};
+  checked.operands.workspace = own->operands(kernel.workspace_bytes).workspace;
+  if (reserve.defined()) checked.operands.inputs[ops::Recurrence::reserve] = own->operands().inputs[0];
+  own->fill();
+  // An earlier kernel may have written anywhere.
+  bench.spoil();
 
   try {
     bench.run(device, device.record({{run.node, kernel, checked.operands}}));
@@ -56,8 +60,7 @@ CheckedKernel KernelCheck::judge(Device& device, const Kernel& kernel) const {
     checked.fault = error.what();
     return checked;
   }
-  checked.fault = std::ranges::all_of(*own, &Guarded::guards_intact) ? whole.fault_in(bench)
-                                                                     : "it wrote outside its workspace";
+  checked.fault = own->guards_intact() ? whole.fault_in(bench, kernel) : "it wrote outside its workspace";
   if (sample && !checked.fault)
     checked.fault = sample->fault_in(bench.read(checked.operands.outputs[0], run.node.outputs[0]));
   return checked;

@@ -1,5 +1,7 @@
 #include "verify/node_check.h"
 
+#include <bit>
+#include <cstring>
 #include <fmt/core.h>
 #include <map>
 
@@ -8,27 +10,41 @@
 
 namespace plumb::verify {
 
+/// Stands for some bytes that are not kept. A change in any one word changes it.
+class NodeCheck::Digest {
+ public:
+  void add(std::span<const std::byte> bytes) {
+    const auto mix = [this](const std::byte* first, size_t count) {
+      decltype(lanes_) words{};
+      std::memcpy(words.data(), first, count);
+      for (size_t lane = 0; lane < words.size(); ++lane)
+        lanes_[lane] = std::rotl((lanes_[lane] ^ words[lane]) * 0x9e3779b97f4a7c15, 29);
+    };
+    for (; bytes.size() >= sizeof(lanes_); bytes = bytes.subspan(sizeof(lanes_)))
+      mix(bytes.data(), sizeof(lanes_));
+    mix(bytes.data(), bytes.size());
+  }
+
+  bool operator==(const Digest&) const = default;
+
+ private:
+  /// Several, so that one multiplication need not wait for the last.
+  std::array<uint64_t, 4> lanes_{};
+};
+
 NodeCheck::NodeCheck(const NodeRun& run, double tolerance) : run_(run) {
+  const double terms = norm_of_terms(run);
   for (size_t index = 0; index < run.outputs.size(); ++index) {
     if (run.node.outputs[index].unread || static_cast<int>(index) == run.node.op.private_output()) continue;
-    results_.push_back({true, index, {run, run.outputs[index], tolerance}});
+    results_.push_back({true, index, {run, run.outputs[index], terms, tolerance}});
   }
   for (size_t index = 0; index < run.written.size(); ++index) {
     if (run.written[index].defined())
-      results_.push_back({false, index, {run, run.written[index], tolerance}});
+      results_.push_back({false, index, {run, run.written[index], terms, tolerance}});
   }
 }
 
-Tensors NodeCheck::read_results(const Bench& bench) const {
-  Tensors tensors;
-  for (const auto& [is_output, index, expectation] : results_) {
-    tensors.push_back(is_output ? bench.read(bench.operands().outputs[index], run_.node.outputs[index])
-                                : bench.read(bench.operands().inputs[index], run_.node.inputs[index]));
-  }
-  return tensors;
-}
-
-std::optional<std::string> NodeCheck::fault_in(const Bench& bench, const Tensors& results) const {
+std::optional<std::string> NodeCheck::stray_write(Bench& bench) const {
   if (!bench.guards_intact()) return "it wrote outside its operands and workspace";
   const Operands& operands = bench.operands();
   const auto has_changed = [&](const void* address, const Tensor& before) {
@@ -41,38 +57,64 @@ std::optional<std::string> NodeCheck::fault_in(const Bench& bench, const Tensors
   }
   if (has_changed(operands.addend, run_.addend) || has_changed(operands.gate, run_.gate))
     return "it changed an operand of its epilogue";
-  for (size_t place = 0; place < results.size(); ++place) {
-    const auto& [is_output, index, expectation] = results_[place];
-    if (const std::optional<std::string> fault = expectation.fault_in(results[place]))
-      return fmt::format("in {} {}, {}", is_output ? "output" : "state", index, *fault);
+  return std::nullopt;
+}
+
+void NodeCheck::read(Bench& bench, const Result& result, const Bench::Visit& visit) const {
+  const Operands& operands = bench.operands();
+  bench.read((result.is_output ? operands.outputs : operands.inputs)[result.index],
+             (result.is_output ? run_.node.outputs : run_.node.inputs)[result.index].bytes(), visit);
+}
+
+std::optional<std::string> NodeCheck::fault_in(Bench& bench, const Kernel& kernel, Digest& of_results) const {
+  if (std::optional<std::string> stray = stray_write(bench)) return stray;
+  for (const Result& result : results_) {
+    const auto read_and_digest = [&](const Bench::Visit& visit) {
+      read(bench, result, [&](size_t offset, std::span<const std::byte> piece) {
+        of_results.add(piece);
+        visit(offset, piece);
+      });
+    };
+    if (const std::optional<std::string> fault =
+            result.expectation.fault_in(read_and_digest, kernel.tanh_error))
+      return fmt::format("in {} {}, {}", result.is_output ? "output" : "state", result.index, *fault);
   }
   return std::nullopt;
 }
 
-Verdict NodeCheck::judge(Device& device, const Kernel& kernel) const {
-  const Bench bench(*device.memory(), run_, kernel.workspace_bytes);
-  try {
-    const Device::Replay replay = device.record({{run_.node, kernel, bench.operands()}});
-    bench.run(device, replay);
-    const Tensors results = read_results(bench);
-    Verdict verdict{fault_in(bench, results)};
-    if (const int index = run_.node.op.private_output(); index >= 0)
-      verdict.private_output = bench.read(bench.operands().outputs[index], run_.node.outputs[index]);
-    if (verdict.fault) return verdict;
+std::optional<std::string> NodeCheck::fault_in(Bench& bench, const Kernel& kernel) const {
+  Digest unused;
+  return fault_in(bench, kernel, unused);
+}
 
-    // On a GPU the second run is that of a graph.
+Verdict NodeCheck::judge(Device& device, Bench& bench, const Kernel& kernel) const {
+  const Operands& operands = bench.operands(kernel.workspace_bytes);
+  Verdict verdict;
+  try {
+    const Device::Replay replay = device.record({{run_.node, kernel, operands}});
     bench.run(device, replay);
-    if (!std::ranges::equal(results, read_results(bench), same_bits))
-      verdict.fault = "a second run gave other bits";
-    return verdict;
+    Digest first;
+    verdict.fault = fault_in(bench, kernel, first);
+    if (const int index = run_.node.op.private_output(); index >= 0)
+      verdict.private_output = bench.read(operands.outputs[index], run_.node.outputs[index]);
+    if (!verdict.fault) {
+      // On a GPU the second run is that of a graph.
+      bench.run(device, replay);
+      Digest second;
+      for (const Result& result : results_)
+        read(bench, result, [&](size_t /*offset*/, std::span<const std::byte> piece) { second.add(piece); });
+      if (second != first) verdict.fault = "a second run gave other bits";
+    }
   } catch (const Error& error) {
-    return {.fault = error.what(), .threw = true};
+    verdict = {.fault = error.what(), .threw = true};
   }
+  if (verdict.fault) bench.spoil();
+  return verdict;
 }
 
 Node forward_of(const Node& gradient) {
   using enum ops::Recurrence::Input;
-  const ops::Recurrent op{*gradient.op.as<ops::RecurrentGrad>()};
+  const ops::Recurrent op{ops::Recurrence(*gradient.op.as<ops::RecurrentGrad>())};
   Node forward{op, {gradient.inputs.begin(), gradient.inputs.begin() + reserve}, {}, {}, gradient.tf32};
   const Types types = op.infer(forward.input_types());
   // As in the step itself, so that its choice is known already.
@@ -82,31 +124,59 @@ Node forward_of(const Node& gradient) {
   return forward;
 }
 
-Tensor reserve_from(Device& device, const Kernel& forward, const NodeInputs& gradient) {
-  const auto reserve = gradient.inputs.begin() + ops::Recurrence::reserve;
-  const NodeInputs given{forward_of(gradient.node), {gradient.inputs.begin(), reserve}};
-  const Bench bench(*device.memory(), given, forward.workspace_bytes);
-  bench.run(device, device.record({{given.node, forward, bench.operands()}}));
-  return bench.read(bench.operands().outputs[ops::Recurrent::private_output], reserve->type());
+NodeInputs forward_of(const NodeInputs& gradient) {
+  return {forward_of(gradient.node),
+          {gradient.inputs.begin(), gradient.inputs.begin() + ops::Recurrence::reserve}};
 }
 
-void check_kernels(Device& device, const std::vector<NodeRun>& runs, Findings& findings) {
-  // By value id. Only the device's own forward kernel knows how to make these.
-  std::map<int, Tensor> private_values;
-  for (NodeRun run : runs) {
-    for (size_t index = 0; index < run.inputs.size(); ++index) {
-      const auto own = private_values.find(run.node.inputs[index].id);
-      if (own != private_values.end()) run.inputs[index] = own->second;
-    }
+Tensor reserve_from(Device& device, const Kernel& forward, const NodeInputs& gradient) {
+  const NodeInputs given = forward_of(gradient);
+  Bench bench(*device.memory());
+  bench.load(given);
+  bench.run(device, device.record({{given.node, forward, bench.operands(forward.workspace_bytes)}}));
+  constexpr int reserve = ops::Recurrent::private_output;
+  return bench.read(bench.operands().outputs[reserve], given.node.outputs[reserve]);
+}
+
+void check_kernels(Device& device, Bench& bench, const std::vector<NodeRun>& runs, Findings& findings) {
+  const auto judge = [&](const NodeRun& run, const NodeCheck& check, const Kernel& kernel) {
+    Verdict verdict = check.judge(device, bench, kernel);
+    ++findings.kernels;
+    if (verdict.fault) findings.failures.push_back(failure_text(kernel.name, run.node, *verdict.fault));
+    return verdict.private_output;
+  };
+  /// A private value. Only the device's own kernels know how to make it.
+  struct Made {
+    const NodeRun* maker;
+    /// By each kernel of that node that has left one.
+    Tensors values{};
+  };
+  std::map<int, Made> private_values;
+
+  for (const NodeRun& given : runs) {
+    NodeRun run = given;
+    const auto is_private = [&](const Value& input) { return private_values.contains(input.id); };
+    const size_t place = std::ranges::find_if(run.node.inputs, is_private) - run.node.inputs.begin();
+    const Made* made = place < run.inputs.size() ? &private_values.at(run.node.inputs[place].id) : nullptr;
     const std::vector<Kernel> kernels = device.candidates(run.node);
     if (kernels.empty()) findings.failures.push_back("no kernel for " + run.node.text());
     const NodeCheck check(run);
-    for (const Kernel& kernel : kernels) {
-      const Verdict verdict = check.judge(device, kernel);
-      ++findings.kernels;
-      if (verdict.fault) findings.failures.push_back(failure_text(kernel.name, run.node, *verdict.fault));
-      if (verdict.private_output.defined())
-        private_values.try_emplace(run.node.outputs[run.node.op.private_output()].id, verdict.private_output);
+    bench.load(run);
+    for (size_t index = 0; index < kernels.size(); ++index) {
+      const Kernel& kernel = kernels[index];
+      if (made != nullptr) {
+        if (kernel.maker) bench.load(*made->maker);
+        // Otherwise any kernel may have made it, so they take turns, from the last.
+        run.inputs[place] =
+            kernel.maker ? judge(*made->maker, NodeCheck(*made->maker), kernel.maker(made->maker->node))
+                         : made->values.rbegin()[index % made->values.size()];
+        if (!run.inputs[place].defined()) continue;
+        bench.load(run);
+      }
+      if (const Tensor kept = judge(run, check, kernel); kept.defined()) {
+        const int id = run.node.outputs[run.node.op.private_output()].id;
+        private_values.try_emplace(id, Made{&given}).first->second.values.push_back(kept);
+      }
     }
   }
 }

@@ -26,24 +26,26 @@ class NodeCheck {
  public:
   explicit NodeCheck(const NodeRun& run, double tolerance = float32_tolerance);
 
-  /// Runs the kernel twice on guarded copies of the operands. It is at fault for a wrong result, a changed
+  /// Runs the kernel twice on a bench that has the node loaded. It is at fault for a wrong result, a changed
   /// input, a touched guard, other bits the second time, or an exception. Only a lack of memory for the
-  /// copies is thrown.
-  Verdict judge(Device& device, const Kernel& kernel) const;
+  /// workspace is thrown.
+  Verdict judge(Device& device, Bench& bench, const Kernel& kernel) const;
+
   /// What is wrong with the operands after one run of a kernel, if anything.
-  std::optional<std::string> fault_in(const Bench& bench) const {
-    return fault_in(bench, read_results(bench));
-  }
+  std::optional<std::string> fault_in(Bench& bench, const Kernel& kernel) const;
 
  private:
+  class Digest;
+
   struct Result {
     bool is_output;
     size_t index;
     Expectation expectation;
   };
 
-  Tensors read_results(const Bench& bench) const;
-  std::optional<std::string> fault_in(const Bench& bench, const Tensors& results) const;
+  std::optional<std::string> stray_write(Bench& bench) const;
+  void read(Bench& bench, const Result& result, const Bench::Visit& visit) const;
+  std::optional<std::string> fault_in(Bench& bench, const Kernel& kernel, Digest& of_results) const;
 
   const NodeRun& run_;
   std::vector<Result> results_;
@@ -51,11 +53,13 @@ class NodeCheck {
 
 /// The recurrent node that this one is the gradient of.
 Node forward_of(const Node& gradient);
-/// A host copy of the reserve that a kernel of forward_of() makes from the gradient's inputs.
+/// That node with the gradient's inputs.
+NodeInputs forward_of(const NodeInputs& gradient);
+/// A host copy of the reserve that a kernel of forward_of() makes from them.
 Tensor reserve_from(Device& device, const Kernel& forward, const NodeInputs& gradient);
 
 /// Judges every kernel that the device has for each node, and adds to `findings`.
-void check_kernels(Device& device, const std::vector<NodeRun>& runs, Findings& findings);
+void check_kernels(Device& device, Bench& bench, const std::vector<NodeRun>& runs, Findings& findings);
 
 std::string failure_text(std::string_view kernel, const Node& node, std::string_view fault);
 

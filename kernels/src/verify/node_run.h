@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "verify/guarded.h"
+#include "verify/bench.h"
 
 namespace plumb::verify {
 

@@ -106,7 +106,7 @@ std::optional<SampledProduct> SampledProduct::of(const NodeInputs& given, double
   constexpr size_t bias = 2;
   if (sample.inputs.size() > bias) narrow(sample.inputs[bias], node.inputs[bias], 0, 1);
   const NodeRun run = run_on_reference(std::move(sample));
-  return SampledProduct(std::move(picks), Expectation(run, run.outputs[0], tolerance));
+  return SampledProduct(std::move(picks), Expectation(run, run.outputs[0], norm_of_terms(run), tolerance));
 }
 
 std::optional<std::string> SampledProduct::fault_in(const Tensor& result) const {

@@ -18,8 +18,12 @@ constexpr int unsupported = CUBLAS_STATUS_NOT_SUPPORTED;
 struct Layout {
   DType type;
   int64_t rows, columns, leading;
+  int32_t batch = 1;
+  int64_t batch_offset = 0;
 
-  size_t bytes() const { return ((columns - 1) * leading + rows) * size_of(type); }
+  size_t bytes() const {
+    return ((batch - 1) * batch_offset + (columns - 1) * leading + rows) * size_of(type);
+  }
 };
 
 struct Operation {
@@ -106,6 +110,15 @@ void create_layout(cublasLtMatrixLayout_t* handle, cudaDataType type, uint64_t r
                       static_cast<int64_t>(columns), leading});
 }
 
+void set_layout(cublasLtMatrixLayout_t handle, cublasLtMatrixLayoutAttribute_t name, const void* value,
+                size_t bytes) {
+  auto& layout = as<Layout>(handle);
+  if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) return assign(layout.batch, value, bytes);
+  require(name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, unsupported,
+          "the double lacks this attribute");
+  assign(layout.batch_offset, value, bytes);
+}
+
 void create_preference(cublasLtMatmulPreference_t* handle) { make(handle, Preference{}); }
 
 void set_preference(cublasLtMatmulPreference_t handle, cublasLtMatmulPreferenceAttributes_t name,
@@ -136,6 +149,7 @@ Product checked_product(cublasLtMatmulDesc_t operation_handle, cublasLtMatrixLay
   for (const Layout& layout : {a, b, c, d}) {
     require(layout.rows > 0 && layout.columns > 0 && layout.leading >= layout.rows, invalid,
             "a matrix is empty, or its leading dimension is less than its rows");
+    require(layout.batch == d.batch, invalid, "the matrices differ in their batch counts");
   }
   const bool plain_b = operation.transpose_b == CUBLAS_OP_N;
   require((operation.transpose_a == CUBLAS_OP_N ? a.rows : a.columns) == d.rows &&
@@ -234,6 +248,11 @@ void multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation_handle, co
   require_on_device(b, product.b.bytes(), algorithm.alignments[1], invalid, "B");
   if (beta != 0) require_on_device(c, product.c.bytes(), algorithm.alignments[2], invalid, "C");
   require_on_device(d, product.d.bytes(), algorithm.alignments[3], invalid, "D");
+  const std::array layouts{product.a, product.b, product.c, product.d};
+  for (size_t index = 0; index < layouts.size(); ++index) {
+    require(layouts[index].batch_offset * size_of(layouts[index].type) % algorithm.alignments[index] == 0,
+            invalid, "a matrix of the batch is not aligned as the heuristic was promised");
+  }
   require(d != a && d != b && (c != d || product.c.leading == product.d.leading), invalid,
           "D is A or B, or is C with another layout");
   const size_t element = size_of(product.d.type);
@@ -248,16 +267,23 @@ void multiply(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation_handle, co
     const int64_t depth = product.depth();
     const bool tf32 = operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
     scribble(workspace, workspace_bytes);
-    const std::vector<double> rows = lines_of(a, product.a, operation.transpose_a != CUBLAS_OP_N, tf32);
-    const std::vector<double> columns = lines_of(b, product.b, operation.transpose_b == CUBLAS_OP_N, tf32);
-    for (int64_t column = 0; column < product.d.columns; ++column) {
-      for (int64_t row = 0; row < product.d.rows; ++row) {
-        double value = alpha * dot(&rows[row * depth], &columns[column * depth], depth, algorithm, type);
-        if (beta != 0) value += beta * read(c, type, column * product.c.leading + row);
-        if (operation.has_bias()) value += read(operation.bias, type, row);
-        // It is documented as max(x, 0), with no promise to keep a NaN.
-        if (operation.has_relu()) value = std::fmax(value, 0);
-        write(d, type, column * product.d.leading + row, value);
+    for (int64_t item = 0; item < product.d.batch; ++item) {
+      const auto matrix = [&](const void* first, const Layout& layout) {
+        return static_cast<const char*>(first) + item * layout.batch_offset * size_of(layout.type);
+      };
+      const std::vector<double> rows =
+          lines_of(matrix(a, product.a), product.a, operation.transpose_a != CUBLAS_OP_N, tf32);
+      const std::vector<double> columns =
+          lines_of(matrix(b, product.b), product.b, operation.transpose_b == CUBLAS_OP_N, tf32);
+      for (int64_t column = 0; column < product.d.columns; ++column) {
+        for (int64_t row = 0; row < product.d.rows; ++row) {
+          double value = alpha * dot(&rows[row * depth], &columns[column * depth], depth, algorithm, type);
+          if (beta != 0) value += beta * read(matrix(c, product.c), type, column * product.c.leading + row);
+          if (operation.has_bias()) value += read(operation.bias, type, row);
+          // It is documented as max(x, 0), with no promise to keep a NaN.
+          if (operation.has_relu()) value = std::fmax(value, 0);
+          write(d, type, item * product.d.batch_offset + column * product.d.leading + row, value);
+        }
       }
     }
   });
@@ -274,6 +300,7 @@ void add_cublas_lt(cuda::Libraries& table) {
   implement<set_operation>(table.cublasLtMatmulDescSetAttribute);
   implement<destroy<Operation>>(table.cublasLtMatmulDescDestroy);
   implement<create_layout>(table.cublasLtMatrixLayoutCreate);
+  implement<set_layout>(table.cublasLtMatrixLayoutSetAttribute);
   implement<destroy<Layout>>(table.cublasLtMatrixLayoutDestroy);
   implement<create_preference>(table.cublasLtMatmulPreferenceCreate);
   implement<set_preference>(table.cublasLtMatmulPreferenceSetAttribute);

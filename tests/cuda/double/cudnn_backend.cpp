@@ -27,9 +27,7 @@ const std::array engines{
     Engine{CUDNN_HEUR_MODE_FALLBACK},
 };
 
-Convolution convolution_in(const Descriptor& graph) {
-  return Convolution(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
-}
+Convolution convolution_in(const Descriptor& graph) { return Convolution(graph); }
 
 Descriptor configuration_of(const Descriptor& graph, int64_t index) {
   Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, true};
@@ -111,7 +109,7 @@ void execute(cudnnHandle_t cudnn, cudnnBackendDescriptor_t plan_handle,
   const Descriptor& pack = finalized(pack_handle, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   const Engine& engine = traits_of(plan);
   const Convolution convolution = convolution_in(engine_in(plan).part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH));
-  std::array<void*, 3> data{};
+  std::vector<void*> data(convolution.images().size());
   for (size_t index = 0; index < data.size(); ++index)
     data[index] = pointer_to(convolution.images()[index], pack);
   void* workspace =
@@ -127,7 +125,9 @@ void execute(cudnnHandle_t cudnn, cudnnBackendDescriptor_t plan_handle,
     const double error =
         engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) ? ++unrepeatable_runs % 7 * 2e-7 : 0;
     scribble(workspace, engine.workspace_bytes);
-    convolution.run(data, round_input, 1 + error);
+    // No note says which ReLUs lose a NaN.
+    convolution.run(data, round_input, 1 + error,
+                    /*keeps_nan=*/!engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
   });
 }
 

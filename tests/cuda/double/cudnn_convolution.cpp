@@ -27,6 +27,8 @@ Image::Image(const Descriptor& tensor)
     : id(tensor.value(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
       alignment(tensor.value(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)),
       type(type_of(tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))),
+      is_virtual(tensor.has(CUDNN_ATTR_TENSOR_IS_VIRTUAL) &&
+                 tensor.at(CUDNN_ATTR_TENSOR_IS_VIRTUAL).bytes[0] != 0),
       sizes(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS)),
       strides(tensor.list(CUDNN_ATTR_TENSOR_STRIDES)) {
   require(sizes.size() == 4 && strides.size() == 4, bad_param, "a tensor is not of rank 4");
@@ -41,8 +43,10 @@ size_t Image::bytes() const {
   return (last + 1) * size_of(type);
 }
 
-Convolution::Convolution(const Descriptor& operation)
-    : result_(std::ranges::find(directions, operation.kind, &Direction::kind) - directions.begin()) {
+Convolution::Convolution(const Descriptor& graph) {
+  const auto& operations = graph.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).descriptors;
+  const Descriptor& operation = *operations[0];
+  result_ = std::ranges::find(directions, operation.kind, &Direction::kind) - directions.begin();
   require(result_ < directions.size(), CUDNN_STATUS_NOT_SUPPORTED, "the double has only convolutions");
   const Direction& names = directions[result_];
   for (const Descriptor::Name name : {names.x, names.w, names.y}) images_.emplace_back(operation.part(name));
@@ -75,6 +79,27 @@ Convolution::Convolution(const Descriptor& operation)
     require(slack >= 0 && y.sizes[axis + 2] == slack / steps_[axis] + 1, bad_param,
             "the output has the wrong size");
   }
+  if (operations.size() > 1) add_bias_and_relu(*operations[1], *operations.back());
+  require(std::ranges::none_of(images_, &Image::is_virtual), bad_param,
+          "an operand or the result is virtual");
+}
+
+void Convolution::add_bias_and_relu(const Descriptor& add, const Descriptor& relu) {
+  const auto follow = [&](const Descriptor& operation, cudnnPointwiseMode_t mode) {
+    const Descriptor& settings = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
+    require(result_ == 2 && settings.value<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE) == mode,
+            CUDNN_STATUS_NOT_SUPPORTED, "the double lacks this chain");
+    const Image x(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC));
+    const Image y(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_YDESC));
+    require(x.is_virtual && x.id == images_[2].id && y.id != x.id && y.sizes == x.sizes, bad_param,
+            "an operation does not take the last one's virtual result");
+    images_[2] = y;
+  };
+  follow(add, CUDNN_POINTWISE_ADD);
+  follow(relu, CUDNN_POINTWISE_RELU_FWD);
+  const Image& bias = images_.emplace_back(add.part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
+  require(bias.sizes == std::vector<int64_t>{1, images_[2].sizes[1], 1, 1}, bad_param,
+          "the bias is not one of channels");
 }
 
 void Convolution::accumulate(std::array<std::vector<double>, 3>& values) const {
@@ -106,7 +131,8 @@ void Convolution::accumulate(std::array<std::vector<double>, 3>& values) const {
   }
 }
 
-void Convolution::run(const std::array<void*, 3>& data, double (*round_input)(double), double error) const {
+void Convolution::run(const std::vector<void*>& data, double (*round_input)(double), double error,
+                      bool keeps_nan) const {
   std::array<std::vector<double>, 3> values;
   for (size_t index = 0; index < values.size(); ++index) {
     const Image& image = images_[index];
@@ -120,7 +146,12 @@ void Convolution::run(const std::array<void*, 3>& data, double (*round_input)(do
   const DType type = images_[result_].type;
   for_each_value(images_[result_], [&](int64_t place, int64_t offset) {
     const double before = beta_ == 0 ? 0 : beta_ * read(data[result_], type, offset);
-    write(data[result_], type, offset, alpha_ * error * values[result_][place] + before);
+    double value = alpha_ * error * values[result_][place] + before;
+    if (images_.size() > 3) {
+      value += read(data[3], images_[3].type, place % images_[3].sizes[1] * images_[3].strides[1]);
+      value = keeps_nan && std::isnan(value) ? value : std::fmax(value, 0);
+    }
+    write(data[result_], type, offset, value);
   });
 }
 

@@ -37,21 +37,24 @@ struct Image {
 
   int64_t id, alignment;
   DType type;
+  bool is_virtual;
   /// In the order N, C, H, W.
   std::vector<int64_t> sizes, strides;
 };
 
 class Convolution {
  public:
-  /// Refuses an operation whose parts are missing or do not fit each other.
-  explicit Convolution(const Descriptor& operation);
+  /// Takes an operation graph: one convolution, which may be followed by a bias and a ReLU. Refuses one whose
+  /// parts are missing or do not fit each other.
+  explicit Convolution(const Descriptor& graph);
 
-  /// x, w and y.
+  /// x, w, y and any bias.
   const std::vector<Image>& images() const { return images_; }
   /// `round_input` is applied to what is read, and each result is multiplied by `error`.
-  void run(const std::array<void*, 3>& data, double (*round_input)(double), double error) const;
+  void run(const std::vector<void*>& data, double (*round_input)(double), double error, bool keeps_nan) const;
 
  private:
+  void add_bias_and_relu(const Descriptor& add, const Descriptor& relu);
   void accumulate(std::array<std::vector<double>, 3>& values) const;
 
   /// The image that is written, which is also the place of the operation in `directions`.

@@ -19,6 +19,10 @@ const std::map<Descriptor::Name, Rule> rules{
     {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {CUDNN_BACKEND_TENSOR_DESCRIPTOR, CUDNN_TYPE_INT64}},
     {CUDNN_ATTR_TENSOR_DIMENSIONS, {CUDNN_BACKEND_TENSOR_DESCRIPTOR, CUDNN_TYPE_INT64, CUDNN_DIM_MAX}},
     {CUDNN_ATTR_TENSOR_STRIDES, {CUDNN_BACKEND_TENSOR_DESCRIPTOR, CUDNN_TYPE_INT64, CUDNN_DIM_MAX}},
+    {CUDNN_ATTR_TENSOR_IS_VIRTUAL, {CUDNN_BACKEND_TENSOR_DESCRIPTOR, CUDNN_TYPE_BOOLEAN}},
+    {CUDNN_ATTR_POINTWISE_MODE, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_POINTWISE_MODE}},
+    {CUDNN_ATTR_POINTWISE_MATH_PREC, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
+    {CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, {CUDNN_BACKEND_POINTWISE_DESCRIPTOR, CUDNN_TYPE_NAN_PROPOGATION}},
     {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, {CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, CUDNN_TYPE_DATA_TYPE}},
     {CUDNN_ATTR_CONVOLUTION_CONV_MODE, {CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, CUDNN_TYPE_CONVOLUTION_MODE}},
     {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, CUDNN_TYPE_INT64}},
@@ -27,20 +31,23 @@ const std::map<Descriptor::Name, Rule> rules{
     {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, CUDNN_TYPE_INT64, 3}},
     {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, CUDNN_TYPE_INT64, 3}},
     {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, {CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, CUDNN_TYPE_HANDLE}},
-    {CUDNN_ATTR_OPERATIONGRAPH_OPS, {CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, CUDNN_TYPE_BACKEND_DESCRIPTOR}},
+    {CUDNN_ATTR_OPERATIONGRAPH_OPS,
+     {CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, CUDNN_TYPE_BACKEND_DESCRIPTOR, 3}},
     {CUDNN_ATTR_ENGINEHEUR_MODE, {CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, CUDNN_TYPE_HEUR_MODE}},
     {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH,
      {CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, CUDNN_TYPE_BACKEND_DESCRIPTOR}},
     {CUDNN_ATTR_EXECUTION_PLAN_HANDLE, {CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, CUDNN_TYPE_HANDLE}},
     {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
      {CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, CUDNN_TYPE_BACKEND_DESCRIPTOR}},
-    {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, CUDNN_TYPE_INT64, 3}},
-    {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, CUDNN_TYPE_VOID_PTR, 3}},
+    {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, CUDNN_TYPE_INT64, 4}},
+    {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, {CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, CUDNN_TYPE_VOID_PTR, 4}},
     {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, {CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, CUDNN_TYPE_VOID_PTR}},
 };
 
 Rule rule_for(Descriptor::Name name) {
   if (const auto rule = rules.find(name); rule != rules.end()) return rule->second;
+  if (name >= CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR && name <= CUDNN_ATTR_OPERATION_POINTWISE_YDESC)
+    return {CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, CUDNN_TYPE_BACKEND_DESCRIPTOR};
   for (const Direction& direction : directions) {
     if (name == direction.alpha || name == direction.beta) return {direction.kind, CUDNN_TYPE_FLOAT};
     if (name == direction.settings || name == direction.x || name == direction.w || name == direction.y)
@@ -52,6 +59,7 @@ Rule rule_for(Descriptor::Name name) {
 
 size_t element_bytes(cudnnBackendAttributeType_t type) {
   if (type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_VOID_PTR) return sizeof(void*);
+  if (type == CUDNN_TYPE_BOOLEAN) return sizeof(bool);
   // The others are float and enumerations.
   return type == CUDNN_TYPE_INT64 ? sizeof(int64_t) : sizeof(int32_t);
 }
@@ -72,10 +80,13 @@ void Descriptor::set(Name name, cudnnBackendAttributeType_t type, int64_t count,
                                                       static_cast<int>(name))};
   }
   if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
-    const Descriptor& given = descriptor_of(*static_cast<const cudnnBackendDescriptor_t*>(values));
-    // The heuristics' configurations come ready for use.
-    require(given.finalized, CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "a part is not finalized");
-    return provide(name, {given});
+    std::vector<Descriptor> parts;
+    for (int64_t index = 0; index < count; ++index) {
+      parts.push_back(descriptor_of(static_cast<const cudnnBackendDescriptor_t*>(values)[index]));
+      // The heuristics' configurations come ready for use.
+      require(parts.back().finalized, CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "a part is not finalized");
+    }
+    return provide(name, std::move(parts));
   }
   const auto* first = static_cast<const char*>(values);
   attributes[name] = {type, count, {first, first + count * element_bytes(type)}};

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cuda/double/double.h"
 #include "cuda/double/frame.h"
 #include "cuda/double/rnn.h"
 
@@ -66,7 +67,8 @@ void set_rnn(cudnnRNNDescriptor_t descriptor, cudnnRNNAlgo_t algorithm, cudnnRNN
                   .features = features,
                   .hidden = hidden,
                   // cuDNN promises no layout, so the double has two.
-                  .gap = algorithm == CUDNN_RNN_ALGO_STANDARD ? 0 : 8},
+                  .gap = algorithm == CUDNN_RNN_ALGO_STANDARD ? 0 : 8,
+                  .tanh_error = algorithm == CUDNN_RNN_ALGO_STANDARD ? 0 : machine().persistent_tanh_error},
                  algorithm,
                  (flags & CUDNN_RNN_PADDED_IO_ENABLED) != 0};
 }

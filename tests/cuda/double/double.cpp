@@ -32,8 +32,8 @@ void describe_gpu(cudaDeviceProp* gpu, int index) {
   std::string_view("Test double, not a GPU").copy(gpu->name, sizeof(gpu->name) - 1);
   gpu->major = machine().architecture;
   gpu->totalGlobalMem = machine().memory_bytes;
-  // Few, so that small tensors already make kernels stride over their grid.
-  gpu->multiProcessorCount = 2;
+  gpu->multiProcessorCount = machine().multiprocessors;
+  gpu->sharedMemPerBlockOptin = machine().shared_bytes;
 }
 
 void get_gpu(int* index) { *index = current_gpu; }

@@ -15,8 +15,14 @@ struct Machine {
   int driver_version = CUDART_VERSION;
   int gpus = 1;
   int architecture = 9;
+  /// Few, so that small tensors already make kernels stride over their grid.
+  int multiprocessors = 2;
+  /// The most dynamic shared memory that a block can be allowed.
+  size_t shared_bytes = 163 << 10;
   size_t memory_bytes = size_t{8} << 30;
   bool has_libraries = true;
+  /// That of cuDNN's persistent RNN kernels, which here is always the most that a GPU's can be.
+  double persistent_tanh_error = 0x1p-11;
   cuda::Runtime runtime{};
   cuda::Libraries libraries{};
 };

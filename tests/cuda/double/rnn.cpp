@@ -96,10 +96,10 @@ void Rnn::forward(const void* weights, const void* x, void* y, void* hy, void* r
       if (is_lstm) {
         const auto [i, f, g, o] = LstmGates(all[at].terms);
         all[at].cell = static_cast<float>(f * (token < rows ? 0 : all[at - rows * hidden].cell) + i * g);
-        h = o * std::tanh(all[at].cell);
+        h = o * std::tanh(all[at].cell) * (1 - tanh_error);
       } else {
         const auto [r, z, n] = GruGates(all[at].terms);
-        h = (1 - z) * n + z * state_before(*this, y, token, unit);
+        h = (1 - z) * n * (1 - tanh_error) + z * state_before(*this, y, token, unit);
       }
       write(y, type, at, h);
       if (hy != nullptr) write(hy, type, at % (rows * hidden), h);

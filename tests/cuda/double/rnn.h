@@ -15,6 +15,8 @@ struct Rnn {
   int64_t features, hidden;
   /// Unused values after each matrix and bias in the weight space, where the matrices come first.
   int64_t gap;
+  /// The relative error of the forward pass's tanh.
+  double tanh_error;
   int64_t time = 0, rows = 0;
 
   int gates() const { return is_lstm ? 4 : 3; }

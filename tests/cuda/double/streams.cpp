@@ -53,6 +53,7 @@ thread_local Capture* capture = nullptr;
 
 /// Each piece of work takes one millisecond, so that choices made by timing repeat.
 int64_t clock_milliseconds = 0;
+bool has_met_illegal_address = false;
 
 std::set<cudaStream_t>& streams() {
   // Never destroyed, since static tensors are freed late.
@@ -81,8 +82,9 @@ void finish(cudaStream_t stream) {
   while (!stream->queue.empty()) run_next(stream);
 }
 
-/// Unlike a GPU's, a fault is reported once, so that the tests can go on.
+/// Unlike a GPU's, a fault is reported once, so that the tests can go on; all but a planted illegal address.
 void report_fault(cudaStream_t stream) {
+  require(!has_met_illegal_address, cudaErrorIllegalAddress, "an illegal memory access was encountered");
   if (stream->fault) throw Refusal{cudaErrorLaunchFailure, *std::exchange(stream->fault, {})};
 }
 
@@ -204,10 +206,22 @@ void time_between(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   *milliseconds = static_cast<float>(**end->time - **start->time);
 }
 
+/// By kernel, where it is more than the 48 KiB that any may have.
+std::map<const void*, size_t> allowed_shared_bytes;
+
+void set_kernel_attribute(const void* function, cudaFuncAttribute name, int value) {
+  require(name == cudaFuncAttributeMaxDynamicSharedMemorySize &&
+              static_cast<size_t>(value) <= machine().shared_bytes,
+          cudaErrorInvalidValue, "the attribute is unknown, or more than the GPU has");
+  allowed_shared_bytes[function] = value;
+}
+
 void launch_kernel(const void* function, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
                    cudaStream_t stream) {
   const auto& program = *static_cast<const shim::Program*>(function);
-  const bool is_flat = grid.y == 1 && grid.z == 1 && block.y == 1 && block.z == 1 && shared_bytes == 0;
+  const bool is_flat = grid.y == 1 && grid.z == 1 && block.y == 1 && block.z == 1;
+  require(shared_bytes <= std::max<size_t>(48 << 10, allowed_shared_bytes[function]), cudaErrorInvalidValue,
+          "the kernel has not been allowed so much shared memory");
   if (!is_flat || grid.x == 0 || grid.x > 0x7fffffff || block.x == 0 ||
       block.x > std::min(program.max_threads, shim::max_block_threads)) {
     throw Refusal{cudaErrorInvalidConfiguration,
@@ -216,7 +230,11 @@ void launch_kernel(const void* function, dim3 grid, dim3 block, void** arguments
   std::vector<std::max_align_t> frozen(ceil_div(program.argument_bytes, sizeof(std::max_align_t)));
   std::memcpy(frozen.data(), arguments[0], program.argument_bytes);
   submit(stream, cudaErrorInvalidResourceHandle, [=, &program, frozen = std::move(frozen)] {
-    if (const char* fault = shim::run_grid(program, grid.x, block.x, frozen.data()))
+    // From the environment, since the test is of a whole process.
+    static const char* const faulty = std::getenv("PLUMB_DOUBLE_FAULTY_KERNEL");
+    if (faulty != nullptr && std::string_view(program.name).starts_with(faulty))
+      has_met_illegal_address = true;
+    if (const char* fault = shim::run_grid(program, grid.x, block.x, shared_bytes, frozen.data()))
       throw Refusal{cudaErrorLaunchFailure, fmt::format("in {}, {}", program.name, fault)};
   });
 }
@@ -270,6 +288,7 @@ void add_streams(cuda::Runtime& table) {
   implement<synchronize>(table.cudaStreamQuery);
   implement<wait_for_event>(table.cudaEventSynchronize);
   implement<time_between>(table.cudaEventElapsedTime);
+  implement<set_kernel_attribute>(table.cudaFuncSetAttribute);
   implement<launch_kernel>(table.cudaLaunchKernel);
 }
 

@@ -13,12 +13,12 @@
 // Included ahead of each .cu file, this gives the host's compiler the part of CUDA that our kernels use.
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a name, not an expression
-#define PLUMB_KERNEL(name, Arguments, threads)                                                        \
+#define PLUMB_RESIDENT_KERNEL(name, Arguments, threads, blocks)                                       \
   static void name##_kernel(const Arguments& args);                                                   \
   static constexpr ::plumb::test::shim::Program name##_program{                                       \
       #name, [](const void* arguments) { name##_kernel(*static_cast<const Arguments*>(arguments)); }, \
       sizeof(Arguments), threads};                                                                    \
-  const Entry<Arguments> name{&name##_program, threads};                                              \
+  const Entry<Arguments> name{&name##_program, threads, blocks};                                      \
   static void name##_kernel(const Arguments& args)
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -28,6 +28,13 @@
 #define blockIdx (::plumb::test::shim::block_index)
 #define blockDim (::plumb::test::shim::block_size)
 #define gridDim (::plumb::test::shim::grid_size)
+
+inline void* dynamic_shared_memory() { return plumb::test::shim::dynamic_shared; }
+
+template <class Vector>
+void __stwb(Vector* address, Vector value) {
+  *address = value;
+}
 
 inline void __syncthreads(int line = __builtin_LINE()) { plumb::test::shim::meet_block(line); }
 

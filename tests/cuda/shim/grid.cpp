@@ -13,6 +13,7 @@ namespace plumb::test::shim {
 
 Settings settings;
 Index thread_index, block_index, block_size, grid_size;
+void* dynamic_shared;
 
 namespace {
 
@@ -46,6 +47,7 @@ struct Grid {
   const Program* program = nullptr;
   const void* arguments = nullptr;
   std::span<char> shared_memory{};
+  size_t dynamic_bytes = 0;
   unsigned blocks_done = 0;
   /// The running thread's place in the order.
   unsigned turn = 0;
@@ -81,8 +83,9 @@ unsigned in_order(unsigned place, Index count) {
 void begin_block() {
   block_index.x = in_order(grid.blocks_done, grid_size);
   // A kernel whose threads never meet has no use for shared memory, and may have very many blocks.
-  if (std::exchange(grid.used_a_meeting, false))
-    std::memset(grid.shared_memory.data(), 0xff, grid.shared_memory.size());
+  if (!std::exchange(grid.used_a_meeting, false)) return;
+  std::memset(grid.shared_memory.data(), 0xff, grid.shared_memory.size());
+  std::fill_n(static_cast<char*>(dynamic_shared), grid.dynamic_bytes, '\xff');
 }
 
 /// Passes the turn to the next thread that can run. Returns false when the grid is done.
@@ -136,8 +139,12 @@ void wait_at(Meeting& meeting, int line) {
 
 }  // namespace
 
-const char* run_grid(const Program& program, unsigned blocks, unsigned threads, const void* arguments) {
-  grid = {&program, arguments, find_shared_memory()};
+const char* run_grid(const Program& program, unsigned blocks, unsigned threads, size_t shared_bytes,
+                     const void* arguments) {
+  // Of the exact size, so that AddressSanitizer sees an access past its end.
+  std::vector<char> dynamic(shared_bytes);
+  dynamic_shared = dynamic.data();
+  grid = {&program, arguments, find_shared_memory(), shared_bytes};
   grid_size.x = blocks;
   block_size.x = threads;
   thread_index.x = in_order(0, block_size);

@@ -28,7 +28,8 @@ struct Settings {
 extern Settings settings;
 
 /// Returns null, or what the kernel did wrong. Call it from one thread at a time.
-const char* run_grid(const Program& program, unsigned blocks, unsigned threads, const void* arguments);
+const char* run_grid(const Program& program, unsigned blocks, unsigned threads, size_t shared_bytes,
+                     const void* arguments);
 
 // The rest is for kernels, by way of cuda_on_host.h.
 
@@ -36,6 +37,7 @@ struct Index {
   unsigned x;
 };
 extern Index thread_index, block_index, block_size, grid_size;
+extern void* dynamic_shared;
 
 /// Waits for the block, all of which must call from the same line.
 void meet_block(int line);

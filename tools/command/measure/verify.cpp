@@ -5,6 +5,7 @@
 #include <cstring>
 #include <fmt/core.h>
 #include <thread>
+#include <unistd.h>
 
 #include "cli/text.h"
 #include "commands.h"
@@ -26,10 +27,30 @@ std::string repeating_command(const SharedOptions& shared, const std::string& na
                      shared.kernels, shared.threads, name);
 }
 
+/// After an illegal address a GPU does nothing more for this process, so another takes its place.
+[[noreturn]] void go_on_in_new_process(const VerifyCommandOptions& options, const SharedOptions& shared,
+                                       const std::array<int64_t, 3>& so_far) {
+  std::vector<std::string> words{"plumb", "verify", "--device=" + shared.device.value_or("cuda"),
+                                 fmt::format("--precision={}", name_of(shared.precision)),
+                                 "--kernels=" + shared.kernels};
+  if (!options.filter.empty()) words.push_back("--filter=" + options.filter);
+  if (options.small) words.emplace_back("--small");
+  if (options.sample > 0) words.push_back(fmt::format("--sample={}", options.sample));
+  words.emplace_back("--so-far");
+  for (const int64_t count : so_far) words.push_back(std::to_string(count));
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  fmt::print("  the GPU has stopped working, so the other cases run in a new process\n");
+  std::fflush(stdout);
+  execv("/proc/self/exe", arguments.data());
+  throw Error(fmt::format("no new process could be started: {}", std::strerror(errno)));
+}
+
 /// Returns how many cases failed.
 int64_t verify_cases(Device& device, const VerifyCommandOptions& options, const SharedOptions& shared) {
-  int64_t kernels = 0;
-  int64_t failed = 0;
+  const std::vector<int64_t> so_far = options.so_far.empty() ? std::vector<int64_t>(3) : options.so_far;
+  int64_t failed = so_far[1];
+  int64_t kernels = so_far[2];
   double last_line = steady_seconds();
   const auto show = [&](const CaseReport& report) {
     kernels += report.kernels;
@@ -38,6 +59,8 @@ int64_t verify_cases(Device& device, const VerifyCommandOptions& options, const 
       for (const std::string& failure : report.failures) fmt::print("FAILED {}: {}\n", report.name, failure);
       fmt::print("  repeat with: {}\n", repeating_command(shared, report.name));
       std::fflush(stdout);
+      if (report.number < report.total && !still_works(device))
+        go_on_in_new_process(options, shared, {static_cast<int64_t>(report.number), failed, kernels});
     }
     if (report.number == report.total) {
       fmt::print("{}\n{} kernels checked in {} cases, in {}: {} failed\n",
@@ -48,7 +71,10 @@ int64_t verify_cases(Device& device, const VerifyCommandOptions& options, const 
       fmt::print(stderr, "case {}/{}  {} failed  {}\n", report.number, report.total, failed, report.name);
     }
   };
-  verify_kernels(device, {shared.precision, options.filter, options.small}, show);
+  verify_kernels(
+      device,
+      {shared.precision, options.filter, options.small, options.sample, static_cast<size_t>(so_far[0])},
+      show);
   return failed;
 }
 

@@ -3,6 +3,7 @@
 #include "cli/text.h"
 #include "commands.h"
 #include "model/memory_budget.h"
+#include "plumb/kernels/described_gpu.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_file.h"
 
@@ -16,6 +17,7 @@ class Untuned final : public Device {
 
   std::string description() const override { return device_->description(); }
   bool fuses(const Node& node) const override { return device_->fuses(node); }
+  Graph rewrite(Graph graph) const override { return device_->rewrite(std::move(graph)); }
   std::vector<Kernel> candidates(const Node& node) const override { return device_->candidates(node); }
   bool emulates(Precision precision) const override { return device_->emulates(precision); }
   const std::shared_ptr<Memory>& memory() const override { return device_->memory(); }
@@ -42,6 +44,23 @@ void print_layers(const Summary& summary) {
   print_table("lllr", rows);
 }
 
+/// Takes real steps, on a batch that is already there, so the count is of whatever the step would enqueue.
+void print_plan_for_h100(const Workload& workload, Precision precision) {
+  const std::shared_ptr<DescribedGpu> gpu = described_h100();
+  const SampleFormat format = summarize(workload).format;
+  const Batch batch{.input = Tensor::empty(format.input_type(workload.batch), gpu->memory()),
+                    .target = Tensor::empty(format.target_type(workload.batch), gpu->memory())};
+  TrainingStep training =
+      training_step(gpu, workload, build_model(workload, /*seed=*/0), endless_run, precision);
+  // The first moves the weights there.
+  training(batch);
+  gpu->take_work();
+  training(batch);
+  const DescribedGpu::Work work = gpu->take_work();
+  fmt::print("{}{} launches, {:.0f} MB moved\n", training.plan(step_inputs(batch)).text(), work.launches,
+             static_cast<double>(work.moved_bytes) / 1e6);
+}
+
 }  // namespace
 
 void describe(const DescribeOptions& options, const SharedOptions& shared) {
@@ -54,6 +73,7 @@ void describe(const DescribeOptions& options, const SharedOptions& shared) {
 
   const Summary summary = summarize(workload);
   require_room_for(*device, workload, shared.precision);
+  if (!options.described_gpu.empty()) return print_plan_for_h100(workload, shared.precision);
   const Layer model = build_model(workload, /*seed=*/0);
   const Batch batch{.input = Tensor::empty(summary.format.input_type(workload.batch)),
                     .target = Tensor::empty(summary.format.target_type(workload.batch))};

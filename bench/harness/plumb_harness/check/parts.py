@@ -21,6 +21,8 @@ DEFAULT_WORKLOADS = ("cnn-mnist", "vgg16", "lstm-imdb")
 SAMPLE_INPUTS = ([1, 28, 28], [784], [28, 28])
 EPOCHS = 5
 ACCURACY_FLOOR = 0.7
+# The sanitizer slows every launch many times over.
+SANITIZED_CASES = 40
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,11 @@ def _sanitizer(run: Run) -> Checks:
     }
     for tool, precision in itertools.product(tools, run.precisions or ("fp32", "mixed-fp16")):
         options = ["--tool", tool, "--error-exitcode", "1", *tools[tool]]
-        command = [sanitizer, *options, *run.plumb("verify", precision, "--small")]
+        command = [
+            sanitizer,
+            *options,
+            *run.plumb("verify", precision, "--small", "--sample", str(SANITIZED_CASES)),
+        ]
         yield Check(f"{tool}, {precision}", command, _judge_sanitizer)
 
 
@@ -172,7 +178,7 @@ class Part:
     checks: Callable[[Run], Checks]
     # Its share of the time, in seconds of a complete run. What it leaves goes to the parts after it.
     share: int
-    # Whether its checks may share the device. Not if they time a workload, or choose its kernels by timing.
+    # Whether its checks may share the device. Processes that keep waiting for it would take turns slowly.
     side_by_side: bool = False
     # Whether it does only as many checks as there is time for. Running out is then no fault.
     as_time_allows: bool = False
@@ -180,8 +186,8 @@ class Part:
 
 PARTS = {
     "versions": Part(_versions, 30, side_by_side=True),
-    "verify": Part(_verify, 90, side_by_side=True),
-    "sanitizer": Part(_sanitizer, 55, side_by_side=True),
+    "verify": Part(_verify, 90),
+    "sanitizer": Part(_sanitizer, 55),
     "replay": Part(_replay, 60),
     "train": Part(_train, 30),
     "profile": Part(_profile, 25),

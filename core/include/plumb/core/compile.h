@@ -55,6 +55,8 @@ class Step {
   std::vector<std::unique_ptr<Program>> programs_;
   /// Programs never run at the same time, so a short last batch reuses the full batch's memory.
   std::unique_ptr<Storage> arena_;
+  /// The one that used the arena last.
+  const Program* last_ = nullptr;
 };
 
 /// A Step that is called as its function was.

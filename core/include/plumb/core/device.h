@@ -35,6 +35,13 @@ struct Kernel {
   size_t workspace_bytes = 0;
   /// Never allocates or waits for the device, so it can be captured into a CUDA graph.
   std::function<void(const Operands&)> enqueue;
+  /// What it reads and writes outside library calls, unless that is each operand once.
+  std::optional<size_t> moved_bytes{};
+  /// The relative error of its tanh, if it takes a processor's approximation.
+  double tanh_error = 0;
+  /// For a kernel that needs its private input laid out in a way of its own: given the node that makes that
+  /// input, returns the kernel which that node must then use.
+  std::function<Kernel(const Node&)> maker{};
 };
 
 struct Launch {
@@ -51,6 +58,8 @@ class Target {
   virtual std::string description() const = 0;
   /// Whether the kernels of this node apply an Epilogue.
   virtual bool fuses(const Node& node) const = 0;
+  /// A pruned graph as it is to run here: fuse(), and whatever else this target has kernels for.
+  virtual Graph rewrite(Graph graph) const;
   /// Every kernel that can compute the node, the likely fastest first. Empty if there is none.
   virtual std::vector<Kernel> candidates(const Node& node) const = 0;
   /// One of the candidates. Throws InputError if there is none.
@@ -75,6 +84,8 @@ class Device : public Target {
   virtual const std::shared_ptr<Memory>& memory() const = 0;
   /// Runs nothing yet.
   virtual Replay record(std::vector<Launch> launches) = 0;
+  /// The same for kernels that have run before, on other operands, and so have nothing left to set up.
+  virtual Replay record_again(std::vector<Launch> launches) { return record(std::move(launches)); }
   /// Waits for everything enqueued so far.
   virtual void synchronize() = 0;
   /// Runs the launches once, in order, and returns the seconds that each took.

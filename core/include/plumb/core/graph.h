@@ -35,6 +35,9 @@ struct Node {
   Epilogue epilogue{};
   /// Whether its float32 products may round their operands to TF32.
   bool tf32 = false;
+  /// Whether its outputs are kept from step to step: a later node writes them anew when it updates the
+  /// inputs, which are state. So it runs only when something outside the step may have changed that state.
+  bool refreshes = false;
 
   Types input_types() const { return {inputs.begin(), inputs.end()}; }
   /// The inputs that are present, and the operands of the epilogue.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 
@@ -32,8 +34,17 @@ class Storage {
   /// Over bytes that are already in `memory`.
   Storage(std::shared_ptr<Memory> memory, size_t bytes, std::shared_ptr<void> block);
 
-  void* data() const { return block_.get(); }
-  const std::shared_ptr<void>& block() const { return block_; }
+  void* data() const { return block().get(); }
+  const std::shared_ptr<void>& block() const {
+    std::atomic_ref(touches_).fetch_add(1, std::memory_order_relaxed);
+    return block_;
+  }
+  /// How often its address has been asked for: while that stays the same, so do the bytes. Nothing while they
+  /// are shared with something that could write them at any time.
+  std::optional<uint64_t> touches() const {
+    if (block_.use_count() > 1) return std::nullopt;
+    return std::atomic_ref(touches_).load(std::memory_order_relaxed);
+  }
   size_t bytes() const { return bytes_; }
   Memory& memory() const { return *memory_; }
   bool on_host() const { return memory_ == host_memory(); }
@@ -47,6 +58,7 @@ class Storage {
   std::shared_ptr<Memory> memory_;
   std::shared_ptr<void> block_;
   size_t bytes_;
+  mutable uint64_t touches_ = 0;
 };
 
 }  // namespace plumb

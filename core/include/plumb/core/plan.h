@@ -7,8 +7,8 @@
 
 #include "plumb/core/device.h"
 
-// The stages behind compile(): trace, prune, assign types, fuse, choose kernels, plan memory. None of them
-// touches a device.
+// The stages behind compile(): trace, prune, assign types, simplify, fuse, choose kernels, plan memory. None
+// of them touches a device.
 
 namespace plumb {
 
@@ -28,6 +28,10 @@ Graph prune(Graph graph);
 /// needs. The floating operands and results of a product then have one type, as do those of a movement op;
 /// other ops may have any mix. Outputs are never 16-bit. Expects a pruned graph and returns one.
 Graph assign_types(Graph graph);
+
+/// Drops multiplications by 1, and makes one node of each addition to a counter or a running total. Expects a
+/// pruned graph and returns one.
+Graph simplify(Graph graph);
 
 /// Applies the rewrites that `target` has kernels for. Expects a pruned graph and returns one.
 Graph fuse(Graph graph, const Target& target);

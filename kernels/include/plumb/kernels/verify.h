@@ -25,6 +25,10 @@ struct VerifyOptions {
   std::string filter{};
   /// Only the cases with few values, for running under a sanitizer.
   bool small = false;
+  /// Only so many of those, evenly spread. 0 means all.
+  size_t sample = 0;
+  /// How many of them an earlier call has checked.
+  size_t done = 0;
 };
 
 struct CaseReport : Findings {
@@ -33,6 +37,9 @@ struct CaseReport : Findings {
   size_t number = 0;
   size_t total = 0;
 };
+
+/// False once a GPU has met an illegal address, after which it does nothing more for this process.
+bool still_works(Device& device);
 
 /// Runs every candidate kernel of every node of each case, forward and backward, fused and not, between guard
 /// zones. Calls `report` after each case, and goes on after failures. Throws InputError if no case is asked
@@ -67,7 +74,7 @@ class KernelCheck {
 
  private:
   struct Parts;
-  std::unique_ptr<const Parts> parts_;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace plumb

@@ -1,5 +1,6 @@
 #include "begin_step.h"
 #include "cpu/common/kernels.h"
+#include "plumb/core/ops/movement.h"
 #include "plumb/core/ops/noise.h"
 #include "plumb/core/ops/update.h"
 #include "plumb/core/random.h"
@@ -26,10 +27,19 @@ Kernel noise(const ops::Noise& op, ThreadPool& pool) {
           }};
 }
 
+Kernel accumulation(const Node& node, double factor) {
+  if (node.inputs[0].dtype == DType::int64)
+    return {"accumulate", 0, [=](const Operands& at) { *at.in<int64_t>(0) += static_cast<int64_t>(factor); }};
+  return {"accumulate", 0, [=](const Operands& at) {
+            *at.in(0) += static_cast<float>(factor) * (at.in(1) != nullptr ? *at.in(1) : 1);
+          }};
+}
+
 }  // namespace
 
 std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& pool) {
   if (const auto* op = node.op.as<ops::Noise>()) return noise(*op, pool);
+  if (const auto* op = node.op.as<ops::Accumulate>()) return accumulation(node, op->factor);
   if (node.op.as<ops::DrawKey>()) return Kernel{"draw key", 0, draw_key};
   if (const auto* op = node.op.as<ops::BeginStep>()) {
     return Kernel{"begin step", 0, [op = *op](const Operands& at) { StepScalars::of(op, at).run(); }};

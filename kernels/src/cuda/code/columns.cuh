@@ -41,13 +41,14 @@ class ColumnShare {
   }
 
   /// Gives every thread the totals of its columns, where `add(row, fetched, sums)` adds a row's terms. False
-  /// in the first pass, which has none yet. The whole block must call it.
-  template <int sums, class Fetch, class Add>
+  /// in the first pass, which has none yet. The whole block must call it. `batch` rows are fetched at once.
+  template <int batch = 4, int sums, class Fetch, class Add>
   __device__ bool find_totals(ColumnSums<sums, width>& totals, const Fetch& fetch_row, const Add& add) const {
     totals = {};
     if (tiling_.pass == ColumnTiling::none) return true;
     if (inside_)
-      totals = tiling_.pass == ColumnTiling::second ? sum_partials<sums>() : sum_rows<sums>(fetch_row, add);
+      totals =
+          tiling_.pass == ColumnTiling::second ? sum_partials<sums>() : sum_rows<batch, sums>(fetch_row, add);
     sum_down_block(totals);
     if (tiling_.pass != ColumnTiling::first) return true;
     if (inside_ && level() == 0) {
@@ -80,9 +81,8 @@ class ColumnShare {
   }
 
   /// Batches are totalled in double, so that a long sum keeps its small terms.
-  template <int sums, class Fetch, class Add>
+  template <int batch, int sums, class Fetch, class Add>
   __device__ ColumnSums<sums, width> sum_rows(const Fetch& fetch_row, const Add& add) const {
-    constexpr int batch = 4;
     Pack<double, width> running[sums] = {};
     for (int64_t first = first_row(); first < tiling_.rows; first += batch * step()) {
       ColumnSums<sums, width> terms{};

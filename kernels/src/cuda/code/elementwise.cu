@@ -62,10 +62,11 @@ __device__ Floats<width> evaluate(ops::Binary::Kind kind, const Floats<width>& a
   return each<width>([&](int lane) { return a[lane] * b[lane] * (1 - b[lane]); });
 }
 
-template <int width>
+template <int width, DType type>
 __device__ void unary_values(const UnaryArguments& args) {
-  for_each_pack<width>(args.count,
-                       [&](int64_t i) { store(args.y, i, evaluate(args.kind, load<width>(args.x, i))); });
+  for_each_pack<width>(args.count, [&](int64_t i) {
+    store(fixed<type>(args.y), i, evaluate(args.kind, load<width>(fixed<type>(args.x), i)));
+  });
 }
 
 /// An operand that may be broadcast. Making one starts the load.
@@ -84,40 +85,42 @@ class Spread {
   }
 
  private:
-  const Buffer& buffer_;
+  Buffer buffer_;
   bool repeated_;
   Fetched<width> fetched_;
 };
 
-template <int width>
+template <int width, DType type>
 __device__ void binary_values(const BinaryArguments& args) {
   for_each_pack<width>(args.count, [&](int64_t i) {
-    const Spread<width> a(args.a, args.a_walk, i);
-    const Spread<width> b(args.b, args.b_walk, i);
-    const FetchedFinish<width> finish = fetch<width>(args.finish, i);
-    store(args.y, i, finished(evaluate(args.kind, a.values(), b.values()), args.finish, finish));
+    const Spread<width> a(fixed<type>(args.a), args.a_walk, i);
+    const Spread<width> b(fixed<type>(args.b), args.b_walk, i);
+    const FetchedFinish<width> finish = fetch<width>(fixed<type>(args.finish), i);
+    store(fixed<type>(args.y), i,
+          finished(evaluate(args.kind, a.values(), b.values()), fixed<type>(args.finish), finish));
   });
 }
 
-template <int width>
+template <int width, DType type>
 __device__ void dropout_values(const DropoutArguments& args) {
   const auto key_low = static_cast<uint32_t>(args.key[0]);
   const auto key_high = static_cast<uint32_t>(args.key[1]);
   for_each_pack<width>(args.count, [&](int64_t i) {
-    const FetchedFinish<width> finish = fetch<width>(args.finish, i);
-    const Floats<width> x = load<width>(args.x, i);
+    const FetchedFinish<width> finish = fetch<width>(fixed<type>(args.finish), i);
+    const Floats<width> x = load<width>(fixed<type>(args.x), i);
     const Floats<width> y = each<width>([&](int lane) {
-      return x[lane] * (ops::Dropout::bits(key_low, key_high, i + lane) >= args.threshold ? args.scale : 0);
+      const float value = args.relu && x[lane] < 0 ? 0 : x[lane];
+      return value * (ops::Dropout::bits(key_low, key_high, i + lane) >= args.threshold ? args.scale : 0);
     });
-    store(args.y, i, finished(y, args.finish, finish));
+    store(fixed<type>(args.y), i, finished(y, fixed<type>(args.finish), finish));
   });
 }
 
 }  // namespace
 
-PLUMB_KERNEL_WIDTHS(map_unary, UnaryArguments, 256, unary_values);
-PLUMB_KERNEL_WIDTHS(map_binary, BinaryArguments, 256, binary_values);
-PLUMB_KERNEL_WIDTHS(drop_out, DropoutArguments, 256, dropout_values);
+PLUMB_KERNEL_TYPES(map_unary, UnaryArguments, 256, 4, 4, unary_values);
+PLUMB_KERNEL_TYPES(map_binary, BinaryArguments, 256, 4, 4, binary_values);
+PLUMB_KERNEL_TYPES(drop_out, DropoutArguments, 256, 4, 4, dropout_values);
 
 PLUMB_KERNEL(add_integers, BinaryArguments, 256) {
   for_each_pack<1>(args.count, [&](int64_t i) {
@@ -144,15 +147,6 @@ PLUMB_KERNEL(draw_noise, NoiseArguments, 256) {
   const auto key_high = static_cast<uint32_t>(args.key[1]);
   for_each_pack<1>(
       args.count, [&](int64_t i) { store(args.y, i, ops::Noise::value(args.normal, key_low, key_high, i)); });
-}
-
-PLUMB_KERNEL(draw_key, DrawKeyArguments, warp_threads) {
-  if (threadIdx.x != 0) return;
-  const uint64_t seed = static_cast<uint64_t>(args.generator[0]) | static_cast<uint64_t>(args.generator[1])
-                                                                       << 32;
-  const uint64_t key = random_at(seed, args.generator[2]++);
-  args.key[0] = static_cast<int64_t>(key & 0xffffffffU);
-  args.key[1] = static_cast<int64_t>(key >> 32);
 }
 
 }  // namespace plumb::cuda

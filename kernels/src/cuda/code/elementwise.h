@@ -11,9 +11,9 @@ struct UnaryArguments {
   Buffer x, y;
   int64_t count;
 };
-extern const Widths<UnaryArguments> map_unary;
+extern const Packings<UnaryArguments> map_unary;
 
-/// In fours, each walk must either move in packs or stay on one value for a whole pack.
+/// Each walk must either move in packs or stay on one value for a whole pack.
 struct BinaryArguments {
   ops::Binary::Kind kind;
   Buffer a, b, y;
@@ -21,7 +21,7 @@ struct BinaryArguments {
   int64_t count;
   Finish finish;
 };
-extern const Widths<BinaryArguments> map_binary;
+extern const Packings<BinaryArguments> map_binary;
 /// The buffers hold int64.
 extern const Entry<BinaryArguments> add_integers;
 
@@ -31,13 +31,6 @@ struct ConvertArguments {
   int64_t count;
 };
 extern const Entry<ConvertArguments> convert_integers;
-
-struct DrawKeyArguments {
-  int64_t* generator;
-  int64_t* key;
-};
-/// For one block.
-extern const Entry<DrawKeyArguments> draw_key;
 
 struct NoiseArguments {
   Buffer y;
@@ -53,8 +46,10 @@ struct DropoutArguments {
   int64_t count;
   uint32_t threshold;
   float scale;
+  /// Whether a ReLU comes first.
+  bool relu;
   Finish finish;
 };
-extern const Widths<DropoutArguments> drop_out;
+extern const Packings<DropoutArguments> drop_out;
 
 }  // namespace plumb::cuda

@@ -99,7 +99,7 @@ __device__ void table_sums(const EmbeddingGradArguments& args) {
   const int64_t features = args.features.value();
   for_each_pack<width>(args.vocabulary * features, [&](int64_t i) {
     const auto [id, feature] = args.features.divide(i);
-    Floats<width> total{};
+    LongSum<width> sum;
     for (int64_t chunk = 0; chunk < args.padded_chunks; chunk += word_leaders) {
       const uint64_t word =
           *reinterpret_cast<const uint64_t*>(args.leaders + id * args.padded_chunks + chunk);
@@ -112,10 +112,12 @@ __device__ void table_sums(const EmbeddingGradArguments& args) {
           rows[k] =
               pack_at<float, width>(args.partials, ((chunk + k) * chunk_ids + place) * features + feature);
       }
+      Floats<width> part{};
 #pragma unroll
-      for (const auto& row : rows) total += row;
+      for (const auto& row : rows) part += row;
+      sum += part;
     }
-    store(args.dweight, i, total);
+    store(args.dweight, i, sum.total);
   });
 }
 

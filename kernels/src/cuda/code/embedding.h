@@ -14,7 +14,7 @@ struct LookUpArguments {
   /// Of `y`.
   int64_t count;
 };
-extern const Widths<LookUpArguments> look_up_rows;
+extern const Packings<LookUpArguments> look_up_rows;
 
 /// The gradient takes two steps, with no sorting and no atomics. The ids are cut into chunks. First, the rows
 /// of a chunk that share an id are summed into the partial row of the first of them, their leader. Then each
@@ -43,7 +43,7 @@ struct EmbeddingGradArguments {
   int64_t padded_chunks;
 };
 /// For a block to each strip of each chunk.
-extern const Widths<EmbeddingGradArguments> sum_within_chunks;
-extern const Widths<EmbeddingGradArguments> sum_across_chunks;
+extern const Packings<EmbeddingGradArguments> sum_within_chunks;
+extern const Packings<EmbeddingGradArguments> sum_across_chunks;
 
 }  // namespace plumb::cuda

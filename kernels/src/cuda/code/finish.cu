@@ -4,22 +4,21 @@
 namespace plumb::cuda {
 namespace {
 
-template <int width>
+template <int width, DType type>
 __device__ void finish_values(const FinishArguments& args) {
-  for (int64_t i = thread_in_grid() * width; i < args.count; i += threads_in_grid() * width) {
-    Floats<width> values = load<width>(args.x, i);
-    if (args.bias.data != nullptr) {
-      const Floats<width> bias = load<width>(args.bias, i % args.columns);
-#pragma unroll
-      for (int lane = 0; lane < width; ++lane) values[lane] += bias[lane];
-    }
-    store(args.y, i, finished(values, args.finish, i));
-  }
+  const Buffer y = fixed<type>(args.y);
+  const Finish finish = fixed<type>(args.finish);
+  for_each_pack<width>(args.count, [&](int64_t i) {
+    const FetchedFinish<width> fetched = fetch<width>(finish, i);
+    Floats<width> values = load<width>(y, i);
+    if (args.bias.data != nullptr)
+      values += load<width>(fixed<type>(args.bias), args.columns.divide(i).remainder);
+    store(y, i, finished(values, finish, fetched));
+  });
 }
 
 }  // namespace
 
-PLUMB_KERNEL(finish_singly, FinishArguments, 256) { finish_values<1>(args); }
-PLUMB_KERNEL(finish_in_fours, FinishArguments, 256) { finish_values<4>(args); }
+PLUMB_KERNEL_TYPES(finish_product, FinishArguments, 256, 4, 4, finish_values);
 
 }  // namespace plumb::cuda

@@ -1,20 +1,20 @@
 #pragma once
 
 #include "cuda/code/operands.h"
+#include "cuda/code/walk.h"
 
 namespace plumb::cuda {
 
-/// y = finish(x + bias), in place if need be, for what a library call could not do itself.
+/// y = finish(y + bias), for what a library call could not do itself. A pack divides `count`, and with a bias
+/// `columns` too.
 struct FinishArguments {
-  Buffer x, y;
+  Buffer y;
   int64_t count;
   /// Optional, and repeated every `columns` values.
   Buffer bias;
-  int64_t columns;
+  Divisor columns;
   Finish finish;
 };
-extern const Entry<FinishArguments> finish_singly;
-/// For a `count`, and with a bias for `columns`, that is a multiple of four. An item is then four values.
-extern const Entry<FinishArguments> finish_in_fours;
+extern const Packings<FinishArguments> finish_product;
 
 }  // namespace plumb::cuda

@@ -27,9 +27,9 @@ __device__ void cross_entropy_values(const CrossEntropyArguments& args) {
     float largest = -INFINITY;
     for_logits([&](float logit) { largest = fmaxf(largest, logit); });
     largest = share.largest(largest);
-    float total = known ? 0 : NAN;
-    for_logits([&](float logit) { total += expf(logit - largest); });
-    total = share.sum(total);
+    LongSum<1> own{{known ? 0 : NAN}};
+    for_logits([&](float logit) { own += {expf(logit - largest)}; });
+    const float total = share.sum(own.total[0]);
 
     if (share.leads()) loss += logf(total) + (largest - load(args.logits, share.offset(known ? label : 0)));
     if (args.gradient.data == nullptr) return;

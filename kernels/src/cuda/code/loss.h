@@ -15,13 +15,13 @@ struct CrossEntropyArguments {
   RowTiling tiling;
   Buffer shares{};
 };
-extern const Widths<CrossEntropyArguments> cross_entropy_rows;
+extern const Packings<CrossEntropyArguments> cross_entropy_rows;
 
 struct SquaredErrorArguments {
   Buffer prediction, target, gradient;
   int64_t count;
   Buffer shares{};
 };
-extern const Widths<SquaredErrorArguments> squared_errors;
+extern const Packings<SquaredErrorArguments> squared_errors;
 
 }  // namespace plumb::cuda

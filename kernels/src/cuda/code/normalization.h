@@ -25,28 +25,36 @@ struct BatchNormArguments : NormOperands {
   Finish finish;
   ColumnTiling tiling{};
 };
-extern const Widths<BatchNormArguments> normalize_columns;
+extern const Packings<BatchNormArguments> normalize_columns;
 
 /// It needs two sums, except for `dx` alone in evaluation or from given means.
-struct ColumnGradArguments : NormGradOperands {
+struct BatchNormGradArguments : NormGradOperands {
   bool through_statistics = false;
   Finish finish{};
   Buffer mean_dweight{}, mean_dbias{};
+  /// The two forms of ops::BatchNormReluGrad, neither of which takes `finish`. The second needs the sums.
+  Buffer bias{};
+  Finish gating{};
+  Buffer gated{};
   ColumnTiling tiling{};
 };
-extern const Widths<ColumnGradArguments> differentiate_columns;
+extern const Packings<BatchNormGradArguments> differentiate_columns;
+
+struct RowWeightGradArguments : NormGradOperands {
+  ColumnTiling tiling{};
+};
 /// Layer norm's `dweight` and `dbias`.
-extern const Widths<ColumnGradArguments> differentiate_row_weights;
+extern const Packings<RowWeightGradArguments> differentiate_row_weights;
 
 struct LayerNormArguments : NormOperands {
   RowTiling tiling;
 };
-extern const Widths<LayerNormArguments> normalize_rows;
+extern const Packings<LayerNormArguments> normalize_rows;
 
 struct RowGradArguments : NormGradOperands {
   RowTiling tiling;
 };
 /// Layer norm's `dx`.
-extern const Widths<RowGradArguments> differentiate_rows;
+extern const Packings<RowGradArguments> differentiate_rows;
 
 }  // namespace plumb::cuda

@@ -54,68 +54,107 @@ __device__ void for_each_tap(const PoolArguments& args, int64_t index, const Vis
 }
 
 template <int width>
+using Taps = Pack<uint32_t, width>;
+
+template <int width>
+__device__ Taps<width> load_winners(const Buffer& winners, int64_t index) {
+  if (winners.type == DType::int32) return pack_at<uint32_t, width>(winners.data, index);
+  if constexpr (width == 1) {
+    return {static_cast<const uint8_t*>(winners.data)[index]};
+  } else {
+    const auto words = pack_at<uint32_t, width / 4>(static_cast<uint8_t*>(winners.data) + index, 0);
+    return each<width>([&](int lane) { return words[lane / 4] >> lane % 4 * 8 & 0xff; });
+  }
+}
+
+template <int width>
+__device__ void store_winners(const Buffer& winners, int64_t index, const Taps<width>& taps) {
+  if (winners.type == DType::int32) {
+    store_words<width>(static_cast<uint32_t*>(winners.data) + index, taps);
+  } else if constexpr (width == 1) {
+    static_cast<uint8_t*>(winners.data)[index] = static_cast<uint8_t>(taps[0]);
+  } else {
+    store_words<width / 4>(static_cast<uint8_t*>(winners.data) + index, each<width / 4>([&](int word) {
+                             return taps[4 * word] | taps[4 * word + 1] << 8 | taps[4 * word + 2] << 16 |
+                                    taps[4 * word + 3] << 24;
+                           }));
+  }
+}
+
+template <int width, DType type>
 __device__ void largest_values(const PoolArguments& args) {
+  const auto no_tap = static_cast<uint32_t>(args.h.kernel * args.w.kernel);
   for_each_pack<width>(args.count, [&](int64_t i) {
     Floats<width> best{};
-    Pack<int32_t, width> winner = each<width>([](int /*lane*/) { return -1; });
-    for_each_tap<true>(args, i, [&](int64_t offset, int tap) {
-      const Floats<width> x = load<width>(args.from, offset);
+    Taps<width> winner = each<width>([&](int /*lane*/) { return no_tap; });
+    for_each_tap<true>(args, i, [&](int64_t offset, uint32_t tap) {
+      const Floats<width> x = load<width>(fixed<type>(args.from), offset);
 #pragma unroll
       for (int lane = 0; lane < width; ++lane) {
-        if (winner[lane] < 0 || x[lane] > best[lane] || std::isnan(x[lane])) {
+        if (winner[lane] == no_tap || x[lane] > best[lane] || std::isnan(x[lane])) {
           best[lane] = x[lane];
           winner[lane] = tap;
         }
       }
     });
-    store(args.to, i, best);
-    if (args.winners != nullptr) pack_at<int32_t, width>(args.winners, i) = winner;
+    if (args.bias.data != nullptr)
+      best += load<width>(fixed<type>(args.bias), args.channels.divide(i).remainder);
+#pragma unroll
+    for (int lane = 0; lane < width; ++lane) {
+      if (!args.relu || !(best[lane] <= 0)) continue;
+      best[lane] = 0;
+      winner[lane] = no_tap;
+    }
+    store(fixed<type>(args.to), i, best);
+    if (args.winners.data != nullptr) store_winners(args.winners, i, winner);
   });
 }
 
-template <int width>
+template <int width, DType type>
 __device__ void largest_gradients(const PoolArguments& args) {
+  const Finish finish = fixed<type>(args.finish);
   for_each_pack<width>(args.count, [&](int64_t i) {
-    const FetchedFinish<width> finish = fetch<width>(args.finish, i);
+    const FetchedFinish<width> fetched = fetch<width>(finish, i);
     Floats<width> total{};
-    for_each_tap<false>(args, i, [&](int64_t offset, int tap) {
-      const Pack<int32_t, width> winner = pack_at<int32_t, width>(args.winners, offset);
-      const Floats<width> dy = load<width>(args.from, offset);
+    for_each_tap<false>(args, i, [&](int64_t offset, uint32_t tap) {
+      const Floats<width> dy = load<width>(fixed<type>(args.from), offset);
+      const Taps<width> winner = load_winners<width>(args.winners, offset);
       total += each<width>([&](int lane) { return winner[lane] == tap ? dy[lane] : 0; });
     });
-    store(args.to, i, finished(total, args.finish, finish));
+    store(fixed<type>(args.to), i, finished(total, finish, fetched));
   });
 }
 
 /// The mean and its gradient differ only in which way the taps lead.
-template <int width, bool forward>
+template <int width, DType type, bool forward>
 __device__ void spread_evenly(const PoolArguments& args) {
+  const Finish finish = fixed<type>(args.finish);
   const float share = 1 / (static_cast<float>(args.h.kernel) * static_cast<float>(args.w.kernel));
   for_each_pack<width>(args.count, [&](int64_t i) {
-    const FetchedFinish<width> finish = fetch<width>(args.finish, i);
-    Floats<width> total{};
-    for_each_tap<forward>(args, i,
-                          [&](int64_t offset, int /*tap*/) { total += load<width>(args.from, offset); });
-    store(args.to, i,
-          finished(each<width>([&](int lane) { return total[lane] * share; }), args.finish, finish));
+    const FetchedFinish<width> fetched = fetch<width>(finish, i);
+    LongSum<width> sum;
+    for_each_tap<forward>(
+        args, i, [&](int64_t offset, int /*tap*/) { sum += load<width>(fixed<type>(args.from), offset); });
+    store(fixed<type>(args.to), i,
+          finished(each<width>([&](int lane) { return sum.total[lane] * share; }), finish, fetched));
   });
 }
 
-template <int width>
+template <int width, DType type>
 __device__ void mean_values(const PoolArguments& args) {
-  spread_evenly<width, true>(args);
+  spread_evenly<width, type, true>(args);
 }
 
-template <int width>
+template <int width, DType type>
 __device__ void mean_gradients(const PoolArguments& args) {
-  spread_evenly<width, false>(args);
+  spread_evenly<width, type, false>(args);
 }
 
 }  // namespace
 
-PLUMB_KERNEL_WIDTHS(pool_largest, PoolArguments, 256, largest_values);
-PLUMB_KERNEL_WIDTHS(pool_mean, PoolArguments, 256, mean_values);
-PLUMB_KERNEL_WIDTHS(unpool_largest, PoolArguments, 256, largest_gradients);
-PLUMB_KERNEL_WIDTHS(unpool_mean, PoolArguments, 256, mean_gradients);
+PLUMB_KERNEL_TYPES(pool_largest, PoolArguments, 256, 4, 4, largest_values);
+PLUMB_KERNEL_TYPES(pool_mean, PoolArguments, 256, 4, 4, mean_values);
+PLUMB_KERNEL_TYPES(unpool_largest, PoolArguments, 256, 4, 4, largest_gradients);
+PLUMB_KERNEL_TYPES(unpool_mean, PoolArguments, 256, 4, 4, mean_gradients);
 
 }  // namespace plumb::cuda

@@ -13,14 +13,17 @@ struct PoolAxis {
 /// A thread makes one pack of channels of one pixel of `to`, so the gradients gather and need no atomics.
 struct PoolArguments {
   Buffer from, to;
-  /// Only for max pooling, where the forward kernel leaves them out if this is null.
-  int32_t* winners;
+  /// Only for max pooling: int32 or uint8. The forward kernel leaves them out if there is no such buffer.
+  Buffer winners;
+  /// As ops::ReluMaxPool.
+  bool relu;
+  Buffer bias;
   PoolAxis h, w;
   Divisor channels;
   /// Of `to`.
   int64_t count;
   Finish finish;
 };
-extern const Widths<PoolArguments> pool_largest, pool_mean, unpool_largest, unpool_mean;
+extern const Packings<PoolArguments> pool_largest, pool_mean, unpool_largest, unpool_mean;
 
 }  // namespace plumb::cuda

@@ -32,44 +32,55 @@ struct Reserve {
   float* states;
 };
 
-/// One step of every row. An item is one unit of one row.
-struct CellStep {
+struct Cells {
+  constexpr int gates() const { return is_lstm ? 4 : 3; }
+
   Sequences sequences;
   bool is_lstm;
-  int64_t hidden, step;
+  int64_t hidden;
   Reserve reserve;
 };
 
-struct CellArguments {
-  CellStep at;
-  /// [row, gate, hidden]: the products of the state before.
-  const float* from_state;
+struct CellOperands {
+  Cells cells;
   Buffer bias_ih, bias_hh;
-  /// [row, hidden]: the new state, as an operand of the next product.
-  Buffer state;
   /// The op's results, each optional.
   Buffer sequence, last;
+};
+
+/// One step of every row. An item is one unit of one row.
+struct CellArguments : CellOperands {
+  int64_t step;
+  /// [row, gate, hidden]: the products of the state before.
+  const float* from_state;
+  /// [row, hidden]: the new state, as an operand of the next product.
+  Buffer state;
 };
 extern const Entry<CellArguments> advance_cell;
 
 /// An LSTM's four gates, or a GRU's three and then the recurrent half of its candidate.
 constexpr int bias_parts = 4;
 
-struct CellGradArguments {
-  CellStep at;
+struct CellGradOperands {
+  Cells cells;
   /// The op's operands, each optional.
   Buffer d_sequence, d_last;
-  /// [row, hidden]: what the next step passes back through its product, and directly. The step replaces the
-  /// second with its own. Neither is read at a row's last step.
-  const float* through_product;
-  float* carried;
-  /// [row, bias_parts, hidden], added to.
+  /// [row, bias_parts, hidden]: the sums over the steps.
   float* bias_sums;
   /// [step, row, gate, hidden]: the gradients of the two halves of the gates, which an LSTM has in one
   /// buffer.
   Buffer d_from_input, d_from_state;
   /// [step, row, hidden]
   Buffer states_before;
+};
+
+/// One step of every row, which adds to `bias_sums`.
+struct CellGradArguments : CellGradOperands {
+  int64_t step;
+  /// [row, hidden]: what the next step passes back through its product, and directly. The step replaces the
+  /// second with its own. Neither is read at a row's last step.
+  const float* through_product;
+  float* carried;
 };
 extern const Entry<CellGradArguments> retreat_cell;
 

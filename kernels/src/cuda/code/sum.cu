@@ -4,13 +4,15 @@
 namespace plumb::cuda {
 namespace {
 
-template <int width>
+template <int width, DType type>
 __device__ void sum_values(const SumArguments& args) {
   const ColumnShare<width> share(args.tiling);
   const int64_t first = args.kept.offset(share.column());
-  const auto fetch_row = [&](int64_t row) { return fetch<width>(args.x, first + args.summed.offset(row)); };
+  const auto fetch_row = [&](int64_t row) {
+    return fetch<width>(fixed<type>(args.x), first + args.summed.offset(row));
+  };
   const auto add = [&](int64_t /*row*/, const Fetched<width>& x, ColumnSums<1, width>& sums) {
-    sums.of[0] += widen(args.x, x);
+    sums.of[0] += widen(fixed<type>(args.x), x);
   };
   ColumnSums<1, width> totals;
   if (share.find_totals(totals, fetch_row, add) && share.leads())
@@ -19,6 +21,6 @@ __device__ void sum_values(const SumArguments& args) {
 
 }  // namespace
 
-PLUMB_KERNEL_WIDTHS(sum_columns, SumArguments, tile_threads, sum_values);
+PLUMB_KERNEL_TYPES(sum_columns, SumArguments, tile_threads, 2, 1, sum_values);
 
 }  // namespace plumb::cuda

@@ -13,6 +13,6 @@ struct SumArguments {
   float scale;
   ColumnTiling tiling{};
 };
-extern const Widths<SumArguments> sum_columns;
+extern const Packings<SumArguments> sum_columns;
 
 }  // namespace plumb::cuda

@@ -99,10 +99,11 @@ struct MoveWeights {
       weights[lane] = step(weights[lane], gradient, slots[0][lane], slots[1][lane], slots[2][lane]);
     }
     store(row.target, index, weights);
+    store_if_read({row.copy, at.copy_type}, index, weights);
 #pragma unroll
     for (int slot = 0; slot < 3; ++slot) {
       if (at.slots[slot] != nullptr)
-        pack_at<float, width>(at.slots[slot], row.slot_begin + index) = slots[slot];
+        store({at.slots[slot], DType::float32}, row.slot_begin + index, slots[slot]);
     }
   }
 
@@ -111,10 +112,23 @@ struct MoveWeights {
   Stepper step;
 };
 
+struct CopyWeights {
+  template <int width>
+  __device__ void on(const Row& row, int64_t index) const {
+    if (row.copy != nullptr) store({row.copy, type}, index, load<width>(row.target, index));
+  }
+
+  DType type;
+};
+
 template <class Constants>
 __device__ void update(const UpdateArguments<Constants>& args) {
   const UpdateOperands& at = args.operands;
-  if (at.skip != nullptr && *at.skip != 0) return;
+  if (at.skip != nullptr && *at.skip != 0) {
+    const CopyWeights work{at.copy_type};
+    for_own_values(args.table, work);
+    return;
+  }
   auto step = stepper(args.rule, static_cast<float>(*at.steps), *at.rate);
   const MoveWeights<decltype(step)> work{at, at.scale != nullptr ? *at.scale : 1, step};
   for_own_values(args.table, work);
@@ -122,7 +136,7 @@ __device__ void update(const UpdateArguments<Constants>& args) {
 
 }  // namespace
 
-PLUMB_KERNEL(cast_tensors, TensorTable, 256) {
+PLUMB_RESIDENT_KERNEL(cast_tensors, TensorTable, 256, 4) {
   const Convert work{};
   for_own_values(args, work);
 }
@@ -141,12 +155,8 @@ PLUMB_KERNEL(root_of_sum, RootSumArguments, 256) {
   if (threadIdx.x == 0) *args.root = static_cast<float>(sqrt(sum));
 }
 
-PLUMB_KERNEL(begin_step, StepScalars, warp_threads) {
-  if (threadIdx.x == 0) args.run();
-}
-
-PLUMB_KERNEL(adam_update, UpdateArguments<AdamConstants>, 256) { update(args); }
-PLUMB_KERNEL(sgd_update, UpdateArguments<SgdConstants>, 256) { update(args); }
-PLUMB_KERNEL(rmsprop_update, UpdateArguments<RmsPropConstants>, 256) { update(args); }
+PLUMB_RESIDENT_KERNEL(adam_update, UpdateArguments<AdamConstants>, 256, 4) { update(args); }
+PLUMB_RESIDENT_KERNEL(sgd_update, UpdateArguments<SgdConstants>, 256, 4) { update(args); }
+PLUMB_RESIDENT_KERNEL(rmsprop_update, UpdateArguments<RmsPropConstants>, 256, 4) { update(args); }
 
 }  // namespace plumb::cuda

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "begin_step.h"
 #include "cuda/code/operands.h"
 
 // Kernels over many tensors at once. They find the tensors in a table among their arguments.
@@ -8,13 +7,15 @@
 namespace plumb::cuda {
 
 struct TensorTable {
-  static constexpr int capacity = 64;
+  static constexpr int capacity = 60;
   /// A block works on this many values of one tensor.
   static constexpr int block_values = 2048;
 
   struct Row {
     /// A cast's operand and result, or a gradient and its weight.
     Buffer source, target;
+    /// Optional: where a weight goes in 16 bits too.
+    void* copy;
     int64_t count;
     /// Where a weight's share of the optimiser's slots starts.
     int64_t slot_begin;
@@ -39,9 +40,6 @@ struct RootSumArguments {
 };
 /// Takes one block.
 extern const Entry<RootSumArguments> root_of_sum;
-
-/// Takes one block.
-extern const Entry<StepScalars> begin_step;
 
 /// average = keep * average + take * value. `take` is worked out in double, since `keep` is close to 1.
 struct Blend {
@@ -72,6 +70,7 @@ struct UpdateOperands {
   float* slots[3];
   /// The share of the weight that joins the gradient.
   float decay;
+  DType copy_type;
 };
 
 template <class Constants>

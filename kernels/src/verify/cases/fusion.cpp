@@ -82,7 +82,50 @@ void add_other_chains(Cases& cases) {
   }
   add_chains(cases, "layer_norm", {normal({9, 21}), normal({21}), normal({21})},
              [](const Tensors& in) { return layer_norm(in[0], in[1], in[2]); });
-  for (const Shape& x : std::vector<Shape>{{3, 19, 5, 6}, {2, 12, 3, 5}}) add_image_chains(cases, x);
+  for (const Shape& x : std::vector<Shape>{{3, 19, 5, 6}, {2, 12, 3, 5}, {2, 16, 3, 3}})
+    add_image_chains(cases, x);
+}
+
+/// A GPU takes these ReLUs into the kernels that read them.
+void add_relus_for_readers(Cases& cases) {
+  // The last has rows enough for two passes.
+  for (const Shape& x : std::vector<Shape>{{5, 3}, {2, 12, 3, 3}, {3, 24, 4, 2}, {1, 8, 92, 91}}) {
+    const Shape channels{x[1]};
+    // Values that a ReLU cannot be in doubt about, however many there are.
+    const auto of_two_values = [=](Random& random) {
+      return generate(x, [&] { return random.below(3) > 0 ? 1 : -2; });
+    };
+    const std::vector<Input> inputs{{of_two_values, Input::variable},
+                                    normal(channels),
+                                    normal(channels),
+                                    normal(channels).as(Input::state),
+                                    uniform(channels, 0.5, 2).as(Input::state)};
+    const auto norm = [](const Tensors& in) {
+      return batch_norm(in[0], in[1], in[2], in[3], in[4], {.training = true});
+    };
+    cases.add("batch_norm_relu_" + label(x), inputs, [=](const Tensors& in) { return relu(norm(in)); });
+    cases.add("batch_norm_shortcut_" + label(x), inputs, [=](const Tensors& in) {
+      const Tensor block = relu(norm(in) + in[0]);
+      return tanh(block) + block;
+    });
+  }
+  for (const int64_t features : {5, 24}) {
+    cases.add(fmt::format("linear_relu_dropout_{}", features),
+              {normal({3, 7}), weights({features, 7}), normal({features}),
+               given(make_generator(7)).as(Input::state)},
+              [](const Tensors& in) { return dropout(relu(linear(in[0], in[1], in[2])), 0.5, in[3]); });
+  }
+  const Tensor extremes = floats({4, 1}, {not_a_number, infinity, -infinity, 1});
+  cases.add("linear_relu_dropout_non_finite",
+            {given(extremes), given(Tensor::full({16, 1}, 2)), given(make_generator(7)).as(Input::state)},
+            [](const Tensors& in) { return dropout(relu(linear(in[0], in[1])), 0.5, in[2]); });
+  cases.add("conv_relu_non_finite",
+            {given(floats({4, 1, 1, 1}, extremes.to_vector())), given(Tensor::full({8, 1, 1, 1}, 2)),
+             given(Tensor::full({8}, 1))},
+            [](const Tensors& in) { return relu(conv2d(in[0], in[1], in[2])); });
+  // More taps than a byte can number.
+  cases.add("relu_wide_pool", {normal({1, 8, 17, 16})},
+            [](const Tensors& in) { return max_pool2d(relu(in[0]), {.kernel = 16}); });
 }
 
 void add_networks(Cases& cases) {
@@ -113,7 +156,8 @@ void add_networks(Cases& cases) {
 }  // namespace
 
 void add_fusion_cases(Cases& cases) {
-  for (const auto add : {add_convolution_chains, add_other_chains, add_networks}) add(cases);
+  for (const auto add : {add_convolution_chains, add_other_chains, add_relus_for_readers, add_networks})
+    add(cases);
 }
 
 }  // namespace plumb::verify

@@ -77,6 +77,9 @@ void add_recurrent_cases(Cases& cases) {
     }
     add_layer(cases, "", cell, false, {{5, 3, 270}, 7});
     add_layer(cases, "", cell, true, {{3, 3, 5}, 260, {3, 1, 2}});
+    // A GPU keeps these weights on the chip, partly in shared memory; the first fills a block.
+    add_layer(cases, "", cell, false, {{3, 3, 2}, cell == Cell::lstm ? 128 : 160, {3, 0, 2}});
+    add_layer(cases, "", cell, true, {{1, 3, 2}, 123});
     add_layer(cases, "", cell, false, {{2, 150, 4}, 8, {150, 77}});
     // Several chunks of steps on each thread.
     add_layer(cases, "", cell, true, {{23, 110, 3}, 4, {110, 93, 0, 41, 110}});

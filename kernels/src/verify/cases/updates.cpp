@@ -149,9 +149,37 @@ void add_step_beginnings(Cases& cases) {
   add_scaled("overflowing_at_the_lowest_scale", not_a_number, loss_scaling::lowest, 0);
 }
 
+/// What a GPU makes few launches of.
+void add_scalar_work(Cases& cases) {
+  // More counters than one launch has room for.
+  std::vector<Input> inputs{scalar(3), scalar(0.5).as(Input::state), scalar(7).as(Input::state)};
+  for (int64_t count = 0; count < 100; ++count) inputs.push_back(step_count(count).as(Input::state));
+  cases.add_with_results("counters_and_totals", inputs, [](const Tensors& in) {
+    assign(in[1], in[1] + in[0] * 64);
+    assign(in[1], in[1] + in[0]);
+    assign(in[2], in[2] + 0.25);
+    for (size_t index = 3; index < in.size(); ++index) assign(in[index], in[index] + 2);
+    return Tensors{};
+  });
+
+  for (const bool skipped : {false, true}) {
+    cases.add_with_results(
+        skipped ? "product_and_skipped_update" : "product_and_update",
+        {normal({3, 7}).as(Input::fixed), weights({5, 7}).as(Input::state), normal({5, 7}).as(Input::fixed),
+         normal({5}).as(Input::state), normal({5}).as(Input::fixed), step_count(2), scalar(0.25),
+         given(Tensor::full({}, skipped ? 1 : 0, DType::int32))},
+        [](const Tensors& in) {
+          const Tensor y = linear(in[0], in[1]);
+          apply_op(Update{ops::SgdRule{}}, {in[5], in[6], {}, in[7], {}, {}, {}, in[3], in[4], in[1], in[2]});
+          return Tensors{y};
+        });
+  }
+}
+
 }  // namespace
 
 void add_update_cases(Cases& cases) {
+  add_scalar_work(cases);
   add_rules(cases);
   add_operand_kinds(cases);
   add_norms_and_casts(cases);

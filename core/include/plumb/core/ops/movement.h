@@ -25,6 +25,22 @@ struct Assign {
   static bool writes(int input) { return input == 0; }
 };
 
+/// (state, optional term) -> (): adds `factor` times the term, or else `factor` itself, to a counter or a
+/// running total. Only a float32 total takes a term.
+struct Accumulate {
+  double factor;
+
+  static bool takes(const TensorType& state) {
+    return state.shape.count() == 1 && (state.dtype == DType::float32 || state.dtype == DType::int64);
+  }
+
+  static constexpr std::string_view name = "accumulate";
+  static Types infer(const Types& in);
+  void reference(Arrays& in, Arrays& out) const;
+  static bool writes(int input) { return input == 0; }
+  std::string attributes() const;
+};
+
 /// (x) -> y. Keeps PyTorch's order, so to or from rank 4 it may be a transposition in memory.
 struct Reshape {
   Shape shape;

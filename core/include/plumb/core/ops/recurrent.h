@@ -37,6 +37,9 @@ struct Recurrent : Recurrence {
 /// (Recurrent's inputs, reserve, optional d_sequence, optional d_last) -> the gradients of x and the four
 /// weights
 struct RecurrentGrad : Recurrence {
+  /// Set by a pass: nothing else reads the reserve, so this node's kernel may name its maker.
+  bool owns_reserve = false;
+
   static constexpr std::string_view name = "recurrent_grad";
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "plumb/core/graph.h"
+#include "plumb/core/ops/elementwise.h"
+
+// What a pass needs in order to find its patterns.
+
+namespace plumb {
+
+/// Which nodes make and read each value, by value id.
+struct Flow {
+  /// The maker of an input or of state, and the reader of an output.
+  static constexpr int outside = -1;
+
+  explicit Flow(const Graph& graph);
+
+  /// The node whose output `value` is, if it has one reader alone.
+  Node* sole_source(Graph& graph, const Value& value) const;
+
+  std::vector<int> maker;
+  /// In order, and once for each operand.
+  std::vector<std::vector<int>> readers;
+};
+
+bool is_relu(const Node& node);
+/// Without broadcasting.
+bool is_binary(const Node& node, ops::Binary::Kind kind);
+
+}  // namespace plumb

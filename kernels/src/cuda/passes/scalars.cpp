@@ -1,0 +1,73 @@
+#include <set>
+
+#include "cuda/kernels.h"
+#include "cuda/passes/passes.h"
+#include "fused_ops.h"
+
+namespace plumb::cuda {
+namespace {
+
+/// The values that some nodes read and write, by id.
+class Accesses {
+ public:
+  void add(const Node& node) {
+    for_each(node, [&](int id, bool writes) { (writes ? written_ : read_).insert(id); });
+  }
+
+  /// Whether the node must keep its place among them.
+  bool conflict_with(const Node& node) const {
+    bool found = false;
+    for_each(node,
+             [&](int id, bool writes) { found |= written_.contains(id) || (writes && read_.contains(id)); });
+    return found;
+  }
+
+ private:
+  template <class Visit>
+  static void for_each(const Node& node, const Visit& visit) {
+    for (const Value& value : node.reads()) visit(value.id, false);
+    for (int input = 0; input < std::ssize(node.inputs); ++input) {
+      if (node.inputs[input].present() && node.op.writes(input)) visit(node.inputs[input].id, true);
+    }
+    for (const Value& output : node.outputs) visit(output.id, true);
+  }
+
+  std::set<int> read_, written_;
+};
+
+/// Gathers the scalar work that is due first, and all the rest that can be moved there. False if there is
+/// none.
+bool make_group(std::vector<Node>& nodes) {
+  std::vector<size_t> members;
+  Accesses of_members;
+  size_t due = 0;
+  for (; due < nodes.size() && !of_members.conflict_with(nodes[due]); ++due) {
+    if (!is_scalar_work(nodes[due])) continue;
+    members.push_back(due);
+    of_members.add(nodes[due]);
+  }
+  if (members.empty()) return false;
+  Accesses passed = of_members;
+  for (size_t index = due; index < nodes.size(); ++index) {
+    if (is_scalar_work(nodes[index]) && !passed.conflict_with(nodes[index])) members.push_back(index);
+    passed.add(nodes[index]);
+  }
+
+  std::vector<Node> group;
+  group.reserve(members.size());
+  for (const size_t index : members) group.push_back(nodes[index]);
+  nodes.insert(nodes.begin() + due, ops::Group::of(group));
+  for (auto index = members.rbegin(); index != members.rend(); ++index)
+    nodes.erase(nodes.begin() + *index + (*index >= due ? 1 : 0));
+  return true;
+}
+
+}  // namespace
+
+Graph group_scalars(Graph graph) {
+  while (make_group(graph.nodes)) {
+  }
+  return graph;
+}
+
+}  // namespace plumb::cuda

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "plumb/core/device.h"
+#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/normalization.h"
+#include "plumb/core/ops/pooling.h"
+#include "plumb/core/ops/update.h"
+
+// Ops that no program traces: a GPU's passes (cuda/passes/) put each in the place of several nodes. Their
+// references are made of those of the ops that they replace.
+
+namespace plumb::ops {
+
+/// (x, key) -> dropout(relu(x))
+struct ReluDropout {
+  Dropout dropout;
+
+  static constexpr std::string_view name = "relu_dropout";
+  Types infer(const Types& in) const { return dropout.infer(in); }
+  void reference(Arrays& in, Arrays& out) const;
+  std::string attributes() const { return dropout.attributes(); }
+};
+
+/// (x, optional bias [C]) -> (relu(max_pool(x) + bias), winner). Where that is not positive, the winner is a
+/// tap past the last, so MaxPoolGrad takes the ReLU's gradient too.
+struct ReluMaxPool : Pooling {
+  static constexpr std::string_view name = "relu_max_pool";
+  Types infer(const Types& in) const { return MaxPool{*this}.infer(in); }
+  void reference(Arrays& in, Arrays& out) const;
+};
+
+/// (BatchNormGrad's five inputs, bias, addend, gate) -> (dx, dweight, dbias, gated)
+///
+/// BatchNormGrad of a ReLU's gradient, in one of two forms. With `bias`, the ReLU came straight after the
+/// norm, whose result is worked out again from x. With `gate`, which is the ReLU's result, the gradient is
+/// that of dy plus the optional `addend`, and is returned too.
+struct BatchNormReluGrad {
+  BatchNormGrad norm;
+  /// What the gated values are rounded to before they are used.
+  DType gated_type;
+
+  enum Input : uint8_t { bias = 5, addend, gate };
+
+  static constexpr std::string_view name = "batch_norm_relu_grad";
+  static Types infer(const Types& in);
+  void reference(Arrays& in, Arrays& out) const;
+  std::string attributes() const { return norm.training ? "training" : "evaluation"; }
+};
+
+/// (Update's inputs) -> each weight afterwards, rounded to `to`
+struct UpdateAndCast {
+  Update update;
+  DType to;
+
+  static constexpr std::string_view name = "update_and_cast";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  static bool writes(int input) { return Update::writes(input); }
+  std::string attributes() const { return update.attributes(); }
+};
+
+/// (the inputs of each member in turn) -> their outputs likewise. No member touches what another writes.
+struct Group {
+  struct Member {
+    Op op;
+    size_t first_input, inputs, first_output, outputs;
+
+    /// Its part of the group's node, and of that node's operands.
+    Node of(const Node& group) const;
+    Operands of(const Operands& group) const;
+  };
+
+  static Node of(const std::vector<Node>& nodes);
+
+  std::vector<Member> members;
+
+  static constexpr std::string_view name = "group";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  bool writes(int input) const;
+  std::string attributes() const;
+};
+
+}  // namespace plumb::ops
