@@ -130,8 +130,7 @@ std::string changed_words(const Corpus& corpus, const Spellings& spellings, cons
   if (changed.empty()) return "";
   return fmt::format(
       "the weights are from an earlier Plumb, which cut words at their marks. These are now whole, so the "
-      "model "
-      "does not know them and predicts otherwise than it did; train it again without --weights: {}",
+      "model does not know them and predicts otherwise than it did; train it again without --weights: {}",
       in_quotes(changed));
 }
 
