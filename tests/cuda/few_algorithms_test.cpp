@@ -70,6 +70,16 @@ TEST_F(FewAlgorithms, OnlyAnEngineThatKeepsNanMayDoTheRelu) {
                           Field(&Kernel::name, MatchesRegex("cudnn-eng4.*bias.relu"))));
 }
 
+TEST_F(FewAlgorithms, AConvolutionRunsHoweverCudnnRefusesItsRelu) {
+  gpu::machine().libraries.cudnnBackendSetAttribute = [](auto descriptor, auto name, auto... rest) {
+    if (name == CUDNN_ATTR_POINTWISE_NAN_PROPAGATION) return CUDNN_STATUS_BAD_PARAM;
+    return intact.libraries.cudnnBackendSetAttribute(descriptor, name, rest...);
+  };
+  auto layer =
+      compile(cuda_device(), [](const Tensor& x, const Tensor& bias) { return relu(conv2d(x, x, bias)); });
+  EXPECT_EQ(layer(Tensor::full({1, 2, 3, 3}, 1), Tensor::full({1}, -3)).item(), 15);
+}
+
 TEST_F(FewAlgorithms, BatchedProductsFallBackToOurKernel) {
   const std::shared_ptr<Device> device = cuda_device();
   const Node node =

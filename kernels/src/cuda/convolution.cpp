@@ -181,7 +181,7 @@ std::vector<EnginePlan> plan_convolution(const Node& node, const PlannedGpu& gpu
   return plans;
 }
 
-std::vector<EnginePlan> plan_convolution_with_relu(const Node& node, const PlannedGpu& gpu, size_t most) {
+std::vector<EnginePlan> plan_convolution_with_relu(const Node& node, const PlannedGpu& gpu, size_t most) try {
   const Value& y = node.outputs[0];
   const Descriptor product = describe({y.shape, DType::float32}, first_virtual_id);
   const Descriptor biased = describe({y.shape, DType::float32}, first_virtual_id + 1);
@@ -194,6 +194,9 @@ std::vector<EnginePlan> plan_convolution_with_relu(const Node& node, const Plann
                            .finalize(),
                        pointwise(CUDNN_POINTWISE_RELU_FWD, biased, describe(y, result_id)).finalize()},
                       gpu, limits);
+} catch (const Error&) {
+  // A chain that none of its engines knows may be refused at any stage, and with any status.
+  return {};
 }
 
 Descriptor convolution_addresses(void* first, void* second, void* result, void* workspace, void* bias) {

@@ -10,6 +10,7 @@ namespace plumb::cuda {
 std::vector<EnginePlan> plan_convolution(const Node& node, const PlannedGpu& gpu, size_t most);
 
 /// Up to `most` plans for a convolution with its bias and then a ReLU, which may or may not keep a NaN.
+/// None if cuDNN refuses it.
 std::vector<EnginePlan> plan_convolution_with_relu(const Node& node, const PlannedGpu& gpu, size_t most);
 
 /// The addresses, in the order of the node's operands, as cudnnBackendExecute takes them with such a plan.

@@ -27,10 +27,7 @@ class Planner {
         limits_(limits) {
     graph_.set_parts(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
     if (handle_ != nullptr) graph_.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, *handle_);
-    // A chain that none of its engines knows may be refused this early.
-    const cudnnStatus_t status = graph_.try_finalize();
-    is_refused_ = operations.size() > 1 && CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
-    if (!is_refused_) check(status);
+    graph_.finalize();
   }
 
   std::vector<EnginePlan> plans(bool compiled_at_run_time) const {
@@ -64,7 +61,6 @@ class Planner {
   }
 
   std::vector<Descriptor> suggestions(cudnnBackendHeurMode_t mode) const {
-    if (is_refused_) return {};
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_).set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
     if (properties_ != nullptr) heuristic.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *properties_);
@@ -96,7 +92,6 @@ class Planner {
   const cudnnHandle_t* handle_;
   const Descriptor* properties_;
   EngineLimits limits_;
-  bool is_refused_ = false;
   Descriptor graph_{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
 };
 
