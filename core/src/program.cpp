@@ -74,9 +74,10 @@ void Step::Program::prepare(const Storage& arena, bool arena_is_intact, std::spa
     const Tensor& tensor = inputs[input];
     if (tensor.storage()->on_host()) indices.check(op, tensor.shape(), tensor.data<int64_t>().data());
   }
-  const bool is_fresh = arena_is_intact && std::ranges::all_of(watched_, [](const Watched& state) {
-                          return state.touches && state.touches == state.storage->touches();
-                        });
+  const bool is_fresh =
+      arena_is_intact && std::ranges::all_of(watched_, [](const Watched& state) {
+        return !state.block.expired() && state.touches && state.touches == state.storage->touches();
+      });
   const auto in_place = [&](const State& state) {
     const Storage& storage = *state.tensor.storage();
     return &storage.memory() == device_.memory().get() && storage.data() == addresses_[state.value.id];
@@ -85,7 +86,10 @@ void Step::Program::prepare(const Storage& arena, bool arena_is_intact, std::spa
       replay_ && arena.data() == arena_ && std::ranges::all_of(plan_.graph.states, in_place);
   if (!is_bound) bind(arena);
   if (refresh_ && !(is_bound && is_fresh)) refresh_();
-  for (Watched& state : watched_) state.touches = state.storage->touches();
+  for (Watched& state : watched_) {
+    state.block = state.storage->block();
+    state.touches = state.storage->touches();
+  }
   // The inputs may be the list of results itself, which is about to change.
   std::ranges::transform(inputs, inputs_.begin(), [](const Tensor& input) { return input.storage().get(); });
 }
@@ -150,12 +154,15 @@ std::vector<Launch> Step::Program::launches(const std::vector<void*>& addresses,
 }
 
 void Step::Program::choose_results() {
-  const auto is_reusable = [&](const Tensor& result) {
-    return result.storage().use_count() == 1 && &result.storage()->memory() == device_.memory().get();
-  };
   for (size_t index = 0; index < results_.size(); ++index) {
-    const Value& output = plan_.graph.outputs[index];
+    const TensorType& output = plan_.graph.outputs[index];
     if (!output.present()) continue;
+    // to_dlpack() holds the block alone.
+    const auto is_reusable = [&](const Tensor& result) {
+      const std::shared_ptr<Storage>& storage = result.storage();
+      return storage.use_count() == 1 && storage->block().use_count() == 1 && result.type() == output &&
+             &storage->memory() == device_.memory().get();
+    };
     // `loss = step(...)` still holds the last result while it runs, so two take turns.
     Tensor& result = results_[index];
     if (!is_reusable(result)) std::swap(result, spare_results_[index]);

@@ -40,6 +40,8 @@ class Step::Program {
   /// State that a node which refreshes reads.
   struct Watched {
     const Storage* storage;
+    /// store_as() starts the count again, in another block that may come to have the same address.
+    std::weak_ptr<void> block{};
     std::optional<uint64_t> touches{};
   };
 

@@ -66,6 +66,24 @@ TEST_F(Shortcuts, AnInputThatIsStateKeepsTheValueThatItWasGivenWith) {
   for (const double expected : {-1, -2, -4, -8}) EXPECT_EQ(step(state).item(), expected);
 }
 
+TEST_F(Shortcuts, AResultThatAnotherLibraryHoldsKeepsItsValues) {
+  for (const std::shared_ptr<Device>& on : {device, cpu_device({.threads = 1})}) {
+    auto step = compile(on, [](const Tensor& x) { return -x; });
+    // As to_dlpack() does, this holds the values and not the tensor.
+    const std::shared_ptr<void> shared = step(floats({1}, {1})).storage()->block();
+    for (const float value : {2.0F, 3.0F, 4.0F}) EXPECT_EQ(step(floats({1}, {value})).item(), -value);
+    float first = 0;
+    on->memory()->copy(&first, shared.get(), sizeof(first));
+    EXPECT_EQ(first, -1);
+  }
+}
+
+TEST_F(Shortcuts, AResultWhoseTypeWasChangedIsNotUsedAgain) {
+  auto step = compile(cpu_device({.threads = 1}), [](const Tensor& x) { return -x; });
+  step(floats({2}, {1, 2})).store_as(DType::float64);
+  EXPECT_EQ(step(floats({2}, {3, 4})).to_vector(), (std::vector<float>{-3, -4}));
+}
+
 /// The optimiser writes the 16-bit weights that the next step multiplies by.
 class KeptWeights : public OnDouble {
  protected:
@@ -114,6 +132,27 @@ TEST_F(KeptWeights, FollowWhateverElseChangesTheWeights) {
   device->memory()->copy(shared.get(), &value, sizeof(value));
   shared.reset();
   EXPECT_EQ(weight_used(), 5);
+}
+
+TEST_F(KeptWeights, FollowWeightsThatComeBackToTheSameAddress) {
+  for (const double expected : {1, 2, 3}) EXPECT_EQ(weight_used(), expected);
+  Storage& storage = *weight.storage();
+  const std::optional<uint64_t> touches = storage.touches();
+  void* const address = storage.data();
+  // As a GPU's allocator may, it hands out the block that was just freed.
+  static void* freed = nullptr;
+  cuda::Runtime& runtime = gpu::machine().runtime;
+  runtime.cudaFree = [](void* block) { return freed = block, cudaSuccess; };
+  runtime.cudaMalloc = [](void** block, size_t /*bytes*/) { return *block = freed, cudaSuccess; };
+  weight.store_as(DType::float64);
+  weight.copy_from(Tensor::full({1, 1}, 10, DType::float64));
+  weight.store_as(DType::float32);
+  storage.move_to(device->memory());
+  runtime = intact.runtime;
+  ASSERT_EQ(storage.data(), address);
+  // The count began again, and other steps may bring it to where it was.
+  while (storage.touches() < touches) storage.data();
+  EXPECT_EQ(weight_used(), 10);
 }
 
 }  // namespace
