@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "cuda/kernels.h"
@@ -57,8 +58,8 @@ bool make_group(std::vector<Node>& nodes) {
   group.reserve(members.size());
   for (const size_t index : members) group.push_back(nodes[index]);
   nodes.insert(nodes.begin() + due, ops::Group::of(group));
-  for (auto index = members.rbegin(); index != members.rend(); ++index)
-    nodes.erase(nodes.begin() + *index + (*index >= due ? 1 : 0));
+  std::ranges::reverse(members);
+  for (const size_t index : members) nodes.erase(nodes.begin() + index + (index >= due ? 1 : 0));
   return true;
 }
 
