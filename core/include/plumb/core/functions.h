@@ -69,7 +69,7 @@ Tensor sum(const TensorArg& x, const std::vector<int>& axes = {}, bool keep_axes
 Tensor mean(const TensorArg& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 /// The largest values along an axis. The first of equal ones gets the gradient.
 Tensor max(const TensorArg& x, int axis, bool keep_axis = false);
-/// Their int32 places.
+/// Their int64 places.
 Tensor argmax(const TensorArg& x, int axis, bool keep_axis = false);
 /// The reverse of broadcast_to.
 Tensor sum_to(const TensorArg& x, const Shape& shape);
@@ -130,7 +130,7 @@ Tensor randn_like(const TensorArg& x, const Tensor& generator);
 
 /// `ids` is int64, [N] or [N, T].
 Tensor embedding(const TensorArg& ids, const Tensor& weight);
-/// float32 [..., classes], from such ids. It keeps a table of classes x classes values.
+/// float32 [..., classes], from int64 ids.
 Tensor one_hot(const TensorArg& ids, int64_t classes);
 
 struct RecurrentWeights {
