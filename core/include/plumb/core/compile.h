@@ -37,7 +37,7 @@ class Step {
   /// values. Once warm this allocates nothing, unless the caller holds on to results of more than one earlier
   /// call.
   const Tensors& run(std::span<const Tensor> inputs);
-  /// Takes one real step, waiting for each kernel in order to time it.
+  /// Takes one real step, and times each kernel on the device.
   std::vector<KernelTime> profile(std::span<const Tensor> inputs);
   /// Plans for these inputs without running.
   const Plan& plan(std::span<const Tensor> inputs);
