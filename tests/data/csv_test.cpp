@@ -34,6 +34,7 @@ TEST(DecodeText, RefusesWhatItWouldMisread) {
   EXPECT_THAT([&] { decode_text(russian, "Russian"); }, Refuses("no encoding is named"));
   EXPECT_THAT([] { decode_text("très bon été\ncaf\xE9"); }, Refuses("line 2 is not UTF-8"));
   EXPECT_THAT([] { decode_text("name\nJosé\nJos\xE9\n"); }, Refuses("not UTF-8"));
+  EXPECT_THAT([] { decode_text("a\n\xF4\x9F\x98\x81", "UTF-8"); }, Refuses("line 2 is not UTF-8"));
   EXPECT_THAT([] { decode_text(utf16_file("ab") + "c"); }, Refuses("not UTF-16"));
   EXPECT_THAT([] { decode_text(utf16_bytes(u"a,b\n")); }, Refuses("--encoding UTF-16LE"));
   EXPECT_THAT([] { decode_text(std::string("PK\3\4\0\0", 6)); }, Refuses("not text", "spreadsheet"));

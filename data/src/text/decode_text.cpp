@@ -54,6 +54,9 @@ std::string to_utf8(std::string& bytes, const std::string& encoding) {
     text.append(buffer.data(), to);
     if (failed) refuse_encoding(text, encoding);
   }
+  // glibc's iconv lets through numbers past Unicode's last.
+  if (const std::string_view start = utf8_start(text); start.size() < text.size())
+    refuse_encoding(start, encoding);
   return text;
 }
 
