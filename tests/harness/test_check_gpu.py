@@ -69,7 +69,7 @@ class StubBundle:
         return subprocess.Popen(
             [self.folder / "check-gpu", "--out", "out", *arguments],
             cwd=self.folder,
-            env=os.environ | self.environment | {"PLUMB_PYTHON": sys.executable, "PATH": path},
+            env=os.environ | {"PLUMB_PYTHON": sys.executable, "PATH": path} | self.environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -256,3 +256,11 @@ def test_a_wrong_call_gets_one_message(bundle, arguments):
     assert bundle.run(*arguments.split()) == 2
     (message,) = bundle.output.splitlines()
     assert arguments.split()[0] in message
+
+
+def test_a_python_without_numpy_gets_one_message(bundle):
+    bundle.add_tool("bare-python", f'exec "{sys.executable}" -I -S "$@"')
+    bundle.environment = {"PLUMB_PYTHON": "bare-python"}
+    assert bundle.run() == 2
+    (message,) = bundle.output.splitlines()
+    assert "NumPy" in message
