@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,11 @@ def test_wrong_workload_files(fails, tmp_path):
 def test_help(plumb):
     assert "compare" in plumb("--help").stdout
     assert "--epochs" in plumb("train", "--help").stdout
+
+
+@pytest.mark.parametrize("command", ["compare", "install", "report", "sweep"])
+def test_the_harness_has_help(plumb, command):
+    assert f"plumb {command}" in plumb(command, "--help", env={"PLUMB_PYTHON": sys.executable}).stdout
 
 
 def fake_python(path):

@@ -23,7 +23,8 @@ def _parser() -> Parser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("workload", nargs="?", default="cnn-mnist", metavar="WORKLOAD", help="name or file (%(default)s)")
+    # parse_intermixed_args hides a positional's default from its help.
+    add("workload", nargs="?", default="cnn-mnist", metavar="WORKLOAD", help="name or file (cnn-mnist)")
     stacks = f"{', '.join(STACKS)} or a stack file (%(default)s)"
     add("--with", dest="stack", type=compare.stack_name, default="plumb", metavar="STACK", help=stacks)
     add("--setting", choices=SETTINGS, default="tuned", help="a framework's (%(default)s)")
