@@ -62,7 +62,7 @@ RunFolder::~RunFolder() {
   if (locked_folder_ >= 0) close(locked_folder_);
 }
 
-fs::path RunFolder::checkpoint_path() const { return path_ / checkpoint_file; }
+fs::path RunFolder::checkpoint_in(const fs::path& folder) { return folder / checkpoint_file; }
 
 bool RunFolder::has_checkpoint() const { return locked_folder_ >= 0 && holds(checkpoint_file); }
 

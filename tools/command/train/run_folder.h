@@ -27,7 +27,8 @@ class RunFolder {
   RunFolder& operator=(const RunFolder&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path checkpoint_path() const;
+  static std::filesystem::path checkpoint_in(const std::filesystem::path& folder);
+  std::filesystem::path checkpoint_path() const { return checkpoint_in(path_); }
   bool has_checkpoint() const;
 
   /// Makes the folder, and clears what killed writes left in it. Throws InputError if one of its files cannot

@@ -6,6 +6,7 @@
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
 #include "plumb/optim/checkpoint.h"
+#include "train/run_folder.h"
 #include "train/run_identity.h"
 
 namespace plumb::cli {
@@ -20,7 +21,7 @@ struct EarlierRun {
 
 std::optional<EarlierRun> earlier_run_to_resume(const TrainOptions& options) {
   if (!options.resume || !options.out) return std::nullopt;
-  const std::filesystem::path path = std::filesystem::path(*options.out) / "checkpoint.safetensors";
+  const std::filesystem::path path = RunFolder::checkpoint_in(*options.out);
   try {
     require_room_for(path);
     Metadata metadata = read_weights(path).metadata;
