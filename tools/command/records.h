@@ -9,7 +9,7 @@
 #include "plumb/distributed/data_parallel.h"
 #include "train/history.h"
 
-// What the commands measure, and its files. docs/command.md lists the keys.
+// What the commands measure, and its files. docs/runs.md and docs/command.md list the keys.
 
 namespace plumb::cli {
 
