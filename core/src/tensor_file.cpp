@@ -156,7 +156,13 @@ Tensor read_tensor(std::istream& stream, const Entry& entry, const Shape& shape)
   return is_half(tensor.dtype()) ? tensor.to(DType::float32) : tensor;
 }
 
-TensorFile read_contents(std::istream& stream, uint64_t file_bytes) {
+struct FileHeader {
+  Metadata metadata;
+  std::vector<Entry> entries;
+};
+
+/// Leaves the stream at the first tensor.
+FileHeader read_header(std::istream& stream, uint64_t file_bytes) {
   const uint64_t header_bytes = read_values<uint64_t>(stream, 1)[0];
   const uint64_t remaining = file_bytes - sizeof header_bytes;
   if (header_bytes > max_header_bytes || (remaining > 0 && stream.peek() != '{')) {
@@ -169,12 +175,24 @@ TensorFile read_contents(std::istream& stream, uint64_t file_bytes) {
   const Json header =
       Json::parse(read_values<char>(stream, header_bytes), nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) throw InputError("its safetensors header is not valid JSON");
+  return {parse_metadata(header), parse_entries(header, remaining - header_bytes)};
+}
 
-  TensorFile file{.metadata = parse_metadata(header)};
-  for (const Entry& entry : parse_entries(header, remaining - header_bytes)) {
-    if (entry.shape) file.tensors.emplace(entry.name, read_tensor(stream, entry, *entry.shape));
+enum class Reading : uint8_t { metadata, all };
+
+TensorFile read_contents(const std::filesystem::path& path, Reading reading) {
+  std::ifstream stream = open_file(path);
+  try {
+    auto [metadata, entries] = read_header(stream, std::filesystem::file_size(path));
+    TensorFile file{.metadata = std::move(metadata)};
+    if (reading == Reading::metadata) return file;
+    for (const Entry& entry : entries) {
+      if (entry.shape) file.tensors.emplace(entry.name, read_tensor(stream, entry, *entry.shape));
+    }
+    return file;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
   }
-  return file;
 }
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
@@ -199,13 +217,10 @@ std::string make_header(const NamedTensors& tensors, Metadata metadata) {
 
 }  // namespace
 
-TensorFile read_tensor_file(const std::filesystem::path& path) {
-  std::ifstream stream = open_file(path);
-  try {
-    return read_contents(stream, std::filesystem::file_size(path));
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
-  }
+TensorFile read_tensor_file(const std::filesystem::path& path) { return read_contents(path, Reading::all); }
+
+Metadata read_tensor_file_metadata(const std::filesystem::path& path) {
+  return read_contents(path, Reading::metadata).metadata;
 }
 
 void write_tensor_file(const std::filesystem::path& path, const TensorFile& file) {

@@ -87,6 +87,13 @@ void restore_tied_names(TensorFile& file) {
   file.tensors.merge(others);
 }
 
+TensorFile weights_in(TensorFile file, const std::filesystem::path& path) {
+  restore_tied_names(file);
+  if (!file.metadata.contains(header_key)) return file;
+  Checkpoint checkpoint = checkpoint_in(std::move(file), path);
+  return {take(checkpoint.state, "model."), std::move(checkpoint.extra.metadata)};
+}
+
 }  // namespace
 
 Checkpoint Checkpoint::of(const TrainingStep& step, const Progress& progress) {
@@ -116,11 +123,11 @@ Checkpoint read_checkpoint(const std::filesystem::path& path) {
 }
 
 TensorFile read_weights(const std::filesystem::path& path) {
-  TensorFile file = read_tensor_file(path);
-  restore_tied_names(file);
-  if (!file.metadata.contains(header_key)) return file;
-  Checkpoint checkpoint = checkpoint_in(std::move(file), path);
-  return {take(checkpoint.state, "model."), std::move(checkpoint.extra.metadata)};
+  return weights_in(read_tensor_file(path), path);
+}
+
+Metadata read_weights_metadata(const std::filesystem::path& path) {
+  return weights_in({.metadata = read_tensor_file_metadata(path)}, path).metadata;
 }
 
 }  // namespace plumb

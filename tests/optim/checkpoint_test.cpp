@@ -42,6 +42,15 @@ class Checkpoints : public TestWithParam<Precision> {
 INSTANTIATE_TEST_SUITE_P(, Checkpoints,
                          Values(Precision::fp32, Precision::mixed_fp16, Precision::bf16, Precision::fp16));
 
+TEST_P(Checkpoints, TheirOwnTextsCanBeReadAlone) {
+  Checkpoint checkpoint = Checkpoint::of(make_step(1, GetParam()), {});
+  checkpoint.extra.metadata = {{"note", "kept"}};
+  write_checkpoint(file_, checkpoint);
+  EXPECT_EQ(read_weights_metadata(file_), checkpoint.extra.metadata);
+  fs::resize_file(file_, fs::file_size(file_) - 1);
+  EXPECT_THAT([&] { read_weights_metadata(file_); }, ThrowsMessage<InputError>(HasSubstr("cut off")));
+}
+
 TEST_P(Checkpoints, ARunStoppedAfterAnyStepEndsInTheSameBits) {
   TrainingStep whole = make_step(1, GetParam());
   const Progress end = fit(whole, *batches_, {.epochs = 3});

@@ -6,8 +6,8 @@
 #include "eval/predictions.h"
 #include "eval/scores.h"
 #include "model/memory_budget.h"
-#include "model/saved_weights.h"
 #include "plumb/models/build.h"
+#include "plumb/models/saved_weights.h"
 
 namespace plumb::cli {
 namespace {
@@ -26,16 +26,6 @@ void check_not_part_of_data(const fs::path& predictions, const fs::path& data) {
                       predictions.string()));
     }
   }
-}
-
-/// The input follows the data, but the outputs are those of the weights: a few new files need not show every
-/// class. Weights from elsewhere say nothing of their shape, and may have been made for the data's.
-Adaptation adaptation_for(const Workload& written, const SavedWeights& saved, const Data& data) {
-  const Adaptation wanted = Adaptation::between(written, data);
-  Adaptation adaptation = saved.adaptation;
-  adaptation.input = wanted.input;
-  if (!adaptation.outputs && wanted.outputs == saved.outputs(written)) adaptation.outputs = wanted.outputs;
-  return adaptation;
 }
 
 void check_classes(const Workload& workload, const Data& data, const EvalOptions& options) {
@@ -95,6 +85,7 @@ void eval(const EvalOptions& options, const SharedOptions& shared) {
                  {options.workload, options.weights, options.data.path, options.data.word_vectors});
   }
   require_room_for(*device, written, shared.precision, {.mode = Mode::eval});
+  require_room_for(options.weights);
   SavedWeights saved = SavedWeights::read(options.weights);
   // Weights from elsewhere tell only by their shape how many classes they know.
   Adaptation as_trained = saved.adaptation;
@@ -108,7 +99,7 @@ void eval(const EvalOptions& options, const SharedOptions& shared) {
     throw InputError(fmt::format("{} is only long enough for the forecast, so leave out --predictions",
                                  options.data.path));
   }
-  const Workload workload = adaptation_for(written, saved, data).apply_to(written);
+  const Workload workload = saved.adaptation_for(written, data).apply_to(written);
   check_classes(workload, data, options);
 
   const MemoryBudget budget(*device, workload, shared.precision,

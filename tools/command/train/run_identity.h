@@ -3,14 +3,14 @@
 #include <string>
 
 #include "plumb/core/precision.h"
-#include "plumb/models/workload.h"
+#include "plumb/models/saved_weights.h"
 
 namespace plumb::cli {
 
 /// What makes two commands the same run, so that one may go on from the other's checkpoint.
 struct RunIdentity {
   /// Of its text() among a checkpoint's own texts.
-  static constexpr const char* key = "identity";
+  static constexpr const char* key = SavedWeights::run_key;
 
   /// As adapted to the data. Its name does not count.
   Workload workload;

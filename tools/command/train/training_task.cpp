@@ -23,8 +23,7 @@ std::optional<EarlierRun> earlier_run_to_resume(const TrainOptions& options) {
   if (!options.resume || !options.out) return std::nullopt;
   const std::filesystem::path path = RunFolder::checkpoint_in(*options.out);
   try {
-    require_room_for(path);
-    Metadata metadata = read_weights(path).metadata;
+    Metadata metadata = read_weights_metadata(path);
     EarlierRun run{path, Encoding::from_metadata(metadata), RunIdentity::data_in(metadata[RunIdentity::key])};
     if (run.encoding.version < Encoding::newest_version) return run;
   } catch (const InputError&) {
@@ -75,6 +74,7 @@ Data load_for_run(const Workload& workload, const TrainOptions& options, const D
 TrainingTask::TrainingTask(const Workload& written, const TrainOptions& options,
                            const DataArguments::Use& use) {
   if (options.weights) {
+    require_room_for(*options.weights);
     start_ = SavedWeights::read(*options.weights);
     start_digest_ = digest_of(start_->tensors);
     adaptation_ = start_->adaptation;
@@ -111,15 +111,6 @@ void TrainingTask::read_data(const Workload& written, const TrainOptions& option
   if (start_) adaptation_.embedding = saved_embedding;
 }
 
-bool TrainingTask::needs_new_head() const {
-  const std::optional<int64_t> saved = start_->outputs(workload_);
-  if (!saved) return false;
-  const std::vector<std::string>& before = start_->encoding.classes;
-  const std::vector<std::string>& now = data_.encoding.classes;
-  return *saved != summarize(workload_).layers.back().output[-1] ||
-         (!before.empty() && !now.empty() && before != now);
-}
-
 Layer TrainingTask::build(uint64_t seed) {
   Layer model = build_model(workload_, seed);
   if (data_.embedding.defined()) {
@@ -130,7 +121,7 @@ Layer TrainingTask::build(uint64_t seed) {
   if (!start_) return model;
 
   LoadOptions loading;
-  if (needs_new_head()) {
+  if (start_->has_other_head(workload_, data_)) {
     loading.except = {*head_name(workload_)};
     notices_.push_back(fmt::format("{} predicts other classes or outputs, so layer \"{}\" starts afresh",
                                    start_->path.string(), loading.except[0]));

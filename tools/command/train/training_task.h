@@ -1,7 +1,7 @@
 #pragma once
 
 #include "commands.h"
-#include "model/saved_weights.h"
+#include "plumb/models/saved_weights.h"
 
 namespace plumb::cli {
 
@@ -28,7 +28,6 @@ class TrainingTask {
 
  private:
   void read_data(const Workload& written, const TrainOptions& options, DataArguments::Use use);
-  bool needs_new_head() const;
 
   std::optional<SavedWeights> start_;
   std::string start_digest_ = "none";

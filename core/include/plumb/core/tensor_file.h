@@ -21,6 +21,8 @@ struct TensorFile {
 /// F16 and BF16 are widened to float32. Throws InputError, naming the file and before allocating any tensor,
 /// for a file that is damaged or whose `plumb_format_version` is newer than this build's.
 TensorFile read_tensor_file(const std::filesystem::path& path);
+/// The metadata alone, after the same checks of the header. It reads no tensor.
+Metadata read_tensor_file_metadata(const std::filesystem::path& path);
 
 /// Adds `format: pt` and `plumb_format_version` to the metadata. The same contents give the same bytes. The
 /// write is atomic: see write_file().

@@ -34,5 +34,7 @@ Checkpoint read_checkpoint(const std::filesystem::path& path);
 
 /// As read_tensor_file(), but of a checkpoint it gives the model's state_dict and the caller's own texts.
 TensorFile read_weights(const std::filesystem::path& path);
+/// The metadata of read_weights(), without reading any tensor.
+Metadata read_weights_metadata(const std::filesystem::path& path);
 
 }  // namespace plumb

@@ -1,21 +1,18 @@
-#include "model/saved_weights.h"
+#include "plumb/models/saved_weights.h"
 
 #include <fmt/core.h>
 
-#include "model/memory_budget.h"
 #include "plumb/optim/checkpoint.h"
-#include "train/run_identity.h"
 
-namespace plumb::cli {
+namespace plumb {
 
 SavedWeights SavedWeights::read(const std::filesystem::path& path) {
-  require_room_for(path);
   TensorFile file = read_weights(path);
   try {
     SavedWeights saved{path, std::move(file.tensors), Encoding::from_metadata(file.metadata),
                        Adaptation::from_metadata(file.metadata)};
     // Weights from elsewhere owe nothing to Plumb's earlier rules.
-    if (!file.metadata.contains("plumb_format_version") && !file.metadata.contains(RunIdentity::key))
+    if (!file.metadata.contains("plumb_format_version") && !file.metadata.contains(run_key))
       saved.encoding.version = Encoding::newest_version;
     return saved;
   } catch (const InputError& error) {
@@ -36,6 +33,24 @@ std::optional<int64_t> SavedWeights::outputs(const Workload& workload) const {
   return weight->second.shape()[0];
 }
 
+bool SavedWeights::has_other_head(const Workload& workload, const Data& data) const {
+  const std::optional<int64_t> saved = outputs(workload);
+  if (!saved) return false;
+  const std::vector<std::string>& before = encoding.classes;
+  const std::vector<std::string>& now = data.encoding.classes;
+  return *saved != summarize(workload).layers.back().output[-1] ||
+         (!before.empty() && !now.empty() && before != now);
+}
+
+Adaptation SavedWeights::adaptation_for(const Workload& written, const Data& data) const {
+  const Adaptation wanted = Adaptation::between(written, data);
+  Adaptation given = adaptation;
+  given.input = wanted.input;
+  // Weights from elsewhere say nothing of their shape, and may have been made for the data's.
+  if (!given.outputs && wanted.outputs == outputs(written)) given.outputs = wanted.outputs;
+  return given;
+}
+
 void SavedWeights::load_into(const Module& model, const LoadOptions& options) const {
   try {
     model.load_state_dict(tensors, options);
@@ -44,4 +59,4 @@ void SavedWeights::load_into(const Module& model, const LoadOptions& options) co
   }
 }
 
-}  // namespace plumb::cli
+}  // namespace plumb

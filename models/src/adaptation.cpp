@@ -1,15 +1,12 @@
-#include "model/adaptation.h"
+#include "plumb/models/adaptation.h"
 
-#include <algorithm>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-namespace plumb::cli {
+namespace plumb {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr const char* metadata_key = "plumb_adaptation";
+constexpr const char* adaptation_key = "plumb_adaptation";
 
 /// The last layer but for those that keep any shape and have no weights, if it is a linear one.
 std::optional<size_t> head_position(const spec::Layers& layers) {
@@ -86,27 +83,27 @@ std::string Adaptation::text() const {
 }
 
 Metadata Adaptation::to_metadata() const {
-  Json sizes;
+  nlohmann::json sizes;
   if (input) sizes["input"] = sizes_of(*input);
   if (outputs) sizes["outputs"] = *outputs;
   if (embedding) sizes["embedding"] = sizes_of(*embedding);
   if (sizes.empty()) return {};
-  return {{metadata_key, sizes.dump()}};
+  return {{adaptation_key, sizes.dump()}};
 }
 
 Adaptation Adaptation::from_metadata(const Metadata& metadata) {
   Adaptation saved;
-  if (!metadata.contains(metadata_key)) return saved;
+  if (!metadata.contains(adaptation_key)) return saved;
   try {
-    const Json sizes = Json::parse(metadata.at(metadata_key));
+    const nlohmann::json sizes = nlohmann::json::parse(metadata.at(adaptation_key));
     if (sizes.contains("input")) saved.input = Shape(sizes["input"].get<std::vector<int64_t>>());
     if (sizes.contains("outputs")) saved.outputs = sizes["outputs"].get<int64_t>();
     if (sizes.contains("embedding"))
       saved.embedding = Shape(sizes["embedding"].get<std::array<int64_t, 2>>());
-  } catch (const Json::exception&) {
-    throw InputError(fmt::format("its {} is damaged", metadata_key));
+  } catch (const nlohmann::json::exception&) {
+    throw InputError(fmt::format("its {} is damaged", adaptation_key));
   }
   return saved;
 }
 
-}  // namespace plumb::cli
+}  // namespace plumb
