@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 #include <fmt/format.h>
+#include <optional>
 
 #include "cli/shared_options.h"
 
@@ -46,14 +47,15 @@ CLI::Option* add_path(CLI::App& command, const std::string& name, Destination& d
   return command.add_option_function<std::string>(name, parse, help)->type_name("PATH");
 }
 
-/// `names` are those of the enumeration's values, in order.
-template <class Enumeration>
-void add_choice(CLI::App& command, const std::string& name, Enumeration& destination,
+/// `names` are those of the enumeration's values, in order. The destination is one, or an optional one.
+template <class Destination>
+void add_choice(CLI::App& command, const std::string& name, Destination& destination,
                 const std::vector<std::string_view>& names, const std::string& help) {
+  using Enumeration = typename decltype(std::optional(destination))::value_type;
   const auto parse = [=, &destination](const std::string& text) {
     const auto found = std::ranges::find(names, text);
     if (found == names.end())
-      throw InputError(fmt::format("{} is '{}'; use {}", name, text, fmt::join(names, " or ")));
+      throw InputError(fmt::format("{} is '{}'; use one of {}", name, text, fmt::join(names, ", ")));
     destination = static_cast<Enumeration>(found - names.begin());
   };
   command.add_option_function<std::string>(name, parse, help)

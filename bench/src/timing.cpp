@@ -1,7 +1,6 @@
 #include "plumb/bench/timing.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <fmt/core.h>
 
@@ -53,10 +52,6 @@ Window time_updates(Device& device, const std::function<void()>& enqueue_step, i
 }
 
 }  // namespace
-
-double steady_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 double time_window(Device& device, const std::function<void()>& enqueue_step, int64_t steps,
                    const Clock& clock) {

@@ -1,9 +1,9 @@
 #include "plumb/core/device.h"
 
-#include <chrono>
 #include <utility>
 
 #include "check.h"
+#include "plumb/core/clock.h"
 #include "plumb/core/plan.h"
 
 namespace plumb {
@@ -33,10 +33,10 @@ std::vector<double> Device::time_each(const std::vector<Launch>& launches) {
   synchronize();
   std::vector<double> seconds;
   for (const Replay& replay : replays) {
-    const auto start = std::chrono::steady_clock::now();
+    const double start = steady_seconds();
     replay();
     synchronize();
-    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    seconds.push_back(steady_seconds() - start);
   }
   return seconds;
 }

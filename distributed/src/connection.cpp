@@ -7,6 +7,7 @@
 #include <thread>
 #include <unistd.h>
 
+#include "plumb/core/clock.h"
 #include "plumb/core/error.h"
 
 namespace plumb {
@@ -118,10 +119,10 @@ void Connection::wait(Request request) {
 
 void Connection::wait_until(const std::function<bool()>& is_ready) {
   constexpr double listening_interval = 0.05;
-  const double start = seconds_now();
+  const double start = steady_seconds();
   // It spins, as MPI's own waits do: data moves only while it is polled.
   for (double listened = start; !is_ready();) {
-    const double now = seconds_now();
+    const double now = steady_seconds();
     if (now - listened < listening_interval) continue;
     listened = now;
     if (has_notice()) give_up(Notice::heard_of_it, "");
@@ -150,8 +151,8 @@ void Connection::call_roll(const Notice& own) {
     if (other != rank_)
       mpi_.MPI_Isend(&kept, sizeof(kept), mpi_.ompi_mpi_byte, other, notice_tag, world_, &sending);
   }
-  const double deadline = seconds_now() + listening_seconds;
-  while (heard_.size() < hosts_.size() && seconds_now() < deadline) {
+  const double deadline = steady_seconds() + listening_seconds;
+  while (heard_.size() < hosts_.size() && steady_seconds() < deadline) {
     Notice notice;
     if (has_notice() && mpi_.MPI_Recv(&notice, sizeof(notice), mpi_.ompi_mpi_byte, OpenMpi::any_source,
                                       notice_tag, world_, nullptr) == OpenMpi::success)

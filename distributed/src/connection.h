@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <span>
@@ -9,10 +8,6 @@
 #include "open_mpi.h"
 
 namespace plumb {
-
-inline double seconds_now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 /// MPI's collectives, with a deadline on every wait, and a roll call when the job fails.
 class Connection {

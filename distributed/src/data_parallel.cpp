@@ -7,6 +7,7 @@
 #include "common_start.h"
 #include "exchanges.h"
 #include "forecast.h"
+#include "plumb/core/clock.h"
 #include "plumb/kernels/devices.h"
 #include "reports.h"
 
@@ -64,7 +65,7 @@ class DataParallel::Rank {
 
   int64_t take(Batches& batches, int64_t epoch, int64_t index) {
     if (shares_.empty()) plan(batches);
-    const double began = seconds_now();
+    const double began = steady_seconds();
     const int64_t batch_rows = batches.rows(epoch, index);
     const bool is_full = batch_rows == full_rows_;
     const Shares& shares = is_full ? shares_ : equal_shares(batch_rows, team_.size());
@@ -80,7 +81,7 @@ class DataParallel::Rank {
       exchange_->end_step(times_);
     });
 
-    const Report report = report_of(rows, seconds_now() - began, is_full);
+    const Report report = report_of(rows, steady_seconds() - began, is_full);
     read_reports();
     reports_.send({epoch * batches.count() + index + 1, is_full, report, times_.blocked});
     return batch_rows;
@@ -159,7 +160,7 @@ class DataParallel::Rank {
 };
 
 DataParallel::DataParallel(Team team, TrainingStep& step, const ParallelOptions& options)
-    : team_(std::move(team)), step_(step) {
+    : LocalStepper(step), team_(std::move(team)) {
   if (!team_.is_launched()) return;
   make_common_start(team_, step_, options);
   rank_ = std::make_unique<Rank>(*this, options);
@@ -172,10 +173,7 @@ const Plan& DataParallel::plan(Batches& batches) {
 }
 
 int64_t DataParallel::take(Batches& batches, int64_t epoch, int64_t index) {
-  if (rank_) return rank_->take(batches, epoch, index);
-  const Batch& batch = batches.get(epoch, index);
-  results_ = &step_(batch);
-  return batch.rows();
+  return rank_ ? rank_->take(batches, epoch, index) : LocalStepper::take(batches, epoch, index);
 }
 
 bool DataParallel::is_told_to_stop() const { return rank_ && rank_->is_told_to_stop(); }

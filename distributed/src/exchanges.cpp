@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "connection.h"
+#include "plumb/core/clock.h"
 #include "plumb/kernels/gpu_exchange.h"
 
 namespace plumb {
@@ -16,29 +17,29 @@ class MpiExchange final : public Exchange {
   void start(const float* values, float* sums, int64_t count) override {
     // MPI takes scratch memory of a sum's size each time, which at this size comes back still mapped.
     constexpr int64_t piece = int64_t{1} << 20;
-    const double began = seconds_now();
+    const double began = steady_seconds();
     for (int64_t first = 0; first < count; first += piece) {
       const std::span own(values + first, static_cast<size_t>(std::min(piece, count - first)));
       under_way_.push_back({sums, connection_->start_sum(own, sums + first)});
     }
-    times_.busy += seconds_now() - began;
+    times_.busy += steady_seconds() - began;
   }
 
   void advance() override {
-    const double began = seconds_now();
+    const double began = steady_seconds();
     for (Piece& piece : under_way_) {
       if (!connection_->is_done(piece.request)) break;
     }
-    times_.busy += seconds_now() - began;
+    times_.busy += steady_seconds() - began;
   }
 
   void finish(const float* sums) override {
-    const double began = seconds_now();
+    const double began = steady_seconds();
     for (const Piece& piece : under_way_) {
       if (piece.sums == sums) connection_->wait(piece.request);
     }
     std::erase_if(under_way_, [&](const Piece& piece) { return piece.sums == sums; });
-    times_.blocked.push_back(static_cast<float>(seconds_now() - began));
+    times_.blocked.push_back(static_cast<float>(steady_seconds() - began));
   }
 
   void end_step(Times& times) override {

@@ -5,7 +5,7 @@
 #include <ctime>
 #include <sys/sysinfo.h>
 
-#include "connection.h"
+#include "plumb/core/clock.h"
 #include "shares.h"
 
 namespace plumb {
@@ -72,7 +72,7 @@ std::optional<Observation> Observer::add_step(int64_t rows, double seconds) {
   const bool is_first = began_ == 0;
   rows_ += rows;
   seconds_ += seconds;
-  const double now = seconds_now();
+  const double now = steady_seconds();
   if (!is_first && (now - began_ < shortest_observation || rows_ == 0 || seconds_ <= 0)) return std::nullopt;
 
   const double processor_now = processor_seconds();

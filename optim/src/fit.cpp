@@ -1,16 +1,14 @@
 #include "plumb/optim/fit.h"
 
 #include <algorithm>
-#include <chrono>
 #include <fmt/format.h>
 #include <limits>
 
 #include "divergence.h"
+#include "plumb/core/clock.h"
 
 namespace plumb {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 /// Brings the figures of a Progress up to date with the device's, and checks them.
 class Tally {
@@ -51,21 +49,6 @@ class Tally {
   int64_t checked_steps_;
 };
 
-class Alone final : public Stepper {
- public:
-  explicit Alone(TrainingStep& step) : step_(step) {}
-
-  TrainingStep& step() override { return step_; }
-  int64_t take(Batches& batches, int64_t epoch, int64_t index) override {
-    const Batch& batch = batches.get(epoch, index);
-    step_(batch);
-    return batch.rows();
-  }
-
- private:
-  TrainingStep& step_;
-};
-
 }  // namespace
 
 int64_t FitOptions::total_steps(const Batches& batches) const {
@@ -79,9 +62,15 @@ int64_t FitOptions::total_steps(const Batches& batches) const {
   return asked * steps_each;
 }
 
+int64_t LocalStepper::take(Batches& batches, int64_t epoch, int64_t index) {
+  const Batch& batch = batches.get(epoch, index);
+  results_ = &step_(batch);
+  return batch.rows();
+}
+
 Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options) {
-  Alone alone(step);
-  return fit(alone, batches, options);
+  LocalStepper stepper(step);
+  return fit(stepper, batches, options);
 }
 
 Progress fit(Stepper& stepper, Batches& batches, const FitOptions& options) {
@@ -92,8 +81,7 @@ Progress fit(Stepper& stepper, Batches& batches, const FitOptions& options) {
     throw InputError(
         fmt::format("a run of {} steps cannot start at step {}", progress.total_steps, progress.step));
   }
-  const std::chrono::duration<double> interval(options.report_seconds);
-  Clock::time_point reported_at = Clock::now();
+  double reported_at = steady_seconds();
   Tally tally(step, progress);
 
   while (progress.step < progress.total_steps) {
@@ -104,13 +92,14 @@ Progress fit(Stepper& stepper, Batches& batches, const FitOptions& options) {
     ++progress.step;
     progress.epoch = epoch + 1;
     progress.epoch_ended = index + 1 == batches.count() || progress.step == progress.total_steps;
-    if (!progress.epoch_ended && !stepper.is_told_to_stop() && Clock::now() - reported_at < interval)
+    if (!progress.epoch_ended && !stepper.is_told_to_stop() &&
+        steady_seconds() - reported_at < options.report_seconds)
       continue;
 
     tally.read_into(progress);
     if (options.on_progress) options.on_progress(progress);
     if (stepper.stops(options.should_stop && options.should_stop(), progress.epoch_ended)) break;
-    reported_at = Clock::now();
+    reported_at = steady_seconds();
   }
   // The last update comes after the last loss, so no loss has vouched for it.
   require_finite(step.model().state_dict(), progress.step);

@@ -4,6 +4,7 @@
 #include "cuda/on_double.h"
 #include "cuda/signature.h"
 #include "plumb/data/batches.h"
+#include "plumb/kernels/untuned.h"
 #include "plumb/models/build.h"
 #include "plumb/models/catalogue.h"
 #include "plumb/models/workload_file.h"
@@ -161,21 +162,13 @@ TEST_F(Resuming, UsesTheCheckpointsKernelsInsteadOfTheFastest) {
   EXPECT_THAT(second.device().notices(), IsEmpty());
 }
 
-/// Plans as a device does, but takes the first kernel without running any.
-class FirstKernels : public Device {
+/// Neither takes the double's memory nor records a graph there.
+class PlansOnly : public Untuned {
  public:
-  explicit FirstKernels(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+  using Untuned::Untuned;
 
-  std::string description() const override { return device_->description(); }
-  bool fuses(const Node& node) const override { return device_->fuses(node); }
-  Graph rewrite(Graph graph) const override { return device_->rewrite(std::move(graph)); }
-  std::vector<Kernel> candidates(const Node& node) const override { return device_->candidates(node); }
   const std::shared_ptr<Memory>& memory() const override { return host_memory(); }
   Replay record(std::vector<Launch> /*launches*/) override { return {}; }
-  void synchronize() override {}
-
- private:
-  std::shared_ptr<Device> device_;
 };
 
 class Catalogue : public OnDouble, public WithParamInterface<size_t> {};
@@ -196,7 +189,7 @@ TEST_P(Catalogue, EveryNodeHasAKernelInEveryPrecision) {
   for (const Precision precision : all_precisions) {
     for (const Kernels kernels : {Kernels::tuned, Kernels::library}) {
       SCOPED_TRACE(name_of(precision));
-      const auto device = std::make_shared<FirstKernels>(cuda_device({.kernels = kernels}));
+      const auto device = std::make_shared<PlansOnly>(cuda_device({.kernels = kernels}));
       EXPECT_NO_THROW(training_step(device, workload, model, 100, precision).plan(inputs));
       EXPECT_NO_THROW(evaluation_step(device, workload, model, precision).plan(inputs));
     }

@@ -1,2 +1,2 @@
-plumb_tests(data plumb_data ZLIB::ZLIB)
-target_sources(data_tests PRIVATE ../kernels/allocations.cpp)
+plumb_tests(data plumb_data plumb_kernels ZLIB::ZLIB)
+target_sources(data_tests PRIVATE ../support/allocations.cpp)

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "data/sample_files.h"
-#include "kernels/allocations.h"
+#include "support/allocations.h"
 
 namespace plumb {
 namespace {

@@ -18,7 +18,7 @@ TEST(SpeedForecast, AllAgreeOnASteadySpeed) {
   for (const Forecaster forecaster : all_forecasters) EXPECT_NEAR(forecast.speed(forecaster), 500, 10);
 }
 
-TEST(SpeedForecast, TheNetworkLearnsWhatProcessorUseForetells) {
+TEST(SpeedForecast, TheNetworkLearnsWhatProcessorUsePredicts) {
   SpeedForecast forecast;
   Random random(3);
   std::deque<double> uses(2, 1);

@@ -3,6 +3,7 @@ if(PLUMB_SANITIZE)
   set(slow GradientCase.* *InOtherPrecisions* *StepMatches* LongSum.*)
 endif()
 plumb_tests(kernels plumb_kernels Threads::Threads PkgConfig::OpenBLAS FULL ${slow})
+target_sources(kernels_tests PRIVATE ../support/allocations.cpp)
 
 # The code that AVX-512 runs, in a form that any processor can.
 plumb_simd(emulated emulated16 16 -O1)

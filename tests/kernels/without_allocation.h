@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/allocations.h"
 #include "plumb/core/device.h"
+#include "support/allocations.h"
 
 namespace plumb::test {
 

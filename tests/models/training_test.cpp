@@ -1,12 +1,12 @@
 #include <cmath>
 #include <gmock/gmock.h>
 
-#include "models/allocations.h"
 #include "plumb/core/ops/cast.h"
 #include "plumb/kernels/devices.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_file.h"
 #include "plumb/optim/fit.h"
+#include "support/allocations.h"
 
 namespace plumb {
 namespace {
@@ -57,14 +57,13 @@ INSTANTIATE_TEST_SUITE_P(Small, Training,
                          });
 
 TEST_P(Training, ASteadyStateStepAllocatesNothing) {
-  if (!allocation_count()) GTEST_SKIP() << "allocations cannot be counted in this build";
   for (const Precision precision : all_precisions) {
-    const std::optional<int64_t> cold = allocation_count();
+    const int64_t cold = test::allocation_count();
     TrainingStep step = new_step(1, precision);
     step(batches_->get(0, 0));
-    const std::optional<int64_t> warm = allocation_count();
+    const int64_t warm = test::allocation_count();
     for (int index = 1; index < 4; ++index) step(batches_->get(0, index));
-    EXPECT_EQ(allocation_count(), warm) << name_of(precision);
+    EXPECT_EQ(test::allocation_count(), warm) << name_of(precision);
     EXPECT_GT(warm, cold);
   }
 }
@@ -113,10 +112,10 @@ TEST_P(Training, EveryPrecisionAgreesWithFp32) {
 
 TEST_P(Training, TheLoopLowersTheLossAndAllocatesNothingAfterItsFirstStep) {
   TrainingStep step = new_step(1);
-  std::array<std::optional<int64_t>, 24> counts{};
+  std::array<int64_t, 24> counts{};
   std::array<double, 3> losses{};
   const auto record = [&](const Progress& now) {
-    counts.at(now.step - 1) = allocation_count();
+    counts.at(now.step - 1) = test::allocation_count();
     losses.at(now.epoch - 1) = now.loss;
   };
   fit(step, *batches_, {.epochs = 3, .on_progress = record, .report_seconds = 0});

@@ -45,7 +45,7 @@ void add_job_options(CLI::App& command, JobOptions& job) {
   add_choice(command, "--batch-norm", job.parallel.batch_norm, {"shared", "local"},
              "Take its statistics over the whole batch (default), or faster, over each rank's rows");
   add_choice(command, "--forecaster", job.parallel.forecaster, {"last", "average", "narx"},
-             "What adaptive shares foretell a CPU's speed by (default: narx)");
+             "What adaptive shares predict a CPU's speed by (default: narx)");
   add_number(command, "--timeout", job.team.timeout_seconds, 0.1, 1e9,
              "Seconds to wait for another rank before ending the job (default: 600)");
 }
@@ -176,20 +176,6 @@ void add_data(CLI::App& app) {
   exporting->data.add_options(export_command, /*training=*/true);
 }
 
-/// `names` are in the order of the enumeration's values.
-template <class Choice, class Destination>
-void add_choice(CLI::App& command, const std::string& name, Destination& destination,
-                const std::vector<std::string>& names, const std::string& help) {
-  const auto parse = [=, &destination](const std::string& text) {
-    const auto found = std::ranges::find(names, text);
-    if (found == names.end())
-      throw InputError(fmt::format("{} is '{}'; use one of {}", name, text, fmt::join(names, ", ")));
-    destination = static_cast<Choice>(found - names.begin());
-  };
-  command.add_option_function<std::string>(name, parse, help)
-      ->type_name(fmt::format("{}", fmt::join(names, "|")));
-}
-
 void add_table_options(CLI::App& command, TableOptions& table) {
   command.add_option("--target", table.target, "The column to predict")->type_name("COLUMN");
   command.add_option("--text", table.text, "The column of texts")->type_name("COLUMN");
@@ -214,20 +200,20 @@ void add_table_options(CLI::App& command, TableOptions& table) {
       ->type_name("CHARACTER");
   add_number(command, "--header", table.header, int64_t{0}, max_count,
              "The line that names the columns, or 0 if none does");
-  add_choice<DecimalMark>(command, "--decimal", table.decimal, {"point", "comma"}, "The decimal mark");
-  add_choice<DateOrder>(command, "--date-order", table.date_order, {"dmy", "mdy", "ymd"},
-                        "The order in dates such as 01/02/03");
-  add_choice<TimeNumbers>(command, "--time-numbers", table.time_numbers, {"steps", "days"},
-                          "Whether times such as 45301.25 count steps, or are a spreadsheet's dates");
-  add_choice<Gaps>(command, "--gaps", table.gaps, {"fill", "ignore"},
-                   "What to do about times that a series lacks (default: fill)");
-  add_choice<Repeats>(command, "--repeats", table.repeats, {"refuse", "first", "last", "mean"},
-                      "What to make of rows with the same time (default: refuse)");
-  add_choice<NaLabels>(command, "--na", table.na, {"missing", "class"}, "What a label such as NA or null is");
-  add_choice<TotalsRows>(command, "--totals", table.totals, {"skip", "keep"},
-                         "Skip the rows that may be totals, or keep every row");
-  add_choice<QuoteMarks>(command, "--quotes", table.quotes, {"enclose", "text"},
-                         "Whether quotes enclose cells, or are part of their text");
+  add_choice(command, "--decimal", table.decimal, {"point", "comma"}, "The decimal mark");
+  add_choice(command, "--date-order", table.date_order, {"dmy", "mdy", "ymd"},
+             "The order in dates such as 01/02/03");
+  add_choice(command, "--time-numbers", table.time_numbers, {"steps", "days"},
+             "Whether times such as 45301.25 count steps, or are a spreadsheet's dates");
+  add_choice(command, "--gaps", table.gaps, {"fill", "ignore"},
+             "What to do about times that a series lacks (default: fill)");
+  add_choice(command, "--repeats", table.repeats, {"refuse", "first", "last", "mean"},
+             "What to make of rows with the same time (default: refuse)");
+  add_choice(command, "--na", table.na, {"missing", "class"}, "What a label such as NA or null is");
+  add_choice(command, "--totals", table.totals, {"skip", "keep"},
+             "Skip the rows that may be totals, or keep every row");
+  add_choice(command, "--quotes", table.quotes, {"enclose", "text"},
+             "Whether quotes enclose cells, or are part of their text");
 }
 
 /// CLI11 would only say that a command is required, or that an argument was not expected.

@@ -20,8 +20,8 @@ Problem square_gemm(int64_t side, Precision precision) {
 
 }  // namespace
 
-Contest::Contest(const Options& options, const std::vector<Team>& teams)
-    : options_(options), teams_(teams), device_(*teams.at(0).device), sweep_(device_) {
+Contest::Contest(const Options& options, const std::vector<KernelSource>& sources)
+    : options_(options), sources_(sources), device_(*sources.at(0).device), sweep_(device_) {
   for (int repetition = 0; repetition < options.repetitions; ++repetition)
     ceilings_.bytes =
         std::max(ceilings_.bytes, sweep_.bytes() / time_warm(device_, sweep_.launch(), options.seconds));
@@ -40,7 +40,7 @@ void Contest::measure_gemm_ceiling() {
       least_seconds = std::min(least_seconds, seconds);
       if (race.problem.node.flops() / seconds <= ceilings_.flops) continue;
       ceilings_.flops = race.problem.node.flops() / seconds;
-      ceilings_.gemm = fmt::format("{}, on square matrices of side {}", entry.team, side);
+      ceilings_.gemm = fmt::format("{}, on square matrices of side {}", entry.source, side);
     }
   }
   if (ceilings_.flops == 0) throw Error("no GEMM kernel passes its check; see `plumb verify`");
@@ -77,14 +77,14 @@ Race Contest::check_and_time(const Problem& problem, bool cold) const {
   const KernelCheck check(problem.node, *device_.memory());
   Race race{.problem = problem, .sampled = check.is_sampled()};
   std::vector<Runner> runners;
-  for (const Team& team : teams_) {
-    for (auto& [kernel, timed_part] : team.contenders(problem.node)) {
-      const CheckedKernel checked = check.judge(*team.device, kernel);
-      race.entries.push_back({team.name, kernel.name, checked.fault});
+  for (const KernelSource& source : sources_) {
+    for (auto& [kernel, timed_part] : source.contenders(problem.node)) {
+      const CheckedKernel checked = check.judge(*source.device, kernel);
+      race.entries.push_back({source.name, kernel.name, checked.fault});
       if (checked.fault) continue;
       if (timed_part) kernel.enqueue = timed_part;
       runners.push_back({race.entries.size() - 1,
-                         team.device.get(),
+                         source.device.get(),
                          {problem.node, kernel, checked.operands},
                          checked.buffers});
     }

@@ -5,11 +5,11 @@
 
 namespace plumb::race {
 
-/// Checks and times the kernels of some teams, the first of which is Plumb's.
+/// Checks and times the kernels of some sources, the first of which is Plumb's.
 class Contest {
  public:
   /// Measures the ceilings. Its arguments must outlive it.
-  Contest(const Options& options, const std::vector<Team>& teams);
+  Contest(const Options& options, const std::vector<KernelSource>& sources);
 
   const Ceilings& ceilings() const { return ceilings_; }
   /// An error, such as a lack of memory, spoils only this race.
@@ -21,7 +21,7 @@ class Contest {
   void measure_gemm_ceiling();
 
   const Options& options_;
-  const std::vector<Team>& teams_;
+  const std::vector<KernelSource>& sources_;
   Device& device_;
   MemorySweep sweep_;
   Ceilings ceilings_;

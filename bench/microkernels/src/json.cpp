@@ -9,7 +9,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 Json json_of(const Race& race, const Entry& entry, const Ceilings& ceilings) {
-  Json json{{"team", entry.team}, {"kernel", entry.kernel}, {"status", entry.fault ? "wrong" : "ok"}};
+  Json json{{"team", entry.source}, {"kernel", entry.kernel}, {"status", entry.fault ? "wrong" : "ok"}};
   if (entry.fault) {
     json["reason"] = *entry.fault;
     return json;
@@ -43,11 +43,11 @@ Json json_of(const Race& race, const Ceilings& ceilings) {
 }  // namespace
 
 std::string to_json(const Results& results) {
-  const auto& [options, teams, ceilings, races] = results;
+  const auto& [options, sources, ceilings, races] = results;
   Json json{{"precision", name_of(options.precision)},
             {"threads", options.threads},
             {"caches", options.cold ? "cold" : "warm"}};
-  for (const Team& team : teams) json["teams"][team.name] = team.description;
+  for (const KernelSource& source : sources) json["teams"][source.name] = source.description;
   json["ceilings"] = {
       {"gflop_per_s", ceilings.flops / 1e9}, {"gemm", ceilings.gemm}, {"gb_per_s", ceilings.bytes / 1e9}};
   json["ratios"] = Json::array();

@@ -42,7 +42,7 @@ void fail_on_faults(const std::vector<Race>& races) {
     if (race.failed) faults.push_back(fmt::format("{} failed: {}", race.problem.label, *race.left_out));
     for (const Entry& entry : race.entries) {
       if (entry.fault)
-        faults.push_back(fmt::format("kernel '{}' of {} is wrong on {}: {}", entry.kernel, entry.team,
+        faults.push_back(fmt::format("kernel '{}' of {} is wrong on {}: {}", entry.kernel, entry.source,
                                      race.problem.label, *entry.fault));
     }
   }
@@ -53,13 +53,13 @@ void fail_on_faults(const std::vector<Race>& races) {
 void run(Options options, const std::vector<OwnKernels>& own) {
   if (!own.empty()) options.device = options.device.value_or("cpu");
   const std::shared_ptr<Device> device = options.open_device();
-  Results results{options, make_teams(options, device, own)};
+  Results results{options, make_sources(options, device, own)};
   const std::vector<Problem> problems = gather_problems(options, device);
   if (options.out) prepare_folder(*options.out, options.sources);
   if (is_host(*device)) note_environment();
 
   fmt::print(stderr, "measuring the ceilings\n");
-  const Contest contest(options, results.teams);
+  const Contest contest(options, results.sources);
   results.ceilings = contest.ceilings();
   for (const Problem& problem : problems) {
     fmt::print(stderr, "{}/{}  {}\n", results.races.size() + 1, problems.size(), problem.label);

@@ -12,17 +12,17 @@ double Entry::median() const {
   return (sorted.at(sorted.size() / 2) + sorted[(sorted.size() - 1) / 2]) / 2;
 }
 
-const Entry* Race::fastest(const std::string& team) const {
+const Entry* Race::fastest(const std::string& source) const {
   const Entry* best = nullptr;
   for (const Entry& entry : entries) {
-    if (entry.team == team && !entry.fault && (best == nullptr || entry.median() < best->median()))
+    if (entry.source == source && !entry.fault && (best == nullptr || entry.median() < best->median()))
       best = &entry;
   }
   return best;
 }
 
 const Entry* Race::chosen() const {
-  return !entries.empty() && entries[0].team == our_team && !entries[0].fault ? entries.data() : nullptr;
+  return !entries.empty() && entries[0].source == our_source && !entries[0].fault ? entries.data() : nullptr;
 }
 
 std::vector<Ratio> Results::ratios() const {
@@ -30,7 +30,7 @@ std::vector<Ratio> Results::ratios() const {
   for (const Race& race : races) families.insert(race.problem.family);
   std::vector<Ratio> all;
   for (const std::string& family : families) {
-    for (const Team& opponent : std::span(teams).subspan(1)) {
+    for (const KernelSource& opponent : std::span(sources).subspan(1)) {
       Ratio ratio{.family = family, .opponent = opponent.name, .worst = INFINITY};
       for (const Race& race : races) {
         const Entry* theirs = race.fastest(opponent.name);
@@ -38,7 +38,7 @@ std::vector<Ratio> Results::ratios() const {
         ++ratio.shapes;
         ratio.worst = std::min(ratio.worst, theirs->median() / race.chosen()->median());
         ratio.chosen += std::log(theirs->median() / race.chosen()->median());
-        ratio.fastest += std::log(theirs->median() / race.fastest(our_team)->median());
+        ratio.fastest += std::log(theirs->median() / race.fastest(our_source)->median());
       }
       if (ratio.shapes == 0) continue;
       for (double* mean : {&ratio.chosen, &ratio.fastest})

@@ -4,21 +4,21 @@
 #include <string>
 #include <vector>
 
+#include "kernel_sources.h"
 #include "problems.h"
-#include "teams.h"
 
 namespace plumb::race {
 
 /// The best rates that were measured on this machine, a second.
 struct Ceilings {
   double flops = 0;
-  /// The team and shape that reached it.
+  /// The source and shape that reached it.
   std::string gemm{};
   double bytes = 0;
 };
 
 struct Entry {
-  std::string team;
+  std::string source;
   std::string kernel;
   /// A kernel with a fault is not timed.
   std::optional<std::string> fault{};
@@ -36,11 +36,11 @@ struct Race {
   /// Whether that was an error, and not a limit.
   bool failed = false;
   bool sampled = false;
-  /// Team by team. The first of Plumb's is the one that a step would use.
+  /// Source by source. The first of Plumb's is the one that a step would use.
   std::vector<Entry> entries{};
 
-  /// Null if the team has no kernel that is right.
-  const Entry* fastest(const std::string& team) const;
+  /// Null if the source has no kernel that is right.
+  const Entry* fastest(const std::string& source) const;
   /// Null if it is wrong, or Plumb has none.
   const Entry* chosen() const;
   double flop_rate(const Entry& entry) const { return problem.node.flops() / entry.median(); }
@@ -60,7 +60,7 @@ struct Ratio {
 
 struct Results {
   Options options;
-  std::vector<Team> teams;
+  std::vector<KernelSource> sources;
   Ceilings ceilings{};
   std::vector<Race> races{};
 

@@ -31,12 +31,12 @@ std::string text_at(double x, double y, std::string_view text, std::string_view 
 }
 
 /// Plumb's are filled, and the others are rings around them.
-std::string mark_at(double x, double y, size_t team, std::string_view tip) {
-  const char* colour = colours[team % colours.size()];
+std::string mark_at(double x, double y, size_t source, std::string_view tip) {
+  const char* colour = colours[source % colours.size()];
   return fmt::format(
       "<circle cx='{:.1f}' cy='{:.1f}' r='{}' stroke='{}' stroke-width='1.5' fill='{}' "
       "fill-opacity='{}'><title>{}</title></circle>\n",
-      x, y, team == 0 ? 3 : 4.5, colour, colour, team == 0 ? 1 : 0, escaped(tip));
+      x, y, source == 0 ? 3 : 4.5, colour, colour, source == 0 ? 1 : 0, escaped(tip));
 }
 
 /// Logarithmic, over whole powers of ten.
@@ -55,7 +55,7 @@ struct Axis {
 
 struct Point {
   double x, y;
-  size_t team;
+  size_t source;
   std::string tip;
 };
 
@@ -106,7 +106,7 @@ std::string draw(const Panel& panel, double top) {
                      up.at(panel.level), right);
   svg += text_at(right, top + 28, panel.roof_name, "text-anchor='end'");
   for (const Point& point : panel.points)
-    svg += mark_at(across.at(point.x), up.at(point.y), point.team, point.tip);
+    svg += mark_at(across.at(point.x), up.at(point.y), point.source, point.tip);
   return svg;
 }
 
@@ -131,11 +131,11 @@ std::string roofline_svg(const Results& results) {
                           name_of(results.options.precision), results.options.cold ? "cold" : "warm"),
               "font-size='16' font-weight='bold'");
   double top = 36;
-  for (size_t team = 0; team < results.teams.size(); ++team) {
-    const std::string& name = results.teams[team].name;
+  for (size_t source = 0; source < results.sources.size(); ++source) {
+    const std::string& name = results.sources[source].name;
     top += line_height;
-    svg += mark_at(left + 5, top - 4, team, name) +
-           text_at(left + 16, top, name + ": " + results.teams[team].description);
+    svg += mark_at(left + 5, top - 4, source, name) +
+           text_at(left + 16, top, name + ": " + results.sources[source].description);
     for (const Race& race : results.races) {
       const Entry* entry = race.fastest(name);
       if (entry == nullptr) continue;
@@ -143,9 +143,9 @@ std::string roofline_svg(const Results& results) {
       const std::string tip = fmt::format("{}: {} {}", problem.label, name, entry->kernel);
       if (problem.node.flops() > 0) {
         products.points.push_back(
-            {problem.node.flops() / problem.bytes(), race.flop_rate(*entry) / 1e9, team, tip});
+            {problem.node.flops() / problem.bytes(), race.flop_rate(*entry) / 1e9, source, tip});
       } else {
-        passes.points.push_back({problem.bytes() / 1e6, race.byte_rate(*entry) / 1e9, team, tip});
+        passes.points.push_back({problem.bytes() / 1e6, race.byte_rate(*entry) / 1e9, source, tip});
       }
     }
   }

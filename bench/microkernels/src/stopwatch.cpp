@@ -6,10 +6,10 @@
 #include <thread>
 #include <unistd.h>
 
+#include "kernel_sources.h"
 #include "plumb/bench/timing.h"
 #include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/movement.h"
-#include "teams.h"
 
 namespace plumb::race {
 namespace {

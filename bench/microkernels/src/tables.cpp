@@ -18,11 +18,11 @@ std::string percent(double share) { return fmt::format("{:.0f}%", 100 * share); 
 std::string times(double ratio) { return fmt::format("{:.2f}x", ratio); }
 
 Row row_of(const Race& race, const Entry& entry, const Ceilings& ceilings) {
-  const std::string team = fmt::format("{} {}", &entry == race.chosen() ? '*' : ' ', entry.team);
-  if (entry.fault) return {team, entry.kernel, "WRONG"};
+  const std::string source = fmt::format("{} {}", &entry == race.chosen() ? '*' : ' ', entry.source);
+  if (entry.fault) return {source, entry.kernel, "WRONG"};
   const auto [low, high] = std::ranges::minmax(entry.seconds);
   const double flops = race.flop_rate(entry);
-  return {team,
+  return {source,
           entry.kernel,
           duration(entry.median()),
           percent((high - low) / entry.median()),
@@ -43,7 +43,7 @@ void print_race(const Race& race, const Ceilings& ceilings) {
   for (const Entry& entry : race.entries) rows.push_back(row_of(race, entry, ceilings));
   cli::print_table("llrrrrrrr", rows);
   for (const Entry& entry : race.entries) {
-    if (entry.fault) fmt::print("  {} {} is wrong: {}\n", entry.team, entry.kernel, *entry.fault);
+    if (entry.fault) fmt::print("  {} {} is wrong: {}\n", entry.source, entry.kernel, *entry.fault);
   }
 }
 
@@ -52,8 +52,8 @@ void print_race(const Race& race, const Ceilings& ceilings) {
 void print_tables(const Results& results) {
   const Ceilings& ceilings = results.ceilings;
   std::vector<Row> setting;
-  setting.reserve(results.teams.size() + 3);
-  for (const Team& team : results.teams) setting.push_back({team.name, team.description});
+  setting.reserve(results.sources.size() + 3);
+  for (const KernelSource& source : results.sources) setting.push_back({source.name, source.description});
   setting.push_back(
       {"GEMM ceiling", fmt::format("{:.1f} GFLOP/s ({})", ceilings.flops / 1e9, ceilings.gemm)});
   setting.push_back({"memory ceiling", fmt::format("{:.1f} GB/s", ceilings.bytes / 1e9)});

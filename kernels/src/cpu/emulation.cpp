@@ -1,8 +1,8 @@
 #include "cpu/emulation.h"
 
-#include "cpu/workspace.h"
 #include "plumb/core/half.h"
 #include "plumb/core/ops/recurrent.h"
+#include "workspace.h"
 
 namespace plumb::cpu {
 namespace {

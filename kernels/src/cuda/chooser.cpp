@@ -1,7 +1,6 @@
 #include "cuda/chooser.h"
 
 #include <algorithm>
-#include <chrono>
 #include <fmt/core.h>
 #include <limits>
 
@@ -29,10 +28,6 @@ Node stand_in_for(Node node) {
 
 Chooser::Chooser(const std::string& identity, const std::filesystem::path& folder, Clock clock)
     : cache_(identity, folder), clock_(std::move(clock)) {}
-
-double Chooser::wall_clock() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 void Chooser::prefer(const KernelChoices& preferred) {
   for (const auto& [signature, kernel] : preferred) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cuda/choice_cache.h"
+#include "plumb/core/clock.h"
 #include "plumb/kernels/devices.h"
 #include "verify/node_run.h"
 
@@ -15,12 +16,11 @@ class Chooser {
  public:
   /// Seconds since any fixed moment.
   using Clock = std::function<double()>;
-  static double wall_clock();
 
   /// `identity` names the GPU, driver, libraries and path: what is known of one says nothing of another.
   /// With an empty `clock` nothing is timed, and the first candidate that passes is taken.
   explicit Chooser(const std::string& identity, const std::filesystem::path& folder = default_cache_folder(),
-                   Clock clock = wall_clock);
+                   Clock clock = steady_seconds);
 
   /// There is at least one candidate. Throws Error if none of them is right.
   Kernel choose(Device& device, const Node& node, std::vector<Kernel> candidates);

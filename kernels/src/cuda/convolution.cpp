@@ -6,10 +6,10 @@
 
 #include "cuda/finish_in_place.h"
 #include "cuda/kernels.h"
-#include "cuda/workspace.h"
 #include "plumb/core/error.h"
 #include "plumb/core/ops/convolution.h"
 #include "plumb/core/reference.h"
+#include "workspace.h"
 
 namespace plumb::cuda {
 namespace {

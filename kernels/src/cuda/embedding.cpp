@@ -2,8 +2,8 @@
 
 #include "cuda/kernels.h"
 #include "cuda/packings.h"
-#include "cuda/workspace.h"
 #include "plumb/core/ops/embedding.h"
+#include "workspace.h"
 
 namespace plumb::cuda {
 namespace {

@@ -13,6 +13,19 @@ namespace plumb {
 namespace cuda {
 namespace {
 
+struct GpuCount {
+  cudaError_t status;
+  /// 0 unless the driver could count them.
+  int count;
+};
+
+GpuCount count_gpus() {
+  int count = 0;
+  const cudaError_t status = runtime().cudaGetDeviceCount(&count);
+  runtime().cudaGetLastError();
+  return {status, status == cudaSuccess ? count : 0};
+}
+
 constexpr int oldest_architecture = 8;
 
 std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
@@ -22,9 +35,8 @@ cudaDeviceProp usable_gpu(int index) {
   int driver = 0;
   check(runtime().cudaDriverGetVersion(&driver));
   if (driver == 0) throw InputError("no usable GPU: NVIDIA's driver (libcuda.so.1) is not installed");
-  int count = 0;
-  if (const cudaError_t status = runtime().cudaGetDeviceCount(&count); status != cudaSuccess) {
-    runtime().cudaGetLastError();
+  const auto [status, count] = count_gpus();
+  if (status != cudaSuccess) {
     throw InputError(fmt::format("no usable GPU: {} (the driver supports CUDA {}, and this build uses {})",
                                  runtime().cudaGetErrorString(status), version_text(driver),
                                  version_text(CUDART_VERSION)));
@@ -68,7 +80,7 @@ class GpuDevice final : public Device {
         gpu_(GpuMemory::of(options.index)),
         memory_(gpu_),
         chooser_(description_, default_cache_folder(),
-                 options.kernels == Kernels::tuned ? Chooser::wall_clock : Chooser::Clock()) {
+                 options.kernels == Kernels::tuned ? steady_seconds : Chooser::Clock()) {
     const Turn turn(*gpu_);
     cudnn_ = make_handle(libraries().cudnnCreate, libraries().cudnnDestroy);
     cublas_ = make_handle(libraries().cublasLtCreate, libraries().cublasLtDestroy);
@@ -259,20 +271,13 @@ class GpuDevice final : public Device {
 
 bool has_gpu() {
   int driver = 0;
-  int count = 0;
   cuda::runtime().cudaDriverGetVersion(&driver);
-  const cudaError_t status = cuda::runtime().cudaGetDeviceCount(&count);
-  cuda::runtime().cudaGetLastError();
+  const auto [status, count] = cuda::count_gpus();
   // A driver that is too old or broken counts no GPUs, but the user should hear why.
   return status == cudaSuccess ? count > 0 : driver != 0 && status != cudaErrorNoDevice;
 }
 
-int gpu_count() {
-  int count = 0;
-  const cudaError_t status = cuda::runtime().cudaGetDeviceCount(&count);
-  cuda::runtime().cudaGetLastError();
-  return status == cudaSuccess ? count : 0;
-}
+int gpu_count() { return cuda::count_gpus().count; }
 
 std::optional<size_t> peak_gpu_bytes(const Device& device) {
   const auto memory = std::dynamic_pointer_cast<cuda::GpuMemory>(device.memory());

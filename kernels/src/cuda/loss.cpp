@@ -2,8 +2,8 @@
 
 #include "cuda/kernels.h"
 #include "cuda/sum.h"
-#include "cuda/workspace.h"
 #include "plumb/core/ops/loss.h"
+#include "workspace.h"
 
 namespace plumb::cuda {
 namespace {

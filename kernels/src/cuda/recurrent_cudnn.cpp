@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "cuda/recurrent_descriptors.h"
-#include "cuda/workspace.h"
+#include "workspace.h"
 
 namespace plumb::cuda {
 namespace {
@@ -75,7 +75,7 @@ class CudnnPass {
     // Whatever lies between the pieces must not be NaN.
     layer_.context.clear(weights_.at(kept), weight_bytes_);
     for (const WeightPiece& piece : pieces_) {
-      layer_.context.copy(weights_.at<std::byte>(kept) + piece.in_space,
+      layer_.context.copy(weights_.at(kept) + piece.in_space,
                           operands.in<std::byte>(piece.weight) + piece.in_weight, piece.bytes);
     }
     layer_.reorder(order_by_step, operands, layer_.features, operands.inputs[x], x_.at(kept));
@@ -116,7 +116,7 @@ class CudnnPass {
     for (const WeightPiece& piece : pieces_) {
       if (node.outputs[piece.weight].unread) continue;
       layer_.context.copy(operands.out<std::byte>(piece.weight) + piece.in_weight,
-                          d_weights_.at<std::byte>(operands) + piece.in_space, piece.bytes);
+                          d_weights_.at(operands) + piece.in_space, piece.bytes);
     }
     return status;
   }
@@ -127,7 +127,7 @@ class CudnnPass {
   size_t weight_bytes_ = 0, work_bytes_ = 0, reserve_bytes_ = 0, kept_bytes_ = 0;
   std::vector<WeightPiece> pieces_;
   Workspace workspace_;
-  Scratch weights_, x_, y_, reserve_, work_, d_weights_, dx_, dy_;
+  Scratch<std::byte> weights_, x_, y_, reserve_, work_, d_weights_, dx_, dy_;
 };
 
 struct NamedPass {

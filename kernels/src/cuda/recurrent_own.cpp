@@ -3,7 +3,7 @@
 #include "cuda/code/persistent.h"
 #include "cuda/gemm.h"
 #include "cuda/recurrent_layer.h"
-#include "cuda/workspace.h"
+#include "workspace.h"
 
 namespace plumb::cuda {
 namespace {
@@ -174,7 +174,7 @@ Kernel own_gradient(const RecurrentLayer& layer, const Node& node, Stepping step
     for (;; --cell.step) {
       layer.context.launch_over(retreat_cell, layer.rows * layer.hidden, cell);
       if (cell.step == 0) break;
-      to_state->enqueue({.a = d_from_state.at<std::byte>(operands) + cell.step * step_bytes,
+      to_state->enqueue({.a = d_from_state.at(operands) + cell.step * step_bytes,
                          .b = operands.inputs[weight_hh],
                          .y = through_product.at(operands),
                          .workspace = for_products.at(operands)});

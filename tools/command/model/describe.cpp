@@ -4,29 +4,12 @@
 #include "commands.h"
 #include "model/memory_budget.h"
 #include "plumb/kernels/described_gpu.h"
+#include "plumb/kernels/untuned.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_file.h"
 
 namespace plumb::cli {
 namespace {
-
-/// Another device, but planning takes each node's first candidate, without checking or timing any.
-class Untuned final : public Device {
- public:
-  explicit Untuned(std::shared_ptr<Device> device) : device_(std::move(device)) {}
-
-  std::string description() const override { return device_->description(); }
-  bool fuses(const Node& node) const override { return device_->fuses(node); }
-  Graph rewrite(Graph graph) const override { return device_->rewrite(std::move(graph)); }
-  std::vector<Kernel> candidates(const Node& node) const override { return device_->candidates(node); }
-  bool emulates(Precision precision) const override { return device_->emulates(precision); }
-  const std::shared_ptr<Memory>& memory() const override { return device_->memory(); }
-  Replay record(std::vector<Launch> launches) override { return device_->record(std::move(launches)); }
-  void synchronize() override { device_->synchronize(); }
-
- private:
-  std::shared_ptr<Device> device_;
-};
 
 /// The CPU unless a GPU is asked for, since starting one takes seconds.
 std::shared_ptr<Device> device_to_plan_for(SharedOptions shared) {

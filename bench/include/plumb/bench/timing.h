@@ -5,13 +5,13 @@
 #include <span>
 #include <vector>
 
+#include "plumb/core/clock.h"
 #include "plumb/core/compile.h"
 
 namespace plumb {
 
 /// Seconds since some fixed moment.
 using Clock = std::function<double()>;
-double steady_seconds();
 
 /// The seconds that `device` needs for `steps` calls of `enqueue_step`. It waits before starting and before
 /// stopping the clock, so earlier work is not counted and queued work is.

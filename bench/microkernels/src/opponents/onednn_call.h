@@ -3,7 +3,7 @@
 #include <cstring>
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "teams.h"
+#include "kernel_sources.h"
 
 namespace plumb::race {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "teams.h"
+#include "kernel_sources.h"
 
 namespace plumb::race {
 

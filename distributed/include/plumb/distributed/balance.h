@@ -28,7 +28,7 @@ constexpr std::string_view name_of(Forecaster forecaster) {
   return std::array{"last", "average", "narx"}[static_cast<size_t>(forecaster)];
 }
 
-/// By Forecaster: the mean relative error of the time that it foretold. NaN until one has been scored.
+/// By Forecaster: the mean relative error of the time that it predicted. NaN until one has been scored.
 using ForecastErrors = std::array<double, all_forecasters.size()>;
 
 }  // namespace plumb

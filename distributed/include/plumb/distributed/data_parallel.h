@@ -19,7 +19,7 @@ struct ParallelOptions {
 /// only calls the step.
 ///
 /// Every rank must make the same calls, with batches of the same samples in the same order.
-class DataParallel final : public Stepper {
+class DataParallel final : public LocalStepper {
  public:
   /// Gives `step`, which must outlive this, the state that it has on rank 0. Throws InputError if the ranks'
   /// models or options differ.
@@ -30,14 +30,12 @@ class DataParallel final : public Stepper {
   /// calls it.
   const Plan& plan(Batches& batches);
 
-  TrainingStep& step() override { return step_; }
+  /// Of results(), only `output` is of this rank's rows alone.
   int64_t take(Batches& batches, int64_t epoch, int64_t index) override;
   bool is_told_to_stop() const override;
   /// If any rank wishes to stop, all do: at once at the end of an epoch, and otherwise two steps later.
   bool stops(bool wish, bool epoch_ended) override;
 
-  /// Those of the last take(): see TrainingStep::Result. Only `output` is of this rank's rows alone.
-  const Tensors& results() const { return *results_; }
   const Team& team() const { return team_; }
   /// Up to the step before the last, or to the end of an epoch.
   const Timeline& timeline() const { return timeline_; }
@@ -48,8 +46,6 @@ class DataParallel final : public Stepper {
   class Rank;
 
   Team team_;
-  TrainingStep& step_;
-  const Tensors* results_ = nullptr;
   Timeline timeline_;
   std::vector<ForecastErrors> forecast_errors_;
   /// Null unless the team was launched.

@@ -4,7 +4,7 @@
 
 #include "cpu/common/common.h"
 #include "cpu/common/kernels.h"
-#include "cpu/workspace.h"
+#include "workspace.h"
 
 namespace plumb::cpu::common {
 namespace {

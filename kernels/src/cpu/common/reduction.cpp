@@ -3,10 +3,10 @@
 #include "cpu/common/common.h"
 #include "cpu/common/kernels.h"
 #include "cpu/common/strided.h"
-#include "cpu/workspace.h"
 #include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/pooling.h"
+#include "workspace.h"
 
 // Sums are kept in float64 and split by their shape alone, so they do not depend on the threads.
 

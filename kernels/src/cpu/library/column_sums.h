@@ -2,7 +2,7 @@
 
 #include "cpu/library/arrays.h"
 #include "cpu/thread_pool.h"
-#include "cpu/workspace.h"
+#include "workspace.h"
 
 namespace plumb::cpu::library {
 

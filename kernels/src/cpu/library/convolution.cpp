@@ -2,7 +2,7 @@
 
 #include "cpu/library/blas.h"
 #include "cpu/library/kernels.h"
-#include "cpu/workspace.h"
+#include "workspace.h"
 
 namespace plumb::cpu::library {
 namespace {

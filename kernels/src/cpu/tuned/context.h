@@ -2,7 +2,7 @@
 
 #include "cpu/thread_pool.h"
 #include "cpu/tuned/simd/routines.h"
-#include "cpu/workspace.h"
+#include "workspace.h"
 
 namespace plumb::cpu::tuned {
 

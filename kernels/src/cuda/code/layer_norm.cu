@@ -15,7 +15,7 @@ __device__ Floats<width> normalized(const Floats<width>& x, float mean, float in
 template <int width>
 __device__ void layer_norm_values(const LayerNormArguments& args) {
   const auto columns = static_cast<float>(args.tiling.columns);
-  for_each_row<width>(args.tiling, [&](const RowShare<width>& share) {
+  for_each_row<width>(args.tiling, [&](const RowLane<width>& share) {
     const auto average = [&](const auto& term) {
       LongSum<1> sum;
       share.for_columns([&](int64_t column) {
@@ -44,7 +44,7 @@ __device__ void layer_norm_values(const LayerNormArguments& args) {
 template <int width>
 __device__ void layer_norm_input_gradients(const RowGradArguments& args) {
   const auto columns = static_cast<float>(args.tiling.columns);
-  for_each_row<width>(args.tiling, [&](const RowShare<width>& share) {
+  for_each_row<width>(args.tiling, [&](const RowLane<width>& share) {
     const float mean = load(args.mean, share.row());
     const float inverse_std = load(args.inverse_std, share.row());
     const auto for_terms = [&](const auto& use) {

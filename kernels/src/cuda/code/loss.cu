@@ -13,7 +13,7 @@ template <int width>
 __device__ void cross_entropy_values(const CrossEntropyArguments& args) {
   const float per_row = 1 / static_cast<float>(args.tiling.rows);
   double loss = 0;
-  for_each_row<width>(args.tiling, [&](const RowShare<width>& share) {
+  for_each_row<width>(args.tiling, [&](const RowLane<width>& share) {
     const int64_t label = args.labels[share.row()];
     const bool known = label >= 0 && label < args.tiling.columns;
     const auto for_logits = [&](const auto& use) {

@@ -7,10 +7,10 @@ namespace plumb::cuda {
 
 /// One thread's share of a row of a RowTiling.
 template <int width>
-class RowShare {
+class RowLane {
  public:
   /// Threads past the last row stay for the barriers. They have no columns, and a row that is safe to read.
-  __device__ RowShare(const RowTiling& tiling, int64_t row)
+  __device__ RowLane(const RowTiling& tiling, int64_t row)
       : tiling_(tiling), inside_(row < tiling.rows), row_(inside_ ? row : 0) {}
 
   __device__ int64_t row() const { return row_; }
@@ -64,7 +64,7 @@ template <int width, class Body>
 __device__ inline void for_each_row(const RowTiling& tiling, const Body& body) {
   const int64_t block_rows = tile_threads / tiling.lanes;
   for (int64_t first = blockIdx.x * block_rows; first < tiling.rows; first += gridDim.x * block_rows)
-    body(RowShare<width>(tiling, first + threadIdx.x / tiling.lanes));
+    body(RowLane<width>(tiling, first + threadIdx.x / tiling.lanes));
 }
 
 }  // namespace plumb::cuda

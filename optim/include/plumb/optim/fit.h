@@ -49,7 +49,7 @@ struct FitOptions {
 /// end.
 Progress fit(TrainingStep& step, Batches& batches, const FitOptions& options = {});
 
-/// What takes the steps of fit(), when that is more than calling a TrainingStep. DataParallel is one.
+/// What takes the steps of fit().
 class Stepper {
  public:
   virtual ~Stepper() = default;
@@ -62,6 +62,22 @@ class Stepper {
   virtual bool is_told_to_stop() const { return false; }
   /// Whether the run stops now, given what should_stop said.
   virtual bool stops(bool wish, bool /*epoch_ended*/) { return wish; }
+};
+
+/// Calls a TrainingStep, which must outlive this, on each whole batch. DataParallel extends it to several
+/// ranks.
+class LocalStepper : public Stepper {
+ public:
+  explicit LocalStepper(TrainingStep& step) : step_(step) {}
+
+  TrainingStep& step() override { return step_; }
+  int64_t take(Batches& batches, int64_t epoch, int64_t index) override;
+  /// Those of the last take(): see TrainingStep::Result.
+  const Tensors& results() const { return *results_; }
+
+ protected:
+  TrainingStep& step_;
+  const Tensors* results_ = nullptr;
 };
 
 Progress fit(Stepper& stepper, Batches& batches, const FitOptions& options = {});

@@ -9,7 +9,7 @@
 
 namespace plumb::race {
 
-constexpr const char* our_team = "plumb";
+constexpr const char* our_source = "plumb";
 
 struct Contender {
   /// Computes the node from and to Plumb's layouts. This is what is checked.
@@ -19,8 +19,8 @@ struct Contender {
 };
 using Contenders = std::vector<Contender>;
 
-/// One source of kernels.
-struct Team {
+/// Plumb, a library or a user. The tables and the JSON call it a team.
+struct KernelSource {
   std::string name;
   std::string description;
   /// Where its kernels run.
@@ -28,10 +28,10 @@ struct Team {
   std::function<Contenders(const Node&)> contenders;
 };
 
-/// The team of `device`, then the opponents that the options ask for. Throws InputError for one that is not
+/// The source of `device`, then the opponents that the options ask for. Throws InputError for one that is not
 /// there.
-std::vector<Team> make_teams(const Options& options, const std::shared_ptr<Device>& device,
-                             const std::vector<OwnKernels>& own);
+std::vector<KernelSource> make_sources(const Options& options, const std::shared_ptr<Device>& device,
+                                       const std::vector<OwnKernels>& own);
 
 inline bool is_host(const Device& device) { return device.memory() == host_memory(); }
 

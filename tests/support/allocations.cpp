@@ -1,16 +1,16 @@
-#include "models/allocations.h"
+#include "support/allocations.h"
 
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
+#include <cstdlib>
+#include <new>
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
 #define __SANITIZE_ADDRESS__ 1  // NOLINT(bugprone-reserved-identifier): Clang does not define GCC's macro.
 #endif
 #endif
-
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
 
 namespace {
 
@@ -22,6 +22,10 @@ void* counted(void* block) {
 }
 
 }  // namespace
+
+int64_t plumb::test::allocation_count() { return count; }
+
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__)
 
 // Replacing these also catches operator new, which calls them, and the C libraries that bypass it.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
@@ -43,10 +47,18 @@ int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
-std::optional<int64_t> plumb::allocation_count() { return count.load(); }
-
 #else
 
-std::optional<int64_t> plumb::allocation_count() { return std::nullopt; }
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return counted(std::malloc(bytes > 0 ? bytes : 1));
+}
+
+void* operator new(size_t bytes) {
+  if (void* block = operator new(bytes, std::nothrow)) return block;
+  throw std::bad_alloc();
+}
+
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, size_t /*bytes*/) noexcept { std::free(block); }
 
 #endif

@@ -1,4 +1,4 @@
-#include "teams.h"
+#include "kernel_sources.h"
 
 #include <algorithm>
 #include <fmt/format.h>
@@ -14,8 +14,8 @@ Contenders timed_whole(std::vector<Kernel> kernels) {
   return contenders;
 }
 
-Team team_of(const std::string& name, const std::shared_ptr<Device>& device, Precision precision,
-             bool chosen_only) {
+KernelSource source_of(const std::string& name, const std::shared_ptr<Device>& device, Precision precision,
+                       bool chosen_only) {
   return {name, device->description_in(precision), device, [=](const Node& node) {
             std::vector<Kernel> kernels = device->candidates(node);
             if (kernels.empty()) return Contenders();
@@ -29,7 +29,7 @@ Team team_of(const std::string& name, const std::shared_ptr<Device>& device, Pre
 }
 
 /// The libraries are only asked for what they compute as it stands.
-Team team_of(const Library& library, const std::shared_ptr<Device>& device) {
+KernelSource source_of(const Library& library, const std::shared_ptr<Device>& device) {
   return {library.name, library.description, device, [contenders = library.contenders](const Node& node) {
             const bool is_plain =
                 node.epilogue.empty() && !node.uses(DType::float16) && !node.uses(DType::bfloat16);
@@ -37,49 +37,49 @@ Team team_of(const Library& library, const std::shared_ptr<Device>& device) {
           }};
 }
 
-std::vector<Team> opponents_on_host(const Options& options, const std::shared_ptr<Device>& device) {
-  std::vector<Team> teams{team_of("library", cpu_device({Kernels::library, options.threads}),
-                                  options.precision, /*chosen_only=*/false),
-                          team_of(openblas(options.threads), device),
-                          team_of(eigen(options.threads), device)};
+std::vector<KernelSource> opponents_on_host(const Options& options, const std::shared_ptr<Device>& device) {
+  std::vector<KernelSource> sources{source_of("library", cpu_device({Kernels::library, options.threads}),
+                                              options.precision, /*chosen_only=*/false),
+                                    source_of(openblas(options.threads), device),
+                                    source_of(eigen(options.threads), device)};
 #ifdef PLUMB_WITH_ONEDNN
-  teams.push_back(team_of(onednn(options.threads), device));
+  sources.push_back(source_of(onednn(options.threads), device));
 #endif
-  return teams;
+  return sources;
 }
 
 }  // namespace
 
-std::vector<Team> make_teams(const Options& options, const std::shared_ptr<Device>& device,
-                             const std::vector<OwnKernels>& own) {
+std::vector<KernelSource> make_sources(const Options& options, const std::shared_ptr<Device>& device,
+                                       const std::vector<OwnKernels>& own) {
   if (!own.empty() && !is_host(*device))
     throw InputError("kernels of your own are raced on the CPU; use --device cpu");
-  std::vector<Team> teams;
-  if (is_host(*device)) teams = opponents_on_host(options, device);
-  teams.insert(teams.begin(), team_of(our_team, device, options.precision, options.chosen_only));
+  std::vector<KernelSource> sources;
+  if (is_host(*device)) sources = opponents_on_host(options, device);
+  sources.insert(sources.begin(), source_of(our_source, device, options.precision, options.chosen_only));
   for (const OwnKernels& kernels : own) {
-    if (std::ranges::find(teams, kernels.name, &Team::name) != teams.end())
+    if (std::ranges::find(sources, kernels.name, &KernelSource::name) != sources.end())
       throw InputError(fmt::format("the name '{}' is taken; give your kernels another", kernels.name));
-    teams.push_back(
+    sources.push_back(
         {kernels.name, "your own kernels", device, [kernels, threads = options.threads](const Node& node) {
            return timed_whole(kernels.candidates(node, threads));
          }});
   }
-  if (options.opponents.empty()) return teams;
+  if (options.opponents.empty()) return sources;
 
   std::vector<std::string> names{"none"};
-  for (const Team& team : teams) names.push_back(team.name);
+  for (const KernelSource& source : sources) names.push_back(source.name);
   for (const std::string& name : options.opponents) {
     if (std::ranges::find(names, name) == names.end()) {
       throw InputError(fmt::format("--with: this build has no '{}' for this device; use {}", name,
                                    fmt::join(names, ", ")));
     }
   }
-  std::erase_if(teams, [&](const Team& team) {
-    return team.name != our_team &&
-           std::ranges::find(options.opponents, team.name) == options.opponents.end();
+  std::erase_if(sources, [&](const KernelSource& source) {
+    return source.name != our_source &&
+           std::ranges::find(options.opponents, source.name) == options.opponents.end();
   });
-  return teams;
+  return sources;
 }
 
 }  // namespace plumb::race
