@@ -5,6 +5,8 @@ get_target_property(kernel_parts plumb_kernels PLUMB_PARTS)
 list(APPEND parts ${kernel_parts})
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/include" OUTPUT_VARIABLE header_folders)
+# plumb/plumb.h, which spans the folders.
+list(APPEND header_folders ${PROJECT_SOURCE_DIR}/include)
 
 # Whatever has code of its own. plumbConfig.cmake.in and plumb.pc.in name these too.
 set(linked PkgConfig::OpenBLAS ${plumb_reader_libraries} Threads::Threads ${CMAKE_DL_LIBS})
@@ -29,6 +31,7 @@ foreach(kind shared static)
 endforeach()
 set_target_properties(plumb_shared PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_link_options(plumb_static INTERFACE ${keep_default_device})
 # The CUDA runtime inside must not stand in for a program's own.
 target_link_options(plumb_shared PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 

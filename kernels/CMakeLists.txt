@@ -12,8 +12,10 @@ set_source_files_properties(${case_sources} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(src/cuda/nvidia.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLAS Eigen3::Eigen nlohmann_json::nlohmann_json
              EXCLUDE "/tuned/simd/|${left_out}")
-# The one reference against the order of the folders: core calls default_device(), which is defined here.
-target_link_libraries(plumb_core INTERFACE $<LINK_ONLY:plumb_kernels>)
+# Nothing calls this function of src/devices.cpp, which gives ops their default device, so a static link must ask for it.
+set(keep_default_device -Wl,--undefined=plumb_offer_cpu_device)
+target_link_options(plumb_kernels INTERFACE ${keep_default_device})
+set(keep_default_device ${keep_default_device} PARENT_SCOPE)
 
 # Makes plumb_simd_ISA: the tuned path's inner loops for one instruction set, with the compiler flags that follow.
 function(plumb_simd isa name lanes)

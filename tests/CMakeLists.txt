@@ -10,7 +10,8 @@ function(plumb_tests name)
   plumb_configure(${name}_tests)
   # Tests check results, so compile time matters more than their speed.
   target_compile_options(${name}_tests PRIVATE -O0)
-  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/kernels/src)
+  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/kernels/src
+                             ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name}_tests PRIVATE ${ARG_UNPARSED_ARGUMENTS} fmt::fmt GTest::gmock_main)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   list(JOIN ARG_FULL ":" patterns)
@@ -21,7 +22,7 @@ function(plumb_tests name)
   endif()
 endfunction()
 
-foreach(folder core kernels layers data optim distributed models bench)
+foreach(folder core kernels layers data optim distributed models linking bench)
   add_subdirectory(${folder})
 endforeach()
 if(TARGET plumb_microkernels)

@@ -6,6 +6,7 @@
 #include "cpu/library/library_device.h"
 #include "cpu/processor.h"
 #include "cpu/tuned/tuned_device.h"
+#include "plumb/core/default_device.h"
 
 namespace plumb {
 
@@ -23,9 +24,10 @@ std::shared_ptr<Device> cpu_device(const CpuOptions& options) {
   return cpu::tuned_device(threads, *cpu::simd::supported_routines().front());
 }
 
-const std::shared_ptr<Device>& default_device() {
-  static const std::shared_ptr<Device> device = cpu_device();
-  return device;
+/// Runs before a program's own static constructors, which may use ops. kernels/CMakeLists.txt names it to the
+/// linker, or a static link would leave it out of a program that names no device.
+extern "C" [[gnu::constructor(101)]] void plumb_offer_cpu_device() {
+  set_default_device_factory([] { return cpu_device(); });
 }
 
 }  // namespace plumb

@@ -66,7 +66,7 @@ def main() -> None:
         scratch = Path(folder)
         (scratch / "torch_cnn.cpp").write_text(TORCH_PROGRAM)
         programs = [
-            (ROOT / "examples/first_cnn.cpp", list(ROOT.glob("*/include"))),
+            (ROOT / "examples/first_cnn.cpp", [ROOT / "include", *ROOT.glob("*/include")]),
             (scratch / "torch_cnn.cpp", [TORCH / "include", TORCH / "include/torch/csrc/api/include"]),
         ]
         ours = stripped_megabytes([ROOT / "build/libplumb.so"], scratch)

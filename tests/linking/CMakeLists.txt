@@ -1,0 +1,8 @@
+foreach(kind shared static)
+  add_executable(default_device_${kind} default_device.cpp)
+  plumb_configure(default_device_${kind})
+  target_compile_options(default_device_${kind} PRIVATE -O0)
+  target_link_libraries(default_device_${kind} PRIVATE plumb::${kind})
+  set_target_properties(default_device_${kind} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME default_device_${kind} COMMAND default_device_${kind})
+endforeach()
