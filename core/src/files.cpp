@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <memory>
@@ -104,5 +105,13 @@ void write_file(const fs::path& path, std::string_view contents) {
 }
 
 void check_writable(const fs::path& path) { const PendingFile trial(path); }
+
+std::filesystem::path user_cache_folder(std::string_view name) {
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", ".cache"}}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != '\0') return std::filesystem::path(folder) / below / "plumb" / name;
+  }
+  return {};
+}
 
 }  // namespace plumb

@@ -6,9 +6,9 @@ namespace plumb {
 namespace {
 
 /// The batches that fall to one rank.
-class DealtBatches final : public Batches {
+class ShardedBatches final : public Batches {
  public:
-  DealtBatches(Batches& all, const Team& team) : all_(all), team_(team) {}
+  ShardedBatches(Batches& all, const Team& team) : all_(all), team_(team) {}
 
   int64_t count() const override { return ceil_div(all_.count() - team_.rank(), team_.size()); }
   int64_t samples() const override {
@@ -38,8 +38,8 @@ Evaluation evaluate(const Team& team, EvaluationStep& step, Batches& batches,
   if (!team.is_launched()) return evaluate(step, batches, {.should_stop = should_stop});
   Totals own;
   if (team.leads() || team.rank() < batches.count()) {
-    DealtBatches dealt(batches, team);
-    const Evaluation part = evaluate(step, dealt, {.should_stop = should_stop});
+    ShardedBatches shard(batches, team);
+    const Evaluation part = evaluate(step, shard, {.should_stop = should_stop});
     const auto samples = static_cast<double>(part.samples);
     own = {part.samples, part.loss * samples};
     if (part.accuracy) own.correct = std::round(*part.accuracy * samples);

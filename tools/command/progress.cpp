@@ -1,6 +1,7 @@
 #include "progress.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <condition_variable>
 #include <cstdio>
@@ -43,9 +44,9 @@ void erase_bar(size_t width) {
 }  // namespace
 
 void TransferDisplay::show(int64_t bytes) {
-  const auto now = std::chrono::steady_clock::now();
+  const double now = steady_seconds();
   const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  const std::chrono::duration<double> interval(on_terminal ? seconds_between_bars : seconds_between_lines);
+  const double interval = on_terminal ? seconds_between_bars : seconds_between_lines;
   if (now - last_shown_ < interval) return;
   last_shown_ = now;
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <chrono>
 #include <cstdio>
 #include <fmt/core.h>
 #include <optional>
 #include <string>
 #include <thread>
 
+#include "plumb/core/clock.h"
 #include "plumb/optim/fit.h"
 
 namespace plumb::cli {
@@ -52,7 +52,7 @@ class TransferDisplay {
   std::string label_;
   int64_t total_;
   int64_t drawn_width_ = 0;
-  std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
+  double last_shown_ = steady_seconds();
 };
 
 /// Until the result is destroyed, shows the time taken by work whose end is unknown. Quick work shows

@@ -6,8 +6,8 @@
 
 #include "cli/exit_status.h"
 #include "cli/outputs.h"
-#include "contest.h"
 #include "plumb/core/files.h"
+#include "race_runner.h"
 
 namespace plumb {
 namespace race {
@@ -59,11 +59,11 @@ void run(Options options, const std::vector<OwnKernels>& own) {
   if (is_host(*device)) note_environment();
 
   fmt::print(stderr, "measuring the ceilings\n");
-  const Contest contest(options, results.sources);
-  results.ceilings = contest.ceilings();
+  const RaceRunner runner(options, results.sources);
+  results.ceilings = runner.ceilings();
   for (const Problem& problem : problems) {
     fmt::print(stderr, "{}/{}  {}\n", results.races.size() + 1, problems.size(), problem.label);
-    results.races.push_back(contest.run(problem));
+    results.races.push_back(runner.run(problem));
   }
 
   if (options.json) {

@@ -1,6 +1,5 @@
 #include "cuda/choice_cache.h"
 
-#include <cstdlib>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -89,13 +88,7 @@ void save(const fs::path& path, const std::string& identity, const Choices& choi
 
 }  // namespace
 
-fs::path default_cache_folder() {
-  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, std::pair{"HOME", ".cache"}}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != '\0') return fs::path(folder) / below / "plumb/kernels";
-  }
-  return {};
-}
+fs::path default_cache_folder() { return user_cache_folder("kernels"); }
 
 ChoiceCache::ChoiceCache(const std::string& identity, const fs::path& folder)
     : identity_(fmt::format("{}, build {}", identity, build_stamp())) {

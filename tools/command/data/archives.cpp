@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <strings.h>
@@ -13,6 +12,7 @@
 
 #include "data/run_transfer.h"
 #include "plumb/core/error.h"
+#include "plumb/core/files.h"
 
 namespace plumb::cli {
 namespace {
@@ -44,10 +44,9 @@ fs::path only_entry(const fs::path& path) {
 }
 
 fs::path cache_folder() {
-  const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
-  if (cache != nullptr && *cache != 0) return fs::path(cache) / "plumb/unpacked";
-  if (home != nullptr && *home != 0) return fs::path(home) / ".cache/plumb/unpacked";
-  throw InputError("there is no folder to unpack an archive in; set XDG_CACHE_HOME");
+  fs::path folder = user_cache_folder("unpacked");
+  if (folder.empty()) throw InputError("there is no folder to unpack an archive in; set XDG_CACHE_HOME");
+  return folder;
 }
 
 /// Waits for any other process that has the folder. A child holds the lock too, should it outlive its parent.

@@ -8,7 +8,7 @@
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
 #include "progress.h"
-#include "train/feed.h"
+#include "train/data_loaders.h"
 #include "train/resumption.h"
 #include "train/training_task.h"
 
@@ -60,8 +60,9 @@ bool train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   const Workload& workload = task.workload();
   const MemoryBudget budget(*device, workload, shared.precision, memory_use(options, task, team));
   const Layer model = task.build(options.seed);
-  Feed feed(task, options.seed, evaluation_step(device, workload, model, shared.precision), device, team);
-  const int64_t total_steps = options.length().total_steps(feed.train());
+  DataLoaders loaders(task, options.seed, evaluation_step(device, workload, model, shared.precision), device,
+                      team);
+  const int64_t total_steps = options.length().total_steps(loaders.train());
   TrainingStep training = training_step(device, workload, model, total_steps, shared.precision);
   budget.check(training);
 
@@ -75,9 +76,9 @@ bool train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   TrainingRun run(options,
                   {.team = team,
                    .step = training,
-                   .epoch_steps = feed.train().count(),
+                   .epoch_steps = loaders.train().count(),
                    .total_steps = total_steps,
-                   .score = [&](EpochRecord& epoch) { feed.score(epoch); },
+                   .score = [&](EpochRecord& epoch) { loaders.score(epoch); },
                    .folder = folder ? &*folder : nullptr,
                    .identity = identity.text(),
                    .metadata = task.metadata()},
@@ -97,24 +98,24 @@ bool train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   DataParallel ranks(team, training, options.job.parallel);
 
   // A batch that the model cannot train on is bad input too, so find out before anything is made or printed.
-  feed.place({device, room_for(ranks.plan(feed.train()))});
+  loaders.place({device, room_for(ranks.plan(loaders.train()))});
   if (folder) {
     folder->prepare(resumed, {options.workload, options.weights.value_or(""), options.data.path,
                               options.data.word_vectors});
     if (!options.out) notices.push_back(fmt::format("the run is saved in {}", folder->path().string()));
   }
 
-  if (&feed.train().get(0, 0).input.storage()->memory() != device->memory().get())
+  if (&loaders.train().get(0, 0).input.storage()->memory() != device->memory().get())
     notices.emplace_back("the data set does not stay on the device, so its batches are sent from the host");
   if (team.leads()) {
     try_print(stderr, "{}: {} parameters, {} samples in batches of {}, seed {}\n{}\n{}", workload.name,
-              with_commas(summarize(workload).parameters), with_commas(feed.train().samples()),
+              with_commas(summarize(workload).parameters), with_commas(loaders.train().samples()),
               workload.batch, options.seed, device->description_in(shared.precision),
               describe_job(team, options.job, shared, options.saves()));
     for (const std::string& notice : notices) try_print(stderr, "{}\n", notice);
   }
   print_notices(*device);
-  run.complete(ranks, feed.train());
+  run.complete(ranks, loaders.train());
   return true;
 }
 

@@ -22,4 +22,7 @@ void write_file(const std::filesystem::path& path, std::string_view contents);
 /// Throws InputError if write_file() could not even start, so that callers can find out before long work.
 void check_writable(const std::filesystem::path& path);
 
+/// `${XDG_CACHE_HOME:-~/.cache}/plumb/NAME`, which need not exist. Empty when neither variable is set.
+std::filesystem::path user_cache_folder(std::string_view name);
+
 }  // namespace plumb

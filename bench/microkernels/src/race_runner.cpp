@@ -1,4 +1,4 @@
-#include "contest.h"
+#include "race_runner.h"
 
 #include <algorithm>
 #include <fmt/core.h>
@@ -20,7 +20,7 @@ Problem square_gemm(int64_t side, Precision precision) {
 
 }  // namespace
 
-Contest::Contest(const Options& options, const std::vector<KernelSource>& sources)
+RaceRunner::RaceRunner(const Options& options, const std::vector<KernelSource>& sources)
     : options_(options), sources_(sources), device_(*sources.at(0).device), sweep_(device_) {
   for (int repetition = 0; repetition < options.repetitions; ++repetition)
     ceilings_.bytes =
@@ -28,7 +28,7 @@ Contest::Contest(const Options& options, const std::vector<KernelSource>& source
   measure_gemm_ceiling();
 }
 
-void Contest::measure_gemm_ceiling() {
+void RaceRunner::measure_gemm_ceiling() {
   // The matrices grow until one product fills a repetition, so they suit two cores or a GPU.
   double least_seconds = 0;
   for (int64_t side = 384; side <= 12288 && least_seconds < options_.seconds; side *= 2) {
@@ -46,7 +46,7 @@ void Contest::measure_gemm_ceiling() {
   if (ceilings_.flops == 0) throw Error("no GEMM kernel passes its check; see `plumb verify`");
 }
 
-std::optional<std::string> Contest::reason_to_leave_out(const Problem& problem) const {
+std::optional<std::string> RaceRunner::reason_to_leave_out(const Problem& problem) const {
   const double seconds = std::max(problem.node.flops() / ceilings_.flops, problem.bytes() / ceilings_.bytes);
   if (options_.max_seconds && seconds > *options_.max_seconds)
     return fmt::format("it would take {:.3g} s at the ceilings", seconds);
@@ -58,7 +58,7 @@ std::optional<std::string> Contest::reason_to_leave_out(const Problem& problem) 
   return std::nullopt;
 }
 
-Race Contest::run(const Problem& problem) const {
+Race RaceRunner::run(const Problem& problem) const {
   if (const std::optional<std::string> reason = reason_to_leave_out(problem)) return {problem, reason};
   try {
     return check_and_time(problem, options_.cold);
@@ -67,7 +67,7 @@ Race Contest::run(const Problem& problem) const {
   }
 }
 
-Race Contest::check_and_time(const Problem& problem, bool cold) const {
+Race RaceRunner::check_and_time(const Problem& problem, bool cold) const {
   struct Runner {
     size_t entry;
     Device* device;

@@ -7,10 +7,10 @@
 namespace plumb::cli {
 
 /// The batches of each part of a task's data, and the step that scores the parts that are not trained on.
-class Feed {
+class DataLoaders {
  public:
-  Feed(const TrainingTask& task, uint64_t seed, EvaluationStep forward, const std::shared_ptr<Device>& device,
-       const Team& team);
+  DataLoaders(const TrainingTask& task, uint64_t seed, EvaluationStep forward,
+              const std::shared_ptr<Device>& device, const Team& team);
 
   /// Until place() replaces them, they are made on the host.
   Batches& train() const { return *train_; }

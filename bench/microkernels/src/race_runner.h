@@ -6,10 +6,10 @@
 namespace plumb::race {
 
 /// Checks and times the kernels of some sources, the first of which is Plumb's.
-class Contest {
+class RaceRunner {
  public:
   /// Measures the ceilings. Its arguments must outlive it.
-  Contest(const Options& options, const std::vector<KernelSource>& sources);
+  RaceRunner(const Options& options, const std::vector<KernelSource>& sources);
 
   const Ceilings& ceilings() const { return ceilings_; }
   /// An error, such as a lack of memory, spoils only this race.

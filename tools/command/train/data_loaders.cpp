@@ -1,12 +1,12 @@
-#include "train/feed.h"
+#include "train/data_loaders.h"
 
 #include "plumb/distributed/data_parallel.h"
 #include "train/interruption.h"
 
 namespace plumb::cli {
 
-Feed::Feed(const TrainingTask& task, uint64_t seed, EvaluationStep forward,
-           const std::shared_ptr<Device>& device, const Team& team)
+DataLoaders::DataLoaders(const TrainingTask& task, uint64_t seed, EvaluationStep forward,
+                         const std::shared_ptr<Device>& device, const Team& team)
     : data_(task.data()),
       team_(team),
       batch_(task.workload().batch),
@@ -17,7 +17,7 @@ Feed::Feed(const TrainingTask& task, uint64_t seed, EvaluationStep forward,
                          : synthetic_batches(summarize(task.workload()).format, batch_, seed,
                                              team.is_launched() ? nullptr : device)) {}
 
-void Feed::place(const Placement& placement) {
+void DataLoaders::place(const Placement& placement) {
   if (data_.train) train_ = training_batches(data_.train, batch_, seed_, placement);
   // Each is scored by one rank, which may have no room for a whole batch.
   const int64_t rows = ceil_div(batch_, team_.size());
@@ -25,7 +25,7 @@ void Feed::place(const Placement& placement) {
   if (data_.test) test_ = evaluation_batches(data_.test, rows, placement);
 }
 
-void Feed::score(EpochRecord& epoch) {
+void DataLoaders::score(EpochRecord& epoch) {
   const auto scores_on = [&](Batches& part) {
     return Scores::of(evaluate(team_, forward_, part, was_interrupted), data_.encoding);
   };
