@@ -27,6 +27,21 @@ TINY = {
     "batch": 4,
 }
 BRIEFLY = "--processes 1 --windows 2 --window 0.002 --measure step --threads 1 --device cpu --out out"
+CORES = sorted(os.sched_getaffinity(0))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    """A runner gets the first core that the harness may use, which must differ from worker to worker."""
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and not item.get_closest_marker("all_cores"):
+        os.sched_setaffinity(0, [CORES[int(worker.removeprefix("gw")) % len(CORES)]])
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown():
+    os.sched_setaffinity(0, CORES)
+    return (yield)
 
 
 class Harness:

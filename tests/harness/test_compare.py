@@ -80,6 +80,7 @@ def test_an_emulated_precision_is_checked_and_marked_and_has_no_ceiling(harness)
     assert harness.results("status", "checked", "emulated", "ceiling_share") == [("ok", True, True, None)]
 
 
+@pytest.mark.all_cores
 def test_a_grid_has_every_cell(torchless):
     threads = sorted({1, min(2, len(os.sched_getaffinity(0)))})
     options = ["--kernels", "library", "--batch-size", "3,5", "--threads", ",".join(map(str, threads))]
@@ -114,6 +115,7 @@ def test_a_device_that_no_stack_has_is_a_failure_with_reasons(torchless):
     assert "not on tpu" in torchless.results()[0]["reason"]
 
 
+@pytest.mark.all_cores
 def test_the_thread_count_follows_cpu_affinity(torchless):
     torchless.usual_options = ["--processes", "1", "--window", "0.002", "--out", "out"]
     one_core = [max(os.sched_getaffinity(0))]

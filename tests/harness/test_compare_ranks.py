@@ -11,6 +11,7 @@ from plumb_harness.runners.ranks.answers import Answers
 from ranks.launching import ON_LOOPBACK
 
 
+@pytest.mark.all_cores
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two ranks need two cores")
 def test_plumb_and_ddp_pass_the_gate_and_are_timed(harness):
     harness.environment |= ON_LOOPBACK

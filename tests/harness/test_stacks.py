@@ -1,6 +1,7 @@
 """Every built-in stack computes what the reference does. A stack's process serves many tests."""
 
 import json
+import os
 import re
 from contextlib import closing
 from functools import cache
@@ -32,6 +33,8 @@ from plumb_harness.workloads import walk
 TIMEOUT = 1800
 MODELS = sorted(Path(__file__).with_name("models").glob("*.json"))
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda path: path.stem)
+# Each of these stacks still passes on the other model, and another stack builds this one with the same code.
+ONLY_IN_FULL = {("torch-compile", "images"), ("keras-jax", "images"), ("keras-tensorflow", "images")}
 
 ONE_LAYER = {"input": [3], "layers": [{"type": "linear", "features": 500}], "loss": "mse"}
 # Each takes all its turns within the optimiser check's five steps.
@@ -149,6 +152,8 @@ def test_the_models_have_every_type_of_layer(plumb, tmp_path):
 
 @each_model
 def test_it_passes_the_gate(cases, runners, model):
+    if (runners.stack.name, model.stem) in ONLY_IN_FULL and os.environ.get("PLUMB_FULL_TESTS") != "1":
+        pytest.skip("long: run tools/check --full, or set PLUMB_FULL_TESTS=1")
     pass_gate(cases, runners, model)
 
 

@@ -48,11 +48,11 @@ install_build_packages() {
 # shellcheck disable=SC2034 # The scripts that source this use it.
 kernel_benchmark_packages=(libbenchmark-dev libdnnl-dev)
 
-# Configures and builds one preset of CMakePresets.json.
+# Configures and builds one preset of CMakePresets.json. Options for the build may follow.
 build_preset() {
   say "Building ($1)"
   cmake --preset "$1" --log-level=WARNING >/dev/null
-  cmake --build --preset "$1" >&2
+  cmake --build --preset "$@" >&2
 }
 
 install_python() { python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv; }
