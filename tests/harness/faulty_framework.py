@@ -33,8 +33,8 @@ def swapped_gates():
     lstm = torch._VF.lstm
 
     def swapped(values):
-        admit, forget, *others = values.chunk(4)
-        return torch.cat([forget, admit, *others])
+        input_gate, forget_gate, *others = values.chunk(4)
+        return torch.cat([forget_gate, input_gate, *others])
 
     torch._VF.lstm = lambda x, state, weights, *rest: lstm(x, state, list(map(swapped, weights)), *rest)
 

@@ -131,7 +131,7 @@ def test_a_runner_that_breaks_the_rules_fails(torchless, fault, cause):
     assert cause in fault_found(torchless)["reason"]
 
 
-def test_a_runner_that_hangs_in_a_heat_is_ended(torchless):
+def test_a_runner_that_hangs_beside_another_is_ended(torchless):
     torchless.plant("hang", "infer")
     assert (
         "did not answer `infer`" in fault_found(torchless, "--measure", "latency", "--timeout", "5")["reason"]

@@ -14,7 +14,6 @@ from safetensors.numpy import load_file, save_file
 from parity.test_optimizers import OPTIMIZERS
 from plumb_harness.compare.batches import random_input, random_target
 from plumb_harness.compare.binary import describe
-from plumb_harness.compare.course import Course, RunRules
 from plumb_harness.compare.data import Data
 from plumb_harness.compare.gate import Gate
 from plumb_harness.compare.inputs import GATE_ROWS, Inputs
@@ -22,7 +21,8 @@ from plumb_harness.compare.launcher import Launcher
 from plumb_harness.compare.optimizer_check import OptimizerCheck
 from plumb_harness.compare.reference import Reference
 from plumb_harness.compare.stacks import built_in_stack, reference_commands
-from plumb_harness.compare.trainee import Trainee
+from plumb_harness.compare.timed_trainer import TimedTrainer
+from plumb_harness.compare.training_plan import RunRules, TrainingPlan
 from plumb_harness.environments import STACKS
 from plumb_harness.errors import StackError, UnavailableError
 from plumb_harness.meters import Meter
@@ -175,7 +175,7 @@ def test_it_is_timed_and_its_dropout_drops_and_rescales_afresh_at_each_step(case
     assert np.mean((first == 0) & (second == 0)) == pytest.approx(rate**2, abs=0.025)
 
 
-def random_course(plumb_binary, inputs):
+def random_plan(plumb_binary, inputs):
     """Ten full batches and a short one, and a short last test batch too."""
     random, rows = np.random.default_rng(0), inputs.workload["batch"]
     data = Data(inputs.folder, DataFacts("", 10 * rows + 3, rows + 2, []))
@@ -185,16 +185,16 @@ def random_course(plumb_binary, inputs):
     for path, count in ((data.train, data.facts.train_samples), (data.test, data.facts.test_samples)):
         values = random_input(inputs.workload, count, random)
         save_file({"input": values, "target": random_target(inputs.workload, (count, *shape), random)}, path)
-    return Course(plumb_binary, inputs, data, RunRules(Goal(2), [], 1, False), TIMEOUT)
+    return TrainingPlan(plumb_binary, inputs, data, RunRules(Goal(2), [], 1, False), TIMEOUT)
 
 
-def whole_runs(runner, options, course, seeds):
+def whole_runs(runner, options, plan, seeds):
     """For each seed, the training loss and the test loss of each epoch."""
-    runner.load(course.model, options)
-    training = Training(course.rules.goal, course.data.facts, seeds)
-    trainee = Trainee(runner, course, training, print)
+    runner.load(plan.model, options)
+    training = Training(plan.rules.goal, plan.data.facts, seeds)
+    trainer = TimedTrainer(runner, plan, training, print)
     for seed in seeds:
-        trainee.run(seed, course.first_weights(seed), Meter.open("cpu"))
+        trainer.run(seed, plan.first_weights(seed), Meter.open("cpu"))
     return np.array([[(s.train_loss, s.test_loss) for s in run.scores] for run in training.runs])
 
 
@@ -206,12 +206,12 @@ def assert_follows_plumb(plumb_binary, cases, runners, form, variants):
         "schedule": {"type": "cosine"},
     }
     inputs = cases.written(FORMS[form] | changes)
-    course = random_course(plumb_binary, inputs)
+    plan = random_plan(plumb_binary, inputs)
     with closing(Runners(built_in_stack("plumb", plumb_binary))) as plumb:
-        expected = [whole_runs(plumb.of(plumb.variants(inputs)[0]), {}, course, [seed])[0] for seed in (1, 2)]
+        expected = [whole_runs(plumb.of(plumb.variants(inputs)[0]), {}, plan, [seed])[0] for seed in (1, 2)]
     assert not np.allclose(*expected, rtol=0.01)
     for variant in runners.variants(inputs)[variants]:
-        actual = whole_runs(runners.of(variant), variant.options, course, [1, 2])
+        actual = whole_runs(runners.of(variant), variant.options, plan, [1, 2])
         np.testing.assert_allclose(actual, expected, rtol=1e-4, err_msg=variant.name)
 
 
@@ -232,14 +232,14 @@ def test_each_variants_whole_runs_follow_plumbs(plumb_binary, cases, runners, fo
 def test_a_runs_seed_decides_its_dropout_and_evaluation_has_none(plumb_binary, cases, runners):
     layers = [*ONE_LAYER["layers"], {"type": "dropout", "rate": 0.5}]
     inputs = cases.written(ONE_LAYER | {"layers": layers, "batch": 4})
-    course, variant = random_course(plumb_binary, inputs), runners.variants(inputs)[0]
+    plan, variant = random_plan(plumb_binary, inputs), runners.variants(inputs)[0]
     runner = runners.of(variant)
-    whole_runs(runner, variant.options, course, [])
+    whole_runs(runner, variant.options, plan, [])
     assert runner.evaluate() == runner.evaluate()
 
     def loss(seed):
         runner.begin(inputs.weights, seed)
-        return runner.train(course.warm_up_order())
+        return runner.train(plan.warm_up_order())
 
     assert loss(1) != loss(2)
     assert runners.stack.name == "tensorflow" or loss(1) == loss(1)

@@ -13,7 +13,7 @@ import pytest
 from harness.processes import wait_until
 from plumb_harness.compare import timing
 from plumb_harness.compare.agreement import differences, statistics_differences
-from plumb_harness.compare.entrant import Entrant, Rules
+from plumb_harness.compare.benchmark import Benchmark, TimingRules
 from plumb_harness.compare.gate import SMOOTH
 from plumb_harness.compare.machine import Usage
 from plumb_harness.compare.process import Process
@@ -129,10 +129,10 @@ def test_a_second_compilation_does_not_leave_the_windows_short(monkeypatch):
     )
     launcher = SimpleNamespace(start=lambda *_: (runner, Greeting(1, {}, "", "", False)))
     result = Result("run", "workload", "fp32", 8, 1, "stack", "default")
-    entrant = Entrant(result, (), [Variant("only")], launcher, Rules(1, 1, window_seconds=1))
-    entrant.start(model=None, timed=True)
-    entrant.warm_up()
-    entrant.time_training()
+    benchmark = Benchmark(result, (), [Variant("only")], launcher, TimingRules(1, 1, window_seconds=1))
+    benchmark.start(model=None, timed=True)
+    benchmark.warm_up()
+    benchmark.time_training()
     assert requested[-1] == 1024
 
 

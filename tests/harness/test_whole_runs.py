@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from cli.samples import GRU, MLP, idx_samples, write_idx_set, write_imdb_set
-from plumb_harness.compare import cli, contest
-from plumb_harness.compare.course import RunRules, batch_sizes
+from plumb_harness.compare import cell_run, cli, whole_runs
 from plumb_harness.compare.data import padding_first
-from plumb_harness.compare.trainee import Trainee
+from plumb_harness.compare.timed_trainer import TimedTrainer
+from plumb_harness.compare.training_plan import RunRules, batch_sizes
 from plumb_harness.meters import Energy, meter
 from plumb_harness.meters.counter import Counter
 from plumb_harness.results_file import read_results
@@ -66,8 +66,8 @@ def test_a_meters_reading_reaches_the_results_and_the_page(on_data, torchless, m
     """The made-up counter draws 40 W, whatever runs."""
     counter = Counter("CPU package-0", lambda: 40 * time.monotonic(), shortest_window=0)
     monkeypatch.setattr(meter, "package_counters", lambda: [counter])
-    monkeypatch.setattr(contest, "IDLE_SECONDS", 0.01)
-    monkeypatch.setattr(contest.Contest, "_make_gate", lambda *_: None)
+    monkeypatch.setattr(whole_runs, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(cell_run.CellRun, "_make_gate", lambda *_: None)
     monkeypatch.chdir(torchless.folder)
     options = "mlp.json --data idx --epochs 2 --seeds 1 --threads 1 --device cpu --out out"
     assert cli.main(["--plumb", str(torchless.binary), *ALONE, *options.split()]) == 0
@@ -199,17 +199,17 @@ def test_the_clocks_and_the_joules_stop_at_the_target_and_leave_out_the_warm_up(
         evaluate=taking(1, lambda: (1, next(accuracies))),
     )
     rules, facts = RunRules(Goal(3, accuracy=0.5), [1], 1, all_epochs=True), DataFacts("", 8, 8, [])
-    course = SimpleNamespace(
+    plan = SimpleNamespace(
         rules=rules,
         rows=8,
         steps_an_epoch=1,
         data=SimpleNamespace(train=None, test=None, facts=facts),
         model=SimpleNamespace(weights=None),
         warm_up_order=dict,
-        stretches=lambda _: [(epoch, None) for epoch in (1, 2, 3)],
+        evaluation_intervals=lambda _: [(epoch, None) for epoch in (1, 2, 3)],
     )
     training = Training(rules.goal, facts, rules.seeds)
-    Trainee(runner, course, training, print).run(1, None, SimpleNamespace(record=lambda _: Recording()))
+    TimedTrainer(runner, plan, training, print).run(1, None, SimpleNamespace(record=lambda _: Recording()))
     found = to_target(training, None)
     assert (found.seconds, found.train_seconds, found.joules, found.metered) == (8, 6, 80, ["CPU"])
     assert len(training.runs[0].scores) == 3

@@ -15,7 +15,7 @@ from ..reports.terminal import print_report
 from ..reports.text import printable
 from ..results import Cell, Comparison, Result, Run
 from ..results_file import RESULTS, write_results
-from .contest import Contest
+from .cell_run import CellRun
 from .machine import hardware
 from .options import parse
 from .out_folder import claimed, open_out_folder
@@ -55,15 +55,15 @@ def _exit_status(results: Sequence[Result]) -> int:
 def _check_only(plan: Plan) -> int:
     results = []
     for cell, workload in plan.cells(""):
-        contest = Contest(plan, cell, workload, lambda _: None)
-        contest.check()
-        for result in contest.results:
+        cell_run = CellRun(plan, cell, workload, lambda _: None)
+        cell_run.check()
+        for result in cell_run.results:
             if result.ok and not result.checked:
                 raise UsageError("the gate needs PyTorch for its reference; run `plumb install torch`")
             verdict = "passed" if result.ok else f"{result.status}: {result.reason}"
             print(f"{_subject(cell)}: {result.label} {verdict}", flush=True)
             print(result.log, end="", file=sys.stderr)
-        results += contest.results
+        results += cell_run.results
     return _exit_status(results)
 
 
@@ -92,11 +92,11 @@ def _measure(plan: Plan, comparison: Comparison, folder: Path) -> None:
         if position:
             minutes = (time.monotonic() - began) / position * (len(waiting) - position) / 60
             _tell(subject, f"about {minutes:.0f} min to go, if the rest are like those so far")
-        contest = Contest(plan, cell, workload, partial(_tell, subject))
+        cell_run = CellRun(plan, cell, workload, partial(_tell, subject))
         try:
-            contest.run()
+            cell_run.run()
         finally:
-            _keep(contest.results, comparison)
+            _keep(cell_run.results, comparison)
             _save(comparison, folder)
     run.finished = True
     _save(comparison, folder)

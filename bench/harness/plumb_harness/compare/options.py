@@ -9,7 +9,7 @@ from ..arguments import Parser, count, duration, is_plumbs_device, list_of, prog
 from ..environments import ON_RANKS, STACKS
 from ..precisions import PRECISIONS
 from ..variants import SETTINGS
-from .entrant import KINDS
+from .benchmark import KINDS
 from .run_options import add_run_options
 from .study import read_study, shipped_studies
 

@@ -17,16 +17,16 @@ from ..environments import ON_RANKS, PLUMB_STACKS, STACKS
 from ..errors import StackError, UsageError
 from ..protocol import Json
 from ..results import Cell
+from .benchmark import TimingRules
 from .binary import describe, last_words
-from .course import RunRules
 from .data import Data, export
-from .entrant import Rules
 from .process import Process
 from .run_options import data_arguments, run_rules
 from .runner import Greeting, Runner
 from .stack_file import read_stack_file
 from .stacks import Stack, built_in_stack, on_ranks
 from .timing import STRETCH
+from .training_plan import RunRules
 from .watcher import if_we_are_killed
 
 MOST_CELLS = 10_000
@@ -47,7 +47,7 @@ class Plan:
     batch_sizes: list[int]
     threads: list[int]
     inference_kinds: list[str]
-    rules: Rules
+    rules: TimingRules
     timeout: float
     times_steps: bool
     run_rules: RunRules | None
@@ -166,7 +166,7 @@ def make_plan(options: argparse.Namespace) -> Plan:
         batch_sizes=options.batch_sizes,
         threads=options.threads or [threads],
         inference_kinds=[kind for kind in options.measure if kind not in ("step", "none")],
-        rules=Rules(options.processes, options.windows, options.window),
+        rules=TimingRules(options.processes, options.windows, options.window),
         timeout=options.timeout,
         times_steps="none" not in options.measure,
         run_rules=run_rules(options, workloads),

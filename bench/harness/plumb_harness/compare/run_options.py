@@ -8,7 +8,7 @@ from ..arguments import Parser, count, positive, price
 from ..errors import UsageError
 from ..protocol import Json
 from ..results_training import Goal
-from .course import RunRules
+from .training_plan import RunRules
 
 SEEDS = [1, 2, 3, 4, 5]
 MOST_SEEDS = 100

@@ -141,8 +141,8 @@ def main(arguments: Sequence[str]) -> int:
     comparison = merge(map(read_results, options.runs))
     _set_prices(comparison, dict(options.prices))
     _refuse_to_replace_inputs(options)
-    contested = [ranking for ranking in rank(comparison) if ranking.rivals]
-    if options.plot and not contested:
+    compared = [ranking for ranking in rank(comparison) if ranking.rivals]
+    if options.plot and not compared:
         raise UsageError("--plot needs a cell in which two stacks are ranked, and there is none")
     if options.out:
         with claimed(options.out):
@@ -151,7 +151,7 @@ def main(arguments: Sequence[str]) -> int:
             write_results(comparison, options.out / RESULTS)
             write_reports(comparison, options.out)
     if options.plot:
-        write_atomically(options.plot, headline_plot(contested).encode())
+        write_atomically(options.plot, headline_plot(compared).encode())
     print_report(comparison)
     if options.out:
         print(f"Report: {(options.out / 'report.html').resolve()}")

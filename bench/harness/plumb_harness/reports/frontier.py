@@ -69,20 +69,20 @@ def _ranked(entry: Entry, name: str, entries: Sequence[Entry]) -> str:
     return f"{figure(value)} ({ahead + 1})"
 
 
-def _races(rankings: Sequence[Ranking]) -> dict[tuple[str, DataFacts], list[Entry]]:
+def _by_task(rankings: Sequence[Ranking]) -> dict[tuple[str, DataFacts], list[Entry]]:
     """By title and data: only the same work can be ranked."""
-    races: dict[tuple[str, DataFacts], list[Entry]] = {}
+    tasks: dict[tuple[str, DataFacts], list[Entry]] = {}
     for result in (result for ranking in rankings for result in ranking.results):
         if result.training and has_runs(result):
             title = f"{result.workload} to {goal_text(result.training.goal)}"
-            races.setdefault((title, result.training.data), []).append(_entry(result))
-    return races
+            tasks.setdefault((title, result.training.data), []).append(_entry(result))
+    return tasks
 
 
 def standings(rankings: Sequence[Ranking]) -> dict[int, str]:
     """By the id of each result that has whole runs."""
-    races = _races(rankings).values()
-    return {id(entry.result): _standing(entry, entries) for entries in races for entry in entries}
+    tasks = _by_task(rankings).values()
+    return {id(entry.result): _standing(entry, entries) for entries in tasks for entry in entries}
 
 
 def _row(entry: Entry, entries: Sequence[Entry]) -> list[str]:
@@ -103,9 +103,9 @@ def _row(entry: Entry, entries: Sequence[Entry]) -> list[str]:
 
 
 def frontier_tables(rankings: Sequence[Ranking]) -> list[Table]:
-    """One for each race that has several machines, or several stacks and more than time to rank them by."""
+    """One for each task that has several machines, or several stacks and more than time to rank them by."""
     tables = []
-    for (title, _), entries in _races(rankings).items():
+    for (title, _), entries in _by_task(rankings).items():
         machines = {entry.result.run for entry in entries}
         if len(machines) > 1 or sum(len(entry.values) > 1 for entry in entries) > 1:
             ordered = sorted(entries, key=lambda entry: entry.values.get("time", float("inf")))

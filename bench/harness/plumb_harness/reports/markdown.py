@@ -56,8 +56,8 @@ def _blocks(rankings: Sequence[Ranking]) -> Iterator[str]:
         yield _pairs(tables.facts(ranking))
     if machines := tables.machines_tables(rankings):
         yield from ("## Across machines", tables.MACHINES_CAPTION, *map(_table, machines))
-    if races := frontier.frontier_tables(rankings):
-        yield from (f"## {frontier.TITLE}", frontier.CAPTION, *map(_table, races))
+    if frontiers := frontier.frontier_tables(rankings):
+        yield from (f"## {frontier.TITLE}", frontier.CAPTION, *map(_table, frontiers))
     yield "## Method"
     yield from summary.method(rankings)
 

@@ -51,7 +51,7 @@ def tick_label(value: float) -> str:
 
 def lead_axis(ranking: Ranking) -> LogAxis:
     """For the headline. It always shows 1, with room on both sides."""
-    cells = [duel.lead.median for rival in ranking.rivals for duel in rival.duels.values()]
+    cells = [pair.lead.median for rival in ranking.rivals for pair in rival.pairs.values()]
     return LogAxis([0.8, 1.5, *cells, *(bound for rival in ranking.rivals for bound in rival.lead)])
 
 

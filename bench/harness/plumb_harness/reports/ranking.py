@@ -67,7 +67,7 @@ def outcome(lead: Estimate) -> str:
     return "tie" if is_tie(lead) else "win" if lead.median > 1 else "loss"
 
 
-class Duel(NamedTuple):
+class Pair(NamedTuple):
     """Two stacks in one cell, each in its faster setting."""
 
     ours: Result
@@ -76,19 +76,19 @@ class Duel(NamedTuple):
     lead: Estimate
 
 
-def duels(results: Sequence[Result], stack: str | None, measure: str = "step_ms") -> list[Duel]:
+def pairs(results: Sequence[Result], stack: str | None, measure: str = "step_ms") -> list[Pair]:
     """Of one stack with each other in a cell, the fastest first."""
     best = best_by_stack(results, measure)
     if stack not in best:
         return []
     ours = best.pop(stack)
-    return [Duel(ours, theirs, time_ratio(theirs, ours, measure)) for theirs in best.values()]
+    return [Pair(ours, theirs, time_ratio(theirs, ours, measure)) for theirs in best.values()]
 
 
 class Rival(NamedTuple):
     stack: str
     # In the cells that both finished.
-    duels: dict[Cell, Duel]
+    pairs: dict[Cell, Pair]
     lead: Estimate
 
 
@@ -123,12 +123,12 @@ def _subject(cells: Iterable[Sequence[Result]]) -> str | None:
 
 def _rank(run: Run, cells: dict[Cell, list[Result]]) -> Ranking:
     subject = _subject(cells.values())
-    by_rival: dict[str, dict[Cell, Duel]] = {}
+    by_rival: dict[str, dict[Cell, Pair]] = {}
     for cell, results in cells.items():
-        for duel in duels(results, subject):
-            by_rival.setdefault(duel.theirs.stack, {})[cell] = duel
+        for pair in pairs(results, subject):
+            by_rival.setdefault(pair.theirs.stack, {})[cell] = pair
     rivals = [
-        Rival(stack, found, geometric_mean([duel.lead for duel in found.values()]))
+        Rival(stack, found, geometric_mean([pair.lead for pair in found.values()]))
         for stack, found in by_rival.items()
     ]
     return Ranking(

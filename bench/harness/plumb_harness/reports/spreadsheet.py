@@ -61,10 +61,10 @@ def spreadsheet(rankings: Sequence[Ranking]) -> str:
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     estimates = (f"{name}{part}" for name in _ESTIMATES for part in ("", "_low", "_high"))
     writer.writerow([*_FIRST, "standing", *estimates, *_LAST, "departures", *_WHOLE_RUNS])
-    races = standings(rankings)
+    frontier_standings = standings(rankings)
     for ranking in rankings:
         for results in ranking.cells.values():
             for result in results:
-                row = [*_row(result, results), *_whole_runs(result, races.get(id(result), ""))]
+                row = [*_row(result, results), *_whole_runs(result, frontier_standings.get(id(result), ""))]
                 writer.writerow(map(_inert, row))
     return text.getvalue()

@@ -8,7 +8,7 @@ from ..results import Result
 from . import costs
 from .notes import FAR_BELOW, MOST_CEILING_SHARE, ceiling_flag, named
 from .quality import quality_verdicts
-from .ranking import TIMES, Ranking, best_by_stack, duels, median, outcome, shows_steps
+from .ranking import TIMES, Ranking, best_by_stack, median, outcome, pairs, shows_steps
 from .text import counted, number, times
 
 _STEP_METHOD = (
@@ -47,10 +47,10 @@ def cell_answer(results: Sequence[Result]) -> str:
     if not best:
         return "Nothing is ranked." if any(result.ok for result in results) else "Nothing was timed."
     subject = next(stack for stack in (*PLUMB_STACKS, *best) if stack in best)
-    found = duels(results, subject)
+    found = pairs(results, subject)
     if not found:
         return f"{best[subject].label} takes {number(median(best[subject]))} ms a step."
-    ours, theirs, lead = min(found, key=lambda duel: duel.theirs.stack in PLUMB_STACKS)
+    ours, theirs, lead = min(found, key=lambda pair: pair.theirs.stack in PLUMB_STACKS)
     first, second = (theirs, ours) if outcome(lead) == "loss" else (ours, theirs)
     both = f"{number(median(first))} against {number(median(second))} ms a step"
     return f"{_verdict(ours.label, theirs.label, lead)}, {both}."
@@ -100,10 +100,10 @@ def losses(ranking: Ranking) -> Iterator[tuple[str, str]]:
     """Every case that the subject loses, and to whom."""
     for measure, activity in TIMES.items():
         for cell, results in ranking.cells.items():
-            lost = [duel for duel in duels(results, ranking.subject, measure) if outcome(duel.lead) == "loss"]
+            lost = [pair for pair in pairs(results, ranking.subject, measure) if outcome(pair.lead) == "loss"]
             if lost:
                 to = ", ".join(
-                    f"{times(1 / duel.lead.median)} slower than {duel.theirs.label}" for duel in lost
+                    f"{times(1 / pair.lead.median)} slower than {pair.theirs.label}" for pair in lost
                 )
                 yield f"{ranking.names[cell]}, {activity}", to
 

@@ -28,7 +28,7 @@ def without_empty_columns(table: Table) -> Table:
 def rivals_table(ranking: Ranking) -> Table:
     rows = []
     for rival in ranking.rivals:
-        outcomes = [outcome(duel.lead) for duel in rival.duels.values()]
+        outcomes = [outcome(pair.lead) for pair in rival.pairs.values()]
         counts = [len(outcomes), *map(outcomes.count, ("win", "tie", "loss"))]
         rows.append([rival.stack, lead(rival.lead), interval(rival.lead), *map(str, counts)])
     header = [f"{ranking.subject} against", "Geometric mean", "95% interval", "Cells", "Won", "Tied", "Lost"]

@@ -54,8 +54,8 @@ def _cudnn(kind: str, x: tf.Tensor, weights: Weights, every_step: bool, training
 def _block_lstm(_: str, x: tf.Tensor, weights: Weights, every_step: bool, __: bool) -> tf.Tensor:
     # BlockLSTMV2 has PyTorch's order, but the gradient registered for it assumes this op's.
     def cell_before_forget(gates: tf.Tensor) -> tf.Tensor:
-        admit, forget, cell, emit = tf.split(gates, 4, -1)
-        return tf.concat([admit, cell, forget, emit], -1)
+        input_gate, forget_gate, cell, output_gate = tf.split(gates, 4, -1)
+        return tf.concat([input_gate, cell, forget_gate, output_gate], -1)
 
     state = _zero_state(x, weights)
     no_peephole = tf.zeros(state.shape[1], x.dtype)
@@ -76,9 +76,9 @@ def _block_lstm(_: str, x: tf.Tensor, weights: Weights, every_step: bool, __: bo
 
 
 def _lstm_step(projected: tf.Tensor, weights: Weights, hidden: tf.Tensor, cell: tf.Tensor) -> list[tf.Tensor]:
-    admit, forget, candidate, emit = tf.split(projected + hidden @ weights.weight_hh, 4, -1)
-    cell = tf.sigmoid(forget) * cell + tf.sigmoid(admit) * tf.tanh(candidate)
-    return [tf.sigmoid(emit) * tf.tanh(cell), cell]
+    input_gate, forget_gate, candidate, output_gate = tf.split(projected + hidden @ weights.weight_hh, 4, -1)
+    cell = tf.sigmoid(forget_gate) * cell + tf.sigmoid(input_gate) * tf.tanh(candidate)
+    return [tf.sigmoid(output_gate) * tf.tanh(cell), cell]
 
 
 def _gru_step(projected: tf.Tensor, weights: Weights, hidden: tf.Tensor) -> list[tf.Tensor]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from ..meters import Meter, Recording
 from ..results_training import Score, SeedRun, Training
 from . import timing
-from .course import WARM_UP_STEPS, Course
 from .runner import Runner
+from .training_plan import WARM_UP_STEPS, TrainingPlan
 
 # An epoch may take this many times as long as the warm-up suggests before a runner counts as hung.
 PATIENCE = 4
@@ -24,22 +24,22 @@ def _in_words(run: SeedRun) -> str:
     return f"seed {run.seed}, epoch {score.epochs:.3g}: {quality}, {score.seconds:.1f} s"
 
 
-class Trainee:
-    """Its runner has loaded the course's model. One process serves any number of seeds."""
+class TimedTrainer:
+    """Its runner has loaded the plan's model. One process serves any number of seeds."""
 
     def __init__(
-        self, runner: Runner, course: Course, training: Training, tell: Callable[[str], None]
+        self, runner: Runner, plan: TrainingPlan, training: Training, tell: Callable[[str], None]
     ) -> None:
-        self._runner, self._course, self._training, self._tell = runner, course, training, tell
-        runner.hold(course.data.train, course.data.test, course.rows)
+        self._runner, self._plan, self._training, self._tell = runner, plan, training, tell
+        runner.hold(plan.data.train, plan.data.test, plan.rows)
 
         # All that a run does, so that nothing is left to compile inside the clock.
-        runner.begin(course.model.weights, seed=0)
+        runner.begin(plan.model.weights, seed=0)
         began = time.perf_counter()
-        runner.train(course.warm_up_order(), patience=WARM_UP_STEPS * runner.process.timeout)
+        runner.train(plan.warm_up_order(), patience=WARM_UP_STEPS * runner.process.timeout)
         step_seconds = (time.perf_counter() - began) / WARM_UP_STEPS
-        test_batches = course.data.facts.test_samples / course.rows
-        self._patience = PATIENCE * step_seconds * max(course.steps_an_epoch, test_batches)
+        test_batches = plan.data.facts.test_samples / plan.rows
+        self._patience = PATIENCE * step_seconds * max(plan.steps_an_epoch, test_batches)
         runner.evaluate(self._patience)
 
     def run(self, seed: int, weights: Path, meter: Meter) -> None:
@@ -47,17 +47,17 @@ class Trainee:
         process, training, run = self._runner.process, self._training, SeedRun(seed)
         self._runner.begin(weights, seed)
         with meter.record(process.pid) as recording:
-            self._follow_course(run, recording)
+            self._train_and_score(run, recording)
         timing.settle(process)
         if not training.runs:
             training.trace = {name: values for name, values in vars(recording.trace).items() if values}
         training.runs.append(run)
         self._tell(_in_words(run))
 
-    def _follow_course(self, run: SeedRun, recording: Recording) -> None:
-        rules, evaluating = self._course.rules, 0.0
+    def _train_and_score(self, run: SeedRun, recording: Recording) -> None:
+        rules, evaluating = self._plan.rules, 0.0
         began = told = time.perf_counter()
-        for epochs, order in self._course.stretches(run.seed):
+        for epochs, order in self._plan.evaluation_intervals(run.seed):
             train_loss = self._runner.train(order, self._patience)
             trained = time.perf_counter()
             test_loss, accuracy = self._runner.evaluate(self._patience)
@@ -80,6 +80,6 @@ class Trainee:
         energy = recording.energy
         if energy.joules:
             self._training.metered, self._training.meter_reason = list(energy.parts), energy.reason or ""
-        elif not run.arrival(self._course.rules.goal):
+        elif not run.arrival(self._plan.rules.goal):
             run.energy_reason = energy.reason or ""
         return energy.joules

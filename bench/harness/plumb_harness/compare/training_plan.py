@@ -39,7 +39,7 @@ def batch_sizes(samples: int, rows: int) -> list[int]:
     return [rows] * full + ([rest] if rest else [])
 
 
-class Course:
+class TrainingPlan:
     def __init__(self, plumb: Path, inputs: Inputs, data: Data, rules: RunRules, timeout: float) -> None:
         self.data, self.rules, self.rows = data, rules, inputs.workload["batch"]
         self._plumb, self._inputs, self._timeout = plumb, inputs, timeout
@@ -67,7 +67,7 @@ class Course:
         sizes = [*[self._sizes[0]] * WARM_UP_STEPS, self._sizes[-1]]
         return self._write(np.arange(sum(sizes)) % self.data.facts.train_samples, sizes)
 
-    def stretches(self, seed: int) -> Iterator[tuple[float, Path]]:
+    def evaluation_intervals(self, seed: int) -> Iterator[tuple[float, Path]]:
         """The batches up to each evaluation, and the epochs that are then done."""
         samples, steps = self.data.facts.train_samples, self.steps_an_epoch
         starts = [0, *itertools.accumulate(self._sizes)]

@@ -1,4 +1,4 @@
-"""One setting of one stack on its way through a cell: trial, gate, then a process for each round."""
+"""One setting of one stack in one cell: what it does at each stage, and the result that this fills."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -12,12 +12,12 @@ from ..results import Result
 from ..results_training import Training
 from ..variants import Variant
 from . import timing
-from .course import Course
 from .gate import Gate
 from .inputs import Inputs, Model
 from .launcher import Launcher
 from .runner import Runner
-from .trainee import Trainee
+from .timed_trainer import TimedTrainer
+from .training_plan import TrainingPlan
 from .trial import run_trial
 
 # What --measure chooses from, and the measure that each gives. With any of them, the step is timed.
@@ -27,7 +27,7 @@ READING_SECONDS = 2e-8
 
 
 @dataclass(frozen=True)
-class Rules:
+class TimingRules:
     """The same for every stack."""
 
     processes: int
@@ -36,7 +36,7 @@ class Rules:
     window_seconds: float
 
 
-class Entrant:
+class Benchmark:
     _runner: Runner
 
     def __init__(
@@ -45,7 +45,7 @@ class Entrant:
         command: tuple[str, ...],
         variants: Sequence[Variant],
         launcher: Launcher,
-        rules: Rules,
+        rules: TimingRules,
     ) -> None:
         self.result, self._command, self._variants, self._launcher = result, command, variants, launcher
         self._variant, self._rules = variants[0], rules
@@ -54,7 +54,7 @@ class Entrant:
         # Of its latest process.
         self.peak_bytes = 0
         self._windows: list[timing.Sample] = []
-        self._trainee: Trainee | None = None
+        self._trainer: TimedTrainer | None = None
 
     def choose_variant(self, model: Model) -> None:
         if len(self._variants) > 1:
@@ -128,23 +128,23 @@ class Entrant:
         timing.check_drained(self._runner, self._window_steps["step"], rows)
 
     def train(
-        self, course: Course, seed: int, weights: Path, meter: Meter, tell: Callable[[str], None]
+        self, plan: TrainingPlan, seed: int, weights: Path, meter: Meter, tell: Callable[[str], None]
     ) -> None:
         """One whole run, in the process of the last unless that was stopped."""
-        training = self.result.training or Training(course.rules.goal, course.data.facts, course.rules.seeds)
+        training = self.result.training or Training(plan.rules.goal, plan.data.facts, plan.rules.seeds)
         self.result.training = training
-        if not self._trainee:
+        if not self._trainer:
             began = time.perf_counter()
-            self._load(course.model)
-            self._trainee = Trainee(
-                self._runner, course, training, lambda text: tell(f"{self.result.label} {text}")
+            self._load(plan.model)
+            self._trainer = TimedTrainer(
+                self._runner, plan, training, lambda text: tell(f"{self.result.label} {text}")
             )
             training.warm_up_seconds = training.warm_up_seconds or time.perf_counter() - began
-        self._trainee.run(seed, weights, meter)
+        self._trainer.run(seed, weights, meter)
         self.peak_bytes = self._runner.process.group.peak_bytes()
 
     def stop(self) -> None:
-        self._trainee = None
+        self._trainer = None
         if hasattr(self, "_runner"):
             self._runner.close()
 
