@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from plumb_harness.reports.lines import LinearAxis, Series, line_plot
+from plumb_harness.reports.axes import LinearAxis
+from plumb_harness.reports.lines import Series, line_plot
 
 
 @pytest.mark.parametrize(
@@ -33,3 +34,16 @@ def test_names_stay_text_and_points_that_are_not_finite_are_left_out():
     assert drawn.find(".//script") is None
     assert [title.text for title in drawn.iterfind(".//circle/title")] == ["a", name]
     assert drawn.find(".//polyline").get("points").split() == ["54.0,222.0", "384.0,24.0"]
+
+
+def test_a_logarithmic_plot_spaces_equal_ratios_equally_and_names_each_x():
+    points = [(64, 1e3), (256, 1e4), (1024, 1e5)]
+    series = Series("a", points, band=[(x, y / 2, y) for x, y in points])
+    drawn = ElementTree.fromstring(
+        f"<p>{line_plot([series], 'x', 'y', logarithmic=True, error_bars=True)}</p>"
+    )
+    line, *bars = drawn.iterfind(".//polyline")
+    first, middle, last = ([*map(float, point.split(","))] for point in line.get("points").split())
+    assert middle == pytest.approx([(a + b) / 2 for a, b in zip(first, last, strict=True)], abs=0.01)
+    assert len(bars) == 3 and drawn.find(".//polygon") is None
+    assert {"64", "256", "1024", "1k", "100k"} <= {text.text for text in drawn.iterfind(".//text")}
