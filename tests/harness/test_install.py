@@ -14,7 +14,7 @@ from plumb_harness.environments import ENVIRONMENT_OF
 from plumb_harness.install.programs import has_nvidia_gpu
 from plumb_harness.install.requirements import HARNESS_FOLDER, requirements_of
 
-PACKAGES = ("jinja2", "numpy", "nvidia_ml_py", "rich", "safetensors", "torch", "keras")
+PACKAGES = ("jinja2", "numpy", "nvidia_ml_py", "rich", "safetensors", "scipy", "torch", "keras")
 RUNNER = """
 import json, os, time, {0}
 if stall := os.environ.get("STALL"):

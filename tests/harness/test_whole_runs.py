@@ -160,6 +160,15 @@ def test_a_wrong_call_is_refused_before_anything_is_written(harness, arguments, 
     assert not (harness.folder / "out").exists() and not harness.litter()
 
 
+def test_without_scipy_only_several_seeds_are_refused_and_at_once(on_data, torchless):
+    torchless.hide("scipy")
+    done = on_data(*ALONE, "--epochs", "1")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "lacks the module scipy" in done.stderr
+    assert not (torchless.folder / "out").exists()
+    assert on_data(*ALONE, "--epochs", "1", "--seeds", "1").returncode == 0
+
+
 def test_a_single_last_row_joins_the_batch_before_it():
     assert [batch_sizes(samples, 4) for samples in (1, 3, 8, 9, 10)] == [[1], [3], [4, 4], [4, 5], [4, 4, 2]]
 

@@ -3,9 +3,11 @@
 A sign or permutation test assumes less, but with five pairs it can never give a p below 1/16.
 """
 
+import importlib
 import math
 import statistics
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NamedTuple
 
 LEVEL = 0.05
@@ -20,27 +22,23 @@ class Difference(NamedTuple):
     p: float
 
 
-def _share_within(angle: float, freedom: int) -> float:
-    """Of Student's distribution, within ±√freedom × tan(angle). For whole degrees it is a finite series."""
-    cosine, odd = math.cos(angle), freedom % 2
-    total, term = 0.0, cosine**odd
-    for power in range(odd, freedom - 1, 2):
-        total += term
-        term *= cosine**2 * (power + 1) / (power + 2)
-    return 2 / math.pi * (angle + math.sin(angle) * total) if odd else math.sin(angle) * total
+def _scipy() -> ModuleType:
+    """Only whole runs need it. It is slow to import, and the GPU bundle cannot carry it."""
+    return importlib.import_module("scipy.special")
+
+
+def require_scipy() -> None:
+    """Raises ModuleNotFoundError before the runs, and not after them."""
+    _scipy()
 
 
 def two_sided_p(t: float, freedom: int) -> float:
-    return max(1 - _share_within(math.atan(abs(t) / math.sqrt(freedom)), freedom), 0.0)
+    return 2 * float(_scipy().stdtr(freedom, -abs(t)))
 
 
 def critical_t(freedom: int) -> float:
     """The t whose two-sided p is LEVEL."""
-    low, high = 0.0, math.pi / 2
-    for _ in range(50):
-        middle = (low + high) / 2
-        low, high = (middle, high) if _share_within(middle, freedom) < 1 - LEVEL else (low, middle)
-    return math.sqrt(freedom) * math.tan(low)
+    return float(_scipy().stdtrit(freedom, 1 - LEVEL / 2))
 
 
 def paired_difference(differences: Sequence[float], least_spread: float) -> Difference:

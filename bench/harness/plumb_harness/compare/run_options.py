@@ -8,6 +8,7 @@ from ..arguments import Parser, count, positive, price
 from ..errors import UsageError
 from ..protocol import Json
 from ..results_training import Goal
+from ..significance import require_scipy
 from .training_plan import RunRules
 
 SEEDS = [1, 2, 3, 4, 5]
@@ -118,4 +119,6 @@ def run_rules(options: argparse.Namespace, workloads: list[Json]) -> RunRules | 
         raise UsageError(f"--epochs times --evaluations may be at most {MOST_EVALUATIONS:,}")
     for workload in workloads:
         _check_workload(workload, goal)
+    if len(rules.seeds) > 1:
+        require_scipy()
     return rules
