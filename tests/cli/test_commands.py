@@ -32,6 +32,27 @@ def test_described_json_is_the_same_workload(plumb, tmp_path):
     assert plumb("describe", path).stdout == plumb("describe", "cnn-simple").stdout
 
 
+def test_described_layers_have_their_defaults_names_and_shapes(plumb, tmp_path):
+    pool = {"type": "max_pool2d", "kernel": [2, 1]}
+    block = {"type": "residual", "body": [{"type": "batch_norm"}], "shortcut": [{"type": "relu"}]}
+    layers = [pool, {"type": "concat", "name": "both", "branches": [[], [block]]}, {"type": "flatten"}]
+    path = tmp_path / "w.json"
+    path.write_text(json.dumps({"input": [2, 4, 3], "layers": layers, "loss": "mse"}))
+    first, joined, last = json.loads(plumb("describe", path, "--layers").stdout)
+    shapes = {"input_shape": [2, 4, 3], "output_shape": [2, 2, 3]}
+    assert first == pool | {"name": "0", "stride": [2, 1], "padding": 0} | shapes
+    ((inner,),) = joined["branches"][1:]
+    names = [layer["name"] for layer in (joined, inner, *inner["body"], *inner["shortcut"], last)]
+    assert names == [
+        "both",
+        "both.branches.1.0",
+        "both.branches.1.0.body.0",
+        "both.branches.1.0.shortcut.0",
+        "2",
+    ]
+    assert (joined["output_shape"], last["output_shape"]) == ([4, 2, 3], [24])
+
+
 def test_bench(plumb, mlp):
     command = ["bench", mlp, mlp, "--seconds", 0.01, "--threads", 1, "--batch-size", 4, "--profile"]
     report = json.loads(plumb(*command, "--json").stdout)

@@ -11,10 +11,10 @@ from plumb_harness.compare.inputs import Inputs
 from plumb_harness.compare.launcher import Launcher
 from plumb_harness.compare.optimizer_check import OptimizerCheck
 from plumb_harness.compare.reference import Reference
-from plumb_harness.compare.stacks import reference_commands
+from plumb_harness.compare.stacks import built_in_stack, reference_commands
 from plumb_harness.environments import ENVIRONMENT_OF, interpreter
 from plumb_harness.precisions import PRECISIONS
-from plumb_harness.runners.jax.variants import Tuning, settings
+from plumb_harness.runners.jax.variants import Tuning
 from plumb_harness.variants import Variant
 
 PYTHON = interpreter(ENVIRONMENT_OF["jax"])
@@ -53,6 +53,12 @@ def reference():
         yield reference
 
 
+@pytest.mark.parametrize(("shape", "is_small"), [([2, 2, 3], True), ([2, 4, 3], False)])
+def test_only_a_map_smaller_than_its_kernel_is_made_a_product(plumb_binary, shape, is_small):
+    tuned = built_in_stack("jax", plumb_binary).settings("cpu", workload(shape, SMALL_MAP))["tuned"]
+    assert {variant.options["small_maps_as_products"] for variant in tuned} == {is_small}
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("model", "tuning"),
@@ -89,7 +95,8 @@ def test_an_optimiser_moves_weights_as_pytorchs_does(plumb_binary, tmp_path, run
 @pytest.mark.parametrize("setting", ["default", "tuned"])
 def test_dropout_draws_a_new_mask_at_each_step(plumb_binary, tmp_path, runner, setting):
     model = workload([2], [{"type": "linear", "features": 500}, {"type": "dropout", "rate": 0.25}])
-    runner.load(Inputs(plumb_binary, model, tmp_path).timed, settings("cpu", model)[setting][0].options)
+    variant = built_in_stack("jax", plumb_binary).settings("cpu", model)[setting][0]
+    runner.load(Inputs(plumb_binary, model, tmp_path).timed, variant.options)
     first, second = (runner.step(1)["output"] == 0 for _ in range(2))
     assert first.mean() == pytest.approx(0.25, abs=0.04)
     assert (first & second).mean() == pytest.approx(0.25**2, abs=0.03)

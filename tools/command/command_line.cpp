@@ -55,8 +55,13 @@ void add_describe(CLI::App& app) {
       app, "describe", "Print a workload's layers, shapes, parameters, FLOPs and memory", describe);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   CLI::Option* json = command.add_flag("--json", options.json, "Print the workload file instead");
+  CLI::Option* layers = command
+                            .add_flag("--layers", options.layers,
+                                      "Print the layers instead, as JSON with their names and shapes")
+                            ->excludes(json);
   command.add_flag("--plan", options.plan, "Print the training step's kernels and memory plan instead")
-      ->excludes(json);
+      ->excludes(json)
+      ->excludes(layers);
   command.add_option("--for", options.described_gpu, "Plan for this GPU, which need not be there, and count")
       ->check(CLI::IsMember({"h100"}))
       ->needs("--plan")

@@ -19,6 +19,7 @@ void list();
 struct DescribeOptions {
   std::string workload;
   bool json = false;
+  bool layers = false;
   bool plan = false;
   /// A GPU to plan for without having it.
   std::string described_gpu;

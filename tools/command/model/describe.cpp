@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include "cli/text.h"
 #include "commands.h"
@@ -25,6 +26,29 @@ void print_layers(const Summary& summary) {
                     layer.parameters > 0 ? with_commas(layer.parameters) : ""});
   }
   print_table("lllr", rows);
+}
+
+/// Adds to the layers of a workload file what their summaries say. `next` moves on past those that it has
+/// used.
+void add_names_and_shapes(nlohmann::json& layers, std::vector<LayerSummary>::const_iterator& next) {
+  for (nlohmann::json& layer : layers) {
+    const LayerSummary& summary = *next++;
+    layer["name"] = summary.name;
+    layer["input_shape"] = std::vector<int64_t>(summary.input.begin(), summary.input.end());
+    layer["output_shape"] = std::vector<int64_t>(summary.output.begin(), summary.output.end());
+    for (const char* part : {"body", "shortcut"}) {
+      if (layer.contains(part)) add_names_and_shapes(layer[part], next);
+    }
+    if (!layer.contains("branches")) continue;
+    for (nlohmann::json& branch : layer["branches"]) add_names_and_shapes(branch, next);
+  }
+}
+
+void print_layers_as_json(const Workload& workload, const Summary& summary) {
+  nlohmann::json layers = nlohmann::json::parse(to_json(workload)).at("layers");
+  auto next = summary.layers.begin();
+  add_names_and_shapes(layers, next);
+  fmt::print("{}\n", layers.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/true));
 }
 
 /// Takes real steps, on a batch that is already there, so the count is of whatever the step would enqueue.
@@ -55,6 +79,7 @@ void describe(const DescribeOptions& options, const SharedOptions& shared) {
   }
 
   const Summary summary = summarize(workload);
+  if (options.layers) return print_layers_as_json(workload, summary);
   require_room_for(*device, workload, shared.precision);
   if (!options.described_gpu.empty()) return print_plan_for_h100(workload, shared.precision);
   const Layer model = build_model(workload, /*seed=*/0);

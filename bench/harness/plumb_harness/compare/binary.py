@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 
 from ..errors import StackError, UsageError
@@ -26,6 +27,14 @@ def describe(plumb: Path, name_or_path: str) -> Json:
         return dict(json.loads(run_plumb(plumb, "describe", "--json", "--", name_or_path)))
     except StackError as error:
         raise UsageError(last_words(error)) from None
+
+
+def describe_layers(plumb: Path, workload: Json) -> list[Json]:
+    """With every default, and each one's name and shapes."""
+    with tempfile.NamedTemporaryFile("w", prefix="plumb-", suffix=".json") as file:
+        json.dump(workload, file)
+        file.flush()
+        return list(json.loads(run_plumb(plumb, "describe", "--layers", file.name)))
 
 
 def available_memory(plumb: Path) -> int:

@@ -19,8 +19,9 @@ WINDOWS = 3
 def _square_product(inputs: Inputs, side: int) -> Model:
     values = np.random.default_rng(0).standard_normal((side, side), dtype=np.float32)
     layers = [{"type": "linear", "features": side, "bias": False}]
-    return Model(
-        inputs.write_workload("gemm", {"input": [side], "layers": layers, "loss": "mse"}),
+    return inputs.write_model(
+        "gemm",
+        {"input": [side], "layers": layers, "loss": "mse"},
         inputs.write_tensors("gemm-weights", {"0.weight": values / np.float32(side)}),
         [inputs.write_tensors("gemm-batch", {"input": values, "target": values})],
     )

@@ -28,6 +28,8 @@ class Model(NamedTuple):
     """The files of a `load` request."""
 
     workload: Path
+    # What `plumb describe --layers` prints for it.
+    layers: Path
     weights: Path
     batches: list[Path]
 
@@ -36,7 +38,7 @@ class Inputs:
     """Writes one workload's files into a folder. Without data, the batches are random."""
 
     def __init__(self, plumb: Path, workload: Json, folder: Path, data: Data | None = None) -> None:
-        self.folder, self.given_workload = folder, workload
+        self._plumb, self.folder, self.given_workload = plumb, folder, workload
         self.workload = with_run_length(workload, SCHEDULE_STEPS)
         self.workload_file = self.write_workload("workload", self.workload)
         self.weights = self._write_weights(plumb)
@@ -62,11 +64,14 @@ class Inputs:
         timed = [draw(workload["batch"]) for _ in range(TIMED_INPUTS)]
         timed += [{"input": rows["input"]} for rows in timed] * (TARGETS_PER_INPUT - 1)
         batches = [write_batch(f"timed-{i}", rows) for i, rows in enumerate(timed)]
-        self.timed = Model(self.workload_file, self.weights, batches)
+        self.timed = self._model(self.workload_file, self.weights, batches)
 
     def for_gate(self, name: str, workload: Json) -> Model:
         """A variation of the workload, with its weights and a few rows."""
-        return Model(self.write_workload(name, workload), self.weights, [self.gate_batch])
+        return self.write_model(name, workload, self.weights, [self.gate_batch])
+
+    def write_model(self, name: str, workload: Json, weights: Path, batches: list[Path]) -> Model:
+        return self._model(self.write_workload(name, workload), weights, batches)
 
     def write_workload(self, name: str, workload: Json) -> Path:
         path = self.folder / f"{name}.json"
@@ -78,6 +83,11 @@ class Inputs:
         # So that a full disk is an OSError.
         path.write_bytes(save(tensors))
         return path
+
+    def _model(self, workload: Path, weights: Path, batches: list[Path]) -> Model:
+        layers = workload.with_suffix(".layers.json")
+        layers.write_text(run_plumb(self._plumb, "describe", "--layers", workload))
+        return Model(workload, layers, weights, batches)
 
     def _check_batch_size(self, plumb: Path) -> None:
         """What no stack can train on is said once, and is no stack's fault."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..precisions import Precision
 from ..protocol import Json
-from .inputs import Inputs, Model
+from .inputs import Inputs
 from .reference import Reference
 from .runner import Runner
 
@@ -43,8 +43,9 @@ class OptimizerCheck:
         workload |= {"name": "optimiser", "input": [WIDTH], "loss": "mse"}
         workload["layers"] = [{"type": "linear", "features": len(start), "bias": False}]
         batch = {"input": np.ones((2, WIDTH), np.float32), "target": np.ones((2, len(start)), np.float32)}
-        self._model = Model(
-            inputs.write_workload("optimiser", workload),
+        self._model = inputs.write_model(
+            "optimiser",
+            workload,
             inputs.write_tensors("optimiser-weights", {WEIGHT: start}),
             [inputs.write_tensors("optimiser-batch", batch)],
         )

@@ -14,6 +14,7 @@ from ..runners.keras import variants as keras
 from ..runners.pytorch import variants as pytorch
 from ..runners.tensorflow import variants as tensorflow
 from ..variants import Settings, Variant
+from .binary import describe_layers
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,19 @@ class Stack:
     settings: Callable[[str, Json], Settings]
 
 
-# Each framework stack's package in runners/, and its settings.
-_FRAMEWORKS: dict[str, tuple[str, Callable[[str, Json], Settings]]] = {
-    "torch": ("pytorch", pytorch.eager_settings),
-    "torch-compile": ("pytorch", pytorch.compiled_settings),
-    "jax": ("jax", jax.settings),
-    "tensorflow": ("tensorflow", tensorflow.settings),
-    "keras-tensorflow": ("keras", partial(keras.settings, "tensorflow")),
-    "keras-torch": ("keras", partial(keras.settings, "torch")),
-    "keras-jax": ("keras", partial(keras.settings, "jax")),
-}
+def _frameworks(plumb: Path) -> dict[str, tuple[str, Callable[[str, Json], Settings]]]:
+    """Each framework stack's package in runners/, and its settings."""
+    return {
+        "torch": ("pytorch", pytorch.eager_settings),
+        "torch-compile": ("pytorch", pytorch.compiled_settings),
+        "jax": ("jax", partial(jax.settings, partial(describe_layers, plumb))),
+        "tensorflow": ("tensorflow", tensorflow.settings),
+        "keras-tensorflow": ("keras", partial(keras.settings, "tensorflow")),
+        "keras-torch": ("keras", partial(keras.settings, "torch")),
+        "keras-jax": ("keras", partial(keras.settings, "jax")),
+    }
+
+
 _PLUMB = {"plumb": ("tuned", "tuned"), "plumb-library": ("library", "default")}
 
 
@@ -54,7 +58,7 @@ def built_in_stack(name: str, plumb: Path, python: Path | None = None) -> Stack:
         kernels, setting = _PLUMB[name]
         command = (str(plumb), "runner", "--kernels", kernels)
         return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]})
-    package, settings = _FRAMEWORKS[name]
+    package, settings = _frameworks(plumb)[name]
     return Stack(name, _python_runner(python or _python_for(name), package), settings)
 
 

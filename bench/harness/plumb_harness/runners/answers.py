@@ -13,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 from .. import protocol
 from ..protocol import Json
 from ..tensors import Array, Tensors
+from .layers import read_layers
 from .scores import scores
 from .session import Framework, Job, Session
 
@@ -47,7 +48,8 @@ class Answers:
         vars(self).pop("_session", None)
         workload = json.loads(Path(request["workload"]).read_text())
         batches = [load_file(path) for path in request["batches"]]
-        job = Job(workload, load_file(request["weights"]), batches, request["options"])
+        layers = read_layers(json.loads(Path(request["layers"]).read_text())) if "layers" in request else ()
+        job = Job(workload, load_file(request["weights"]), batches, request["options"], layers)
         self._session = self._framework.load(job)
         return {"description": self._session.description, "departures": dict(self._session.departures)}
 

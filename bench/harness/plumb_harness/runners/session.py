@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from ..precisions import Precision
 from ..protocol import Json
 from ..tensors import Array, Tensors
+from .layers import Layer
 
 # The framework's own tensor, which the device may not have computed yet.
 Pending = TypeVar("Pending")
@@ -30,6 +31,8 @@ class Job:
     weights: Tensors
     batches: Sequence[Tensors]
     options: Json
+    # Empty if the request names none.
+    layers: tuple[Layer, ...] = ()
 
 
 class Session(ABC, Generic[Pending]):

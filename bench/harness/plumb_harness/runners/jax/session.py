@@ -11,7 +11,6 @@ import numpy as np
 from ...precisions import Precision
 from ...protocol import GRADIENT
 from ...tensors import Array, Tensors
-from ..layers import resolve
 from ..layouts import Layout, from_channels_last, to_channels_last
 from ..session import Job, Session
 from .device import Device
@@ -29,7 +28,7 @@ class JaxSession(Session[Any]):
     _state: State
 
     def __init__(self, job: Job, device: Device, precision: Precision) -> None:
-        tuning, layers = Tuning(**job.options), resolve(job.workload)
+        tuning, layers = Tuning(**job.options), job.layers
         self.description = ", ".join(["Flax and Optax in one jitted step", *features(tuning)])
         self.departures = {}
         self._device, self._precision, self._layout = device, precision, Layout(layers)

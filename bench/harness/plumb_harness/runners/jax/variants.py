@@ -1,10 +1,12 @@
 """The ways to run the `jax` stack."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
 from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
-from ..layers import Layer, every_layer, resolve
+from ...workloads import walk
+from ..layers import Layer, every_layer, read_layers
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,21 @@ def features(tuning: Tuning) -> list[str]:
     return [name for name, is_used in used.items() if is_used]
 
 
-def settings(device: str, workload: Json) -> Settings:
-    layers = list(every_layer(resolve(workload)))
+def settings(describe_layers: Callable[[Json], list[Json]], device: str, workload: Json) -> Settings:
+    types = {layer["type"] for layer in walk(workload["layers"])}
     on_cpu = device == "cpu"
+    # Shapes come from the binary, which `plumb install` may not have. Its workload has no convolution.
+    layers = read_layers(describe_layers(workload)) if on_cpu and "conv2d" in types else ()
+    plain = Tuning(small_maps_as_products=any(map(has_small_map, every_layer(layers))))
     tuned: dict[str, Variant] = {}
-    for tuning in _candidates(device, layers):
+    for tuning in _candidates(device, types, plain):
         name = ", ".join(features(tuning) + (["tuned malloc"] if on_cpu else [])) or "out of the box"
         tuned[name] = Variant(name, asdict(tuning), TUNED_MALLOC if on_cpu else {})
     return {"default": [Variant("out of the box")], "tuned": list(tuned.values())}
 
 
-def _candidates(device: str, layers: list[Layer]) -> list[Tuning]:
+def _candidates(device: str, types: set[str], plain: Tuning) -> list[Tuning]:
     """At least one has no compiler options, which come and go with XLA's versions."""
-    types = {layer.type for layer in layers}
-    plain = Tuning(small_maps_as_products=device == "cpu" and any(map(has_small_map, layers)))
     fast = replace(plain, generator="rbg") if "dropout" in types else plain
     on_gpu = device.startswith("cuda")
 

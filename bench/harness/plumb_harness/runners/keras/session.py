@@ -12,7 +12,6 @@ from keras import ops
 from ...precisions import Precision
 from ...protocol import GRADIENT
 from ...tensors import Array, Tensors
-from ..layers import resolve
 from ..layouts import Layout, from_channels_last, to_channels_last
 from ..session import Job, Session
 from .driver import Driver, Tensor
@@ -45,7 +44,7 @@ class KerasSession(Session[Tensor]):
         self._first_rows: dict[int, Tensor] = {}
         self._steps_taken = 0
 
-        specs = resolve(job.workload)
+        specs = job.layers
         layout = Layout(specs)
         first = self._batches[0][0]
         inputs = keras.Input(tuple(first.shape[1:]), dtype=ops.dtype(first))

@@ -6,9 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from ...precisions import Precision
-from ...protocol import Json
 from ...tensors import Array, Tensors
-from ..layers import Layer, every_layer, resolve
+from ..layers import Layer, every_layer
 from ..layouts import Layout, feature_axis, from_channels_last, to_channels_last
 from . import recurrent, windows
 from .kernels import Kernels
@@ -22,9 +21,11 @@ _WIDTH_LAST = (0, 1, 3, 2)
 class Model(tf.Module):
     """Images have their channels last. With a recurrent layer, sequences have their time first."""
 
-    def __init__(self, workload: Json, weights: Tensors, precision: Precision, kernels: Kernels) -> None:
+    def __init__(
+        self, layers: Sequence[Layer], weights: Tensors, precision: Precision, kernels: Kernels
+    ) -> None:
         super().__init__()
-        self._layers = resolve(workload)
+        self._layers = layers
         self._kernels = kernels
         self._dtype = tf.as_dtype(precision.activations)
         self.layout = Layout(self._layers)

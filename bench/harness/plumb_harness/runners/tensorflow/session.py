@@ -35,7 +35,7 @@ class TensorFlowSession(Session[tf.Tensor]):
         # On a TPU, TensorFlow compiles every function.
         xla = job.options.get("xla", device.kind == "TPU")
         kernels = Kernels.XLA if xla else Kernels.GPU if device.kind == "GPU" else Kernels.CPU
-        self._model = Model(job.workload, job.weights, precision, kernels)
+        self._model = Model(job.layers, job.weights, precision, kernels)
         self._optimizer = make_optimizer(job.workload, self._model.parameters, kernels)
         self._loss_scale = LossScale() if precision.scales_loss else None
         self._loss = _LOSSES[job.workload["loss"]]
