@@ -69,7 +69,7 @@ def test_every_team_is_right_in_every_family(race, tmp_path):
         math.prod(time["eigen"] / time["plumb"] for time in times) ** 0.25
     )
 
-    marks = ElementTree.parse(tmp_path / "new/roofline.svg").findall("{*}circle")
+    marks = ElementTree.parse(tmp_path / "new/roofline.svg").findall(".//{*}circle")
     pairs = sum(len({kernel["team"] for kernel in shape["kernels"]}) for shape in results["shapes"])
     assert len(marks) == pairs + len(results["teams"])
 

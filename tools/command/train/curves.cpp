@@ -3,7 +3,7 @@
 #include <cmath>
 #include <functional>
 
-#include "train/plot.h"
+#include "cli/plot.h"
 
 namespace plumb::cli {
 namespace {
@@ -31,7 +31,8 @@ void add_scores(Panel& panel, const History& history, std::optional<double> Scor
 
 std::string learning_curves(const TrainingRecord& record) {
   const History& history = record.history;
-  std::array panels{Panel{"loss"}, Panel{"accuracy, %"}, Panel{"root mean square error"}};
+  std::array panels{Panel{"loss", "epoch"}, Panel{"accuracy, %", "epoch"},
+                    Panel{"root mean square error", "epoch"}};
   auto& [loss, accuracy, error] = panels;
   add(loss, {"train", plot_colours[0]}, history, &EpochRecord::train_loss);
   add_scores(loss, history, &Scores::loss);
@@ -39,7 +40,8 @@ std::string learning_curves(const TrainingRecord& record) {
   add_scores(error, history, &Scores::rmse);
   add(error, {"repeating the last value", "#777777"}, history,
       [&](const EpochRecord& /*row*/) { return record.last_value_rmse; });
-  return plot({record.workload, "epoch", "No epoch has ended yet.", panels.size()}, panels);
+  return plot({.title = record.workload, .when_empty = "No epoch has ended yet.", .columns = panels.size()},
+              panels);
 }
 
 }  // namespace plumb::cli

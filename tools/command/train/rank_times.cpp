@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "train/plot.h"
+#include "cli/plot.h"
 
 namespace plumb::cli {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 constexpr double to_milliseconds = 1000;
 
 Panel panel_of(const Timeline& timeline, std::string_view title, double RankStep::* part, double factor) {
-  Panel panel{title};
+  Panel panel{title, "step"};
   for (const Timeline::Window& window : timeline.windows()) {
     for (size_t rank = 0; rank < window.ranks.size(); ++rank) {
       if (rank == panel.curves.size())
@@ -43,7 +43,7 @@ std::string rank_curves(const Timeline& timeline, std::string_view title) {
       panel_of(timeline, "computing, ms a step", &RankStep::compute, to_milliseconds),
       panel_of(timeline, "waiting, ms a step", &RankStep::wait, to_milliseconds),
       panel_of(timeline, "communicating, ms a step", &RankStep::communication, to_milliseconds)};
-  return plot({title, "step", "No step has ended yet.", 2}, panels);
+  return plot({.title = std::string(title), .when_empty = "No step has ended yet.", .columns = 2}, panels);
 }
 
 }  // namespace plumb::cli
