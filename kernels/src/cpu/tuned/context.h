@@ -15,17 +15,19 @@ struct Context {
 };
 
 /// The node's epilogue, for a result that starts at output 0.
-inline simd::Finish finish_of(const Node& node, const Operands& operands, const float* bias = nullptr) {
-  return {bias, static_cast<const float*>(operands.addend), node.epilogue.relu,
-          static_cast<const float*>(operands.gate)};
+inline simd::Epilogue epilogue_of(const Node& node, const Operands& operands, const float* bias = nullptr) {
+  return {.bias = bias,
+          .addend = static_cast<const float*>(operands.addend),
+          .relu = node.epilogue.relu,
+          .relu_output = static_cast<const float*>(operands.gate)};
 }
 
 /// The same for a part of the result, which starts `offset` values in, at column `column`.
-inline simd::Finish shifted(simd::Finish finish, int64_t offset, int64_t column = 0) {
-  if (finish.bias != nullptr) finish.bias += column;
-  if (finish.addend != nullptr) finish.addend += offset;
-  if (finish.gate != nullptr) finish.gate += offset;
-  return finish;
+inline simd::Epilogue shifted(simd::Epilogue epilogue, int64_t offset, int64_t column = 0) {
+  if (epilogue.bias != nullptr) epilogue.bias += column;
+  if (epilogue.addend != nullptr) epilogue.addend += offset;
+  if (epilogue.relu_output != nullptr) epilogue.relu_output += offset;
+  return epilogue;
 }
 
 struct Range {
@@ -35,11 +37,11 @@ struct Range {
 };
 
 /// Applies the node's epilogue to a stretch of output 0, for a kernel that cannot do so as it stores.
-inline void finish_in_place(const Node& node, const Context& context, const Operands& operands,
-                            Range values) {
+inline void apply_epilogue(const Node& node, const Context& context, const Operands& operands, Range values) {
   if (node.epilogue.empty()) return;
   float* const start = operands.out() + values.begin;
-  context.simd.finish(start, values.size(), start, shifted(finish_of(node, operands), values.begin));
+  context.simd.apply_epilogue(start, values.size(), start,
+                              shifted(epilogue_of(node, operands), values.begin));
 }
 
 /// Part `index` of [0, count), cut at multiples of `grain` into `parts` that are as even as can be.
@@ -47,6 +49,11 @@ inline Range part_of(int64_t count, int64_t parts, int64_t index, int64_t grain 
   const int64_t grains = ceil_div(count, grain);
   return {std::min(count, grains * index / parts * grain),
           std::min(count, grains * (index + 1) / parts * grain)};
+}
+
+/// The block of `size` that starts at `first`, cut short at `end`.
+inline Range block_from(int64_t first, int64_t size, int64_t end) {
+  return {first, std::min(end, first + size)};
 }
 
 /// The size of the even blocks, multiples of `grain`, that cover `count` without passing `most` by a grain.

@@ -1,6 +1,7 @@
 #include "cpu/tuned/convolution.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cpu/tuned/kernels.h"
 
@@ -35,20 +36,44 @@ double patch_cost(const ConvGeometry& geometry) {
   return taps * (pixels * filters + transform_cost / 2 * pixels + transform_cost * filters);
 }
 
+/// It gathers and multiplies the same patches, and does not pack all the weights first. That saving has no
+/// estimate, so it counts for just enough to come ahead of the patch kernels.
+double whole_gemm_cost(const ConvGeometry& geometry) { return std::nextafter(patch_cost(geometry), 0.0); }
+
+/// It gathers all the patches at once, which may take twice the memory of the weights and no more.
+bool suits_whole_gemm(const ConvGeometry& geometry) {
+  return geometry.groups == 1 && geometry.batch * geometry.output.area() <= 2 * geometry.filters;
+}
+
+bool is_depthwise(const ConvGeometry& geometry) {
+  return geometry.groups == geometry.channels && geometry.groups == geometry.filters && geometry.groups > 1;
+}
+
+/// Overlapping saves tiles where the output is the smaller map. A thread then takes whole images, whose tiles
+/// must fit its cache.
+bool repays_overlapping(const ConvGeometry& geometry, const simd::Winograd& form, const Context& context) {
+  const int64_t tiles = tiles_over(geometry.output, form).area();
+  return tiles < tiles_over(geometry.input, form).area() && tiles <= most_block_tiles &&
+         geometry.batch >= context.threads();
+}
+
+Kernel patch_kernel(const Node& node, const ConvGeometry& geometry, Direction direction,
+                    const Context& context) {
+  if (direction == Direction::forward) return patch_forward(node, geometry, context);
+  if (direction == Direction::grad_input) return patch_grad_input(node, geometry, context);
+  return patch_grad_weight(geometry, context);
+}
+
+/// Every kernel that can run the node, the cheapest first.
 std::vector<Kernel> ranked_kernels(const Node& node, const ConvGeometry& geometry, Direction direction,
                                    const Context& context) {
   std::vector<std::pair<double, Kernel>> costed;
-  costed.emplace_back(patch_cost(geometry),
-                      direction == Direction::forward      ? patch_forward(node, geometry, context)
-                      : direction == Direction::grad_input ? patch_grad_input(node, geometry, context)
-                                                           : patch_grad_weight(geometry, context));
-  if (geometry.groups == geometry.channels && geometry.groups == geometry.filters && geometry.groups > 1)
+  if (is_depthwise(geometry))
     costed.emplace_back(0, depthwise_convolution(node, geometry, direction, context));
-  // Patches then take no more memory than a few times the weights, which a block of them would not repay
-  // packing.
-  if (geometry.groups == 1 && geometry.batch * geometry.output.area() <= 2 * geometry.filters)
-    costed.emplace(costed.begin(), patch_cost(geometry),
-                   whole_gemm_convolution(node, geometry, direction, context));
+  if (suits_whole_gemm(geometry))
+    costed.emplace_back(whole_gemm_cost(geometry),
+                        whole_gemm_convolution(node, geometry, direction, context));
+  costed.emplace_back(patch_cost(geometry), patch_kernel(node, geometry, direction, context));
 
   const auto add_winograd = [&](WinogradChoice choice) {
     costed.emplace_back(winograd_cost(geometry, direction, choice, context.threads()),
@@ -60,11 +85,8 @@ std::vector<Kernel> ranked_kernels(const Node& node, const ConvGeometry& geometr
     if (!suits_winograd(geometry, form, context)) continue;
     add_winograd({form, Kept::filters});
     add_winograd({form, Kept::tiles});
-    // A thread takes whole images, whose tiles must fit its cache.
-    const int64_t tiles = tiles_over(geometry.output, form).area();
-    if (direction == Direction::grad_input && tiles < tiles_over(geometry.input, form).area() &&
-        tiles <= 96 && geometry.batch >= context.threads())
-      add_winograd({form, Kept::filters, true});
+    if (direction == Direction::grad_input && repays_overlapping(geometry, form, context))
+      add_winograd({.form = form, .kept = Kept::filters, .overlapping = true});
   }
   std::ranges::stable_sort(costed, {}, &std::pair<double, Kernel>::first);
   std::vector<Kernel> kernels;

@@ -36,6 +36,9 @@ bool suits_winograd(const ConvGeometry& geometry, const simd::Winograd& form, co
 /// is made in blocks that stay in cache. The smaller should be the one that is kept.
 enum class Kept : uint8_t { filters, tiles };
 
+/// With the filters kept, the most tiles that a thread transforms at a time.
+constexpr int64_t most_block_tiles = 96;
+
 struct WinogradChoice {
   const simd::Winograd& form;
   Kept kept;

@@ -79,7 +79,7 @@ Kernel depthwise_convolution(const Node& node, const ConvGeometry& geometry, Dir
                 (forward ? context.simd.depthwise : context.simd.depthwise_grad_input)(
                     images_of(geometry), operands.in(0) + image * source_values, by_taps.at(operands),
                     result);
-                finish_in_place(node, context, operands, {image * values, (image + 1) * values});
+                apply_epilogue(node, context, operands, {image * values, (image + 1) * values});
               }
             });
           }};

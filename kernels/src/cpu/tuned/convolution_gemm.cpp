@@ -24,31 +24,31 @@ class WholeGemm {
   void operator()(const Operands& operands) const {
     switch (direction_) {
       case Direction::forward:
-        return gemm_(operands, {pixels_,
-                                filters_,
-                                depth_,
-                                gather(operands, operands.in(0)),
-                                {operands.in(1), 1, depth_},
-                                operands.out(),
-                                filters_,
-                                finish_of(node_, operands, operands.in(2))});
+        return gemm_(operands, {.m = pixels_,
+                                .n = filters_,
+                                .k = depth_,
+                                .a = gather(operands, operands.in(0)),
+                                .b = {operands.in(1), 1, depth_},
+                                .c = operands.out(),
+                                .c_row = filters_,
+                                .epilogue = epilogue_of(node_, operands, operands.in(2))});
       case Direction::grad_weight:
-        return gemm_(operands, {filters_,
-                                depth_,
-                                pixels_,
-                                {operands.in(0), 1, filters_},
-                                gather(operands, operands.in(1)),
-                                operands.out(),
-                                depth_});
+        return gemm_(operands, {.m = filters_,
+                                .n = depth_,
+                                .k = pixels_,
+                                .a = {operands.in(0), 1, filters_},
+                                .b = gather(operands, operands.in(1)),
+                                .c = operands.out(),
+                                .c_row = depth_});
       case Direction::grad_input:
-        gemm_(operands, {pixels_,
-                         depth_,
-                         filters_,
-                         {operands.in(0), filters_, 1},
-                         {operands.in(1), depth_, 1},
-                         are_input_ ? operands.out() : patches_.at(operands),
-                         row_,
-                         are_input_ ? finish_of(node_, operands) : simd::Finish{}});
+        gemm_(operands, {.m = pixels_,
+                         .n = depth_,
+                         .k = filters_,
+                         .a = {operands.in(0), filters_, 1},
+                         .b = {operands.in(1), depth_, 1},
+                         .c = are_input_ ? operands.out() : patches_.at(operands),
+                         .c_row = row_,
+                         .epilogue = are_input_ ? epilogue_of(node_, operands) : simd::Epilogue{}});
         if (!are_input_) scatter(operands);
     }
   }
@@ -71,7 +71,7 @@ class WholeGemm {
       std::fill_n(dx, values, 0.0F);
       context_.simd.add_patches(images_, patches_.at(operands) + image * pixels * row_, row_, image * pixels,
                                 pixels, operands.out());
-      finish_in_place(node_, context_, operands, {image * values, (image + 1) * values});
+      apply_epilogue(node_, context_, operands, {image * values, (image + 1) * values});
     });
   }
 

@@ -1,6 +1,7 @@
 #include "cpu/tuned/convolution.h"
 #include "cpu/tuned/gemm.h"
 #include "cpu/tuned/partial_sums.h"
+#include "cpu/tuned/product.h"
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -34,7 +35,7 @@ struct Patches {
   void for_each_block(Range range, const Visit& visit) const {
     const int64_t size = even_block(range.size(), block, tile_rows);
     for (int64_t first = range.begin; first < range.end; first += size) {
-      visit(Range{first, std::min(range.end, first + size)});
+      visit(block_from(first, size, range.end));
     }
   }
 
@@ -46,38 +47,41 @@ struct Patches {
   Scratch<float> scratch;
 };
 
+/// The block of a matrix's rows that follows `block`, up to row `end`.
+simd::Ahead next_rows(const float* matrix, int64_t columns, Range block, int64_t end) {
+  return {matrix + block.end * columns, block_from(block.end, block.size(), end).size() * columns};
+}
+
 }  // namespace
 
 Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Context& context) {
   Workspace workspace;
   const Patches patches(geometry, context, workspace);
   const PackedMatrix weights(context, workspace, patches.depth, patches.filters, geometry.groups);
-  return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
-            weights.pack(operands, {operands.in(1), 1, patches.depth}, patches.depth * patches.filters);
-            const simd::Finish finish = finish_of(node, operands, operands.in(2));
-            const int64_t parts =
-                std::min(round_up(ceil_div(patches.pixels, patches.block), context.threads()),
-                         int64_t{4} * ThreadPool::tasks_per_thread * context.threads());
-            context.pool.run(parts, [&](int64_t part, int thread) {
-              patches.for_each_block(part_of(patches.pixels, parts, part, tile_rows), [&](Range block) {
-                for (int64_t group = 0; group < geometry.groups; ++group) {
-                  const int64_t column = group * patches.filters;
-                  const int64_t corner = block.begin * geometry.filters + column;
-                  weights.multiply(operands,
-                                   {block.size(),
-                                    patches.gather(context, operands, thread, operands.in(0), group, block),
-                                    patches.row,
-                                    operands.out() + corner,
-                                    geometry.filters,
-                                    false,
-                                    shifted(finish, corner, column),
-                                    group,
-                                    {operands.out() + block.end * geometry.filters,
-                                     std::min(block.size(), patches.pixels - block.end) * geometry.filters}});
-                }
-              });
-            });
-          }};
+  return {
+      "patch gemm", workspace.bytes(), [=](const Operands& operands) {
+        weights.pack(operands, {operands.in(1), 1, patches.depth}, patches.depth * patches.filters);
+        const simd::Epilogue epilogue = epilogue_of(node, operands, operands.in(2));
+        const int64_t parts = std::min(round_up(ceil_div(patches.pixels, patches.block), context.threads()),
+                                       int64_t{4} * ThreadPool::tasks_per_thread * context.threads());
+        context.pool.run(parts, [&](int64_t part, int thread) {
+          patches.for_each_block(part_of(patches.pixels, parts, part, tile_rows), [&](Range block) {
+            for (int64_t group = 0; group < geometry.groups; ++group) {
+              const int64_t column = group * patches.filters;
+              const int64_t corner = block.begin * geometry.filters + column;
+              weights.multiply(operands,
+                               {.m = block.size(),
+                                .a = patches.gather(context, operands, thread, operands.in(0), group, block),
+                                .a_row = patches.row,
+                                .c = operands.out() + corner,
+                                .c_row = geometry.filters,
+                                .epilogue = shifted(epilogue, corner, column),
+                                .copy = group,
+                                .ahead = next_rows(operands.out(), geometry.filters, block, patches.pixels)});
+            }
+          });
+        });
+      }};
 }
 
 Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Context& context) {
@@ -102,15 +106,19 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
               float* const channels = operands.out() + group * patches.images.channels;
               float* const product = patches.are_input ? channels + block.begin * patches.row
                                                        : patches.scratch.at(operands, thread);
-              weights.multiply(operands,
-                               {block.size(), dy, geometry.filters, product, patches.row, false, {}, group});
+              weights.multiply(operands, {.m = block.size(),
+                                          .a = dy,
+                                          .a_row = geometry.filters,
+                                          .c = product,
+                                          .c_row = patches.row,
+                                          .copy = group});
               if (!patches.are_input) {
                 context.simd.add_patches(patches.images, product, patches.row, block.begin, block.size(),
                                          channels);
               }
             }
           });
-          finish_in_place(node, context, operands, {images.begin * image_values, images.end * image_values});
+          apply_epilogue(node, context, operands, {images.begin * image_values, images.end * image_values});
         });
       }};
 }
@@ -142,26 +150,18 @@ Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context) {
         for (int64_t j = filters.begin; j < filters.end; j += width) {
           const int64_t n = std::min(width, filters.end - j);
           const int64_t column = group * patches.filters + j;
-          float* const b = panels.at(operands, thread);
-          context.simd.pack_columns(
-              {operands.in(0) + block.begin * geometry.filters + column, geometry.filters, 1}, block.size(),
-              n, b, block.size() * panel);
-          context.simd.multiply({patches.depth,
-                                 n,
-                                 block.size(),
-                                 a,
-                                 tile_rows,
-                                 1,
-                                 patches.row,
-                                 b,
-                                 block.size() * panel,
-                                 panel,
-                                 sums.at(operands, part) + column,
-                                 geometry.filters,
-                                 block.begin > pixels.begin,
-                                 {},
-                                 {operands.in(0) + block.end * geometry.filters,
-                                  std::min(block.size(), pixels.end - block.end) * geometry.filters}});
+          const simd::Matrix dy{operands.in(0) + block.begin * geometry.filters + column, geometry.filters,
+                                1};
+          context.simd.multiply(
+              {.m = patches.depth,
+               .n = n,
+               .k = block.size(),
+               .a = tiles_of({a, 1, patches.row}),
+               .b = pack_panels(context.simd, dy, block.size(), n, panels.at(operands, thread)),
+               .c = sums.at(operands, part) + column,
+               .c_row = geometry.filters,
+               .accumulate = block.begin > pixels.begin,
+               .ahead = next_rows(operands.in(0), geometry.filters, block, pixels.end)});
         }
       }
     });

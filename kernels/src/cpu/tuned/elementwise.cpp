@@ -8,29 +8,29 @@
 namespace plumb::cpu::tuned {
 namespace {
 
-/// Calls body(operands, offset, count, finish) on pieces of output 0.
+/// Calls body(operands, offset, count, epilogue) on pieces of output 0.
 template <class Body>
 Kernel in_pieces(const char* name, const Node& node, const Context& context, Body body) {
   return {name, 0, [=](const Operands& operands) {
             context.pool.for_ranges(
                 node.outputs[0].shape.count(), grain_for(1), [&](int64_t begin, int64_t end) {
-                  body(operands, begin, end - begin, shifted(finish_of(node, operands), begin));
+                  body(operands, begin, end - begin, shifted(epilogue_of(node, operands), begin));
                 });
           }};
 }
 
 Kernel dropout(const Node& node, const ops::Dropout& op, const Context& context) {
   return in_pieces("dropout", node, context,
-                   [=](const Operands& operands, int64_t offset, int64_t count, simd::Finish finish) {
+                   [=](const Operands& operands, int64_t offset, int64_t count, simd::Epilogue epilogue) {
                      const int64_t* key = operands.in<int64_t>(1);
                      // The high word of the offset is part of the key, so a run stops where that changes.
                      for (const int64_t end = offset + count; offset < end; offset += count) {
                        count = std::min(end, (offset | 0xffffffff) + 1) - offset;
-                       context.simd.dropout(operands.in(0) + offset, count,
-                                            static_cast<uint32_t>(key[0] + offset),
-                                            static_cast<uint32_t>(key[1] + (offset >> 32)), op.threshold(),
-                                            static_cast<float>(op.scale()), operands.out() + offset, finish);
-                       finish = shifted(finish, count);
+                       context.simd.dropout(
+                           operands.in(0) + offset, count, static_cast<uint32_t>(key[0] + offset),
+                           static_cast<uint32_t>(key[1] + (offset >> 32)), op.threshold(),
+                           static_cast<float>(op.scale()), operands.out() + offset, epilogue);
+                       epilogue = shifted(epilogue, count);
                      }
                    });
 }
@@ -78,12 +78,12 @@ std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context
                       })};
   }
   if (const auto* op = node.op.as<ops::Binary>(); op != nullptr && from == node.inputs[1].shape) {
-    return {
-        in_pieces("binary", node, context,
-                  [=, kind = op->kind](const Operands& operands, int64_t offset, int64_t count, auto finish) {
-                    context.simd.binary(kind, operands.in(0) + offset, operands.in(1) + offset, count,
-                                        operands.out() + offset, finish);
-                  })};
+    return {in_pieces(
+        "binary", node, context,
+        [=, kind = op->kind](const Operands& operands, int64_t offset, int64_t count, auto epilogue) {
+          context.simd.binary(kind, operands.in(0) + offset, operands.in(1) + offset, count,
+                              operands.out() + offset, epilogue);
+        })};
   }
   if (const auto* op = node.op.as<ops::Dropout>()) return {dropout(node, *op, context)};
   if (node.op.as<ops::SumTo>() != nullptr && sums_columns(from, to)) return {column_sums(node, context)};

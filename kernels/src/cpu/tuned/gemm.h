@@ -10,7 +10,7 @@ struct GemmCall {
   simd::Matrix a, b;
   float* c;
   int64_t c_row;
-  simd::Finish finish{};
+  simd::Epilogue epilogue{};
 };
 
 /// A GEMM of any size on all threads.
@@ -22,17 +22,9 @@ class Gemm {
   void on_thread(const Operands& operands, const GemmCall& call, int thread) const;
 
  private:
-  void multiply_by_packed_b(const GemmCall& call, float* tiles, float* panels) const;
-  void multiply_transposed(const GemmCall& call, float* products, float* panels) const;
-  void multiply_in_place(const GemmCall& call) const;
-  void finish_rows(const GemmCall& call, Range columns) const;
-
   Context context_;
   Scratch<float> tiles_, panels_;
 };
-
-/// Packs `a`, which is stored by columns, into `tiles`, and makes that the product's A.
-void pack_a_of(simd::Product& product, const simd::Matrix& a, float* tiles, const simd::Routines& simd);
 
 /// A right-hand side [k, n] that is packed once and then multiplied many times, by one thread each.
 class PackedMatrix {
@@ -49,7 +41,7 @@ class PackedMatrix {
     float* c;
     int64_t c_row;
     bool accumulate = false;
-    simd::Finish finish{};
+    simd::Epilogue epilogue{};
     int64_t copy = 0;
     simd::Ahead ahead{};
   };

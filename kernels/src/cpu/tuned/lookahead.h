@@ -9,7 +9,7 @@ namespace plumb::cpu::tuned {
 /// Shares out a few stretches of memory among a number of products, which fetch them while they compute.
 class Lookahead {
  public:
-  explicit Lookahead(int64_t products) : products_(products) {}
+  explicit Lookahead(int64_t products = 0) : products_(products) {}
 
   /// Does nothing for a null array.
   void add(const float* array, Range range) {

@@ -14,7 +14,7 @@ struct Matrices {
         n(node.outputs[0].shape[-1]),
         k(node.inputs[0].shape[op.transpose_a ? -2 : -1]) {}
 
-  GemmCall call(const Operands& operands, int64_t index, const simd::Finish& finish = {}) const {
+  GemmCall call(const Operands& operands, int64_t index, const simd::Epilogue& epilogue = {}) const {
     const float* a = operands.in(0) + index * m * k;
     const float* b = operands.in(1) + index * k * n;
     return {.m = m,
@@ -24,7 +24,7 @@ struct Matrices {
             .b = op.transpose_b ? simd::Matrix{b, 1, k} : simd::Matrix{b, n, 1},
             .c = operands.out() + index * m * n,
             .c_row = n,
-            .finish = finish};
+            .epilogue = epilogue};
   }
 
   ops::MatMul op;
@@ -35,7 +35,7 @@ Kernel single(const Node& node, const Matrices& matrices, const Context& context
   Workspace workspace;
   const Gemm gemm(context, workspace);
   return {"gemm", workspace.bytes(), [=](const Operands& operands) {
-            gemm(operands, matrices.call(operands, 0, finish_of(node, operands, operands.in(2))));
+            gemm(operands, matrices.call(operands, 0, epilogue_of(node, operands, operands.in(2))));
           }};
 }
 

@@ -18,7 +18,7 @@ void apply_affine(const Node& node, const Context& context, const Operands& oper
                             part.x += offset;
                             if (part.other != nullptr) part.other += offset;
                             context.simd.column_affine(part, end - begin, columns, operands.out() + offset,
-                                                       shifted(finish_of(node, operands), offset));
+                                                       shifted(epilogue_of(node, operands), offset));
                           });
 }
 

@@ -37,7 +37,7 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
                 float* const dx = operands.out() + image * x_values;
                 context.simd.unpool(images, operands.in(0) + image * y_values,
                                     largest ? operands.in<int32_t>(1) + image * y_values : nullptr, dx);
-                finish_in_place(node, context, operands, {image * x_values, (image + 1) * x_values});
+                apply_epilogue(node, context, operands, {image * x_values, (image + 1) * x_values});
               }
             });
           }};

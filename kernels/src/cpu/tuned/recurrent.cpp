@@ -16,19 +16,19 @@ class ForwardPass : RecurrentPass {
         writes_sequence_(!node.outputs[0].unread),
         fills_reserve_(!node.outputs[2].unread || !in_chunks_),
         chunk_(std::max(sequences_.widest_band(), chunk_rows)),
-        input_weights_(context, workspace, features_, gates_),
-        recurrent_weights_(context, workspace, hidden_, gates_),
-        x_(workspace.add(chunk_ * features_, context.threads())),
-        input_halves_(workspace.add(in_chunks_ ? chunk_ * gate_row_ : 0, context.threads())),
-        recurrent_halves_(workspace.add(is_lstm_ ? 0 : chunk_ * gate_row_, context.threads())) {}
+        input_weights_(context, workspace, size_.features, size_.gates),
+        recurrent_weights_(context, workspace, size_.hidden, size_.gates),
+        x_(workspace.add(chunk_ * size_.features, context.threads())),
+        input_halves_(workspace.add(in_chunks_ ? chunk_ * size_.gate_row : 0, context.threads())),
+        recurrent_halves_(workspace.add(is_lstm_ ? 0 : chunk_ * size_.gate_row, context.threads())) {}
 
   void operator()(const Operands& operands) const {
     const int64_t rows = sequences_.arrange(operands, operands.in<int64_t>(lengths));
-    input_weights_.pack(operands, {operands.in(weight_ih), 1, features_});
-    recurrent_weights_.pack(operands, {operands.in(weight_hh), 1, hidden_});
+    input_weights_.pack(operands, {operands.in(weight_ih), 1, size_.features});
+    recurrent_weights_.pack(operands, {operands.in(weight_hh), 1, size_.hidden});
     context_.pool.run(in_chunks_ ? 0 : ceil_div(rows, chunk_), [&](int64_t task, int thread) {
       const Range some{task * chunk_, std::min(rows, (task + 1) * chunk_)};
-      project(operands, thread, some, {operands.out(2) + some.begin * kept_row_, kept_row_});
+      project(operands, thread, some, {operands.out(2) + some.begin * size_.kept_row, size_.kept_row});
     });
     context_.pool.run(sequences_.band_count(), [&](int64_t band, int thread) {
       run_band(operands, sequences_.band(operands, band), thread);
@@ -39,49 +39,54 @@ class ForwardPass : RecurrentPass {
   /// The gates' input halves.
   void project(const Operands& operands, int thread, Range rows, const simd::Rows& to) const {
     float* const gathered = x_.at(operands, thread);
-    context_.simd.move_rows(padded_rows(operands, operands.in(x), features_, rows.begin),
-                            {gathered, features_}, rows.size(), features_, false);
-    input_weights_.multiply(
-        operands, {rows.size(), gathered, features_, to.data, to.stride, false, {operands.in(bias_ih)}});
+    context_.simd.move_rows(padded_rows(operands, operands.in(x), size_.features, rows.begin),
+                            {gathered, size_.features}, rows.size(), size_.features, false);
+    input_weights_.multiply(operands, {.m = rows.size(),
+                                       .a = gathered,
+                                       .a_row = size_.features,
+                                       .c = to.data,
+                                       .c_row = to.stride,
+                                       .epilogue = {.bias = operands.in(bias_ih)}});
   }
 
   void run_band(const Operands& operands, const PackedSequences::Band& band, int thread) const {
     simd::CellRows cells = start_cells(operands, thread);
-    const simd::Rows chunk{input_halves_.at(operands, thread), gate_row_};
+    const simd::Rows chunk{input_halves_.at(operands, thread), size_.gate_row};
     Range projected{0, 0};
     for (int64_t step = 0, first = band.packed.begin; step < band.steps(); ++step, first += cells.rows) {
       cells.rows = band.alive(step);
       // What no gradient will read goes to one place, which stays in cache.
-      cells.kept = operands.out(2) + (fills_reserve_ ? first : band.packed.begin) * kept_row_;
-      cells.input = {cells.kept, kept_row_};
+      cells.kept = operands.out(2) + (fills_reserve_ ? first : band.packed.begin) * size_.kept_row;
+      cells.input = {cells.kept, size_.kept_row};
       if (in_chunks_) {
         if (first + cells.rows > projected.end) {
           projected = {first, std::min(band.packed.end, first + chunk_ / cells.rows * cells.rows)};
           project(operands, thread, projected, chunk);
         }
-        cells.input = {chunk.data + (first - projected.begin) * gate_row_, gate_row_};
+        cells.input = {chunk.data + (first - projected.begin) * size_.gate_row, size_.gate_row};
       }
       cells.recurrent =
-          is_lstm_ ? cells.input : simd::Rows{recurrent_halves_.at(operands, thread), gate_row_};
+          is_lstm_ ? cells.input : simd::Rows{recurrent_halves_.at(operands, thread), size_.gate_row};
       recurrent_weights_.multiply(operands, {.m = cells.rows,
                                              .a = cells.h,
-                                             .a_row = hidden_,
+                                             .a_row = size_.hidden,
                                              .c = cells.recurrent.data,
                                              .c_row = cells.recurrent.stride,
                                              .accumulate = is_lstm_,
-                                             .finish = {operands.in(bias_hh)},
-                                             .ahead = {cells.kept, cells.rows * kept_row_}});
+                                             .epilogue = {.bias = operands.in(bias_hh)},
+                                             .ahead = {cells.kept, cells.rows * size_.kept_row}});
       cell_.step(cells);
       if (writes_sequence_) {
-        context_.simd.move_rows({cells.h, hidden_}, padded_rows(operands, operands.out(0), hidden_, first),
-                                cells.rows, hidden_, false);
+        context_.simd.move_rows({cells.h, size_.hidden},
+                                padded_rows(operands, operands.out(0), size_.hidden, first), cells.rows,
+                                size_.hidden, false);
       }
     }
-    if (writes_sequence_) sequences_.clear_padding(band, hidden_, operands.out(0));
+    if (writes_sequence_) sequences_.clear_padding(band, size_.hidden, operands.out(0));
     const float* h = cells.h;
     for (const PackedSequences::Sequence& sequence : band.sequences) {
-      std::copy_n(h, hidden_, operands.out(1) + sequence.row * hidden_);
-      h += hidden_;
+      std::copy_n(h, size_.hidden, operands.out(1) + sequence.row * size_.hidden);
+      h += size_.hidden;
     }
   }
 

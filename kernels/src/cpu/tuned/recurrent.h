@@ -9,6 +9,24 @@
 
 namespace plumb::cpu::tuned {
 
+/// The sizes of a recurrent layer, and of the rows in which its kernels keep things.
+struct RecurrentSizes {
+  explicit RecurrentSizes(const Node& node)
+      : batch(node.inputs[ops::Recurrence::x].shape[0]),
+        time(node.inputs[ops::Recurrence::x].shape[1]),
+        features(node.inputs[ops::Recurrence::x].shape[2]),
+        hidden(node.inputs[ops::Recurrence::weight_hh].shape[1]),
+        gates(node.inputs[ops::Recurrence::weight_hh].shape[0]),
+        gate_row(odd_lines(gates)),
+        kept_row(gates + 2 * hidden) {}
+
+  int64_t batch, time, features, hidden;
+  /// The values of all the gates together.
+  int64_t gates;
+  /// How far apart the rows lie in a buffer of gates, and in the reserve. See simd::CellRows::kept.
+  int64_t gate_row, kept_row;
+};
+
 /// What the two passes share.
 class RecurrentPass {
  protected:
@@ -18,33 +36,34 @@ class RecurrentPass {
       : context_(context),
         is_lstm_(op.cell == Cell::lstm),
         cell_(is_lstm_ ? context.simd.lstm : context.simd.gru),
-        most_rows_(node.inputs[x].shape[0] * node.inputs[x].shape[1]),
-        features_(node.inputs[x].shape[2]),
-        hidden_(node.inputs[weight_hh].shape[1]),
-        gates_(node.inputs[weight_hh].shape[0]),
-        gate_row_(odd_lines(gates_)),
-        kept_row_(gates_ + 2 * hidden_),
-        sequences_(context, workspace, node.inputs[x].shape[0], node.inputs[x].shape[1], op.reverse),
+        size_(node),
+        sequences_(context, workspace, size_.batch, size_.time, op.reverse),
         in_chunks_(sequences_.band_count() >= context.threads()),
-        states_(workspace.add(2 * sequences_.widest_band() * hidden_, context.threads())) {}
+        states_(workspace.add(2 * sequences_.widest_band() * size_.hidden, context.threads())) {}
 
   /// A band's cells on this thread, with states of zero.
   simd::CellRows start_cells(const Operands& operands, int thread) const {
-    const int64_t state = sequences_.widest_band() * hidden_;
+    const int64_t state = sequences_.widest_band() * size_.hidden;
     float* const h = states_.at(operands, thread);
     std::fill_n(h, 2 * state, 0.0F);
-    return {0, hidden_, nullptr, h, h + state, {}, {}};
+    return {.rows = 0,
+            .hidden = size_.hidden,
+            .kept = nullptr,
+            .h = h,
+            .c = h + state,
+            .input = {},
+            .recurrent = {}};
   }
 
   /// The rows of a [batch, time, width] tensor, from packed row `first` on.
   simd::Rows padded_rows(const Operands& operands, float* tensor, int64_t width, int64_t first) const {
-    return {tensor, width, sequences_.places(operands) + first};
+    return {.data = tensor, .stride = width, .places = sequences_.places(operands) + first};
   }
 
   Context context_;
   bool is_lstm_;
   simd::RecurrentCell cell_;
-  int64_t most_rows_, features_, hidden_, gates_, gate_row_, kept_row_;
+  RecurrentSizes size_;
   PackedSequences sequences_;
   bool in_chunks_;
   Scratch<float> states_;

@@ -5,12 +5,12 @@ namespace plumb::cpu::simd::PLUMB_ISA {
 namespace {
 
 template <class Value>
-PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Value& value) {
-  for_lanes(count, [&](auto at) { at.store(y, finished(value(at), finish, at)); });
+PLUMB_INLINE void produce(int64_t count, float* y, const Epilogue epilogue, const Value& value) {
+  for_lanes(count, [&](auto at) { at.store(y, with_epilogue(value(at), epilogue, at)); });
 }
 
-[[gnu::flatten]] void finish_values(const float* x, int64_t count, float* y, const Finish& finish) {
-  produce(count, y, finish, [&](auto at) { return at.load(x); });
+[[gnu::flatten]] void apply_epilogue(const float* x, int64_t count, float* y, const Epilogue& epilogue) {
+  produce(count, y, epilogue, [&](auto at) { return at.load(x); });
 }
 
 [[gnu::flatten]] void unary(ops::Unary::Kind kind, const float* x, int64_t count, float* y) {
@@ -48,9 +48,9 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Va
 }
 
 [[gnu::flatten]] void binary(ops::Binary::Kind kind, const float* a, const float* b, int64_t count, float* y,
-                             const Finish& finish) {
+                             const Epilogue& epilogue) {
   const auto map = [&](const auto& function) {
-    produce(count, y, finish, [&](auto at) { return function(at.load(a), at.load(b)); });
+    produce(count, y, epilogue, [&](auto at) { return function(at.load(a), at.load(b)); });
   };
   switch (kind) {
     case ops::Binary::add:
@@ -73,13 +73,13 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Va
       return map([](auto u, auto v) { return u >= v ? decltype(u){} + 1.0F : decltype(u){}; });
     case ops::Binary::power:
       for (int64_t i = 0; i < count; ++i) y[i] = __builtin_powf(a[i], b[i]);
-      finish_values(y, count, y, finish);
+      apply_epilogue(y, count, y, epilogue);
   }
 }
 
 [[gnu::flatten]] void dropout(const float* x, int64_t count, uint32_t counter, uint32_t key,
-                              uint32_t threshold, float scale, float* y, const Finish& finish) {
-  produce(count, y, finish, [&](auto at) {
+                              uint32_t threshold, float scale, float* y, const Epilogue& epilogue) {
+  produce(count, y, epilogue, [&](auto at) {
     const auto counters = at.lane_numbers() + (counter + static_cast<uint32_t>(at.index));
     const auto bits = ops::Dropout::scramble(ops::Dropout::scramble(counters) ^ key);
     return at.load(x) * (bits >= threshold ? at.splat(scale) : at.splat(0.0F));
@@ -89,7 +89,7 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Finish finish, const Va
 }  // namespace
 
 void add_elementwise(Routines& routines) {
-  routines.finish = finish_values;
+  routines.apply_epilogue = apply_epilogue;
   routines.unary = unary;
   routines.binary = binary;
   routines.dropout = dropout;

@@ -25,7 +25,7 @@ struct Stream {
 
 /// Walks through a product's Ahead at the pace of its tiles. Where those are too few, it leaves some out.
 struct AheadWalk {
-  PLUMB_INLINE explicit AheadWalk(const Product& p) : stream(p.b, 0, 0) {
+  PLUMB_INLINE explicit AheadWalk(const Product& p) : stream(p.b.data, 0, 0) {
     if (p.ahead.count == 0) return;
     const int64_t tiles = (p.m + tile_rows - 1) / tile_rows * ((p.n + panel - 1) / panel);
     tiles_left = tiles_per_run = larger(tiles / p.ahead.runs, 1);
@@ -49,9 +49,9 @@ struct Tile {
   /// The micro-kernel: everything stays in registers.
   PLUMB_INLINE Tile(const Product& p, const float* a, const float* b, Stream operand, Stream& given_ahead) {
     Stream ahead = given_ahead;
-    const int64_t a_row = p.a_row;
-    const int64_t a_step = p.a_step;
-    const int64_t b_step = p.b_step;
+    const int64_t a_row = p.a.row;
+    const int64_t a_step = p.a.step;
+    const int64_t b_step = p.b.step;
     const auto step = [&] {
       Vector columns[vectors];
 #pragma GCC unroll 2
@@ -98,7 +98,7 @@ struct Tile {
       auto value = at.load(spilled + r * panel);
       at.index += j;
       if (p.accumulate) value += at.load(p.c + row);
-      at.store(p.c + row, finished(value, p.finish, at, row));
+      at.store(p.c + row, with_epilogue(value, p.epilogue, at, row));
     });
   }
 }
@@ -115,13 +115,13 @@ PLUMB_INLINE void store_tile(const Product& p, Tile<rows, vectors>& tile, int64_
   const int64_t c_row = p.c_row;
   const int64_t corner = advance(i * c_row, j);
   const auto add = [](Vector& sum, const float* place) { sum += Full{}.load(place); };
-  const Finish& finish = p.finish;
+  const Epilogue& epilogue = p.epilogue;
   if (p.accumulate) tile.each(p.c + corner, c_row, add);
-  if (finish.bias != nullptr) tile.each(finish.bias + j, 0, add);
-  if (finish.addend != nullptr) tile.each(finish.addend + corner, c_row, add);
-  if (finish.relu) tile.each(p.c, 0, [](Vector& sum, const float*) { sum = relu(sum); });
-  if (finish.gate != nullptr) {
-    tile.each(finish.gate + corner, c_row,
+  if (epilogue.bias != nullptr) tile.each(epilogue.bias + j, 0, add);
+  if (epilogue.addend != nullptr) tile.each(epilogue.addend + corner, c_row, add);
+  if (epilogue.relu) tile.each(p.c, 0, [](Vector& sum, const float*) { sum = relu(sum); });
+  if (epilogue.relu_output != nullptr) {
+    tile.each(epilogue.relu_output + corner, c_row,
               [](Vector& sum, const float* place) { sum = relu_grad(sum, Full{}.load(place)); });
   }
   tile.each(p.c + corner, c_row, store);
@@ -154,10 +154,10 @@ template <int rows, int vectors>
     }
     if (down) {
       line.i += rows;
-      line.a += rows == tile_rows ? p.a_tile : rows * p.a_row;
+      line.a += rows == tile_rows ? p.a.tile : rows * p.a.row;
     } else {
       line.j += panel;
-      line.b += p.b_panel;
+      line.b += p.b.panel;
     }
   }
 }
@@ -171,7 +171,7 @@ constexpr Sweep sweeps[tile_rows][2] = {{sweep<1, 1>, sweep<1, 2>}, {sweep<2, 1>
 struct Heights {
   PLUMB_INLINE explicit Heights(const Product& p) : whole(p.m / tile_rows), last{p.m % tile_rows, 0} {
     // Under four rows cannot hide an addition's latency, so they share with a whole tile, unless A is packed.
-    if (whole == 0 || last[0] == 0 || last[0] > 3 || p.a_tile != tile_rows * p.a_row) return;
+    if (whole == 0 || last[0] == 0 || last[0] > 3 || p.a.tile != tile_rows * p.a.row) return;
     --whole;
     last[1] = (tile_rows + last[0]) / 2;
     last[0] = tile_rows + last[0] - last[1];
@@ -181,11 +181,11 @@ struct Heights {
 };
 
 void multiply_by_panels(const Product& p, const Heights& heights, AheadWalk& ahead) {
-  const float* b = p.b;
-  for (int64_t j = 0; j < p.n; j += panel, b += p.b_panel) {
+  const float* b = p.b.data;
+  for (int64_t j = 0; j < p.n; j += panel, b += p.b.panel) {
     const bool is_last = j + panel >= p.n;
-    const Stream next(is_last && p.next_b != nullptr ? p.next_b : b, is_last ? 0 : p.b_panel, p.b_step * 4);
-    Line line{0, j, p.a, b, next, p.k / round_steps * p.b_step, round_steps};
+    const Stream next(is_last && p.next_b != nullptr ? p.next_b : b, is_last ? 0 : p.b.panel, p.b.step * 4);
+    Line line{0, j, p.a.data, b, next, p.k / round_steps * p.b.step, round_steps};
     const int wide = p.n - j > lanes ? 1 : 0;
     sweeps[tile_rows - 1][wide](p, true, line, ahead, heights.whole);
     for (const int64_t rows : heights.last) {
@@ -196,17 +196,18 @@ void multiply_by_panels(const Product& p, const Heights& heights, AheadWalk& ahe
 
 void multiply_by_rows(const Product& p, const Heights& heights, AheadWalk& ahead) {
   const int64_t vectors = (p.n + lanes - 1) / lanes;
-  const float* a = p.a;
+  const float* a = p.a.data;
   for (int64_t i = 0, tile = 0; i < p.m; ++tile) {
     const int64_t rows = tile < heights.whole ? tile_rows : heights.last[tile - heights.whole];
     Line line =
-        p.a_step == 1
-            ? Line{i, 0, a, p.b, {a, p.a_tile, round_steps * 4}, p.a_row, tile_rows}
-            : Line{i, 0, a, p.b, {a, line_floats, p.a_step * 4}, p.k / round_steps * p.a_step, round_steps};
+        p.a.step == 1
+            ? Line{i, 0, a, p.b.data, {a, p.a.tile, round_steps * 4}, p.a.row, tile_rows}
+            : Line{i,          0, a, p.b.data, {a, line_floats, p.a.step * 4}, p.k / round_steps * p.a.step,
+                   round_steps};
     sweeps[rows - 1][1](p, false, line, ahead, vectors / 2);
     if (vectors % 2 == 1) sweeps[rows - 1][0](p, false, line, ahead, 1);
     i += rows;
-    a += rows == tile_rows ? p.a_tile : rows * p.a_row;
+    a += rows == tile_rows ? p.a.tile : rows * p.a.row;
   }
 }
 

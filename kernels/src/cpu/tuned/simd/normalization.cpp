@@ -46,15 +46,15 @@ PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float
 }
 
 [[gnu::flatten]] void column_affine(const ColumnAffine& given, int64_t rows, int64_t columns, float* y,
-                                    const Finish& given_finish) {
+                                    const Epilogue& given_epilogue) {
   const ColumnAffine terms = given;
-  const Finish finish = given_finish;
+  const Epilogue epilogue = given_epilogue;
   for (int64_t row = 0; row < rows * columns; row += columns) {
     for_lanes(columns, [&](auto at) {
       auto value =
           (at.load(terms.x + row) - at.load(terms.mean)) * at.load(terms.scale) + at.load(terms.shift);
       if (terms.other != nullptr) value += at.load(terms.other + row) * at.load(terms.other_scale);
-      at.store(y + row, finished(value, finish, at, row));
+      at.store(y + row, with_epilogue(value, epilogue, at, row));
     });
   }
 }

@@ -13,13 +13,14 @@
 
 namespace plumb::cpu::simd {
 
-/// What is done to a result before it is stored, in this order. `addend` and `gate` are laid out like the
-/// result.
-struct Finish {
+/// What is done to a result before it is stored, in this order. `addend` and `relu_output` are laid out like
+/// the result.
+struct Epilogue {
   const float* bias = nullptr;
   const float* addend = nullptr;
   bool relu = false;
-  const float* gate = nullptr;
+  /// The result is a gradient, to be taken back through the ReLU that gave these values.
+  const float* relu_output = nullptr;
 };
 
 /// The rows of A that the GEMM holds in registers at once. It holds one panel of B's columns, two vectors
@@ -33,19 +34,29 @@ struct Ahead {
   int64_t count = 0, runs = 1, stride = 0;
 };
 
-/// C = A B, or C += A B, for a block of which one operand stays in the second cache.
+/// A product's A, in tiles of `tile_rows` rows. A(i, p) is data[i / tile_rows * tile + i % tile_rows * row +
+/// p * step].
+struct Tiles {
+  const float* data;
+  int64_t tile, row, step;
+};
+
+/// A product's B, in panels of Routines::panel columns. Column j of panel i has its row p at data[i * panel +
+/// p * step + j]. It is read in whole vectors.
+struct Panels {
+  const float* data;
+  int64_t panel, step;
+};
+
+/// C [m, n] = A [m, k] B [k, n], or C += A B, for a block of which one operand stays in the second cache.
 struct Product {
   int64_t m, n, k;
-  /// A(i, p) is a[i / tile_rows * a_tile + i % tile_rows * a_row + p * a_step].
-  const float* a = nullptr;
-  int64_t a_tile = 0, a_row = 0, a_step = 0;
-  /// B(p, j) is b[j / panel * b_panel + p * b_step + j % panel]. It is read in whole vectors.
-  const float* b;
-  int64_t b_panel, b_step;
+  Tiles a;
+  Panels b;
   float* c;
   int64_t c_row;
   bool accumulate = false;
-  Finish finish{};
+  Epilogue epilogue{};
   Ahead ahead{};
   /// Usually B stays, and each tile of A meets all its panels. By panels, A stays and B may come from afar:
   /// each panel is fetched during the one before, and `next_b`, if given, during the last.
@@ -98,7 +109,7 @@ struct Winograd {
   void (*transform_filters)(const float* taps, int64_t count, float* to, int64_t position);
   /// Column 0 of `from` is channel `begin`. The range is a vector wide or more.
   void (*restore_output)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
-                         int64_t begin, int64_t end, float* maps, const Finish& finish);
+                         int64_t begin, int64_t end, float* maps, const Epilogue& epilogue);
   /// The transpose of transform_input. Its tiles overlap, so it adds to `maps`.
   void (*add_input_gradient)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
                              int64_t begin, int64_t end, float* maps);
@@ -196,7 +207,7 @@ struct Routines {
   void (*column_products)(const float* dy, const float* x, const float* pivot, int64_t rows, int64_t columns,
                           float* first, float* second);
   void (*column_affine)(const ColumnAffine& terms, int64_t rows, int64_t columns, float* y,
-                        const Finish& finish);
+                        const Epilogue& epilogue);
   void (*layer_norm)(const NormRows& rows, const float* bias, float eps, float* y);
   /// Adds to `dweight` and `dbias`.
   void (*layer_norm_grad)(const NormRows& rows, const float* dy, float* dx, float* dweight, float* dbias);
@@ -204,13 +215,13 @@ struct Routines {
   RecurrentCell lstm, gru;
 
   /// These work in place too. A bias has a value for each of `count`.
-  void (*finish)(const float* x, int64_t count, float* y, const Finish& finish);
+  void (*apply_epilogue)(const float* x, int64_t count, float* y, const Epilogue& epilogue);
   void (*unary)(ops::Unary::Kind kind, const float* x, int64_t count, float* y);
   void (*binary)(ops::Binary::Kind kind, const float* a, const float* b, int64_t count, float* y,
-                 const Finish& finish);
+                 const Epilogue& epilogue);
   /// `counter` and `key` are the two words that ops::Dropout::bits() mixes, for the first value.
   void (*dropout)(const float* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold,
-                  float scale, float* y, const Finish& finish);
+                  float scale, float* y, const Epilogue& epilogue);
 
   float (*sum_of_squares)(const float* x, int64_t count);
   /// weight = weight * shrink - rate * first / (sqrt(second) * correction + eps)

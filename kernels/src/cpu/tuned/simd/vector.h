@@ -135,11 +135,11 @@ PLUMB_INLINE V relu_grad(V dy, V y) {
 
 /// `at` is the column and `row` the offset of its row in the result.
 template <int width, class V>
-PLUMB_INLINE V finished(V value, const Finish& finish, At<width> at, int64_t row = 0) {
-  if (finish.bias != nullptr) value += at.load(finish.bias);
-  if (finish.addend != nullptr) value += at.load(finish.addend + row);
-  if (finish.relu) value = relu(value);
-  if (finish.gate != nullptr) value = relu_grad(value, at.load(finish.gate + row));
+PLUMB_INLINE V with_epilogue(V value, const Epilogue& epilogue, At<width> at, int64_t row = 0) {
+  if (epilogue.bias != nullptr) value += at.load(epilogue.bias);
+  if (epilogue.addend != nullptr) value += at.load(epilogue.addend + row);
+  if (epilogue.relu) value = relu(value);
+  if (epilogue.relu_output != nullptr) value = relu_grad(value, at.load(epilogue.relu_output + row));
   return value;
 }
 

@@ -97,27 +97,27 @@ template <class Tile>
   }
 }
 
-/// finished() and a store for a line of pixels, with each choice made once.
+/// with_epilogue() and a store for a line of pixels, with each choice made once.
 template <int size>
-PLUMB_INLINE void store_line(Line<size> line, const Finish& finish, Full at, int64_t pixel, int64_t step,
+PLUMB_INLINE void store_line(Line<size> line, const Epilogue& epilogue, Full at, int64_t pixel, int64_t step,
                              float* maps) {
   const auto load = [&](const float* array, int c) { return at.load(array + pixel + c * step); };
-  if (finish.bias != nullptr) line.each([&](int, Vector& value) { value += at.load(finish.bias); });
-  if (finish.addend != nullptr) line.each([&](int c, Vector& value) { value += load(finish.addend, c); });
-  if (finish.relu) line.each([](int, Vector& value) { value = relu(value); });
-  if (finish.gate != nullptr)
-    line.each([&](int c, Vector& value) { value = relu_grad(value, load(finish.gate, c)); });
+  if (epilogue.bias != nullptr) line.each([&](int, Vector& value) { value += at.load(epilogue.bias); });
+  if (epilogue.addend != nullptr) line.each([&](int c, Vector& value) { value += load(epilogue.addend, c); });
+  if (epilogue.relu) line.each([](int, Vector& value) { value = relu(value); });
+  if (epilogue.relu_output != nullptr)
+    line.each([&](int c, Vector& value) { value = relu_grad(value, load(epilogue.relu_output, c)); });
   line.each([&](int c, Vector value) { at.store(maps + pixel + c * step, value); });
 }
 
 template <class Tile>
 [[gnu::flatten]] void restore_output(const Spectrum& given_from, const TileGrid& given_grid, int64_t first,
                                      int64_t tiles, int64_t begin, int64_t end, float* maps,
-                                     const Finish& given) {
+                                     const Epilogue& given) {
   constexpr int size = Tile::size;
   const Spectrum from = given_from;
   const TileGrid grid = given_grid;
-  const Finish finish = given;
+  const Epilogue epilogue = given;
   const int64_t channels = grid.channels;
   for_each_tile(grid, size, first, tiles, [&](int64_t tile, const Corner& corner) {
     const int64_t rows = grid.map.h - corner.h;
@@ -129,10 +129,10 @@ template <class Tile>
       const auto write = [&](int r, Line<size> line) {
         if (r >= rows) return;
         if (columns >= size) {
-          store_line(line, finish, at, pixel, channels, maps);
+          store_line(line, epilogue, at, pixel, channels, maps);
         } else {
           line.each([&](int c, Vector value) {
-            if (c < columns) store_line(Line<1>{value}, finish, at, pixel + c * channels, 0, maps);
+            if (c < columns) store_line(Line<1>{value}, epilogue, at, pixel + c * channels, 0, maps);
           });
         }
         pixel = advance(pixel, grid.map.w * channels);

@@ -1,0 +1,81 @@
+#include "cpu/tuned/recurrent_sums.h"
+
+#include "cpu/tuned/product.h"
+
+namespace plumb::cpu::tuned {
+namespace {
+
+/// The rows of the sums that are made at a time.
+constexpr int64_t most_sum_rows = 48 * simd::tile_rows;
+
+}  // namespace
+
+RecurrentSums::RecurrentSums(const Context& context, Workspace& workspace, const RecurrentSizes& size,
+                             Cell cell, int64_t parts, int64_t chunk_rows)
+    : context_(context),
+      size_(size),
+      is_lstm_(cell == Cell::lstm),
+      factor_row_(odd_lines(size.features + 1 + size.hidden)),
+      sum_rows_(size.features + (is_lstm_ ? 1 : 2) + size.hidden),
+      sums_(context, workspace, sum_rows_, size.gates, parts),
+      factors_(workspace.add(chunk_rows * factor_row_, context.threads())),
+      tiles_(workspace.add(chunk_rows * most_sum_rows, context.threads())) {}
+
+void RecurrentSums::add(const Operands& operands, int thread, const Chunk& chunk) const {
+  const simd::Rows factors = factors_of(operands, thread);
+  gather_factors(chunk, factors);
+  const int64_t input_rows = is_lstm_ ? sum_rows_ : size_.features + 1;
+  add_term(operands, thread, chunk,
+           {.sum_rows = {0, input_rows}, .factors = factors.data, .dgates = chunk.dgates.input});
+  if (is_lstm_) return;
+  add_term(operands, thread, chunk,
+           {.sum_rows = {input_rows, sum_rows_},
+            .factors = factors.data + size_.features,
+            .dgates = chunk.dgates.recurrent});
+}
+
+void RecurrentSums::gather_factors(const Chunk& chunk, const simd::Rows& factors) const {
+  if (chunk.rows == 0) return;
+  context_.simd.move_rows(chunk.x, factors, chunk.rows, size_.features, false);
+  for (int64_t row = 0; row < chunk.rows; ++row) factors.data[row * factors.stride + size_.features] = 1;
+  // A row of the reserve ends with h.
+  const simd::Rows h{chunk.kept + size_.kept_row - size_.hidden, size_.kept_row};
+  context_.simd.move_rows(h, {factors.data + size_.features + 1, factors.stride}, chunk.rows, size_.hidden,
+                          false);
+}
+
+void RecurrentSums::add_term(const Operands& operands, int thread, const Chunk& chunk,
+                             const Term& term) const {
+  const simd::Routines& simd = context_.simd;
+  const int64_t height = even_block(term.sum_rows.size(), most_sum_rows, simd::tile_rows);
+  for (int64_t done = 0; done < term.sum_rows.size(); done += height) {
+    const int64_t rows = std::min(height, term.sum_rows.size() - done);
+    const simd::Matrix factors{.data = term.factors + done, .row = factor_row_, .column = 1};
+    simd.multiply(
+        {.m = rows,
+         .n = size_.gates,
+         .k = chunk.rows,
+         .a = pack_tiles(simd, transpose_of(factors), rows, chunk.rows, tiles_.at(operands, thread)),
+         // Not packed, since each row of a panel is a whole line of the cache as it is.
+         .b = panels_of(simd, {.data = term.dgates, .row = size_.gate_row, .column = 1}),
+         .c = sums_.at(operands, chunk.part) + (term.sum_rows.begin + done) * size_.gates,
+         .c_row = size_.gates,
+         .accumulate = !chunk.starts_part,
+         .by_panels = true});
+  }
+}
+
+void RecurrentSums::store(const Operands& operands) const {
+  using enum ops::Recurrence::Input;
+  const int64_t bias_row = size_.features;
+  sums_.gather(operands, {0, bias_row}, operands.out(weight_ih));
+  sums_.gather(operands, {bias_row, bias_row + 1}, operands.out(bias_ih));
+  if (is_lstm_) {
+    std::copy_n(operands.out(bias_ih), size_.gates, operands.out(bias_hh));
+  } else {
+    sums_.gather(operands, {bias_row + 1, bias_row + 2}, operands.out(bias_hh));
+  }
+  sums_.gather(operands, {sum_rows_ - size_.hidden, sum_rows_}, operands.out(weight_hh));
+}
+
+}  // namespace plumb::cpu::tuned
