@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "check.h"
 #include "plumb/core/compile.h"
+#include "plumb/core/index_check.h"
 #include "trace.h"
 
 namespace plumb {
@@ -16,13 +18,19 @@ Types infer_outputs(const Op& op, const Tensors& inputs) {
   } catch (const InputError& error) {
     std::string operands;
     for (const TensorType& type : types) operands += (operands.empty() ? "" : ", ") + type.text();
-    const std::string attributes = op.attributes();
-    throw InputError(fmt::format("{}{}({}): {}", op.name(), attributes.empty() ? "" : "{" + attributes + "}",
-                                 operands, error.what()));
+    throw InputError(fmt::format("{}({}): {}", op.text(), operands, error.what()));
   }
 }
 
-/// 16-bit operands may need casts, which only a plan has.
+/// Whether the operands may need casts or copies, which only a plan has.
+bool needs_plan(const Node& node, const Types& results) {
+  const auto is_in_order = [](const TensorType& type) { return type.shape.is_row_major(); };
+  if (node.uses(DType::float16) || node.uses(DType::bfloat16) || node.op.layout() == Layout::view)
+    return true;
+  return node.op.layout() == Layout::row_major &&
+         !(std::ranges::all_of(node.inputs, is_in_order) && std::ranges::all_of(results, is_in_order));
+}
+
 Tensors run_as_step(const Op& op, const Tensors& inputs, Device& device) {
   Step step({std::shared_ptr<void>(), &device},
             [&](const Tensors& /*none*/) { return apply_op(op, inputs); });
@@ -42,12 +50,10 @@ Tensors run_now(const Op& op, const Tensors& inputs, const Types& types) {
     launch.node.inputs.push_back(values.add_value(input.type()));
     launch.operands.inputs.push_back(input.defined() ? input.storage()->data() : nullptr);
   }
-  if (const std::optional<IndexInput> indices = op.indices(launch.node.input_types())) {
-    const Tensor on_host = inputs[indices->input].clone();
-    indices->check(op.name(), on_host.shape(), on_host.data<int64_t>().data());
-  }
-  const auto is_16_bit = [](const TensorType& type) { return is_half(type.dtype); };
-  if (std::ranges::any_of(launch.node.inputs, is_16_bit)) return run_as_step(op, inputs, device);
+  for (const IndexCheck& check : IndexCheck::of(launch.node))
+    check(inputs[check.input].clone().storage()->data());
+  if (needs_plan(launch.node, types)) return run_as_step(op, inputs, device);
+
   Tensors outputs;
   for (const TensorType& type : types) {
     launch.node.outputs.push_back(values.add_value(type));
@@ -65,12 +71,14 @@ Tensors run_now(const Op& op, const Tensors& inputs, const Types& types) {
 
 }  // namespace
 
-void IndexInput::check(std::string_view op, const Shape& shape, const int64_t* values) const {
-  for (int64_t i = 0; i < shape.count(); ++i) {
-    if (values[i] >= 0 && values[i] < limit) continue;
-    throw InputError(fmt::format("{}: {} {} in row {} is out of range: it must be from 0 to {}", op, meaning,
-                                 values[i], i / (shape.count() / shape[0]), limit - 1));
-  }
+InputRule InputRule::factor(int64_t terms) {
+  const double size = 1 / std::sqrt(static_cast<double>(terms));
+  return {activation, -size, size};
+}
+
+std::string Op::text() const {
+  const std::string listed = attributes();
+  return listed.empty() ? std::string(name()) : fmt::format("{}{{{}}}", name(), listed);
 }
 
 Tensors apply_op(const Op& op, const Tensors& inputs, const CallSite& /*site*/) {

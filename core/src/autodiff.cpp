@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "check.h"
+#include "gradient_sum.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/inspect.h"
 #include "trace.h"
 
 namespace plumb {
@@ -60,31 +62,35 @@ Tensors gradients_if_used(const TensorArg& loss, const Tensors& sources, const T
   const std::vector<Node> forward = trace->graph.nodes;
   const std::vector<bool> depends = find_dependents(trace->graph, source_values);
   std::vector<bool> overwritten(depends.size());
-  Tensors sums(depends.size());
-  sums[loss_id] = scale.defined() ? reshape(trace->tensor_of(trace->value_of(scale)), loss.shape())
-                                  : constant(loss.type(), 1);
+  std::vector<GradientSum> sums(depends.size());
+  sums[loss_id].add(scale.defined() ? reshape(trace->tensor_of(trace->value_of(scale)), loss.shape())
+                                    : constant(loss.type(), 1));
 
   for (size_t index = forward.size(); index-- > 0;) {
     const Node& node = forward[index];
+    const ModuleScope scope(Origin{node.origin.module, /*is_gradient=*/true});
     Backward backward{trace->tensors_of(node.inputs), trace->tensors_of(node.outputs), {}};
-    for (const Value& output : node.outputs) backward.gradients.push_back(sums[output.id]);
+    for (const Value& output : node.outputs) backward.gradients.push_back(sums[output.id].total(output));
     const bool differentiated =
         std::ranges::any_of(backward.gradients, &Tensor::defined) &&
         std::ranges::any_of(node.reads(), [&](const Value& v) { return depends[v.id]; });
     track_overwrites(node, differentiated, overwritten);
     if (!differentiated) continue;
 
+    if (const auto* slice = node.op.as<ops::Slice>()) {
+      sums[node.inputs[0].id].add(*slice, backward.gradients[0]);
+      continue;
+    }
     const Tensors parts = node.op.gradient(backward);
     require(!parts.empty(), "{} has no gradient", node.op.name());
     for (size_t input = 0; input < parts.size(); ++input) {
-      if (!parts[input].defined() || !depends[node.inputs[input].id]) continue;
-      Tensor& sum = sums[node.inputs[input].id];
-      sum = sum.defined() ? sum + parts[input] : parts[input];
+      if (parts[input].defined() && depends[node.inputs[input].id])
+        sums[node.inputs[input].id].add(parts[input]);
     }
   }
 
   Tensors result;
-  for (const Value& source : source_values) result.push_back(sums[source.id]);
+  for (const Value& source : source_values) result.push_back(sums[source.id].total(source));
   return result;
 }
 

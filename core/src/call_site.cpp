@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include "plumb/core/error.h"
+#include "plumb/core/inspect.h"
 
 namespace plumb {
 namespace {
 
 thread_local std::source_location innermost;
 
-std::string with_call_site(const std::string& message) {
+std::string with_call_site(std::string message) {
+  const std::string module = ModuleScope::origin().text();
+  if (message.find(module) == std::string::npos) message += "," + module;
   const std::string site = CallSite::text();
   const std::string suffix = fmt::format(" (at {})", site);
   // An error that is thrown again with more context has it already.

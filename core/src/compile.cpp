@@ -31,13 +31,33 @@ Step& Step::operator=(Step&& other) noexcept {
 Step::Program& Step::program_for(std::span<const Tensor> inputs) {
   require(Trace::current() == nullptr && std::ranges::none_of(inputs, &Tensor::is_traced),
           "a compiled step takes real tensors; inside another step, call its function instead");
-  for (const std::unique_ptr<Program>& program : programs_) {
-    if (program->takes(inputs)) return *program;
+  const auto known = std::ranges::find_if(programs_, [&](const auto& each) { return each->takes(inputs); });
+  if (known != programs_.end()) {
+    std::rotate(known, std::next(known), programs_.end());
+    return *programs_.back();
   }
   Types types;
   for (const Tensor& input : inputs) types.push_back(input.type());
-  return *programs_.emplace_back(
+  programs_.push_back(
       std::make_unique<Program>(*device_, make_plan(trace(function_, types, precision()), *device_)));
+  return *programs_.back();
+}
+
+void Step::evict_programs() {
+  // The last results may be the next inputs, and a short last batch should not cost a plan in every epoch.
+  constexpr int64_t fewest_programs = 4;
+  constexpr int64_t most_programs = 256;
+  constexpr size_t most_bytes = size_t{64} << 20;
+  size_t bytes = 0;
+  auto first_kept = std::prev(programs_.end());
+  for (; first_kept != programs_.begin() && programs_.end() - first_kept < most_programs; --first_kept) {
+    bytes += (*std::prev(first_kept))->own_bytes();
+    if (bytes > most_bytes && programs_.end() - first_kept >= fewest_programs) break;
+  }
+  if (first_kept == programs_.begin()) return;
+  // The device may still be running one of them.
+  device_->synchronize();
+  programs_.erase(programs_.begin(), first_kept);
 }
 
 Step::Program& Step::prepared_program(std::span<const Tensor> inputs) {
@@ -55,6 +75,7 @@ Step::Program& Step::prepared_program(std::span<const Tensor> inputs) {
   const bool is_intact = std::exchange(last_, nullptr) == &program;
   program.prepare(*arena_, is_intact, inputs);
   last_ = &program;
+  if (!is_intact) evict_programs();
   return program;
 }
 
@@ -62,6 +83,13 @@ const Tensors& Step::run(std::span<const Tensor> inputs) { return prepared_progr
 
 std::vector<KernelTime> Step::profile(std::span<const Tensor> inputs) {
   return prepared_program(inputs).profile();
+}
+
+std::optional<NanSource> Step::find_nan(std::span<const Tensor> inputs) {
+  std::optional<NanSource> source = prepared_program(inputs).find_nan();
+  // It may have stopped half way.
+  last_ = nullptr;
+  return source;
 }
 
 const Plan& Step::plan(std::span<const Tensor> inputs) { return program_for(inputs).plan(); }

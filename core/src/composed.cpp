@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <numbers>
 #include <numeric>
 
@@ -146,6 +147,33 @@ Tensor select(const TensorArg& x, int axis, int64_t index) {
           x.type().text(), axis, -size, size - 1, index);
   const int64_t place = index < 0 ? index + size : index;
   return squeeze(slice(x, axis, place, place + 1), axis);
+}
+
+Tensors split_with_sizes(const TensorArg& x, const std::vector<int64_t>& sizes, int axis) {
+  const auto fits = [&](int64_t size) { return size > 0 && size <= x.shape()[axis]; };
+  require(std::ranges::all_of(sizes, fits) && std::reduce(sizes.begin(), sizes.end()) == x.shape()[axis],
+          "split({}): the sizes [{}] must be positive and add up to that of axis {}", x.type().text(),
+          fmt::join(sizes, ", "), axis);
+  Tensors parts;
+  int64_t begin = 0;
+  for (const int64_t size : sizes) {
+    parts.push_back(slice(x, axis, begin, begin + size));
+    begin += size;
+  }
+  return parts;
+}
+
+Tensors split(const TensorArg& x, int64_t size, int axis) {
+  require(size > 0, "split({}): the size must be positive, not {}", x.type().text(), size);
+  std::vector<int64_t> sizes(x.shape()[axis] / size, size);
+  if (x.shape()[axis] % size != 0) sizes.push_back(x.shape()[axis] % size);
+  return split_with_sizes(x, sizes, axis);
+}
+
+Tensors unbind(const TensorArg& x, int axis) {
+  Tensors parts;
+  for (int64_t index = 0; index < x.shape()[axis]; ++index) parts.push_back(select(x, axis, index));
+  return parts;
 }
 
 Tensor one_hot(const TensorArg& ids, int64_t classes) {

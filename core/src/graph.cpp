@@ -1,7 +1,7 @@
 #include "plumb/core/graph.h"
 
 #include <algorithm>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace plumb {
 namespace {
@@ -12,11 +12,35 @@ std::string list(const std::vector<Value>& values, bool with_types) {
     if (!text.empty()) text += ", ";
     text += value.present() && !value.unread ? fmt::format("%{}", value.id) : "_";
     if (with_types && value.present()) text += ": " + value.text();
+    text += value.view_text();
   }
   return text;
 }
 
 }  // namespace
+
+bool Value::lies_as(const Shape& other, const Shape::Index& other_strides) const {
+  if (shape != other) return false;
+  const Shape::Index own = strides();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] > 1 && own[axis] != other_strides[axis]) return false;
+  }
+  return true;
+}
+
+void* Value::within(void* buffer) const {
+  return present() ? static_cast<std::byte*>(buffer) + offset() * size_of(dtype) : nullptr;
+}
+
+std::string Value::view_text() const {
+  if (!view) return {};
+  return fmt::format("<{}{}>", view->offset > 0 ? fmt::format("{} + ", view->offset) : "",
+                     fmt::join(std::span(view->strides).first(shape.rank()), ", "));
+}
+
+std::string Origin::text() const {
+  return module.empty() ? "" : fmt::format(" in {}{}", module, is_gradient ? "'s gradient" : "");
+}
 
 std::vector<Value> Node::reads() const {
   std::vector<Value> values = inputs;
@@ -44,15 +68,14 @@ double Node::flops() const {
 }
 
 std::string Node::text() const {
-  std::string text(op.name());
-  if (const std::string attributes = op.attributes(); !attributes.empty()) text += "{" + attributes + "}";
-  text += "(" + list(inputs, false) + ")";
+  std::string text = op.text() + "(" + list(inputs, false) + ")";
   if (tf32) text += " tf32";
   if (refreshes) text += " if stale";
   if (epilogue.addend.present()) text += fmt::format(" +add(%{})", epilogue.addend.id);
   if (epilogue.relu) text += " +relu";
   if (epilogue.gate.present()) text += fmt::format(" +gate(%{})", epilogue.gate.id);
-  return outputs.empty() ? text : text + " -> " + list(outputs, true);
+  if (!outputs.empty()) text += " -> " + list(outputs, true);
+  return text + origin.text();
 }
 
 double Graph::flops() const {

@@ -41,6 +41,8 @@ void with_type(DType dtype, void* values, const Visit& visit) {
       return visit(static_cast<Float16*>(values));
     case DType::bfloat16:
       return visit(static_cast<BFloat16*>(values));
+    case DType::boolean:
+      return visit(static_cast<bool*>(values));
     case DType::none:
       throw InputError("the tensor is undefined");
   }

@@ -1,9 +1,9 @@
 #include "program.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
+#include "first_nan.h"
 #include "plumb/core/ops/collective.h"
 
 namespace plumb {
@@ -11,29 +11,20 @@ namespace {
 
 constexpr size_t most_shortcuts = 32;
 
-std::vector<int> movable_values(const Plan& plan) {
-  const Graph& graph = plan.graph;
-  std::vector<int> source(graph.value_count);
-  std::iota(source.begin(), source.end(), 0);
+std::vector<int> movable_values(const Graph& graph) {
   std::set<int> made;
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
+  for (const Node& node : graph.nodes) {
     // Ranks must capture and replay together, whatever addresses each has.
     if (node.op.is<ops::StartSum>()) return {};
-    for (const Value& output : node.outputs) {
-      if (plan.kernels[index]) {
-        made.insert(output.id);
-      } else {
-        source[output.id] = source[node.inputs[0].id];
-      }
-    }
+    for (const Value& output : node.outputs) made.insert(output.id);
   }
+
   std::vector<int> movable;
   movable.reserve(graph.inputs.size() + graph.outputs.size());
   for (const Value& input : graph.inputs) movable.push_back(input.id);
   // A value that is returned twice can be in only one of the results.
   for (const Value& output : graph.outputs)
-    movable.push_back(output.present() && made.erase(source[output.id]) > 0 ? source[output.id] : -1);
+    movable.push_back(output.present() && made.erase(output.id) > 0 ? output.id : -1);
   return movable;
 }
 
@@ -45,20 +36,32 @@ Step::Program::Program(Device& device, Plan plan)
       inputs_(plan_.graph.inputs.size()),
       results_(plan_.graph.outputs.size()),
       spare_results_(results_.size()),
-      movable_(device.memory() == host_memory() ? std::vector<int>() : movable_values(plan_)),
+      movable_(device.memory() == host_memory() ? std::vector<int>() : movable_values(plan_.graph)),
       places_(movable_.size()) {
-  for (const Node& node : plan_.graph.nodes) {
-    const std::optional<IndexInput> indices = node.op.indices(node.input_types());
-    for (size_t input = 0; indices && input < plan_.graph.inputs.size(); ++input) {
-      if (plan_.graph.inputs[input].id == node.inputs[indices->input].id)
-        index_inputs_.push_back({input, node.op.name(), *indices});
+  const Graph& graph = plan_.graph;
+  std::set<int> refreshed;
+  for (const Node& node : graph.nodes) {
+    for (const IndexCheck& check : IndexCheck::of(node)) {
+      const auto input = std::ranges::find(graph.inputs, check.value.id, &Value::id);
+      if (input != graph.inputs.end())
+        index_inputs_.push_back({static_cast<size_t>(input - graph.inputs.begin()), check});
     }
     if (!node.refreshes) continue;
-    for (const State& state : plan_.graph.states) {
-      if (std::ranges::count(node.inputs, state.value.id, &Value::id) > 0)
-        watched_.push_back({state.tensor.storage().get()});
-    }
+    for (const Value& input : node.inputs) refreshed.insert(input.id);
   }
+  for (const State& state : graph.states) {
+    if (refreshed.contains(state.value.id)) tracked_.push_back({state.tensor.storage().get()});
+    if (state.tensor.storage().use_count() == 1) constant_bytes_ += state.value.bytes();
+  }
+}
+
+size_t Step::Program::own_bytes() const {
+  // A node is held in the plan, in its kernel and in the recording.
+  size_t bytes = constant_bytes_ + plan_.graph.nodes.size() * 4096;
+  for (const Tensors* results : {&results_, &spare_results_}) {
+    for (const Tensor& result : *results) bytes += result.type().bytes();
+  }
+  return bytes;
 }
 
 bool Step::Program::takes(std::span<const Tensor> inputs) const {
@@ -70,12 +73,12 @@ bool Step::Program::takes(std::span<const Tensor> inputs) const {
 
 void Step::Program::prepare(const Storage& arena, bool arena_is_intact, std::span<const Tensor> inputs) {
   // Before anything runs, so that bad input changes nothing. A GPU's kernels could not report it.
-  for (const auto& [input, op, indices] : index_inputs_) {
-    const Tensor& tensor = inputs[input];
-    if (tensor.storage()->on_host()) indices.check(op, tensor.shape(), tensor.data<int64_t>().data());
+  for (const auto& [input, check] : index_inputs_) {
+    const Storage& storage = *inputs[input].storage();
+    if (storage.on_host()) check(check.value.within(storage.data()));
   }
   const bool is_fresh =
-      arena_is_intact && std::ranges::all_of(watched_, [](const Watched& state) {
+      arena_is_intact && std::ranges::all_of(tracked_, [](const Tracked& state) {
         return !state.block.expired() && state.touches && state.touches == state.storage->touches();
       });
   const auto in_place = [&](const State& state) {
@@ -86,7 +89,7 @@ void Step::Program::prepare(const Storage& arena, bool arena_is_intact, std::spa
       replay_ && arena.data() == arena_ && std::ranges::all_of(plan_.graph.states, in_place);
   if (!is_bound) bind(arena);
   if (refresh_ && !(is_bound && is_fresh)) refresh_();
-  for (Watched& state : watched_) {
+  for (Tracked& state : tracked_) {
     state.block = state.storage->block();
     state.touches = state.storage->touches();
   }
@@ -105,7 +108,12 @@ const Tensors& Step::Program::run() {
     device_.memory()->copy(results_[index].storage()->data(),
                            (taken != nullptr ? taken->addresses : addresses_)[output.id], output.bytes());
   }
-  return results_;
+  const std::vector<Watch>& watches = plan_.graph.watches;
+  if (watches.empty()) return results_;
+  const auto watched = results_.end() - std::ssize(watches);
+  for (int64_t index = 0; index < std::ssize(watches); ++index) watches[index].observer(watched[index]);
+  returned_.assign(results_.begin(), watched);
+  return returned_;
 }
 
 std::vector<KernelTime> Step::Program::profile() {
@@ -115,8 +123,14 @@ std::vector<KernelTime> Step::Program::profile() {
   std::vector<KernelTime> times;
   times.reserve(all.size());
   for (const Launch& launch : all)
-    times.push_back({launch.node.text(), launch.kernel.name, launch.node.flops(), seconds[times.size()]});
+    times.push_back({launch.node.text(), launch.kernel.name, launch.node.flops(), seconds[times.size()],
+                     launch.node.origin});
   return times;
+}
+
+std::optional<NanSource> Step::Program::find_nan() {
+  copy_inputs(nullptr);
+  return first_nan(device_, plan_.graph, launches(addresses_));
 }
 
 void Step::Program::bind(const Storage& arena) {
@@ -130,17 +144,18 @@ void Step::Program::bind(const Storage& arena) {
     state.tensor.storage()->move_to(device_.memory());
     addresses_[state.value.id] = state.tensor.storage()->data();
   }
-  if (!watched_.empty()) refresh_ = device_.record(launches(addresses_, /*refreshing=*/true));
+  if (!tracked_.empty()) refresh_ = device_.record(launches(addresses_, /*refreshing=*/true));
   replay_ = device_.record(launches(addresses_));
 }
 
 std::vector<Launch> Step::Program::launches(const std::vector<void*>& addresses, bool refreshing) const {
-  const auto address_of = [&](const Value& value) { return value.present() ? addresses[value.id] : nullptr; };
+  const auto address_of = [&](const Value& value) {
+    return value.present() ? value.within(addresses[value.id]) : nullptr;
+  };
   std::vector<Launch> launches;
   for (size_t index = 0; index < plan_.kernels.size(); ++index) {
-    const std::optional<Kernel>& kernel = plan_.kernels[index];
     const Node& node = plan_.graph.nodes[index];
-    if (!kernel || node.refreshes != refreshing) continue;
+    if (node.refreshes != refreshing) continue;
     Operands operands{{},
                       {},
                       address_of(node.epilogue.addend),
@@ -148,7 +163,7 @@ std::vector<Launch> Step::Program::launches(const std::vector<void*>& addresses,
                       arena_ + plan_.arena.workspace_offsets[index]};
     for (const Value& input : node.inputs) operands.inputs.push_back(address_of(input));
     for (const Value& output : node.outputs) operands.outputs.push_back(address_of(output));
-    launches.push_back({node, *kernel, std::move(operands)});
+    launches.push_back({node, plan_.kernels[index], std::move(operands)});
   }
   return launches;
 }
@@ -201,10 +216,6 @@ const Step::Program::Shortcut* Step::Program::shortcut() {
   std::vector<void*> addresses = addresses_;
   for (size_t index = 0; index < movable_.size(); ++index) {
     if (places_[index] != nullptr) addresses[movable_[index]] = places_[index];
-  }
-  for (size_t index = 0; index < plan_.kernels.size(); ++index) {
-    const Node& view = plan_.graph.nodes[index];
-    if (!plan_.kernels[index]) addresses[view.outputs[0].id] = addresses[view.inputs[0].id];
   }
   Device::Replay replay = device_.record_again(launches(addresses));
   return &shortcuts_.emplace_back(Shortcut{places_, std::move(addresses), std::move(replay)});

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "plumb/core/compile.h"
+#include "plumb/core/index_check.h"
 
 namespace plumb {
 
@@ -14,18 +15,21 @@ class Step::Program {
 
   const Plan& plan() const { return plan_; }
   bool takes(std::span<const Tensor> inputs) const;
+  /// About what dropping it would free: its constants, its results and the plan itself.
+  size_t own_bytes() const;
 
   /// Comes before each run() or profile(). Binds again if the arena has grown or another device has taken the
   /// state away. `arena_is_intact` says that no other program has used it since this one last ran.
   void prepare(const Storage& arena, bool arena_is_intact, std::span<const Tensor> inputs);
   const Tensors& run();
   std::vector<KernelTime> profile();
+  std::optional<NanSource> find_nan();
 
  private:
   struct IndexUse {
+    /// Of the step.
     size_t input;
-    std::string_view op;
-    IndexInput indices;
+    IndexCheck check;
   };
 
   /// The step, recorded to read inputs and write results where they lie on a GPU, which saves a copy of each.
@@ -38,7 +42,7 @@ class Step::Program {
   };
 
   /// State that a node which refreshes reads.
-  struct Watched {
+  struct Tracked {
     const Storage* storage;
     /// store_as() starts the count again, in another block that may come to have the same address.
     std::weak_ptr<void> block{};
@@ -60,11 +64,15 @@ class Step::Program {
   std::vector<void*> addresses_;
   Device::Replay replay_;
   Device::Replay refresh_;
-  std::vector<Watched> watched_;
+  std::vector<Tracked> tracked_;
   std::vector<IndexUse> index_inputs_;
 
   std::vector<const Storage*> inputs_;
+  size_t constant_bytes_ = 0;
+  /// The step's own, and then the watched values.
   Tensors results_;
+  /// Only the step's own, if it has watched values.
+  Tensors returned_;
   Tensors spare_results_;
 
   /// For each input and then each result, the id of the value that a shortcut may move, or -1. Empty if there

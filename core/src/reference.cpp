@@ -23,18 +23,46 @@ void from_array(const Array& array, DType dtype, void* address) {
   });
 }
 
+Array read_operand(const Value& value, const void* first, const Shape::Index& order) {
+  if (first == nullptr) return {};
+  Array array = value.lies_as(value.shape, order) ? to_array(value, first) : Array(value.shape);
+  array.strides = order;
+  if (value.lies_as(value.shape, order)) return array;
+  with_type(value.dtype, nullptr, [&, strides = value.strides()]<class T>(T* /*type*/) {
+    for_each_index(value.shape, [&](const Shape::Index& index) {
+      array.values[offset_of(index, order)] =
+          static_cast<double>(static_cast<const T*>(first)[offset_of(index, strides)]);
+    });
+  });
+  return array;
+}
+
+void write_operand(const Array& array, const Value& value, void* first) {
+  if (value.lies_as(value.shape, array.strides)) return from_array(array, value.dtype, first);
+  with_type(value.dtype, first, [&, strides = value.strides()]<class T>(T* values) {
+    for_each_index(value.shape, [&](const Shape::Index& index) {
+      values[offset_of(index, strides)] = static_cast<T>(array.values[offset_of(index, array.strides)]);
+    });
+  });
+}
+
 void run_reference(const Node& node, const Operands& operands) {
+  const auto order_of = [&](const Value& value) {
+    return node.op.layout() == Layout::as_tensor ? value.shape.strides() : value.shape.row_major_strides();
+  };
+  const auto read = [&](const Value& value, const void* first) {
+    return read_operand(value, first, order_of(value));
+  };
   Arrays inputs;
-  for (size_t index = 0; index < node.inputs.size(); ++index) {
-    inputs.push_back(to_array(node.inputs[index], operands.inputs[index]));
-  }
+  for (size_t index = 0; index < node.inputs.size(); ++index)
+    inputs.push_back(read(node.inputs[index], operands.inputs[index]));
   Arrays outputs;
-  for (const Value& output : node.outputs) outputs.emplace_back(output.shape);
+  for (const Value& output : node.outputs) outputs.emplace_back(output.shape, order_of(output));
   node.op.reference(inputs, outputs);
 
   if (!node.epilogue.empty()) {
-    const Array addend = to_array(node.epilogue.addend, operands.addend);
-    const Array gate = to_array(node.epilogue.gate, operands.gate);
+    const Array addend = read(node.epilogue.addend, operands.addend);
+    const Array gate = read(node.epilogue.gate, operands.gate);
     for (size_t index = 0; index < outputs[0].values.size(); ++index) {
       double& value = outputs[0].values[index];
       if (addend.present()) value += addend.values[index];
@@ -44,11 +72,11 @@ void run_reference(const Node& node, const Operands& operands) {
   }
 
   for (size_t index = 0; index < outputs.size(); ++index) {
-    from_array(outputs[index], node.outputs[index].dtype, operands.outputs[index]);
+    write_operand(outputs[index], node.outputs[index], operands.outputs[index]);
   }
   for (int index = 0; index < std::ssize(inputs); ++index) {
     if (inputs[index].present() && node.op.writes(index)) {
-      from_array(inputs[index], node.inputs[index].dtype, operands.inputs[index]);
+      write_operand(inputs[index], node.inputs[index], operands.inputs[index]);
     }
   }
 }

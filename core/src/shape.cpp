@@ -12,7 +12,7 @@ Shape::Shape(std::span<const int64_t> sizes) : rank_(static_cast<int>(sizes.size
   std::ranges::copy(sizes, sizes_.begin());
   for (const int64_t size : sizes) {
     if (size < 1)
-      throw InputError(fmt::format("shape {} has a size under 1; none is inferred from -1", text()));
+      throw InputError(fmt::format("shape {} has a size under 1; only reshape() infers one from -1", text()));
     if (size > max_values / count_)
       throw InputError(fmt::format("shape {} has more than 2^40 values", text()));
     count_ *= size;
@@ -32,6 +32,10 @@ Shape Shape::with(int axis, int64_t size) const {
 
 Shape::Index Shape::strides() const {
   if (rank_ == 4) return {count_ / sizes_[0], 1, sizes_[3] * sizes_[1], sizes_[1]};
+  return row_major_strides();
+}
+
+Shape::Index Shape::row_major_strides() const {
   Index strides{};
   int64_t stride = 1;
   for (int axis = rank_ - 1; axis >= 0; --axis) {
@@ -41,8 +45,7 @@ Shape::Index Shape::strides() const {
   return strides;
 }
 
-Shape::Index Shape::strides_within(const Shape& larger) const {
-  const Index own = strides();
+Shape::Index Shape::strides_within(const Shape& larger, const Index& own) const {
   Index result{};
   for (int axis = 0; axis < rank_; ++axis) {
     if (sizes_[axis] != 1) result[larger.rank_ - rank_ + axis] = own[axis];
@@ -68,13 +71,13 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
 }
 
 size_t size_of(DType dtype) {
-  constexpr std::array<size_t, 8> sizes{0, 4, 8, 4, 8, 1, 2, 2};
+  constexpr std::array<size_t, 9> sizes{0, 4, 8, 4, 8, 1, 2, 2, 1};
   return sizes[static_cast<size_t>(dtype)];
 }
 
 std::string_view name_of(DType dtype) {
-  constexpr std::array<std::string_view, 8> names{"none",  "float32", "float64", "int32",
-                                                  "int64", "uint8",   "float16", "bfloat16"};
+  constexpr std::array<std::string_view, 9> names{"none",  "float32", "float64",  "int32", "int64",
+                                                  "uint8", "float16", "bfloat16", "bool"};
   return names[static_cast<size_t>(dtype)];
 }
 

@@ -5,6 +5,9 @@
 #include <utility>
 
 #include "check.h"
+#include "plumb/core/flow.h"
+#include "plumb/core/inspect.h"
+#include "plumb/core/ops/normalization.h"
 #include "plumb/core/plan.h"
 #include "plumb/core/untraced.h"
 
@@ -13,6 +16,26 @@ namespace {
 
 thread_local Trace* current_trace = nullptr;
 std::atomic<uint64_t> traces_begun = 0;
+
+/// A real tensor that only the graph still holds was made by the function, which would make it anew at each
+/// call. A replay would instead go on from what the last one left in it.
+void refuse_writes_to_locals(const Graph& graph) {
+  std::vector<bool> is_local(graph.value_count);
+  for (const State& state : graph.states) is_local[state.value.id] = state.tensor.storage().use_count() == 1;
+  const Flow flow(graph);
+  for (const Node& node : graph.nodes) {
+    for (int input = 0; input < std::ssize(node.inputs); ++input) {
+      const Value& value = node.inputs[input];
+      if (!value.present() || !is_local[value.id] || !node.op.writes(input)) continue;
+      // Running statistics that nothing else reads change no result.
+      require(
+          node.op.is<ops::BatchNorm>() && flow.readers[value.id].size() == 1,
+          "{}{} changes a tensor of {} that was made inside the step, and so would keep its values from call "
+          "to call: make it outside the step, or compute a new value instead, as in total = total + x",
+          node.op.name(), node.origin.text(), value.text());
+    }
+  }
+}
 
 }  // namespace
 
@@ -56,7 +79,7 @@ Tensors Trace::tensors_of(const std::vector<Value>& values) const {
 }
 
 Tensors Trace::add_node(const Op& op, const Tensors& inputs, const Types& outputs) {
-  Node node{op, {}, {}};
+  Node node{.op = op, .inputs = {}, .outputs = {}, .origin = ModuleScope::origin()};
   for (int input = 0; input < std::ssize(inputs); ++input) {
     require(!op.writes(input) || !inputs[input].is_traced(),
             "{} changes its operand {} in place, so that must be a real tensor made outside the step",
@@ -77,7 +100,9 @@ Graph trace(const StepFunction& function, const Types& inputs, Precision precisi
     for (const Tensor& output : function(tracer.tensors_of(tracer.graph.inputs))) {
       tracer.graph.outputs.push_back(tracer.value_of(output));
     }
-    if (std::ranges::all_of(tracer.graph.states, is_current)) return std::move(tracer.graph);
+    if (!std::ranges::all_of(tracer.graph.states, is_current)) continue;
+    refuse_writes_to_locals(tracer.graph);
+    return std::move(tracer.graph);
   }
 }
 

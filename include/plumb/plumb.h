@@ -7,6 +7,7 @@
 #include "plumb/core/compile.h"
 #include "plumb/core/dlpack.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/inspect.h"
 #include "plumb/core/tensor_file.h"
 #include "plumb/data/batches.h"
 #include "plumb/distributed/data_parallel.h"

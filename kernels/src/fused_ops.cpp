@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <fmt/format.h>
-#include <map>
 
 #include "plumb/core/reference.h"
 
@@ -118,12 +117,23 @@ bool Group::writes(int input) const {
   });
 }
 
+InputRule Group::input(int index, const Types& in) const {
+  const Member& member = *std::prev(
+      std::ranges::upper_bound(members, static_cast<size_t>(index), std::less{}, &Member::first_input));
+  return member.op.input(index - static_cast<int>(member.first_input),
+                         part_of(in, member.first_input, member.inputs));
+}
+
 std::string Group::attributes() const {
-  std::map<std::string_view, int> counts;
-  for (const Member& member : members) ++counts[member.op.name()];
+  // Runs of like members are counted, since every batch norm has a counter.
+  std::vector<std::pair<std::string, int>> runs;
+  for (const Member& member : members) {
+    if (runs.empty() || runs.back().first != member.op.text()) runs.emplace_back(member.op.text(), 0);
+    ++runs.back().second;
+  }
   std::vector<std::string> parts;
-  parts.reserve(counts.size());
-  for (const auto& [kind, count] : counts) parts.push_back(fmt::format("{} {}", count, kind));
+  parts.reserve(runs.size());
+  for (const auto& [text, count] : runs) parts.push_back(fmt::format("{} {}", count, text));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 

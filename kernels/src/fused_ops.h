@@ -19,6 +19,9 @@ struct ReluDropout {
   Types infer(const Types& in) const { return dropout.infer(in); }
   void reference(Arrays& in, Arrays& out) const;
   std::string attributes() const { return dropout.attributes(); }
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in) { return Dropout::input(index, in); }
 };
 
 /// (x, optional bias [C]) -> (relu(max_pool(x) + bias), winner). Where that is not positive, the winner is a
@@ -44,7 +47,10 @@ struct BatchNormReluGrad {
   static constexpr std::string_view name = "batch_norm_relu_grad";
   static Types infer(const Types& in);
   void reference(Arrays& in, Arrays& out) const;
-  std::string attributes() const { return norm.training ? "training" : "evaluation"; }
+  std::string attributes() const { return norm.attributes(); }
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in) { return BatchNormGrad::input(index, in); }
 };
 
 /// (Update's inputs) -> each weight afterwards, rounded to `to`
@@ -57,6 +63,9 @@ struct UpdateAndCast {
   void reference(Arrays& in, Arrays& out) const;
   static bool writes(int input) { return Update::writes(input); }
   std::string attributes() const { return update.attributes(); }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in) { return Update::input(index, in); }
 };
 
 /// (the inputs of each member in turn) -> their outputs likewise. No member touches what another writes.
@@ -79,6 +88,9 @@ struct Group {
   void reference(Arrays& in, Arrays& out) const;
   bool writes(int input) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  InputRule input(int index, const Types& in) const;
 };
 
 }  // namespace plumb::ops

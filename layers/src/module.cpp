@@ -186,7 +186,12 @@ void Module::adopt(const std::string& prefix, const Module& module) {
     ignore_when_loading(prefix.empty() ? part : fmt::format("{}.{}", prefix, part));
 }
 
+void Module::set_name(const std::string& name) {
+  if (!names_are_fixed_) name_ = name;
+}
+
 void Module::fix_names() {
+  names_are_fixed_ = true;
   for (Entry& entry : entries_) entry.name_is_fixed = true;
 }
 

@@ -1,4 +1,3 @@
-#include <map>
 
 #include "core/fusing_device.h"
 #include "plumb/core/autodiff.h"
@@ -22,11 +21,6 @@ class Ledger {
 
   void run(size_t index) {
     const Node& node = plan_.graph.nodes[index];
-    if (!plan_.kernels[index]) {
-      EXPECT_EQ(offset(node.outputs[0]), offset(node.inputs[0]));
-      contents_[node.outputs[0].id] = contents_.at(node.inputs[0].id);
-      return;
-    }
     // A kernel may write first and read afterwards, so nothing that it touches may overlap.
     for (const Value& output : node.outputs) write(output);
     std::ranges::fill(bytes(plan_.arena.workspace_offsets[index], FusingDevice::workspace_bytes), nobody);
@@ -37,8 +31,8 @@ class Ledger {
   bool is_intact(const Value& value) {
     const auto is_this_state = [&](const State& state) { return state.value.id == value.id; };
     return std::ranges::any_of(plan_.graph.states, is_this_state) ||
-           std::cmp_equal(std::ranges::count(bytes(offset(value), value.bytes()), contents_.at(value.id)),
-                          value.bytes());
+           std::cmp_equal(std::ranges::count(bytes(offset(value), value.buffer().bytes()), value.id),
+                          value.buffer().bytes());
   }
 
  private:
@@ -49,15 +43,10 @@ class Ledger {
     if (first % Memory::alignment != 0 || first + count > owners_.size()) throw Error("a block is misplaced");
     return std::span(owners_).subspan(first, count);
   }
-  void write(const Value& value) {
-    std::ranges::fill(bytes(offset(value), value.bytes()), value.id);
-    contents_[value.id] = value.id;
-  }
+  void write(const Value& value) { std::ranges::fill(bytes(offset(value), value.bytes()), value.id); }
 
   const Plan& plan_;
   std::vector<int> owners_;
-  /// By value id: the id under which its bytes were written, which differs for a view.
-  std::map<int, int> contents_;
 };
 
 /// Matrices of 8 rows and many widths, each made from earlier ones picked at random.
@@ -101,9 +90,9 @@ TEST(Arena, AChainNeedsRoomForOnlyTwoValues) {
 TEST(Arena, AReshapeThatMovesNothingIsAView) {
   const auto flattened = [](const Tensors& in) { return Tensors{flatten(in[0])}; };
   const Plan view = plan_for({8, 1, 4, 4}, flattened);
-  EXPECT_FALSE(view.kernels.at(0).has_value());
+  EXPECT_TRUE(view.kernels.empty());
   EXPECT_EQ(view.arena.bytes, sizeof(float) * 128);
-  EXPECT_TRUE(plan_for({8, 2, 4, 4}, flattened).kernels.at(0).has_value());
+  EXPECT_EQ(plan_for({8, 2, 4, 4}, flattened).kernels.size(), 1U);
 }
 
 TEST(Arena, StateLivesOutside) {

@@ -98,8 +98,8 @@ TEST(Fuse, LeavesAnAddendThatIsMadeLater) {
 }
 
 TEST(Fuse, LeavesAnAddendThatChangesInBetween) {
-  const auto function = [](In a, In b) {
-    const Tensor state = Tensor::zeros(a.shape(), a.dtype());
+  const Tensor state = Tensor::zeros({5, 5}, DType::float64);
+  const auto function = [&](In a, In b) {
     const Tensor product = matmul(a, b);
     assign(state, b);
     return Tensors{product + state};
@@ -129,9 +129,9 @@ TEST(Fuse, TurnsASmallCnnIntoTheseKernels) {
                      {in[1], in[2], in[3]});
   };
   EXPECT_THAT(fused({{2, 1, 8, 8}, {3, 1, 3, 3}, {4, 3, 3, 3}, {3, 16}}, function),
-              ::testing::UnorderedElementsAreArray({"conv2d+relu", "conv2d+relu", "max_pool", "reshape",
-                                                    "matmul", "cross_entropy", "matmul", "matmul",
-                                                    "reshape+gate", "max_pool_grad", "conv2d_grad_input+gate",
+              ::testing::UnorderedElementsAreArray({"conv2d+relu", "conv2d+relu", "max_pool", "copy",
+                                                    "matmul", "cross_entropy", "matmul", "matmul", "copy",
+                                                    "relu_grad", "max_pool_grad", "conv2d_grad_input+gate",
                                                     "conv2d_grad_weight", "conv2d_grad_weight"}));
 }
 

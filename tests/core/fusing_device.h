@@ -5,15 +5,15 @@
 
 namespace plumb::test {
 
-/// The reference device, but taking an epilogue on every op but the elementwise ones, and asking for a
-/// workspace.
+/// The reference device, but taking an epilogue on every op but views and the elementwise ones, and asking
+/// for a workspace.
 class FusingDevice final : public Device {
  public:
   static constexpr size_t workspace_bytes = 1000;
 
   std::string description() const override { return "the fusing reference"; }
   bool fuses(const Node& node) const override {
-    return node.op.name() != "unary" && node.op.name() != "binary";
+    return node.op.layout() != Layout::view && node.op.name() != "unary" && node.op.name() != "binary";
   }
   std::vector<Kernel> candidates(const Node& node) const override {
     Kernel kernel = reference_->choose(node);

@@ -23,8 +23,9 @@ TEST(Prune, DropsWhatNoOutputNeeds) {
 }
 
 TEST(Prune, KeepsWhatChangesState) {
-  const Graph graph = pruned([](const Tensor& x) {
-    assign(Tensor::zeros(x.shape()), tanh(x));
+  const Tensor state = Tensor::zeros({1, 1, 2, 2});
+  const Graph graph = pruned([&](const Tensor& x) {
+    assign(state, tanh(x));
     return x;
   });
   EXPECT_THAT(outline(graph), ElementsAre("tanh", "assign"));

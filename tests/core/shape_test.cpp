@@ -28,7 +28,7 @@ TEST(Shape, OnlyRankFourIsChannelsLast) {
 TEST(Shape, Broadcasts) {
   EXPECT_EQ(broadcast_shapes({4, 1}, {5, 1, 3}), (Shape{5, 4, 3}));
   EXPECT_EQ(broadcast_shapes({}, {2}), (Shape{2}));
-  EXPECT_EQ((Shape{3, 1, 2}).strides_within({5, 3, 4, 2}), (Shape::Index{0, 2, 0, 1}));
+  EXPECT_EQ((Shape{3, 1, 2}).strides_within({5, 3, 4, 2}, {2, 2, 1}), (Shape::Index{0, 2, 0, 1}));
   EXPECT_TRUE(refuses([] { broadcast_shapes({2, 3}, {2}); }, {"[2, 3]", "[2]"}));
 }
 

@@ -33,7 +33,7 @@ TEST(AssignTypes, OneCastServesTheInputAndEveryWeight) {
   const Graph graph = planned({{5, 3}}, [&](const Tensors& in) {
     return Tensors{sum(linear(relu(linear(in[0], first, bias)), second))};
   });
-  EXPECT_THAT(outline(graph), ElementsAre("cast", "matmul+relu", "matmul", "sum_to", "reshape"));
+  EXPECT_THAT(outline(graph), ElementsAre("cast", "matmul+relu", "matmul", "sum_to"));
   EXPECT_EQ(graph.nodes[0].inputs.size(), 4U);
   EXPECT_THAT(types_of(graph, "matmul"), ::testing::Each(bfloat16));
   EXPECT_THAT(types_of(graph, "sum_to"), ElementsAre(bfloat16, float32));
@@ -51,16 +51,35 @@ TEST(AssignTypes, Tf32OnlyMarksTheProducts) {
 TEST(AssignTypes, TablesStatisticsTargetsAndTheLossStayFloat32) {
   const Tensor ids = integers({4}, {0, 1, 2, 1}), table = counting({3, 2}), scale = counting({2});
   const Graph graph = planned({{4, 2}, {}}, [&](const Tensors& in) {
-    const Tensor loss = mse(layer_norm(embedding(ids, table), scale, scale), in[0]);
+    const Tensor loss = mse(matmul(layer_norm(embedding(ids, table), scale, scale), counting({2, 2})), in[0]);
     return Tensors{loss, gradients(loss, {table}, /*scale=*/in[1])[0]};
   });
-  EXPECT_THAT(outline(graph), ::testing::Not(::testing::Contains("cast")));
-  EXPECT_THAT(types_of(graph, "embedding"), ElementsAre(int64, float32, bfloat16));
+  // That of the product's weight.
+  EXPECT_THAT(outline(graph), ::testing::Contains("cast").Times(1));
+  EXPECT_THAT(types_of(graph, "embedding"), ElementsAre(int64, float32, float32));
+  // Only a product reads its result.
   EXPECT_THAT(types_of(graph, "layer_norm"),
-              ElementsAre(bfloat16, float32, float32, bfloat16, float32, float32));
+              ElementsAre(float32, float32, float32, bfloat16, float32, float32));
   EXPECT_THAT(types_of(graph, "mse"), ElementsAre(bfloat16, float32, float32, float32));
   // The loss's gradient is rounded only as it is scaled.
   EXPECT_THAT(types_of(graph, "binary"), ElementsAre(float32, float32, bfloat16));
+}
+
+TEST(AssignTypes, AValueIsRoundedOnlyWhereAProductReadsIt) {
+  const auto result_of = [](auto function, const auto&... inputs) {
+    return compile(reference_device(), function, {.precision = Precision::mixed_bf16})(inputs...).to_vector();
+  };
+  const Tensor values = Tensor::from<float>({2}, {1001, 1003});
+  EXPECT_THAT(result_of([](const Tensor& p, const Tensor& y) { return mse(p, unsqueeze(y, 1)); },
+                        Tensor::full({2, 1}, 1000), values),
+              ElementsAre(5));
+  EXPECT_THAT(result_of([](const Tensor& x) { return sin(x); }, Tensor::full({2}, 997)),
+              ::testing::Each(::testing::FloatNear(-0.898F, 1e-3F)));
+  const auto joined = [](const Tensor& x) {
+    const Tensor row = unsqueeze(x, 0);
+    return concat({row, matmul(row, Tensor::from<float>({2, 1}, {1, 0}))}, 1);
+  };
+  EXPECT_THAT(result_of(joined, values), ElementsAre(1001, 1003, 1000));
 }
 
 TEST(AssignTypes, ARecurrentLayerHasOneTypeButForItsReserve) {

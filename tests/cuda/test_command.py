@@ -13,7 +13,7 @@ def plan_for_h100(plumb, workload):
     ).stdout.splitlines()
     launches, megabytes = re.fullmatch(r"(\d+) launches, (\d+) MB moved", lines[-1]).groups()
     # Every node but these takes a launch at the least.
-    nodes = [line for line in lines[:-2] if not line.startswith("(view)") and "if stale" not in line]
+    nodes = [line for line in lines[:-2] if "if stale" not in line]
     assert int(launches) >= len(nodes) > 0
     return int(launches), int(megabytes)
 

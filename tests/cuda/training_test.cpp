@@ -153,8 +153,7 @@ TEST_F(Resuming, UsesTheCheckpointsKernelsInsteadOfTheFastest) {
   read_checkpoint(file).restore(second);
   const Plan& resumed = second.plan(inputs);
   for (size_t index = 0; index < resumed.kernels.size(); ++index) {
-    if (!resumed.kernels[index]) continue;
-    EXPECT_EQ(resumed.kernels[index]->name,
+    EXPECT_EQ(resumed.kernels[index].name,
               checkpoint.kernels.at(cuda::signature_of(resumed.graph.nodes[index])));
   }
   const FitOptions rest{.steps = 4, .start = half};

@@ -140,8 +140,8 @@ Types Binary::infer(const Types& in) const {
 }
 
 void Binary::reference(Arrays& in, Arrays& out) const {
-  const Shape::Index a = in[0].shape.strides_within(out[0].shape);
-  const Shape::Index b = in[1].shape.strides_within(out[0].shape);
+  const Shape::Index a = in[0].strides_within(out[0].shape);
+  const Shape::Index b = in[1].strides_within(out[0].shape);
   for_each_index(out[0].shape, [&](const Shape::Index& index) {
     out[0].values[offset_of(index, out[0].strides)] =
         evaluate(kind, in[0].values[offset_of(index, a)], in[1].values[offset_of(index, b)]);
@@ -179,6 +179,12 @@ Tensors Binary::gradient(const Backward& backward) const {
   return {Tensor()};
 }
 
+InputRule Binary::input(int index, const Types& in) const {
+  if (!is_floating(in[index].dtype)) return InputRule::counter();
+  const bool is_positive = kind == power || (kind == divide && index == 1);
+  return is_positive ? InputRule::positive(InputRule::activation) : InputRule{InputRule::activation};
+}
+
 std::string Binary::attributes() const {
   return std::array{"add",       "subtract",     "multiply", "divide",  "relu_grad",
                     "tanh_grad", "sigmoid_grad", "power",    "greater", "at_least"}[kind];
@@ -191,7 +197,7 @@ Types ops::SumTo::infer(const Types& in) const {
 }
 
 void ops::SumTo::reference(Arrays& in, Arrays& out) {
-  const Shape::Index strides = out[0].shape.strides_within(in[0].shape);
+  const Shape::Index strides = out[0].strides_within(in[0].shape);
   for_each_index(in[0].shape, [&](const Shape::Index& index) {
     out[0].values[offset_of(index, strides)] += in[0].values[offset_of(index, in[0].strides)];
   });

@@ -65,6 +65,13 @@ void GatherImages::reference(Arrays& in, Arrays& out) const {
   });
 }
 
+InputRule GatherImages::input(int index, const Types& in) {
+  if (index == rows) return GatherRows::input(index, in);
+  if (index == deviations) return InputRule::positive(InputRule::as_stored);
+  return index == means ? InputRule{InputRule::as_stored}
+                        : InputRule{InputRule::as_stored, 0, index == pixels ? 256.0 : 2.0};
+}
+
 std::string GatherImages::attributes() const { return image.text() + " as " + sample.text(); }
 
 }  // namespace plumb::ops

@@ -32,6 +32,24 @@ Tensor in_one_stack(const Tensor& x, const Shape& leading) {
 
 }  // namespace
 
+std::optional<ops::StoredMatrix> ops::StoredMatrix::of(const Shape& shape, const Shape::Index& strides) {
+  const int last = shape.rank() - 1;
+  const int64_t batch_stride = last == 2 && shape[0] > 1 ? strides[0] : 0;
+  for (const auto& [inner, outer] : {std::pair(last, last - 1), std::pair(last - 1, last)}) {
+    const int64_t stride = shape[outer] == 1 ? shape[inner] : strides[outer];
+    if ((shape[inner] == 1 || strides[inner] == 1) && stride >= shape[inner])
+      return StoredMatrix{inner != last, stride, batch_stride};
+  }
+  return std::nullopt;
+}
+
+ops::StoredMatrix ops::MatMul::stored(const Value& operand, int factor) const {
+  std::optional<StoredMatrix> matrix = StoredMatrix::of(operand.shape, operand.strides());
+  if (!matrix) throw Error("a product cannot read a matrix with the strides " + operand.view_text());
+  matrix->by_columns = matrix->by_columns != (factor == 0 ? transpose_a : transpose_b);
+  return *matrix;
+}
+
 Types ops::MatMul::infer(const Types& in) const {
   const TensorType& a = in.at(0);
   const TensorType& b = in.at(1);
@@ -73,6 +91,11 @@ Tensors ops::MatMul::gradient(const Backward& backward) const {
 double ops::MatMul::flops(const Types& in, const Types& /*out*/) const {
   return 2.0 * static_cast<double>(in[0].shape.count()) *
          static_cast<double>(in[1].shape[transpose_b ? 0 : 1]);
+}
+
+InputRule ops::MatMul::input(int index, const Types& in) const {
+  return index == 1 ? InputRule::factor(in[1].shape[transpose_b ? -1 : -2])
+                    : InputRule{InputRule::activation};
 }
 
 std::string ops::MatMul::attributes() const { return {transpose_a ? 'T' : 'N', transpose_b ? 'T' : 'N'}; }

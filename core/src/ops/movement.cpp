@@ -82,7 +82,7 @@ Types Broadcast::infer(const Types& in) const {
 }
 
 void Broadcast::reference(Arrays& in, Arrays& out) {
-  gather(in[0], in[0].shape.strides_within(out[0].shape), 0, out[0]);
+  gather(in[0], in[0].strides_within(out[0].shape), 0, out[0]);
 }
 
 Tensors Broadcast::gradient(const Backward& backward) {
@@ -153,16 +153,6 @@ void Slice::reference(Arrays& in, Arrays& out) const {
   gather(in[0], in[0].strides, begin * in[0].strides[axis], out[0]);
 }
 
-Tensors Slice::gradient(const Backward& backward) const {
-  const TensorType& whole = backward.inputs[0].type();
-  const auto zeros = [&](int64_t size) { return constant({whole.shape.with(axis, size), whole.dtype}, 0); };
-  Tensors parts;
-  if (begin > 0) parts.push_back(zeros(begin));
-  parts.push_back(backward.gradients[0]);
-  if (end < whole.shape[axis]) parts.push_back(zeros(whole.shape[axis] - end));
-  return {concat(parts, axis)};
-}
-
 std::string Slice::attributes() const { return fmt::format("axis {}, {}:{}", axis, begin, end); }
 
 }  // namespace ops
@@ -186,6 +176,20 @@ Tensor reshape(const TensorArg& x, const Shape& shape) {
   return apply_op(ops::Reshape{shape}, {x})[0];
 }
 
+Tensor reshape(const TensorArg& x, std::span<const int64_t> sizes) {
+  std::vector<int64_t> known(sizes.begin(), sizes.end());
+  const auto unknown = std::ranges::find(known, -1);
+  if (unknown != known.end()) {
+    *unknown = 1;
+    const bool is_alone = std::ranges::count(known, -1) == 0;
+    require(is_alone && x.shape().count() % Shape(known).count() == 0, "reshape({}, [{}]): {}",
+            x.type().text(), fmt::join(sizes, ", "),
+            is_alone ? "no size in the place of -1 gives that many values" : "only one size may be -1");
+    *unknown = x.shape().count() / Shape(known).count();
+  }
+  return reshape(x, Shape(known));
+}
+
 Tensor detach(const TensorArg& x) {
   return apply_op(ops::Reshape{x.shape(), /*stops_gradient=*/true}, {x})[0];
 }
@@ -204,7 +208,8 @@ Tensor concat(const Tensors& parts, int axis, const CallSite& /*site*/) {
 }
 
 Tensor slice(const TensorArg& x, int axis, int64_t begin, int64_t end) {
-  return apply_op(ops::Slice{x.shape().resolve(axis), begin, end}, {x})[0];
+  const auto from_start = [&](int64_t place) { return place < 0 ? place + x.shape()[axis] : place; };
+  return apply_op(ops::Slice{x.shape().resolve(axis), from_start(begin), from_start(end)}, {x})[0];
 }
 
 }  // namespace plumb

@@ -117,6 +117,11 @@ void BatchNorm::reference(Arrays& in, Arrays& out) const {
   }
 }
 
+std::string BatchNorm::attributes() const {
+  return training ? fmt::format("training, momentum {}, eps {}", momentum, eps)
+                  : fmt::format("evaluation, eps {}", eps);
+}
+
 Tensors BatchNorm::gradient(const Backward& backward) const {
   return apply_op(BatchNormGrad{training}, gradient_operands(backward));
 }
@@ -145,6 +150,8 @@ void LayerNorm::reference(Arrays& in, Arrays& out) const {
   const Grouping by = Grouping::of_layer_norm(in[0]);
   normalise(in, out, by, moments_of(in[0], by), eps);
 }
+
+std::string LayerNorm::attributes() const { return fmt::format("eps {}", eps); }
 
 Tensors LayerNorm::gradient(const Backward& backward) {
   return apply_op(LayerNormGrad{}, gradient_operands(backward));

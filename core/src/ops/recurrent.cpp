@@ -124,9 +124,10 @@ std::string Recurrence::attributes() const {
   return std::string(cell == Cell::lstm ? "lstm" : "gru") + (reverse ? ", reverse" : "");
 }
 
-std::optional<IndexInput> Recurrence::indices(const Types& in) {
-  if (!in[lengths].present()) return std::nullopt;
-  return {{lengths, in[x].shape[1] + 1, "length"}};
+InputRule Recurrence::input(int index, const Types& in) {
+  if (index == lengths) return InputRule::indices(in[x].shape[1] + 1, "length");
+  if (index == weight_ih || index == weight_hh) return InputRule::factor(in[index].shape[1]);
+  return {index == reserve ? InputRule::as_stored : InputRule::activation};
 }
 
 Types Recurrent::infer(const Types& in) const {

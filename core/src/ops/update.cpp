@@ -111,6 +111,40 @@ void Update::reference(Arrays& in, Arrays& /*out*/) const {
   }
 }
 
-std::string Update::attributes() const { return std::array{"adam", "sgd", "rmsprop"}[rule.index()]; }
+std::string BeginStep::attributes() const {
+  // Naming every field, here and below, keeps a new one from being forgotten.
+  const auto [curve, clip, ascends] = *this;
+  const auto [kind, warmup, total, step_size, gamma, final_factor, pct_start, div, final_div] = curve;
+  return fmt::format("{} {} {} {} {} {} {} {} {}, clip {}{}",
+                     std::array{"constant", "step", "cosine", "one_cycle"}[kind], warmup, total, step_size,
+                     gamma, final_factor, pct_start, div, final_div, clip, ascends ? ", maximize" : "");
+}
+
+InputRule BeginStep::input(int index, const Types& /*in*/) {
+  if (index >= loss_scale) return {InputRule::as_stored, 4, 4};
+  return index == steps ? InputRule::counter() : InputRule::positive(InputRule::as_stored);
+}
+
+std::string Update::attributes() const {
+  if (const auto* adam = std::get_if<AdamRule>(&rule)) {
+    const auto [beta1, beta2, eps, decay, decoupled, amsgrad] = *adam;
+    return fmt::format("{}, betas {} {}, eps {}, decay {}{}", decoupled ? "adamw" : "adam", beta1, beta2, eps,
+                       decay, amsgrad ? ", amsgrad" : "");
+  }
+  if (const auto* sgd = std::get_if<SgdRule>(&rule)) {
+    const auto [momentum, dampening, decay, nesterov] = *sgd;
+    return fmt::format("sgd, momentum {}, dampening {}, decay {}{}", momentum, dampening, decay,
+                       nesterov ? ", nesterov" : "");
+  }
+  const auto [alpha, eps, decay, momentum, centered] = std::get<RmsPropRule>(rule);
+  return fmt::format("rmsprop, alpha {}, eps {}, decay {}, momentum {}{}", alpha, eps, decay, momentum,
+                     centered ? ", centered" : "");
+}
+
+InputRule Update::input(int index, const Types& /*in*/) {
+  if (index == steps) return InputRule::counter();
+  if (index == skip) return {InputRule::as_stored, 0, 0};
+  return index < first_weight ? InputRule::positive(InputRule::as_stored) : InputRule{InputRule::as_stored};
+}
 
 }  // namespace plumb::ops

@@ -1,6 +1,7 @@
 #include "passes/arena.h"
 
 #include <algorithm>
+#include <map>
 
 namespace plumb {
 namespace {
@@ -12,22 +13,90 @@ struct Block {
   size_t offset = 0;
 };
 
-/// Largest first, each in the lowest gap between the blocks that are alive with it. Returns the total.
-size_t place(std::vector<Block>& blocks) {
-  std::vector<Block*> by_size;
-  by_size.reserve(blocks.size());
-  for (Block& block : blocks) by_size.push_back(&block);
-  std::ranges::stable_sort(by_size, std::greater{}, &Block::bytes);
+/// Ranges of bytes, merged where they touch.
+class Ranges {
+ public:
+  void add(size_t begin, size_t end) {
+    auto range = begins_.lower_bound(begin);
+    for (; range != begins_.end() && range->second <= end; range = begins_.erase(range)) {
+      begin = std::min(begin, range->second);
+      end = std::max(end, range->first);
+    }
+    begins_.emplace_hint(range, end, begin);
+  }
 
-  std::vector<const Block*> by_offset;
+  /// The lowest offset, from `offset` on, at which `bytes` are free.
+  size_t first_gap(size_t offset, size_t bytes) const {
+    for (auto range = begins_.upper_bound(offset); range != begins_.end() && range->second < offset + bytes;
+         ++range)
+      offset = range->first;
+    return offset;
+  }
+
+ private:
+  /// By end.
+  std::map<size_t, size_t> begins_;
+};
+
+/// The bytes in use at each time, as a segment tree, so that placing a block does not visit all the others.
+class Timeline {
+ public:
+  explicit Timeline(int node_count) : last_(node_count), spans_(4 * (node_count + 2)) {}
+
+  /// Puts the block in the lowest gap between those that are alive with it.
+  void place(Block& block) {
+    in_the_way_.clear();
+    visit(block, [&](const Span& span, bool is_covered) {
+      in_the_way_.push_back(is_covered ? &span.at_some_time : &span.throughout);
+    });
+    for (bool has_moved = true; has_moved;) {
+      const size_t tried = block.offset;
+      for (const Ranges* used : in_the_way_) block.offset = used->first_gap(block.offset, block.bytes);
+      has_moved = block.offset != tried;
+    }
+    visit(block, [&](Span& span, bool is_covered) {
+      span.at_some_time.add(block.offset, block.offset + block.bytes);
+      if (is_covered) span.throughout.add(block.offset, block.offset + block.bytes);
+    });
+  }
+
+ private:
+  /// A stretch of time. Blocks that live throughout its parent are noted there instead.
+  struct Span {
+    Ranges throughout, at_some_time;
+  };
+
+  /// Calls body(span, is_covered) for the spans that a block's life is cut into, and for their ancestors.
+  template <class Body>
+  void visit(const Block& block, const Body& body) {
+    const auto descend = [&](const auto& self, size_t index, int first, int last) -> void {
+      if (block.last < first || block.first > last) return;
+      const bool is_covered = block.first <= first && last <= block.last;
+      body(spans_[index], is_covered);
+      if (is_covered) return;
+      const int middle = first + (last - first) / 2;
+      self(self, 2 * index, first, middle);
+      self(self, 2 * index + 1, middle + 1, last);
+    };
+    descend(descend, 1, -1, last_);
+  }
+
+  int last_;
+  std::vector<Span> spans_;
+  std::vector<const Ranges*> in_the_way_;
+};
+
+/// Largest first. Returns the total.
+size_t place(std::vector<Block>& blocks, int node_count) {
+  std::vector<Block*> by_size;
+  for (Block& block : blocks) {
+    if (block.bytes > 0) by_size.push_back(&block);
+  }
+  std::ranges::stable_sort(by_size, std::greater{}, &Block::bytes);
+  Timeline timeline(node_count);
   size_t total = 0;
   for (Block* block : by_size) {
-    for (const Block* other : by_offset) {
-      if (other->last < block->first || other->first > block->last) continue;
-      if (other->offset >= block->offset + block->bytes) break;
-      block->offset = std::max(block->offset, other->offset + other->bytes);
-    }
-    by_offset.insert(std::ranges::upper_bound(by_offset, block->offset, {}, &Block::offset), block);
+    timeline.place(*block);
     total = std::max(total, block->offset + block->bytes);
   }
   return total;
@@ -35,7 +104,7 @@ size_t place(std::vector<Block>& blocks) {
 
 }  // namespace
 
-Arena plan_arena(const Graph& graph, const std::vector<std::optional<Kernel>>& kernels) {
+Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels) {
   std::vector<Block> blocks;
   const auto add_block = [&](size_t bytes, int node) {
     const int64_t aligned = round_up(static_cast<int64_t>(bytes), Memory::alignment);
@@ -57,19 +126,18 @@ Arena plan_arena(const Graph& graph, const std::vector<std::optional<Kernel>>& k
   const int node_count = static_cast<int>(graph.nodes.size());
   for (int index = 0; index < node_count; ++index) {
     const Node& node = graph.nodes[index];
-    const std::optional<Kernel>& kernel = kernels[index];
     for (const Value& input : node.reads()) keep_until(input, index);
     for (const Value& output : node.outputs) {
       // One that is kept from step to step is made twice, in the same place.
       if (value_blocks[output.id] != no_block) continue;
-      value_blocks[output.id] = kernel ? add_block(output.bytes(), index) : value_blocks[node.inputs[0].id];
+      value_blocks[output.id] = add_block(output.bytes(), index);
       if (node.refreshes) blocks.back() = {blocks.back().bytes, -1, node_count};
     }
-    workspace_blocks.push_back(add_block(kernel ? kernel->workspace_bytes : 0, index));
+    workspace_blocks.push_back(add_block(kernels[index].workspace_bytes, index));
   }
   for (const Value& output : graph.outputs) keep_until(output, node_count);
 
-  Arena arena{place(blocks), {}, {}};
+  Arena arena{place(blocks, node_count), {}, {}};
   for (const int block : value_blocks)
     arena.value_offsets.push_back(block == no_block ? 0 : blocks[block].offset);
   for (const int block : workspace_blocks) arena.workspace_offsets.push_back(blocks[block].offset);

@@ -4,6 +4,6 @@
 
 namespace plumb {
 
-Arena plan_arena(const Graph& graph, const std::vector<std::optional<Kernel>>& kernels);
+Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels);
 
 }  // namespace plumb

@@ -5,17 +5,24 @@
 
 #include "passes/arena.h"
 #include "plumb/core/flow.h"
-#include "plumb/core/ops/movement.h"
 
 namespace plumb {
 namespace {
 
-bool is_view(const Node& node, const Graph& graph) {
-  if (node.op.as<ops::Reshape>() == nullptr) return false;
-  const Value& input = node.inputs[0];
-  // A view of state would change with it.
-  return input.shape.is_row_major() && node.outputs[0].shape.is_row_major() &&
-         std::ranges::none_of(graph.states, [&](const State& state) { return state.value.id == input.id; });
+/// By value id. A pass that replaces a node keeps the ids of its results, and so need not copy its origin.
+std::vector<Origin> origins_in(const Graph& graph) {
+  std::vector<Origin> origins(graph.value_count);
+  for (const Node& node : graph.nodes) {
+    for (const Value& output : node.outputs) origins[output.id] = node.origin;
+  }
+  return origins;
+}
+
+void restore_origins(Graph& graph, const std::vector<Origin>& origins) {
+  for (Node& node : graph.nodes) {
+    if (node.origin.module.empty() && !node.outputs.empty() && node.outputs[0].id < std::ssize(origins))
+      node.origin = origins[node.outputs[0].id];
+  }
 }
 
 void use_named_makers(Plan& plan) {
@@ -24,8 +31,8 @@ void use_named_makers(Plan& plan) {
     const Node& node = plan.graph.nodes[index];
     if (node.op.private_output() < 0) continue;
     for (const int reader : flow.readers[node.outputs[node.op.private_output()].id]) {
-      if (reader != Flow::outside && plan.kernels[reader] && plan.kernels[reader]->maker)
-        plan.kernels[index] = plan.kernels[reader]->maker(node);
+      if (reader != Flow::outside && plan.kernels[reader].maker)
+        plan.kernels[index] = plan.kernels[reader].maker(node);
     }
   }
 }
@@ -33,10 +40,12 @@ void use_named_makers(Plan& plan) {
 }  // namespace
 
 Plan make_plan(Graph graph, const Target& target) {
-  Plan plan{target.rewrite(simplify(assign_types(prune(std::move(graph))))), {}, {}};
-  for (const Node& node : plan.graph.nodes) {
-    plan.kernels.push_back(is_view(node, plan.graph) ? std::nullopt : std::optional(target.choose(node)));
-  }
+  for (const Watch& watch : graph.watches) graph.outputs.push_back(watch.value);
+  const std::vector<Origin> origins = origins_in(graph);
+  graph = target.rewrite(simplify(assign_types(prune(std::move(graph)))));
+  restore_origins(graph, origins);
+  Plan plan{assign_layouts(std::move(graph)), {}, {}};
+  for (const Node& node : plan.graph.nodes) plan.kernels.push_back(target.choose(node));
   use_named_makers(plan);
   plan.arena = plan_arena(plan.graph, plan.kernels);
   return plan;
@@ -51,8 +60,7 @@ size_t Plan::state_bytes() const {
 std::string Plan::text() const {
   std::string text;
   for (size_t index = 0; index < kernels.size(); ++index) {
-    const std::optional<Kernel>& kernel = kernels[index];
-    text += fmt::format("{:<24} {}\n", kernel ? kernel->name : "(view)", graph.nodes[index].text());
+    text += fmt::format("{:<24} {}\n", kernels[index].name, graph.nodes[index].text());
   }
   return text + fmt::format("arena {} bytes, state {} bytes\n", arena.bytes, state_bytes());
 }

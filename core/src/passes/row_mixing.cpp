@@ -7,14 +7,10 @@
 #include <numeric>
 
 #include "plumb/core/ops/cast.h"
-#include "plumb/core/ops/convolution.h"
 #include "plumb/core/ops/elementwise.h"
-#include "plumb/core/ops/embedding.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/movement.h"
-#include "plumb/core/ops/pooling.h"
-#include "plumb/core/ops/recurrent.h"
 
 namespace plumb {
 namespace {
@@ -89,15 +85,16 @@ class MixingFinder {
 
   /// Whether it mixes rows, which it reads on `axis`, in a way that the shape of its result need not show.
   bool runs_along_rows(const Node& node, const Node& longer, int axis) const {
-    if (node.op.is<ops::Conv2d, ops::Conv2dGradInput, ops::Recurrent, ops::CrossEntropy>()) return axis > 0;
-    if (node.op.is<ops::Embedding>()) return node.inputs[1].shape[0] != longer.inputs[1].shape[0];
     if (const auto* slice = node.op.as<ops::Slice>(); slice != nullptr && slice->axis == axis)
       return slice->begin * (rows_ + 1) != longer.op.as<ops::Slice>()->begin * rows_;
-    const ops::Pooling* pool = node.op.as<ops::MaxPool>();
-    if (pool == nullptr) pool = node.op.as<ops::AvgPool>();
-    if (pool != nullptr)
-      return axis > 1 && (axis == 2 ? pool->geometry.kernel.h : pool->geometry.kernel.w) > 1;
-    if (!node.op.is<ops::Reshape>()) return false;
+    if (!node.op.is<ops::Reshape>()) {
+      const Types types = node.input_types();
+      for (int input = 0; input < std::min(std::ssize(node.inputs), std::ssize(longer.inputs)); ++input) {
+        const std::optional<int> own = row_axis(node.inputs[input].shape, longer.inputs[input].shape);
+        if (own && node.op.runs_along(input, *own, types)) return true;
+      }
+      return false;
+    }
     const auto [least, most] = rounds_of_rows(node.inputs[0].shape, longer.inputs[0].shape);
     const auto [least_after, most_after] = rounds_of_rows(node.outputs[0].shape, longer.outputs[0].shape);
     return least > most_after || least_after > most;

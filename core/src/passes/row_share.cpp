@@ -25,6 +25,10 @@ struct SumOverRanks {
   static Types infer(const Types& in) { return in; }
   static void reference(Arrays& in, Arrays& out) { out = in; }
   static Tensors gradient(const Backward& backward) { return apply_op(SumOverRanks{}, backward.gradients); }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::float32}; }
 };
 
 Graph trace_with_another_row(const StepFunction& forward, const Graph& own) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "plumb/core/flow.h"
-#include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/movement.h"
 #include "plumb/core/plan.h"
 
@@ -27,8 +26,7 @@ void drop_factors_of_one(Graph& graph) {
     if (maker == nullptr) continue;
     Value& made = *std::ranges::find(maker->outputs, operand.id, &Value::id);
     // In 16 bits the product also rounds, as a loss can do itself.
-    const bool is_loss_gradient =
-        maker->op.is<ops::CrossEntropy, ops::MeanSquaredError>() && &made == &maker->outputs[1];
+    const bool is_loss_gradient = maker->op.rounding().kind == Rounding::loss && &made == &maker->outputs[1];
     if (made.dtype != product.dtype && !is_loss_gradient) continue;
     flow.maker[product.id] = flow.maker[made.id];
     // The product is left with an output that nothing reads, for prune() to drop.

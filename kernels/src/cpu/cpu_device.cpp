@@ -9,6 +9,7 @@
 #include "cpu/processor.h"
 #include "host_replay.h"
 #include "plumb/core/ops/cast.h"
+#include "plumb/core/ops/movement.h"
 
 namespace plumb::cpu {
 
@@ -27,7 +28,8 @@ std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
         });
   };
   if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
-  if (needs_emulation(node)) {
+  // These take any type as it is.
+  if (needs_emulation(node) && !node.op.is<ops::Copy, ops::Concat, ops::Assign>()) {
     std::vector<Kernel> kernels = candidates(in_float32(node));
     for (Kernel& kernel : kernels) kernel = emulated(node, kernel, pool_);
     return kernels;

@@ -1,5 +1,6 @@
 #include "cpu/emulation.h"
 
+#include "cpu/common/strided.h"
 #include "plumb/core/half.h"
 #include "plumb/core/ops/recurrent.h"
 #include "workspace.h"
@@ -41,36 +42,73 @@ size_t factor_count(const Node& node) {
   return node.op.is<ops::Recurrent, ops::RecurrentGrad>() ? size_t{ops::Recurrence::bias_ih} : 2;
 }
 
+Shape without_repeats(const Value& value) {
+  Shape shape = value.shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (value.strides()[axis] == 0) shape = shape.with(axis, 1);
+  }
+  return shape;
+}
+
+int64_t span_of(const Value& value) {
+  int64_t span = 1;
+  for (int axis = 0; axis < value.shape.rank(); ++axis)
+    span += (value.shape[axis] - 1) * value.strides()[axis];
+  return span;
+}
+
 /// An operand's float32 stand-in. The default is for an operand that needs none.
 class Copy {
  public:
   Copy() = default;
-  Copy(const TensorType& type, Workspace& workspace)
-      : dtype_(type.dtype),
-        count_(type.shape.count()),
-        values_(workspace.add(round_up(count_, aligned_floats))) {}
+  /// For a view, it spans the values from the first to the last, of which only the view's own are filled.
+  Copy(const Value& value, Workspace& workspace)
+      : dtype_(value.dtype),
+        walk_(Strided<1>(without_repeats(value), {value.strides()})),
+        values_(workspace.add(round_up(span_of(value), aligned_floats))) {}
 
   /// These two return the address that the kernel is to use.
-  void* reserve(void* own, const Operands& at) const { return count_ > 0 ? values_.at(at) : own; }
+  void* reserve(void* own, const Operands& at) const { return walk_ ? values_.at(at) : own; }
   void* fill(const void* own, const Operands& at, ThreadPool& pool) const {
+    float* const wide = walk_ ? values_.at(at) : nullptr;
     if (is_half(dtype_)) {
-      convert(own, dtype_, values_.at(at), DType::float32, count_, pool);
-    } else if (count_ > 0) {
-      transform(static_cast<const float*>(own), values_.at(at), count_, pool,
-                [](float value) { return round_to_tf32(value); });
+      with_floating_type(dtype_, [&]<class T>(T /*type*/) {
+        map(static_cast<const T*>(own), wide, pool, [](float value) { return value; });
+      });
+    } else {
+      map(static_cast<const float*>(own), wide, pool, [](float value) { return round_to_tf32(value); });
     }
     return reserve(const_cast<void*>(own), at);
   }
 
   void write_back(void* own, const Operands& at, ThreadPool& pool) const {
-    if (is_half(dtype_)) convert(values_.at(at), DType::float32, own, dtype_, count_, pool);
+    if (!is_half(dtype_)) return;
+    with_floating_type(dtype_, [&]<class T>(T /*type*/) {
+      map(values_.at(at), static_cast<T*>(own), pool, [](float value) { return T(value); });
+    });
   }
 
  private:
   static constexpr int64_t aligned_floats = Memory::alignment / sizeof(float);
 
+  template <class From, class To, class Function>
+  void map(const From* from, To* to, ThreadPool& pool, const Function& function) const {
+    if (!walk_) return;
+    const int64_t step = walk_->steps()[0];
+    pool.for_ranges(walk_->count(), grain_for(1), [&](int64_t begin, int64_t end) {
+      walk_->for_runs(begin, end, [&](const auto& offsets, int64_t length) {
+        const int64_t first = offsets[0];
+        if (step == 1) {
+          std::transform(from + first, from + first + length, to + first, function);
+        } else {
+          for (int64_t i = 0; i < length; ++i) to[first + i * step] = function(from[first + i * step]);
+        }
+      });
+    });
+  }
+
   DType dtype_ = DType::none;
-  int64_t count_ = 0;
+  std::optional<Strided<1>> walk_;
   Scratch<float> values_;
 };
 

@@ -27,8 +27,8 @@ bool suits_packs(const Walk& walk, int width) {
 
 std::vector<Kernel> binary(const Node& node, const Context& context, ops::Binary::Kind kind) {
   const Shape& shape = node.outputs[0].shape;
-  const Walk a = walk_of(shape, shape.strides(), node.inputs[0].shape.strides_within(shape));
-  const Walk b = walk_of(shape, shape.strides(), node.inputs[1].shape.strides_within(shape));
+  const Walk a = walk_of(shape, shape.strides(), node.inputs[0].strides_within(shape));
+  const Walk b = walk_of(shape, shape.strides(), node.inputs[1].strides_within(shape));
   const auto fits = [&](int width) { return suits_packs(a, width) && suits_packs(b, width); };
   const int64_t count = shape.count();
   return in_each(packings_for(streamed_by(node, 2), fits), [&](Packing packing) -> Kernel {

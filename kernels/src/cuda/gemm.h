@@ -12,8 +12,9 @@ namespace plumb::cuda {
 /// There is no ReLU, since cuBLASLt's is max(x, 0), which need not keep a NaN.
 struct GemmProblem {
   int64_t m = 0, n = 0, k = 0;
-  /// How many such products there are. Each operand's matrices lie one after another.
-  int64_t batch = 1;
+  /// How many such products there are. The results lie one after another, and the factors this many values
+  /// apart.
+  int64_t batch = 1, a_batch_stride = m * k, b_batch_stride = k * n;
   /// Whether a is stored as [k, m], and b as [n, k].
   bool transpose_a = false, transpose_b = false;
   /// Values from one stored row to the next, or 0 for no gap between rows. The addend has y's.
@@ -25,10 +26,10 @@ struct GemmProblem {
   /// Whether float32 operands may be rounded to TF32.
   bool tf32 = false;
   bool has_addend = false, has_bias = false;
-  /// Bytes that divide the address of a in every call, such as the size of one time step in a tensor of many.
-  /// It need not be a power of two, and the stride is allowed for. The other operands are aligned to 256
-  /// bytes.
-  int64_t a_alignment = 256;
+  /// Bytes that divide the address of a or b in every call, such as the size of one time step in a tensor of
+  /// many. It need not be a power of two, and the stride is allowed for. The other operands are aligned to
+  /// 256 bytes.
+  int64_t a_alignment = 256, b_alignment = 256;
 };
 
 struct GemmOperands {

@@ -24,7 +24,7 @@ cudaDataType_t cublas_type(DType type) {
 
 /// A row-major matrix, seen as its column-major transpose.
 Handle<cublasLtMatrixLayout_t> layout(DType type, int64_t rows, int64_t columns, bool transposed,
-                                      int64_t stride, int64_t batch) {
+                                      int64_t stride, int64_t batch, std::optional<int64_t> batch_stride) {
   if (transposed) std::swap(rows, columns);
   if (stride == 0) stride = columns;
   if (std::max(rows, stride) > largest_size) {
@@ -41,7 +41,7 @@ Handle<cublasLtMatrixLayout_t> layout(DType type, int64_t rows, int64_t columns,
                   cublas_type(type), static_cast<uint64_t>(columns), static_cast<uint64_t>(rows), stride);
   if (batch == 1) return made;
   const auto count = static_cast<int32_t>(batch);
-  const int64_t offset = rows * stride;
+  const int64_t offset = batch_stride.value_or(rows * stride);
   check(libraries().cublasLtMatrixLayoutSetAttribute(made.get(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count,
                                                      sizeof(count)));
   check(libraries().cublasLtMatrixLayoutSetAttribute(made.get(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
@@ -81,10 +81,11 @@ GemmDescriptors::GemmDescriptors(const GemmProblem& product)
                                 : CUBLAS_COMPUTE_32F,
                             CUDA_R_32F)),
       a(layout(problem.operand_type, problem.m, problem.k, problem.transpose_a, problem.a_stride,
-               problem.batch)),
+               problem.batch, problem.a_batch_stride)),
       b(layout(problem.operand_type, problem.k, problem.n, problem.transpose_b, problem.b_stride,
-               problem.batch)),
-      y(layout(problem.result_type, problem.m, problem.n, false, problem.y_stride, problem.batch)),
+               problem.batch, problem.b_batch_stride)),
+      y(layout(problem.result_type, problem.m, problem.n, false, problem.y_stride, problem.batch,
+               std::nullopt)),
       preference(make_handle(libraries().cublasLtMatmulPreferenceCreate,
                              libraries().cublasLtMatmulPreferenceDestroy)) {
   set<int32_t>(operation.get(), CUBLASLT_MATMUL_DESC_TRANSA, problem.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -99,15 +100,16 @@ GemmDescriptors::GemmDescriptors(const GemmProblem& product)
   // The other ways to split a sum add up its parts in the result's type.
   set<uint32_t>(preference.get(), CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                 CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-  // The first matrix of a batch is aligned as a tensor is, and the others as far as their size lets them be.
+  // The later matrices of a batch are aligned only as far as the distance between them lets them be.
   const auto promise = [&](cublasLtMatmulPreferenceAttributes_t name, int64_t first, int64_t values,
                            DType type) {
     const int64_t step = problem.batch > 1 ? values * static_cast<int64_t>(size_of(type)) : 0;
     set<uint32_t>(preference.get(), name, std::gcd(std::gcd(first, step), largest_alignment));
   };
   // Our a is cuBLASLt's B.
-  promise(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 0, problem.k * problem.n, problem.operand_type);
-  promise(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.a_alignment, problem.m * problem.k,
+  promise(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, problem.b_alignment, problem.b_batch_stride,
+          problem.operand_type);
+  promise(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, problem.a_alignment, problem.a_batch_stride,
           problem.operand_type);
   for (const auto name :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})

@@ -21,7 +21,7 @@ Kernel loss_kernel(const char* name, const Node& node, const Context& context, c
                              ? 1
                              : std::min(ceil_div(threads, entry.threads),
                                         loss_blocks_per_multiprocessor * context.multiprocessors);
-  const Sum sum(context, {blocks}, {}, {1});
+  const Sum sum(context, {{{blocks}, DType::float32}}, {{{}, DType::float32}}, {1});
   Workspace workspace;
   const Scratch shares = workspace.add(blocks * sizeof(float));
   const Scratch for_sum = workspace.add(sum.workspace_bytes());

@@ -1,5 +1,7 @@
 #include "plumb/core/ops/matmul.h"
 
+#include <numeric>
+
 #include "cuda/code/batched_matmul.h"
 #include "cuda/finish_in_place.h"
 #include "cuda/gemm.h"
@@ -30,25 +32,41 @@ Kernel kernel_of(const Gemm& gemm, const GemmProblem& problem, const Node& node,
 /// Without a bias or an addend.
 GemmProblem problem_of(const Node& node, const ops::MatMul& op) {
   const Value& y = node.outputs[0];
+  const ops::StoredMatrix a = op.stored(node.inputs[0], 0);
+  const ops::StoredMatrix b = op.stored(node.inputs[1], 1);
+  const auto alignment_of = [](const Value& factor) {
+    return static_cast<int64_t>(std::gcd(factor.offset() * size_of(factor.dtype), Memory::alignment));
+  };
   return {.m = y.shape[-2],
           .n = y.shape[-1],
           .k = node.inputs[0].shape[op.transpose_a ? -2 : -1],
           .batch = y.shape.rank() == 3 ? y.shape[0] : 1,
-          .transpose_a = op.transpose_a,
-          .transpose_b = op.transpose_b,
+          .a_batch_stride = a.batch_stride,
+          .b_batch_stride = b.batch_stride,
+          .transpose_a = a.by_columns,
+          .transpose_b = b.by_columns,
+          .a_stride = a.stride,
+          .b_stride = b.stride,
           .operand_type = y.dtype,
           .result_type = y.dtype,
-          .tf32 = node.tf32};
+          .tf32 = node.tf32,
+          .a_alignment = alignment_of(node.inputs[0]),
+          .b_alignment = alignment_of(node.inputs[1])};
 }
 
 Kernel tiled_products(const Node& node, const ops::MatMul& each, const Context& context) {
   const Shape& y = node.outputs[0].shape;
   const int64_t k = node.inputs[0].shape[each.transpose_a ? 1 : 2];
   const int64_t threads = y[0] * round_up(y[1], product_tile) * round_up(y[2], product_tile);
-  return {"tiles", 0, [=](const Operands& at) {
+  const auto strides_of = [&](int factor) {
+    const ops::StoredMatrix stored = each.stored(node.inputs[factor], factor);
+    return stored.by_columns ? MatrixStrides{stored.batch_stride, 1, stored.stride}
+                             : MatrixStrides{stored.batch_stride, stored.stride, 1};
+  };
+  return {"tiles", 0, [=, a = strides_of(0), b = strides_of(1)](const Operands& at) {
             context.launch_over(multiply_batches, threads,
                                 {input_of(node, at, 0), input_of(node, at, 1), output_of(node, at), y[0],
-                                 y[1], y[2], k, each.transpose_a, each.transpose_b});
+                                 y[1], y[2], k, a, b});
           }};
 }
 

@@ -18,31 +18,22 @@ void* advanced(void* address, int64_t bytes) { return static_cast<std::byte*>(ad
 /// The largest unit that divides `bytes`.
 int unit_for(int64_t bytes) { return static_cast<int>(std::gcd(bytes, largest_unit_bytes)); }
 
-Shape::Index row_major(const Shape& shape) {
-  Shape::Index strides{};
-  int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; stride *= shape[axis--]) strides[axis] = stride;
-  return strides;
-}
-
-/// Fills a dense block, laid out by `order`, from values that lie at `strides` from offset `first`.
-class Copy {
+/// Fills a dense block, laid out by `order`, from values that lie anywhere.
+class StridedCopy {
  public:
-  Copy(const Context& context, const TensorType& block, const Shape::Index& order,
-       const Shape::Index& strides, int64_t first = 0)
+  StridedCopy(const Context& context, const Value& from, const Shape::Index& order)
       : context_(context),
-        walk_(walk_of(block.shape, order, strides)),
-        count_(block.shape.count()),
-        unit_bytes_(static_cast<int>(size_of(block.dtype))),
-        first_byte_(first * unit_bytes_),
+        walk_(walk_of(from.shape, order, from.strides())),
+        count_(from.shape.count()),
+        unit_bytes_(static_cast<int>(size_of(from.dtype))),
         tiled_(is_transposition()) {
-    while (2 * unit_bytes_ <= unit_for(first_byte_) && moves_in_packs(walk_, 2)) double_unit();
+    const int aligned = unit_for(from.offset() * unit_bytes_);
+    while (2 * unit_bytes_ <= aligned && moves_in_packs(walk_, 2)) double_unit();
   }
 
   std::string name() const { return tiled_ ? "transpose" : "copy"; }
 
   void enqueue(void* to, void* from) const {
-    from = advanced(from, first_byte_);
     if (!tiled_) return context_.launch_over(copy_units, count_, {to, from, walk_, count_, unit_bytes_});
     const Divisor row_tiles(ceil_div(rows(), TransposeArguments::tile));
     const Divisor column_tiles(ceil_div(columns(), TransposeArguments::tile));
@@ -73,50 +64,24 @@ class Copy {
   Walk walk_;
   int64_t count_;
   int unit_bytes_;
-  int64_t first_byte_;
   bool tiled_;
 };
 
-Kernel input_to_output(const Copy& copy) {
+Kernel copying(const Node& node, const Context& context) {
+  const StridedCopy copy(context, node.inputs[0], node.outputs[0].strides());
   return {copy.name(), 0, [=](const Operands& at) { copy.enqueue(at.outputs[0], at.inputs[0]); }};
 }
 
-/// Makes the node's output from a view of its only input.
-Kernel view(const Node& node, const Context& context, const Shape::Index& strides, int64_t first = 0) {
-  const TensorType& y = node.outputs[0];
-  return input_to_output(Copy(context, y, y.shape.strides(), strides, first));
-}
-
-Kernel reshaping(const Node& node, const Context& context) {
-  const TensorType& x = node.inputs[0];
-  const TensorType& y = node.outputs[0];
-  const Copy unpack(context, x, row_major(x.shape), x.shape.strides());
-  const Copy pack(context, y, y.shape.strides(), row_major(y.shape));
-  if (x.shape.is_row_major()) return input_to_output(pack);
-  if (y.shape.is_row_major()) return input_to_output(unpack);
-  // No strides lead from one channels-last shape to another, so go by way of PyTorch's order.
-  return {"copy twice", x.bytes(), [=](const Operands& at) {
-            unpack.enqueue(at.workspace, at.inputs[0]);
-            pack.enqueue(at.outputs[0], at.workspace);
-          }};
-}
-
-Shape::Index permuted(const Shape& shape, const std::vector<int>& axes) {
-  Shape::Index strides{};
-  for (size_t axis = 0; axis < axes.size(); ++axis) strides[axis] = shape.strides()[axes[axis]];
-  return strides;
-}
-
-Kernel assignment(const TensorType& state, const Context& context) {
-  const Copy copy(context, state, state.shape.strides(), state.shape.strides());
+Kernel assignment(const Value& state, const Context& context) {
+  const StridedCopy copy(context, state, state.strides());
   return {"copy", 0, [=](const Operands& at) { copy.enqueue(at.inputs[0], at.inputs[1]); }};
 }
 
 /// In memory every part is a matrix with the same number of rows: one for each index of the outer axes.
 Kernel joining(const Node& node, const Context& context, int axis) {
-  const TensorType& y = node.outputs[0];
-  const int64_t slab_bytes = y.shape.strides()[axis] * static_cast<int64_t>(size_of(y.dtype));
-  const int64_t rows = y.shape.count() / (y.shape[axis] * y.shape.strides()[axis]);
+  const Value& y = node.outputs[0];
+  const int64_t slab_bytes = y.strides()[axis] * static_cast<int64_t>(size_of(y.dtype));
+  const int64_t rows = y.shape.count() / (y.shape[axis] * y.strides()[axis]);
   int unit = largest_unit_bytes;
   for (const Value& part : node.inputs) unit = std::min(unit, unit_for(part.shape[axis] * slab_bytes));
   const auto columns_of = [=](const TensorType& part) { return part.shape[axis] * slab_bytes / unit; };
@@ -155,6 +120,8 @@ uint64_t pattern_of(DType type, double value) {
       return repeated(static_cast<int32_t>(value));
     case DType::int64:
       return repeated(static_cast<int64_t>(value));
+    case DType::boolean:
+      return repeated(static_cast<uint8_t>(value != 0));
     case DType::uint8:
       return repeated(static_cast<uint8_t>(value));
     case DType::float16:
@@ -180,16 +147,8 @@ Kernel filling(const TensorType& y, const Context& context, double value) {
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context) {
   if (const auto* op = node.op.as<ops::Fill>()) return {filling(node.outputs[0], context, op->value)};
   if (node.op.is<ops::Assign>()) return {assignment(node.inputs[0], context)};
-  if (node.op.is<ops::Reshape>()) return {reshaping(node, context)};
+  if (node.op.is<ops::Copy>()) return {copying(node, context)};
   if (const auto* op = node.op.as<ops::Concat>()) return {joining(node, context, op->axis)};
-  if (const auto* op = node.op.as<ops::Broadcast>())
-    return {view(node, context, node.inputs[0].shape.strides_within(op->shape))};
-  if (const auto* op = node.op.as<ops::Permute>())
-    return {view(node, context, permuted(node.inputs[0].shape, op->axes))};
-  if (const auto* op = node.op.as<ops::Slice>()) {
-    const Shape::Index strides = node.inputs[0].shape.strides();
-    return {view(node, context, strides, op->begin * strides[op->axis])};
-  }
   return {};
 }
 

@@ -9,7 +9,7 @@ namespace plumb::cuda {
 /// Sums over the axes along which `to` broadcasts to `from`, and scales the result.
 class Sum {
  public:
-  Sum(const Context& context, const Shape& from, const Shape& to, Packing packing, float scale = 1);
+  Sum(const Context& context, const Value& from, const Value& to, Packing packing, float scale = 1);
 
   size_t workspace_bytes() const { return passes_.workspace_bytes(); }
   void enqueue(const Buffer& x, const Buffer& y, void* workspace) const;

@@ -60,6 +60,8 @@ void Bench::load(const NodeInputs& given) {
   operands_.addend = operands_.inputs[given.inputs.size()];
   operands_.gate = operands_.inputs.back();
   operands_.inputs.resize(given.inputs.size());
+  for (size_t index = 0; index < given.node.inputs.size(); ++index)
+    operands_.inputs[index] = given.node.inputs[index].within(operands_.inputs[index]);
   while (region != regions_.end()) operands_.outputs.push_back(start() + region++->offset);
   is_intact_ = false;
   operands(0);

@@ -7,7 +7,7 @@
 
 namespace plumb::verify {
 
-/// Host values for what a node reads; undefined for one left out.
+/// Host values for the buffers that a node reads; undefined for one left out.
 struct NodeInputs {
   Node node;
   Tensors inputs;

@@ -12,9 +12,9 @@ CaseCheck::CaseCheck(const Case& row, Precision precision)
 
 Findings CaseCheck::on(Device& device, Bench& bench) {
   Findings findings;
-  check(device, bench, plain_, findings);
+  check(device, bench, assign_layouts(plain_), findings);
   if (const Graph fused = device.rewrite(simplify(plain_)); fused.text() != plain_.text())
-    check(device, bench, fused, findings);
+    check(device, bench, assign_layouts(fused), findings);
   return findings;
 }
 

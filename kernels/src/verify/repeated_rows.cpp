@@ -114,6 +114,10 @@ NodeRun run_on_repeated_rows(NodeInputs given) {
   const std::optional<RowWise> rows = row_wise(given.node);
   if (!rows || given.node.flops() <= flops_worth_repeating) return run_on_reference(std::move(given));
 
+  const auto is_view = [](const Value& value) { return value.view.has_value(); };
+  if (std::ranges::any_of(given.node.inputs, is_view) || std::ranges::any_of(given.node.outputs, is_view))
+    return with_views(run_on_repeated_rows(without_views(given)), given);
+
   const int64_t count = given.inputs[0].shape()[0];
   std::vector<std::future<NodeRun>> pending;
   pending.reserve(distinct_rows);

@@ -89,7 +89,7 @@ std::optional<SampledProduct> SampledProduct::of(const NodeInputs& given, double
   const std::optional<Narrowed> small = narrowed(given.node.op, std::ssize(picks[0]), std::ssize(picks[1]));
   if (!small) return std::nullopt;
 
-  NodeInputs sample = given;
+  NodeInputs sample = without_views(given);
   Node& node = sample.node;
   node.op = small->op;
   const auto narrow = [&](Tensor& tensor, Value& value, int axis, int result_axis) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -16,6 +17,14 @@ struct KernelTime {
   std::string kernel;
   double flops = 0;
   double seconds = 0;
+  Origin origin{};
+};
+
+/// Where a NaN first appears.
+struct NanSource {
+  /// The node, as in a plan, after the input or state that brought the NaN if one did.
+  std::string text;
+  Origin origin{};
 };
 
 struct CompileOptions {
@@ -26,6 +35,9 @@ struct CompileOptions {
 ///
 /// Real tensors that the function uses are read, and updated, in place at every replay. Its plain C++ values
 /// are fixed when it is traced. Call one Step from one thread at a time.
+///
+/// It keeps the plans that were used last: 4 always, and up to 256 while their constants and results come to
+/// under 64 MB.
 class Step {
  public:
   Step(std::shared_ptr<Device> device, StepFunction function, const CompileOptions& options = {});
@@ -39,7 +51,10 @@ class Step {
   const Tensors& run(std::span<const Tensor> inputs);
   /// Takes one real step, and times each kernel on the device.
   std::vector<KernelTime> profile(std::span<const Tensor> inputs);
-  /// Plans for these inputs without running.
+  /// Runs the step node by node until one makes a NaN, or passes on one from an input or state. It stops
+  /// there, so a later update is not made; with no NaN it has taken a real step. One process only.
+  std::optional<NanSource> find_nan(std::span<const Tensor> inputs);
+  /// Plans for these inputs without running. The plan lasts until the step is next used with other inputs.
   const Plan& plan(std::span<const Tensor> inputs);
   Device& device() const { return *device_; }
   Precision precision() const { return options_.precision; }
@@ -47,11 +62,13 @@ class Step {
  private:
   class Program;
   Program& program_for(std::span<const Tensor> inputs);
+  void evict_programs();
   Program& prepared_program(std::span<const Tensor> inputs);
 
   std::shared_ptr<Device> device_;
   StepFunction function_;
   CompileOptions options_;
+  /// The last is the one that was used last.
   std::vector<std::unique_ptr<Program>> programs_;
   /// Programs never run at the same time, so a short last batch reuses the full batch's memory.
   std::unique_ptr<Storage> arena_;

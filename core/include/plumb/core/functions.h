@@ -77,6 +77,11 @@ Tensor sum_to(const TensorArg& x, const Shape& shape);
 Tensor constant(const TensorType& type, double value, const CallSite& site = PLUMB_CALLER);
 Tensor broadcast_to(const TensorArg& x, const Shape& shape);
 Tensor reshape(const TensorArg& x, const Shape& shape);
+/// One size may be -1, and is then worked out from the others.
+Tensor reshape(const TensorArg& x, std::span<const int64_t> sizes);
+inline Tensor reshape(const TensorArg& x, std::initializer_list<int64_t> sizes) {
+  return reshape(x, std::span(sizes.begin(), sizes.size()));
+}
 /// Keeps axis 0.
 Tensor flatten(const TensorArg& x);
 Tensor unsqueeze(const TensorArg& x, int axis);
@@ -86,12 +91,18 @@ Tensor permute(const TensorArg& x, const std::vector<int>& axes);
 Tensor transpose(const TensorArg& x, int axis, int other_axis);
 Tensor concat(const Tensors& parts, int axis, const CallSite& site = PLUMB_CALLER);
 Tensor stack(const Tensors& parts, int axis, const CallSite& site = PLUMB_CALLER);
+/// A negative `begin` or `end` counts from the end of the axis.
 Tensor slice(const TensorArg& x, int axis, int64_t begin, int64_t end);
 /// One place along an axis, which is dropped. A negative index counts from the end.
 Tensor select(const TensorArg& x, int axis, int64_t index);
+/// Into parts of this size, of which the last may be shorter.
+Tensors split(const TensorArg& x, int64_t size, int axis = 0);
+Tensors split_with_sizes(const TensorArg& x, const std::vector<int64_t>& sizes, int axis = 0);
+/// Every select() along an axis.
+Tensors unbind(const TensorArg& x, int axis = 0);
 /// The same values, through which no gradient flows.
 Tensor detach(const TensorArg& x);
-/// Overwrites a real tensor, at every replay when traced.
+/// Overwrites a real tensor, at every replay when traced. It must have been made outside the step.
 void assign(const TensorArg& state, const Tensor& value);
 
 /// Of matrices, or of stacks of them whose leading axes broadcast.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,12 +10,40 @@
 
 namespace plumb {
 
+/// Where a value lies in a buffer, all in values.
+struct View {
+  Shape::Index strides{};
+  int64_t offset = 0;
+  int64_t buffer_count = 0;
+
+  bool operator==(const View&) const = default;
+};
+
 /// An edge of the graph. An operand that was left out has no id and is not present().
 struct Value : TensorType {
+  /// The distance in memory between neighbours along each axis. That of an axis of size 1 means nothing.
+  Shape::Index strides() const { return view ? view->strides : shape.strides(); }
+  /// The same along the axes of `larger`, with 0 on those over which it is repeated.
+  Shape::Index strides_within(const Shape& larger) const { return shape.strides_within(larger, strides()); }
+  /// Of its first value in the buffer. A kernel's Operands already include it, but alignment depends on it.
+  int64_t offset() const { return view ? view->offset : 0; }
+  /// Whether it has this shape and these strides.
+  bool lies_as(const Shape& other, const Shape::Index& other_strides) const;
+  bool lies_as(const Value& other) const { return lies_as(other.shape, other.strides()); }
+  /// Its first value, given the start of its buffer.
+  void* within(void* buffer) const;
+  /// The type of a Tensor that can hold its buffer.
+  TensorType buffer() const { return view ? TensorType{{view->buffer_count}, dtype} : TensorType(*this); }
+  /// Such as "<8 + 24, 1>", for an offset of 8 and those strides. Empty if it has no view.
+  std::string view_text() const;
+
+  /// Of its buffer. After assign_layouts(), values of different shapes may share one.
   int id = -1;
   /// Set by prune() on an output that nothing reads. It still has memory, but a kernel may leave it
   /// unwritten.
   bool unread = false;
+  /// Set by assign_layouts(), unless it fills its buffer as a Tensor of its shape would.
+  std::optional<View> view{};
 };
 
 /// Elementwise work that fusion moved into the kernel that makes output 0, in this order.
@@ -28,6 +58,16 @@ struct Epilogue {
   bool empty() const { return !addend.present() && !relu && !gate.present(); }
 };
 
+/// The part of the user's model that a node computes.
+struct Origin {
+  /// The module's path, such as "blocks.0.attention". Empty outside any module.
+  std::string module{};
+  bool is_gradient = false;
+
+  /// Such as " in fc1" or " in fc1's gradient", to follow a node's text. Empty if there is nothing to say.
+  std::string text() const;
+};
+
 struct Node {
   Op op;
   std::vector<Value> inputs;
@@ -38,6 +78,7 @@ struct Node {
   /// Whether its outputs are kept from step to step: a later node writes them anew when it updates the
   /// inputs, which are state. So it runs only when something outside the step may have changed that state.
   bool refreshes = false;
+  Origin origin{};
 
   Types input_types() const { return {inputs.begin(), inputs.end()}; }
   /// The inputs that are present, and the operands of the epilogue.
@@ -55,12 +96,20 @@ struct State {
   Tensor tensor;
 };
 
+/// A value that watch() hands to the user after each run.
+struct Watch {
+  Value value;
+  std::function<void(const Tensor&)> observer;
+};
+
 /// A traced step. Nodes run in order, which is what orders reads and writes of state.
 struct Graph {
   std::vector<Value> inputs;
   std::vector<State> states;
   std::vector<Node> nodes;
   std::vector<Value> outputs;
+  /// Planning appends their values to the outputs.
+  std::vector<Watch> watches{};
   int value_count = 0;
   Precision precision = Precision::fp32;
 

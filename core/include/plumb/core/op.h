@@ -1,20 +1,25 @@
 #pragma once
 
 #include <any>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "plumb/core/op_rules.h"
 #include "plumb/core/tensor.h"
 
 namespace plumb {
 
-/// An operand of a float64 reference, in memory order. An operand that was left out has no values.
+/// An operand of a float64 reference. It is stored as a Tensor is for an op whose layout is `as_tensor`, and
+/// is row-major for any other. An operand that was left out has no values.
 struct Array {
   Array() = default;
-  explicit Array(const Shape& sizes) : shape(sizes), strides(sizes.strides()), values(sizes.count()) {}
+  explicit Array(const Shape& sizes) : Array(sizes, sizes.strides()) {}
+  Array(const Shape& sizes, const Shape::Index& order)
+      : shape(sizes), strides(order), values(sizes.count()) {}
 
+  /// Strides along the axes of `larger`, 0 on those over which it is repeated.
+  Shape::Index strides_within(const Shape& larger) const { return shape.strides_within(larger, strides); }
   bool present() const { return !values.empty(); }
   /// Indexed in PyTorch's order.
   template <class... Indices>
@@ -38,30 +43,26 @@ struct Backward {
   Tensors gradients;
 };
 
-/// An int64 input whose values must lie in [0, limit).
-struct IndexInput {
-  /// Throws InputError, naming the first value that does not.
-  void check(std::string_view op, const Shape& shape, const int64_t* values) const;
-
-  int input;
-  int64_t limit;
-  std::string_view meaning;
-};
-
-/// Holds any op. An op is a plain struct of attributes (see ops/) with these members:
+/// Holds any op. An op is a plain struct of attributes (see ops/), which does not compile without these:
 ///
 ///     static constexpr std::string_view name;
 ///     Types infer(const Types& inputs) const;                 the shape rule, which throws InputError
 ///     void reference(Arrays& inputs, Arrays& outputs) const;  naive float64; outputs start as zeros
+///     std::string attributes() const;                         each one that the types do not show, as text
+///     Rounding rounding() const;
+///     Layout layout() const;
+///     InputRule input(int index, const Types& inputs) const;  asked only of inputs that are present
 ///
-/// and, where they apply:
+/// Nodes with the same name, attributes and types share one choice of kernel. These are for where they apply:
 ///
 ///     Tensors gradient(const Backward&) const;                for the leading inputs; undefined means none
 ///     double flops(const Types& inputs, const Types& read_outputs) const;  of its products, done directly
-///     std::string attributes() const;                         for the text dump
 ///     bool writes(int input) const;                           inputs that it changes in place
-///     std::optional<IndexInput> indices(const Types& inputs) const;
 ///     static constexpr int private_output;                    laid out as the kernel likes, for its gradient
+///     bool runs_along(int input, int axis, const Types& inputs) const;
+///         whether values at different places on that axis meet, or change places, though the result keeps
+///         the axis. Several ranks refuse an op that runs along the rows. Left out, it is every axis but the
+///         first.
 class Op {
  public:
   template <class T>
@@ -89,8 +90,15 @@ class Op {
     return rules_->flops(op_, inputs, outputs);
   }
   std::string attributes() const { return rules_->attributes(op_); }
+  /// Such as "matmul{NT}".
+  std::string text() const;
   bool writes(int input) const { return rules_->writes(op_, input); }
-  std::optional<IndexInput> indices(const Types& inputs) const { return rules_->indices(op_, inputs); }
+  Rounding rounding() const { return rules_->rounding(op_); }
+  Layout layout() const { return rules_->layout(op_); }
+  InputRule input(int index, const Types& inputs) const { return rules_->input(op_, index, inputs); }
+  bool runs_along(int input, int axis, const Types& inputs) const {
+    return rules_->runs_along(op_, input, axis, inputs);
+  }
   /// -1 when every output has a stated meaning.
   int private_output() const { return rules_->private_output; }
 
@@ -103,7 +111,10 @@ class Op {
     double (*flops)(const std::any&, const Types&, const Types&);
     std::string (*attributes)(const std::any&);
     bool (*writes)(const std::any&, int);
-    std::optional<IndexInput> (*indices)(const std::any&, const Types&);
+    Rounding (*rounding)(const std::any&);
+    Layout (*layout)(const std::any&);
+    InputRule (*input)(const std::any&, int, const Types&);
+    bool (*runs_along)(const std::any&, int, int, const Types&);
     int private_output;
   };
 
@@ -123,18 +134,21 @@ class Op {
         if constexpr (requires { &T::flops; }) return std::any_cast<const T&>(op).flops(inputs, outputs);
         return 0;
       },
-      []([[maybe_unused]] const std::any& op) -> std::string {
-        if constexpr (requires { &T::attributes; }) return std::any_cast<const T&>(op).attributes();
-        return {};
-      },
+      [](const std::any& op) -> std::string { return std::any_cast<const T&>(op).attributes(); },
       []([[maybe_unused]] const std::any& op, [[maybe_unused]] int input) {
         if constexpr (requires { &T::writes; }) return std::any_cast<const T&>(op).writes(input);
         return false;
       },
-      []([[maybe_unused]] const std::any& op,
-         [[maybe_unused]] const Types& inputs) -> std::optional<IndexInput> {
-        if constexpr (requires { &T::indices; }) return std::any_cast<const T&>(op).indices(inputs);
-        return std::nullopt;
+      [](const std::any& op) -> Rounding { return std::any_cast<const T&>(op).rounding(); },
+      [](const std::any& op) -> Layout { return std::any_cast<const T&>(op).layout(); },
+      [](const std::any& op, int index, const Types& inputs) -> InputRule {
+        return std::any_cast<const T&>(op).input(index, inputs);
+      },
+      []([[maybe_unused]] const std::any& op, [[maybe_unused]] int input, int axis,
+         [[maybe_unused]] const Types& inputs) -> bool {
+        if constexpr (requires { &T::runs_along; })
+          return std::any_cast<const T&>(op).runs_along(input, axis, inputs);
+        return axis > 0;
       },
       [] {
         if constexpr (requires { T::private_output; }) return T::private_output;

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "plumb/core/device.h"
 
-// The stages behind compile(): trace, prune, assign types, simplify, fuse, choose kernels, plan memory. None
-// of them touches a device.
+// The stages behind compile(): trace, prune, assign types, simplify, fuse, assign layouts, choose kernels,
+// plan memory. None of them touches a device.
 
 namespace plumb {
 
@@ -36,6 +35,11 @@ Graph simplify(Graph graph);
 /// Applies the rewrites that `target` has kernels for. Expects a pruned graph and returns one.
 Graph fuse(Graph graph, const Target& target);
 
+/// Decides where each value lies. Ops that only take another view of their input are dropped, and their
+/// readers read its buffer with strides; a Copy is added for a reader whose Layout does not allow those.
+/// Expects a pruned graph. No pass may follow it.
+Graph assign_layouts(Graph graph);
+
 /// Where everything but state lives in one block of memory. Values whose lives do not overlap share bytes.
 struct Arena {
   size_t bytes = 0;
@@ -47,8 +51,8 @@ struct Arena {
 
 struct Plan {
   Graph graph;
-  /// By node. A reshape that moves nothing has no kernel: its output is its input.
-  std::vector<std::optional<Kernel>> kernels;
+  /// By node.
+  std::vector<Kernel> kernels;
   Arena arena;
 
   size_t state_bytes() const;

@@ -13,8 +13,8 @@ namespace plumb {
 
 /// A tensor's sizes in PyTorch's order. It never allocates.
 ///
-/// Memory is dense and row-major, except that rank 4, [N, C, H, W], is always stored as N, H, W, C. So images
-/// are channels-last and filters are KRSC, with no layout flag to carry around.
+/// A Tensor is dense and row-major, except that rank 4, [N, C, H, W], is stored as N, H, W, C, which is how
+/// convolutions read images and filters. Inside a step, each Value has a layout of its own.
 class Shape {
  public:
   static constexpr int max_rank = 6;
@@ -38,8 +38,10 @@ class Shape {
 
   /// The distance in memory, in values, between neighbours along each axis.
   Index strides() const;
-  /// Strides along the axes of `larger`, 0 on those over which this shape is repeated.
-  Index strides_within(const Shape& larger) const;
+  /// Those of PyTorch's order.
+  Index row_major_strides() const;
+  /// The strides `own` along the axes of `larger`, 0 on those over which this shape is repeated.
+  Index strides_within(const Shape& larger, const Index& own) const;
   /// Whether memory order and PyTorch's order are the same.
   bool is_row_major() const;
 
@@ -56,7 +58,7 @@ class Shape {
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 
 /// `none` marks an optional operand that was left out. Only the reference device computes in float64.
-enum class DType : uint8_t { none, float32, float64, int32, int64, uint8, float16, bfloat16 };
+enum class DType : uint8_t { none, float32, float64, int32, int64, uint8, float16, bfloat16, boolean };
 class Float16;
 class BFloat16;
 
@@ -79,6 +81,8 @@ template <>
 inline constexpr DType dtype_of<int64_t> = DType::int64;
 template <>
 inline constexpr DType dtype_of<uint8_t> = DType::uint8;
+template <>
+inline constexpr DType dtype_of<bool> = DType::boolean;
 template <>
 inline constexpr DType dtype_of<Float16> = DType::float16;
 template <>

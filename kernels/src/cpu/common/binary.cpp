@@ -26,8 +26,8 @@ void apply_run(Function function, T* __restrict y, const T* a, int64_t a_step, c
 template <class T = float, class Function>
 Kernel broadcasting(const Node& node, ThreadPool& pool, Function function) {
   const Shape& shape = node.outputs[0].shape;
-  const Strided<3> walk(shape, {shape.strides(), node.inputs[0].shape.strides_within(shape),
-                                node.inputs[1].shape.strides_within(shape)});
+  const Strided<3> walk(
+      shape, {shape.strides(), node.inputs[0].strides_within(shape), node.inputs[1].strides_within(shape)});
   return {"binary", 0, [=, &pool](const Operands& at) {
             pool.for_ranges(walk.count(), grain_for(1), [&](int64_t begin, int64_t end) {
               walk.for_runs(begin, end, [&](const auto& offsets, int64_t length) {

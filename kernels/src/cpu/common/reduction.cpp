@@ -43,10 +43,10 @@ void add_rows(double* sums, int64_t width, const float* x, int64_t stride, int64
 }
 
 /// The sizes of the axes of x that are summed over, or of those that are kept, with 1 on the rest.
-Shape axes_of(const Shape& x, const Shape& y, bool summed) {
-  Shape shape = x;
-  const Shape::Index strides = y.strides_within(x);
-  for (int axis = 0; axis < x.rank(); ++axis) {
+Shape axes_of(const Value& x, const Value& y, bool summed) {
+  Shape shape = x.shape;
+  const Shape::Index strides = y.strides_within(x.shape);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
     if ((strides[axis] == 0) != summed) shape = shape.with(axis, 1);
   }
   return shape;
@@ -55,16 +55,16 @@ Shape axes_of(const Shape& x, const Shape& y, bool summed) {
 /// A task takes one block of the results and one part of their terms; a second pass adds the parts.
 class Summation {
  public:
-  Summation(const Shape& x, const Shape& y, Workspace& workspace)
-      : results_(axes_of(x, y, false), {x.strides(), y.strides_within(x)}),
+  Summation(const Value& x, const Value& y, Workspace& workspace)
+      : results_(axes_of(x, y, false), {x.strides(), y.strides_within(x.shape)}),
         terms_(axes_of(x, y, true), {x.strides()}),
         side_by_side_(results_.steps()[0] == 1),
         block_(side_by_side_ ? max_block : std::min(max_block, grain_for(terms_.count()))),
-        blocks_(ceil_div(y.count(), block_)),
+        blocks_(ceil_div(y.shape.count(), block_)),
         part_(std::max(ceil_div(terms_.count(), ceil_div(max_tasks, blocks_)),
-                       grain_for(std::min(block_, y.count())))),
+                       grain_for(std::min(block_, y.shape.count())))),
         parts_(ceil_div(terms_.count(), part_)),
-        partial_(workspace.add<double>(y.count(), parts_)) {}
+        partial_(workspace.add<double>(y.shape.count(), parts_)) {}
 
   void operator()(ThreadPool& pool, const Operands& at) const {
     pool.run(blocks_ * parts_, [&](int64_t task, int) { sum_part(at, task % blocks_, task / blocks_); });
@@ -119,7 +119,7 @@ class Summation {
 
 Kernel sum_to(const Node& node, ThreadPool& pool) {
   Workspace workspace;
-  const Summation summation(node.inputs[0].shape, node.outputs[0].shape, workspace);
+  const Summation summation(node.inputs[0], node.outputs[0], workspace);
   return {"sum", workspace.bytes(), [=, &pool](const Operands& at) { summation(pool, at); }};
 }
 

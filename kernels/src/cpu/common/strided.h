@@ -16,6 +16,15 @@ class Strided {
   /// One number for each array, in values.
   using Offsets = std::array<int64_t, N>;
 
+  struct Axis {
+    int64_t size = 1;
+    Offsets strides{};
+
+    bool is_continued_by(const Axis& outer) const {
+      return std::ranges::equal(strides, outer.strides, [&](int64_t a, int64_t b) { return a * size == b; });
+    }
+  };
+
   Strided(const Shape& shape, const std::array<Shape::Index, N>& strides) : count_(shape.count()) {
     std::vector<Axis> moving;
     for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -34,6 +43,9 @@ class Strided {
   }
 
   int64_t count() const { return count_; }
+  /// The axes that are left once those that continue one another are joined, innermost first.
+  int rank() const { return rank_; }
+  const Axis& joined_axis(int index) const { return axes_[index]; }
   /// The distance between neighbours within a run; zeros when there is only one value.
   const Offsets& steps() const { return axes_[0].strides; }
 
@@ -63,15 +75,6 @@ class Strided {
   }
 
  private:
-  struct Axis {
-    int64_t size = 1;
-    Offsets strides{};
-
-    bool is_continued_by(const Axis& outer) const {
-      return std::ranges::equal(strides, outer.strides, [&](int64_t a, int64_t b) { return a * size == b; });
-    }
-  };
-
   /// Innermost first.
   std::array<Axis, Shape::max_rank> axes_{};
   int rank_ = 0;

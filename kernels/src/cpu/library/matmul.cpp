@@ -9,16 +9,20 @@ std::optional<Kernel> matmul_kernel(const Node& node, ThreadPool& pool) {
   const auto* batched = node.op.as<ops::BatchedMatMul>();
   const auto* op = batched ? &batched->each : node.op.as<ops::MatMul>();
   if (!op) return std::nullopt;
+  const ops::StoredMatrix a = op->stored(node.inputs[0], 0);
+  const ops::StoredMatrix b = op->stored(node.inputs[1], 1);
   const Gemm gemm = Gemm{.m = node.outputs[0].shape[-2],
                          .n = node.outputs[0].shape[-1],
                          .k = node.inputs[0].shape[op->transpose_a ? -2 : -1],
-                         .transpose_a = op->transpose_a,
-                         .transpose_b = op->transpose_b}
+                         .transpose_a = a.by_columns,
+                         .transpose_b = b.by_columns,
+                         .a_stride = a.stride,
+                         .b_stride = b.stride}
                         .checked();
   if (batched) {
     return Kernel{"sgemm", 0, [=, &pool, count = node.outputs[0].shape[0]](const Operands& at) {
                     pool.run(count, [&](int64_t index, int) {
-                      gemm.run(at.in(0) + index * gemm.m * gemm.k, at.in(1) + index * gemm.k * gemm.n,
+                      gemm.run(at.in(0) + index * a.batch_stride, at.in(1) + index * b.batch_stride,
                                at.out() + index * gemm.m * gemm.n);
                     });
                   }};

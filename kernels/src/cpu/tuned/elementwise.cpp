@@ -1,3 +1,4 @@
+#include "cpu/common/strided.h"
 #include "cpu/tuned/column_totals.h"
 #include "cpu/tuned/kernels.h"
 #include "plumb/core/ops/dropout.h"
@@ -36,10 +37,13 @@ Kernel dropout(const Node& node, const ops::Dropout& op, const Context& context)
 }
 
 /// Whether the sum leaves just the axis that is last in memory, as a bias's gradient does.
-bool sums_columns(const Shape& from, const Shape& to) {
-  if (from.rank() < 2) return false;
-  const int axis = from.rank() == 4 ? -3 : -1;
-  return to.rank() >= -axis && to[axis] == from[axis] && to.count() == to[axis];
+bool sums_columns(const Value& from, const Value& to) {
+  const Shape::Index kept = to.strides_within(from.shape);
+  for (int axis = 0; axis < from.shape.rank(); ++axis) {
+    if (kept[axis] != 0 && from.strides()[axis] == 1)
+      return to.shape.count() == from.shape[axis] && from.shape.count() > to.shape.count();
+  }
+  return false;
 }
 
 Kernel column_sums(const Node& node, const Context& context) {
@@ -51,18 +55,31 @@ Kernel column_sums(const Node& node, const Context& context) {
           [=](const Operands& operands) { totals.sum(operands, operands.in(0), rows, operands.out()); }};
 }
 
-/// A reshape between images and rows.
-Kernel transpose_images(const Shape& images, bool into_images, const Context& context) {
-  const int64_t values = images.count() / images[0];
-  const int64_t rows = into_images ? images[1] : values / images[1];
-  return {"transpose", 0, [=](const Operands& operands) {
-            context.pool.for_ranges(images[0], grain_for(values), [&](int64_t begin, int64_t end) {
-              for (int64_t offset = begin * values; offset < end * values; offset += values) {
-                context.simd.transpose(operands.in(0) + offset, values / rows, rows, values / rows,
-                                       operands.out() + offset, rows);
-              }
-            });
-          }};
+/// A copy that swaps the two innermost axes of memory, as between images and rows.
+std::optional<Kernel> transposition(const Node& node, const Context& context) {
+  const Strided<2> walk(node.outputs[0].shape, {node.outputs[0].strides(), node.inputs[0].strides()});
+  if (walk.rank() < 2 || walk.joined_axis(1).strides[1] != 1) return std::nullopt;
+  // Of the source.
+  const int64_t rows = walk.joined_axis(0).size;
+  const int64_t columns = walk.joined_axis(1).size;
+  const int64_t matrices = walk.count() / (rows * columns);
+  const int64_t block = even_block(columns, ceil_div(columns * matrices, context.threads()), 16);
+  const int64_t blocks = ceil_div(columns, block);
+  const auto transpose = [=](const Operands& operands, int64_t task) {
+    const int64_t column = task % blocks * block;
+    const int64_t first = (task / blocks * columns + column) * rows;
+    walk.for_runs(first, first + 1, [&](const auto& offsets, int64_t /*length*/) {
+      context.simd.transpose(operands.in(0) + offsets[1], walk.steps()[1], rows,
+                             std::min(block, columns - column), operands.out() + offsets[0], rows);
+    });
+  };
+  return Kernel{"transpose", 0, [=](const Operands& operands) {
+                  context.pool.for_ranges(matrices * blocks, grain_for(rows * block),
+                                          [&](int64_t begin, int64_t end) {
+                                            for (int64_t task = begin; task < end; ++task)
+                                              transpose(operands, task);
+                                          });
+                }};
 }
 
 }  // namespace
@@ -70,7 +87,6 @@ Kernel transpose_images(const Shape& images, bool into_images, const Context& co
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context) {
   if (node.inputs.empty() || node.outputs.empty() || node.outputs[0].dtype != DType::float32) return {};
   const Shape& from = node.inputs[0].shape;
-  const Shape& to = node.outputs[0].shape;
   if (const auto* op = node.op.as<ops::Unary>()) {
     return {in_pieces("unary", node, context,
                       [=, kind = op->kind](const Operands& operands, int64_t offset, int64_t count, auto) {
@@ -86,9 +102,10 @@ std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context
         })};
   }
   if (const auto* op = node.op.as<ops::Dropout>()) return {dropout(node, *op, context)};
-  if (node.op.as<ops::SumTo>() != nullptr && sums_columns(from, to)) return {column_sums(node, context)};
-  if (node.op.as<ops::Reshape>() != nullptr && from.is_row_major() != to.is_row_major()) {
-    return {transpose_images(from.is_row_major() ? to : from, from.is_row_major(), context)};
+  if (node.op.as<ops::SumTo>() != nullptr && sums_columns(node.inputs[0], node.outputs[0]))
+    return {column_sums(node, context)};
+  if (node.op.is<ops::Copy>()) {
+    if (std::optional<Kernel> kernel = transposition(node, context)) return {std::move(*kernel)};
   }
   return {};
 }

@@ -8,27 +8,31 @@ namespace {
 
 /// The product of the node's matrices number `index`.
 struct Matrices {
-  Matrices(const Node& node, const ops::MatMul& each)
-      : op(each),
-        m(node.outputs[0].shape[-2]),
+  Matrices(const Node& node, const ops::MatMul& op)
+      : m(node.outputs[0].shape[-2]),
         n(node.outputs[0].shape[-1]),
-        k(node.inputs[0].shape[op.transpose_a ? -2 : -1]) {}
+        k(node.inputs[0].shape[op.transpose_a ? -2 : -1]),
+        a(op.stored(node.inputs[0], 0)),
+        b(op.stored(node.inputs[1], 1)) {}
+
+  static simd::Matrix matrix(const ops::StoredMatrix& stored, const float* stack, int64_t index) {
+    const float* first = stack + index * stored.batch_stride;
+    return stored.by_columns ? simd::Matrix{first, 1, stored.stride} : simd::Matrix{first, stored.stride, 1};
+  }
 
   GemmCall call(const Operands& operands, int64_t index, const simd::Epilogue& epilogue = {}) const {
-    const float* a = operands.in(0) + index * m * k;
-    const float* b = operands.in(1) + index * k * n;
     return {.m = m,
             .n = n,
             .k = k,
-            .a = op.transpose_a ? simd::Matrix{a, 1, m} : simd::Matrix{a, k, 1},
-            .b = op.transpose_b ? simd::Matrix{b, 1, k} : simd::Matrix{b, n, 1},
+            .a = matrix(a, operands.in(0), index),
+            .b = matrix(b, operands.in(1), index),
             .c = operands.out() + index * m * n,
             .c_row = n,
             .epilogue = epilogue};
   }
 
-  ops::MatMul op;
   int64_t m, n, k;
+  ops::StoredMatrix a, b;
 };
 
 Kernel single(const Node& node, const Matrices& matrices, const Context& context) {

@@ -5,10 +5,10 @@ namespace plumb::cuda {
 namespace {
 
 /// Value (row, column) of matrix `index`, or 0 past its edge.
-__device__ float entry(const Buffer& matrices, int64_t index, int64_t rows, int64_t columns, bool transposed,
-                       int64_t row, int64_t column) {
+__device__ float entry(const Buffer& matrices, int64_t index, int64_t rows, int64_t columns,
+                       const MatrixStrides& strides, int64_t row, int64_t column) {
   if (row >= rows || column >= columns) return 0;
-  return load(matrices, index * rows * columns + (transposed ? column * rows + row : row * columns + column));
+  return load(matrices, index * strides.batch + row * strides.row + column * strides.column);
 }
 
 }  // namespace
@@ -26,8 +26,8 @@ PLUMB_KERNEL(multiply_batches, BatchedMatMulArguments, product_tile* product_til
     const int64_t column = tile % tiles_across * product_tile + across;
     float total = 0;
     for (int64_t first = 0; first < args.k; first += product_tile) {
-      a[down][across] = entry(args.a, index, args.m, args.k, args.transpose_a, row, first + across);
-      b[down][across] = entry(args.b, index, args.k, args.n, args.transpose_b, first + down, column);
+      a[down][across] = entry(args.a, index, args.m, args.k, args.a_strides, row, first + across);
+      b[down][across] = entry(args.b, index, args.k, args.n, args.b_strides, first + down, column);
       __syncthreads();
 #pragma unroll
       for (int step = 0; step < product_tile; ++step) total += a[down][step] * b[step][across];

@@ -4,7 +4,6 @@
 #include "fused_ops.h"
 #include "plumb/core/flow.h"
 #include "plumb/core/ops/cast.h"
-#include "plumb/core/ops/movement.h"
 
 namespace plumb::cuda {
 namespace {
@@ -22,10 +21,7 @@ std::optional<int> update_of(const Graph& graph, const Flow& flow, const Value& 
       update = index;
     }
   }
-  // A reshape may be a view, which is read for longer than it seems.
-  const auto is_done_in_time = [&](int reader) {
-    return reader != Flow::outside && reader < update && !graph.nodes[reader].op.is<ops::Reshape>();
-  };
+  const auto is_done_in_time = [&](int reader) { return reader != Flow::outside && reader < update; };
   return std::ranges::all_of(flow.readers[copy.id], is_done_in_time) ? update : std::nullopt;
 }
 

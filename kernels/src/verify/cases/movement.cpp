@@ -52,6 +52,39 @@ void add_parts(Cases& cases) {
             [](const Tensors& in) { return concat(in, 1); });
 }
 
+/// Each kind of reader, on operands that are not stored as tensors are.
+void add_readers_of_views(Cases& cases) {
+  cases.add("matmul_of_slices", {normal({9, 40}), normal({45, 12})}, [](const Tensors& in) {
+    return matmul(slice(in[0], 1, 3, 38), slice(slice(in[1], 0, 8, 43), 1, 1, 10));
+  });
+  cases.add("matmul_of_transposes", {normal({33, 7}), normal({19, 48})}, [](const Tensors& in) {
+    return matmul(transpose(in[0], 0, 1), transpose(slice(in[1], 1, 8, 41), 0, 1));
+  });
+  cases.add("matmul_of_a_row_and_a_column", {normal({6, 5}), normal({6, 5})}, [](const Tensors& in) {
+    return matmul(transpose(slice(in[0], 1, 2, 3), 0, 1), slice(in[1], 1, 4, 5));
+  });
+  cases.add("matmul_of_heads", {normal({1, 7, 30})}, [](const Tensors& in) {
+    const Tensors heads = unbind(permute(reshape(in[0], {1, 7, 2, 3, -1}), {2, 0, 3, 1, 4}));
+    return matmul(heads[0], transpose(heads[1], -2, -1));
+  });
+  cases.add("matmul_of_a_repeated_matrix", {normal({1, 4, 5}), normal({3, 5, 6})},
+            [](const Tensors& in) { return matmul(in[0], in[1]); });
+  for (const std::vector<int>& axes : std::vector<std::vector<int>>{{0}, {1}, {3}, {0, 2}, {1, 2, 3}}) {
+    cases.add(fmt::format("sum_of_a_permutation_over_{}", fmt::join(axes, "")), {normal({60, 7})},
+              [=](const Tensors& in) {
+                return sum(tanh(permute(reshape(in[0], {3, 4, 5, 7}), {2, 0, 3, 1})), axes, true);
+              });
+  }
+  cases.add("concat_of_permutations", {normal({4, 6, 10}), normal({10, 4, 3})},
+            [](const Tensors& in) { return concat({permute(in[0], {2, 0, 1}), in[1]}, 2); });
+  cases.add("transposition_of_a_slice", {normal({3, 40, 37})},
+            [](const Tensors& in) { return transpose(slice(in[0], 2, 1, -1), 1, 2); });
+  cases.add("overlapping_slices", {normal({5, 12})}, [](const Tensors& in) {
+    const Tensors parts = split(in[0], 5, 1);
+    return parts[0] * parts[1] + slice(in[0], 1, 3, 8) * slice(in[0], 1, 3, 8) + select(parts[0], 0, -1);
+  });
+}
+
 void add_element_types(Cases& cases) {
   for (const DType dtype : {DType::float32, DType::int32, DType::int64, DType::uint8}) {
     const Shape shape{2, 3, 5, 7};
@@ -83,7 +116,9 @@ void add_embeddings(Cases& cases) {
 }  // namespace
 
 void add_movement_cases(Cases& cases) {
-  for (const auto add : {add_rearrangements, add_parts, add_element_types, add_embeddings}) add(cases);
+  for (const auto add :
+       {add_rearrangements, add_parts, add_readers_of_views, add_element_types, add_embeddings})
+    add(cases);
 }
 
 }  // namespace plumb::verify

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "plumb/core/inspect.h"
 #include "plumb/core/random.h"
 #include "plumb/core/tensor.h"
 #include "plumb/core/tensor_file.h"
@@ -38,8 +39,11 @@ class Module {
  public:
   virtual ~Module() = default;
 
-  Tensor operator()(const TensorArg& x, const Context& context) const { return forward(x, context); }
-  Tensor operator()(const TensorArg& x, Mode mode) const { return forward(x, {.mode = mode}); }
+  Tensor operator()(const TensorArg& x, const Context& context) const {
+    const ModuleScope named = scope();
+    return forward(x, context);
+  }
+  Tensor operator()(const TensorArg& x, Mode mode) const { return (*this)(x, Context{.mode = mode}); }
 
   /// The tensors that training changes, in the order they were added. One that is shared appears once.
   std::vector<NamedTensor> named_parameters() const;
@@ -79,10 +83,13 @@ class Module {
   template <std::derived_from<Module> M>
   M add_module(const std::string& name, M module) {
     adopt(name, module);
+    static_cast<Module&>(module).set_name(name);
     return module;
   }
   /// Stops outer modules from prefixing the names of the tensors added so far.
   void fix_names();
+  /// Names what is computed while it lives after this module. For a way to call it other than forward().
+  ModuleScope scope() const { return ModuleScope(name_, names_are_fixed_); }
 
  private:
   enum class Role : uint8_t { parameter, buffer, counter };
@@ -95,8 +102,12 @@ class Module {
   virtual Tensor forward(const Tensor& x, const Context& context) const = 0;
   Tensor add(std::string name, Tensor tensor, Role role);
   void adopt(const std::string& prefix, const Module& module);
+  void set_name(const std::string& name);
   void set_frozen(std::string_view part, bool frozen);
 
+  /// What the module that holds this copy calls it.
+  std::string name_;
+  bool names_are_fixed_ = false;
   std::vector<Entry> entries_;
   Tensors generators_;
   std::vector<std::string> ignored_parts_;

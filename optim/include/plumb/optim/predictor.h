@@ -20,9 +20,13 @@ struct PredictorOptions {
 class Predictor {
  public:
   explicit Predictor(Layer model, PredictorOptions options = {});
+  /// For a model with several inputs or results. `function` must change no tensor.
+  explicit Predictor(StepFunction function, PredictorOptions options = {});
 
   /// The result is on the host, and is the caller's to keep.
   Tensor operator()(const TensorArg& input, const Tensor& lengths = {}) const;
+  /// For a predictor that was made from a function. The results are likewise.
+  Tensors run(const Tensors& inputs, const CallSite& site = PLUMB_CALLER) const;
 
  private:
   class Pool;

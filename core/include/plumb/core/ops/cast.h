@@ -13,6 +13,11 @@ struct Cast {
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out) { out = in; }
   static Tensors gradient(const Backward& backward) { return backward.gradients; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return {Rounding::none, Rounding::all}; }
+  static Layout layout() { return Layout::same_order; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::as_stored}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 }  // namespace plumb::ops

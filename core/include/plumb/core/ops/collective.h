@@ -47,6 +47,10 @@ struct StartSum {
   static constexpr std::string_view name = "start_sum";
   static Types infer(const Types& in);
   void reference(Arrays& in, Arrays& out) const;
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::float32}; }
 };
 
 /// (packed, sums) -> each part, summed over the ranks
@@ -57,6 +61,10 @@ struct FinishSum {
   static constexpr std::string_view name = "finish_sum";
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out);
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::as_stored}; }
 };
 
 }  // namespace ops

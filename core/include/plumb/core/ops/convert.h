@@ -14,9 +14,13 @@ struct Convert {
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out) { out = in; }
   static Tensors gradient(const Backward& /*backward*/) { return {Tensor()}; }
-  std::optional<IndexInput> indices(const Types& /*in*/) const {
-    return classes > 0 ? std::optional<IndexInput>({0, classes, "one_hot's class"}) : std::nullopt;
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::same_order; }
+  InputRule input(int /*index*/, const Types& /*in*/) const {
+    return classes > 0 ? InputRule::indices(classes, "one_hot's class") : InputRule::counter();
   }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 }  // namespace plumb::ops

@@ -31,6 +31,8 @@ struct Convolution {
 
   double flops(const Types& in, const Types& out) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::product; }
+  static Layout layout() { return Layout::as_tensor; }
 };
 
 /// (x, weight, optional bias) -> y
@@ -39,6 +41,10 @@ struct Conv2d : Convolution {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
+  static InputRule input(int index, const Types& in) {
+    return index == 1 ? InputRule::factor(in[1].shape.count() / in[1].shape[0])
+                      : InputRule{InputRule::activation};
+  }
 };
 
 /// (dy, weight) -> dx. It is also the transposed convolution.
@@ -47,6 +53,10 @@ struct Conv2dGradInput : Convolution {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
+  static InputRule input(int index, const Types& in) {
+    return index == 1 ? InputRule::factor(in[1].shape.count() / in[1].shape[1])
+                      : InputRule{InputRule::activation};
+  }
 };
 
 /// (dy, x) -> dweight
@@ -54,6 +64,10 @@ struct Conv2dGradWeight : Convolution {
   static constexpr std::string_view name = "conv2d_grad_weight";
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
+  static InputRule input(int index, const Types& in) {
+    return index == 1 ? InputRule::factor(in[0].shape.count() / in[0].shape[1])
+                      : InputRule{InputRule::activation};
+  }
 };
 
 }  // namespace ops

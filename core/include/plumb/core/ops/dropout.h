@@ -11,6 +11,10 @@ struct DrawKey {
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
   static bool writes(int /*input*/) { return true; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return InputRule::counter(); }
 };
 
 /// (x, key) -> y. The value at memory offset i is multiplied by scale() if bits(key, i) >= threshold(), else
@@ -38,6 +42,12 @@ struct Dropout {
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& /*in*/) {
+    return index == 0 ? InputRule{InputRule::activation} : InputRule::counter();
+  }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 }  // namespace plumb::ops

@@ -14,6 +14,13 @@ struct Unary {
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::same_order; }
+  InputRule input(int /*index*/, const Types& /*in*/) const {
+    return kind == log || kind == sqrt ? InputRule::positive(InputRule::activation)
+                                       : InputRule{InputRule::activation};
+  }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 /// (a, b) -> y, with broadcasting. The `_grad` kinds take the gradient and the value of an activation's
@@ -38,6 +45,10 @@ struct Binary {
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  InputRule input(int index, const Types& in) const;
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 /// (x) -> y: sums over the axes along which `shape` broadcasts to x's.
@@ -48,6 +59,11 @@ struct SumTo {
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out);
   static Tensors gradient(const Backward& backward);
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::widen; }
+  static Layout layout() { return Layout::same_order; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 }  // namespace plumb::ops

@@ -10,7 +10,13 @@ struct Embedding {
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
   static Tensors gradient(const Backward& backward);
-  static std::optional<IndexInput> indices(const Types& in) { return {{0, in[1].shape[0], "token id"}}; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in) {
+    return index == 0 ? InputRule::indices(in[1].shape[0], "token id") : InputRule{InputRule::activation};
+  }
+  static bool runs_along(int input, int axis, const Types& /*in*/) { return input == 1 && axis == 0; }
 };
 
 /// (ids, dy) -> dweight
@@ -20,7 +26,12 @@ struct EmbeddingGrad {
   static constexpr std::string_view name = "embedding_grad";
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out);
-  std::optional<IndexInput> indices(const Types& /*in*/) const { return {{0, vocabulary, "token id"}}; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  InputRule input(int index, const Types& /*in*/) const {
+    return index == 0 ? InputRule::indices(vocabulary, "token id") : InputRule{InputRule::as_stored};
+  }
 };
 
 }  // namespace plumb::ops

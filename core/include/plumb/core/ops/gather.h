@@ -12,7 +12,12 @@ struct GatherRows {
   static constexpr std::string_view name = "gather_rows";
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
-  static std::optional<IndexInput> indices(const Types& in) { return {{0, in[1].shape[0], "sample"}}; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in) {
+    return index == 0 ? InputRule::indices(in[1].shape[0], "sample") : InputRule::counter();
+  }
 };
 
 /// (rows int64 [N], pixels uint8 [samples, values], optional crops int32 [N, 3], optional means and
@@ -34,7 +39,9 @@ struct GatherImages {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   std::string attributes() const;
-  static std::optional<IndexInput> indices(const Types& in) { return GatherRows::indices(in); }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in);
 };
 
 }  // namespace plumb::ops

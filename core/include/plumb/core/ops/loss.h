@@ -12,7 +12,12 @@ struct CrossEntropy {
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
   static Tensors gradient(const Backward& backward);
-  static std::optional<IndexInput> indices(const Types& in) { return {{1, in[0].shape[1], "label"}}; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::loss; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in) {
+    return index == 0 ? InputRule{InputRule::activation} : InputRule::indices(in[0].shape[1], "label");
+  }
 };
 
 /// (prediction, target) -> (mean loss, its gradient by the prediction)
@@ -21,6 +26,13 @@ struct MeanSquaredError {
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
   static Tensors gradient(const Backward& backward);
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::loss; }
+  static Layout layout() { return Layout::same_order; }
+  static InputRule input(int index, const Types& /*in*/) {
+    return {index == 0 ? InputRule::activation : InputRule::as_stored};
+  }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 }  // namespace plumb::ops

@@ -15,6 +15,9 @@ struct Fill {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::as_stored}; }
 };
 
 /// (state, value) -> ()
@@ -23,6 +26,11 @@ struct Assign {
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
   static bool writes(int input) { return input == 0; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::move; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 /// (state, optional term) -> (): adds `factor` times the term, or else `factor` itself, to a counter or a
@@ -39,9 +47,25 @@ struct Accumulate {
   void reference(Arrays& in, Arrays& out) const;
   static bool writes(int input) { return input == 0; }
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in) {
+    return in[index].dtype == DType::int64 ? InputRule::counter() : InputRule{InputRule::as_stored};
+  }
 };
 
-/// (x) -> y. Keeps PyTorch's order, so to or from rank 4 it may be a transposition in memory.
+/// (x) -> y. No program traces it: assign_layouts() adds one where a reader needs values to lie otherwise.
+struct Copy {
+  static constexpr std::string_view name = "copy";
+  static Types infer(const Types& in) { return in; }
+  static void reference(Arrays& in, Arrays& out) { out = in; }
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::move; }
+  static Layout layout() { return Layout::strided; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+};
+
+/// (x) -> y, in PyTorch's order
 struct Reshape {
   Shape shape;
   bool stops_gradient = false;
@@ -50,6 +74,11 @@ struct Reshape {
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out);
   Tensors gradient(const Backward& backward) const;
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::move; }
+  static Layout layout() { return Layout::view; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 /// (x) -> y
@@ -60,6 +89,11 @@ struct Broadcast {
   Types infer(const Types& in) const;
   static void reference(Arrays& in, Arrays& out);
   static Tensors gradient(const Backward& backward);
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::move; }
+  static Layout layout() { return Layout::view; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 /// (x) -> y, whose axis i is x's axis `axes[i]`. Axes, here and below, are not negative.
@@ -71,6 +105,10 @@ struct Permute {
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::move; }
+  static Layout layout() { return Layout::view; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 /// (parts...) -> y
@@ -81,9 +119,14 @@ struct Concat {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
+  std::string attributes() const { return "axis " + std::to_string(axis); }
+  static Rounding rounding() { return Rounding::move; }
+  static Layout layout() { return Layout::same_order; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
-/// (x) -> y
+/// (x) -> y. It has no gradient rule: GradientSum joins those of all the slices of one value.
 struct Slice {
   int axis;
   int64_t begin, end;
@@ -91,8 +134,11 @@ struct Slice {
   static constexpr std::string_view name = "slice";
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
-  Tensors gradient(const Backward& backward) const;
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::move; }
+  static Layout layout() { return Layout::view; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::activation}; }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 }  // namespace plumb::ops

@@ -26,6 +26,9 @@ struct Noise {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   std::string attributes() const { return normal ? "normal" : "uniform"; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return InputRule::counter(); }
 };
 
 }  // namespace plumb::ops

@@ -17,7 +17,14 @@ struct BatchNorm {
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
   bool writes(int input) const { return training && input >= 3; }
-  std::string attributes() const { return training ? "training" : "evaluation"; }
+  std::string attributes() const;
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& /*in*/) {
+    return index == 4 ? InputRule::positive(InputRule::as_stored)
+                      : InputRule{index == 0 ? InputRule::activation : InputRule::as_stored};
+  }
+  static bool runs_along(int /*input*/, int /*axis*/, const Types& /*in*/) { return false; }
 };
 
 /// (dy, x, weight, mean, inverse_std[, mean_dweight, mean_dbias]) -> (dx, dweight, dbias)
@@ -32,6 +39,13 @@ struct BatchNormGrad {
   static constexpr std::string_view name = "batch_norm_grad";
   static Types infer(const Types& in);
   void reference(Arrays& in, Arrays& out) const;
+  std::string attributes() const { return training ? "training" : "evaluation"; }
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& /*in*/) {
+    return index == 4 ? InputRule::positive(InputRule::as_stored)
+                      : InputRule{index < 2 ? InputRule::activation : InputRule::as_stored};
+  }
 };
 
 /// (x, weight, bias) -> (y, mean [rows], inverse_std [rows]), over the last axis of x, which is not of
@@ -43,6 +57,13 @@ struct LayerNorm {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   static Tensors gradient(const Backward& backward);
+  std::string attributes() const;
+  static Rounding rounding() { return Rounding::widen; }
+  static bool runs_along(int /*input*/, int axis, const Types& in) { return axis == in[0].shape.rank() - 1; }
+  static Layout layout() { return Layout::row_major; }
+  static InputRule input(int index, const Types& /*in*/) {
+    return {index == 0 ? InputRule::activation : InputRule::as_stored};
+  }
 };
 
 /// (dy, x, weight, mean, inverse_std) -> (dx, dweight, dbias)
@@ -50,6 +71,13 @@ struct LayerNormGrad {
   static constexpr std::string_view name = "layer_norm_grad";
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::row_major; }
+  static InputRule input(int index, const Types& /*in*/) {
+    return index == 4 ? InputRule::positive(InputRule::as_stored)
+                      : InputRule{index < 2 ? InputRule::activation : InputRule::as_stored};
+  }
 };
 
 }  // namespace plumb::ops

@@ -30,6 +30,14 @@ struct Pooling {
   PoolGeometry geometry;
 
   std::string attributes() const { return geometry.text(); }
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& /*in*/) {
+    return {index == 0 ? InputRule::activation : InputRule::as_stored};
+  }
+  bool runs_along(int /*input*/, int axis, const Types& /*in*/) const {
+    return axis > 1 && (axis == 2 ? geometry.kernel.h : geometry.kernel.w) > 1;
+  }
 };
 
 /// (x) -> (y, winner). `winner` is the int32 tap r * kernel.w + s of the first largest value, or of the last

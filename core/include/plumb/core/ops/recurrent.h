@@ -20,7 +20,8 @@ struct Recurrence {
   enum Input : uint8_t { x, weight_ih, weight_hh, bias_ih, bias_hh, lengths, reserve, d_sequence, d_last };
 
   std::string attributes() const;
-  static std::optional<IndexInput> indices(const Types& in);
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in);
 };
 
 /// (x [N, T, I], four weights, optional lengths) -> (sequence [N, T, H], last [N, H], reserve).
@@ -32,6 +33,7 @@ struct Recurrent : Recurrence {
   void reference(Arrays& in, Arrays& out) const;
   Tensors gradient(const Backward& backward) const;
   static double flops(const Types& in, const Types& out);
+  static Rounding rounding() { return {Rounding::product, private_output}; }
 };
 
 /// (Recurrent's inputs, reserve, optional d_sequence, optional d_last) -> the gradients of x and the four
@@ -44,6 +46,8 @@ struct RecurrentGrad : Recurrence {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   static double flops(const Types& in, const Types& out);
+  std::string attributes() const { return Recurrence::attributes() + (owns_reserve ? ", owning" : ""); }
+  static Rounding rounding() { return {Rounding::product, Rounding::all}; }
 };
 
 }  // namespace ops

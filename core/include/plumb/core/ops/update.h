@@ -14,6 +14,10 @@ struct GradientNorm {
   static constexpr std::string_view name = "gradient_norm";
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int /*index*/, const Types& /*in*/) { return {InputRule::as_stored}; }
 };
 
 /// (the inputs below) -> Update's (rate, scale, skip) for the step that now begins
@@ -35,6 +39,10 @@ struct BeginStep {
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   static bool writes(int input) { return input == steps || input >= loss_scale; }
+  std::string attributes() const;
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in);
 };
 
 /// Slots: the two moments and, with amsgrad, the largest second moment.
@@ -77,6 +85,9 @@ struct Update {
     return input >= first_slot && (input < first_weight || (input - first_weight) % 2 == 0);
   }
   std::string attributes() const;
+  static Rounding rounding() { return Rounding::none; }
+  static Layout layout() { return Layout::as_tensor; }
+  static InputRule input(int index, const Types& in);
 };
 
 }  // namespace plumb::ops
