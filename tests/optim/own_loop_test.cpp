@@ -98,6 +98,15 @@ TEST(Predictor, GivesEachOfManyThreadsItsOwnAnswer) {
   }
 }
 
+TEST(Predictor, TakesAndGivesSeveralTensors) {
+  const Predictor predict([](const Tensors& in) { return Tensors{in[0] * in[1] + in[2], -in[2]}; });
+  const Tensors results = predict.run({Tensor::full({2}, 3), Tensor::full({2}, 4), Tensor::full({1}, 5)});
+  ASSERT_EQ(results.size(), 2U);
+  EXPECT_TRUE(holds(results[0], {17, 17}));
+  EXPECT_TRUE(holds(results[1], {-5}));
+  EXPECT_TRUE(refuses([] { Predictor(network()).run(Tensors(3)); }, {"from a function"}));
+}
+
 TEST(CallSite, ALayerOfPlumbsOwnNamesTheUsersLine) {
   const Sequential model(Flatten(), Sequential(ReLU(), MaxPool2d(2)));
   const auto here = [](int line) { return fmt::format("own_loop_test.cpp:{})", line); };

@@ -94,7 +94,7 @@ class Device : public Target {
   virtual std::vector<std::string> notices() const { return {}; }
 };
 
-/// Where ops run outside a trace when no DeviceScope is open. Defined by kernels/, which has the devices.
+/// Where ops run outside a trace when no DeviceScope is open: the tuned CPU device.
 const std::shared_ptr<Device>& default_device();
 
 /// While it lives, this thread's ops outside a trace run on `device`.
