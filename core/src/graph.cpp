@@ -38,10 +38,6 @@ std::string Value::view_text() const {
                      fmt::join(std::span(view->strides).first(shape.rank()), ", "));
 }
 
-std::string Origin::text() const {
-  return module.empty() ? "" : fmt::format(" in {}{}", module, is_gradient ? "'s gradient" : "");
-}
-
 std::vector<Value> Node::reads() const {
   std::vector<Value> values = inputs;
   values.insert(values.end(), {epilogue.addend, epilogue.gate});

@@ -49,14 +49,14 @@ std::string operands_text(const Node& node) {
 }
 
 std::string label_of(const Node& node) {
-  const std::string attributes = node.op.attributes();
-  return fmt::format("{}{}{}{}{}{}", node.op.name(), attributes.empty() ? "" : "{" + attributes + "}",
-                     operands_text(node), node.epilogue.addend.present() ? " +add" : "",
-                     node.epilogue.relu ? " +relu" : "", node.epilogue.gate.present() ? " +gate" : "");
+  return fmt::format("{}{}{}{}{}", node.op.text(), operands_text(node),
+                     node.epilogue.addend.present() ? " +add" : "", node.epilogue.relu ? " +relu" : "",
+                     node.epilogue.gate.present() ? " +gate" : "");
 }
 
-/// Equal for nodes that differ only in which values they join.
-std::string identity_of(const Node& node) {
+/// Equal for nodes that differ only in which values they join, and for which module.
+std::string identity_of(Node node) {
+  node.origin = {};
   std::string identity;
   for (const char letter : node.text()) {
     if (!identity.ends_with('%') || letter < '0' || letter > '9') identity += letter;
