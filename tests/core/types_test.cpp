@@ -89,9 +89,21 @@ TEST(AssignTypes, ARecurrentLayerHasOneTypeButForItsReserve) {
   });
   constexpr DType half = bfloat16;
   EXPECT_THAT(types_of(graph, "recurrent"),
-              ElementsAre(half, half, half, half, half, none, half, half, float32));
-  EXPECT_THAT(types_of(graph, "recurrent_grad"), ElementsAre(half, half, half, half, half, none, float32,
-                                                             none, half, half, half, half, half, half));
+              ElementsAre(half, half, half, half, half, none, none, none, half, half, float32));
+  EXPECT_THAT(types_of(graph, "recurrent_grad"),
+              ElementsAre(half, half, half, half, half, none, none, none, float32, none, half, none, half,
+                          half, half, half, half));
+}
+
+TEST(AssignTypes, AnLstmsCellStateIsNotRounded) {
+  const RecurrentWeights weights{counting({8, 3}), counting({8, 2}), counting({8}), counting({8})};
+  const Graph graph = planned({{2, 4, 3}, {2, 2}, {2, 2}}, [&](const Tensors& in) {
+    return gradients(sum(recurrent_from(Cell::lstm, in[0], {in[1], in[2]}, weights).state.c), {in[1], in[2]});
+  });
+  constexpr DType half = bfloat16;
+  EXPECT_THAT(types_of(graph, "recurrent"),
+              ElementsAre(half, half, half, half, half, half, float32, none, half, half, float32, float32));
+  EXPECT_EQ(types_of(graph, "recurrent_grad").back(), float32);
 }
 
 TEST(AssignTypes, AFloat32AddendIsNotFusedIntoA16BitProduct) {

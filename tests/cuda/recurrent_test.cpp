@@ -75,6 +75,19 @@ TEST_F(CudaRecurrent, CudnnIsOfferedOnlyWhereItNeedsNoLengthsAndHasTheReserveToI
   EXPECT_THAT(kernels_of("recurrent_grad", train, ragged), ours);
 }
 
+TEST_F(CudaRecurrent, EveryKernelTakesStates) {
+  const auto from_state = [](const Tensors& in) {
+    const RecurrentState last =
+        recurrent_from(Cell::lstm, in[0], {in[6], in[7]}, {in[1], in[2], in[3], in[4]}).state;
+    return gradients(sum(last.h) + sum(last.c), {in[6], in[7]});
+  };
+  Tensors in = inputs(5);
+  in.insert(in.end(), 2, Tensor::zeros({3, 5}));
+  EXPECT_THAT(
+      kernels_of("recurrent_grad", from_state, in),
+      ElementsAre("persistent", "stepwise", "cudnn_standard", "cudnn_persistent", "cudnn_persistent_small"));
+}
+
 TEST_F(CudaRecurrent, AnAlgorithmThatCudnnRefusesAtOnceIsLeftOut) {
   EXPECT_THAT(kernels_of("recurrent", infer, inputs(193)),
               ElementsAre("stepwise", "cudnn_standard", "cudnn_persistent"));

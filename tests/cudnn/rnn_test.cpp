@@ -14,6 +14,7 @@ RecurrentLayer layer_of(Cell cell, const Shape& x, int64_t hidden, DType type, b
   Node node{.op = op, .inputs = {}, .outputs = {}, .tf32 = tf32};
   for (const Shape& shape : {x, Shape{gates, x[2]}, Shape{gates, hidden}})
     node.inputs.push_back(values.add_value({shape, type}));
+  node.inputs.resize(ops::Recurrence::reserve);
   return {op, node, Context{}};
 }
 

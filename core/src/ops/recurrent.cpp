@@ -1,9 +1,11 @@
 #include "plumb/core/ops/recurrent.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "check.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/ops/movement.h"
 
 namespace plumb {
 namespace ops {
@@ -67,15 +69,23 @@ void advance(Cell cell, Arrays& in, CellStep& step) {
   }
 }
 
+/// Row `n` of an optional [N, H] operand, or zeros.
+Vector state_of(Arrays& in, Recurrence::Input state, int64_t n) {
+  const int64_t hidden = in[weight_hh].shape[1];
+  return in[state].present() ? Vector(&in[state](n, 0), &in[state](n, 0) + hidden) : Vector(hidden);
+}
+
+void set_row(Array& state, int64_t n, const Vector& values) { std::ranges::copy(values, &state(n, 0)); }
+
 std::vector<CellStep> run_row(const Recurrence& op, Arrays& in, int64_t n) {
   const int64_t length = in[lengths].present() ? static_cast<int64_t>(in[lengths](n)) : in[x].shape[1];
-  const Vector zeros(in[weight_hh].shape[1]);
   std::vector<CellStep> steps;
   for (int64_t taken = 0; taken < length; ++taken) {
     const int64_t time = op.reverse ? length - 1 - taken : taken;
     const double* input = &in[x](n, time, 0);
-    CellStep step{time, Vector(input, input + in[x].shape[2]), steps.empty() ? zeros : steps.back().h,
-                  steps.empty() ? zeros : steps.back().c};
+    CellStep step{time, Vector(input, input + in[x].shape[2]),
+                  steps.empty() ? state_of(in, initial_h, n) : steps.back().h,
+                  steps.empty() ? state_of(in, initial_c, n) : steps.back().c};
     advance(op.cell, in, step);
     steps.push_back(std::move(step));
   }
@@ -127,6 +137,7 @@ std::string Recurrence::attributes() const {
 InputRule Recurrence::input(int index, const Types& in) {
   if (index == lengths) return InputRule::indices(in[x].shape[1] + 1, "length");
   if (index == weight_ih || index == weight_hh) return InputRule::factor(in[index].shape[1]);
+  if (index == initial_c || index == d_last_c) return {InputRule::float32};
   return {index == reserve ? InputRule::as_stored : InputRule::activation};
 }
 
@@ -143,20 +154,31 @@ Types Recurrent::infer(const Types& in) const {
   require_type(in.at(bias_ih), {{gates}, dtype}, "bias_ih");
   require_type(in.at(bias_hh), {{gates}, dtype}, "bias_hh");
   require_optional(in.at(lengths), {{rows}, DType::int64}, "the lengths");
-  return {{{rows, time, hidden}, dtype}, {{rows, hidden}, dtype}, {{rows, time, gates + 2 * hidden}, dtype}};
+  const TensorType state{{rows, hidden}, dtype};
+  require_optional(in[initial_h], state, "the initial h");
+  require(cell == Cell::lstm || !in[initial_c].present(), "a GRU's state has no c");
+  require(cell == Cell::gru || in[initial_h].present() == in[initial_c].present(),
+          "an LSTM's state has both h and c");
+  require_optional(widened(in[initial_c]), widened(state), "the initial c");
+  Types results{{{rows, time, hidden}, dtype}, state, {{rows, time, gates + 2 * hidden}, dtype}};
+  if (in[initial_c].present()) results.push_back(in[initial_c]);
+  return results;
 }
 
 void Recurrent::reference(Arrays& in, Arrays& out) const {
   for (int64_t n = 0; n < in[x].shape[0]; ++n) {
-    for (const CellStep& step : run_row(*this, in, n)) {
-      for (int64_t j = 0; j < std::ssize(step.h); ++j) out[0](n, step.time, j) = out[1](n, j) = step.h[j];
-    }
+    const std::vector<CellStep> steps = run_row(*this, in, n);
+    for (const CellStep& step : steps) std::ranges::copy(step.h, &out[0](n, step.time, 0));
+    set_row(out[1], n, steps.empty() ? state_of(in, initial_h, n) : steps.back().h);
+    if (in[initial_c].present())
+      set_row(out[last_c], n, steps.empty() ? state_of(in, initial_c, n) : steps.back().c);
   }
 }
 
 Tensors Recurrent::gradient(const Backward& backward) const {
   Tensors operands = backward.inputs;
   operands.insert(operands.end(), {backward.outputs[2], backward.gradients[0], backward.gradients[1]});
+  operands.push_back(operands[initial_c].defined() ? backward.gradients[last_c] : Tensor());
   return apply_op(RecurrentGrad{*this}, operands);
 }
 
@@ -169,14 +191,17 @@ Types RecurrentGrad::infer(const Types& in) const {
   require_type(in.at(reserve), forward[2], "the reserve");
   require_optional(in.at(d_sequence), forward[0], "the sequence's gradient");
   require_optional(in.at(d_last), forward[1], "the last state's gradient");
-  return {in.begin(), in.begin() + lengths};
+  require_optional(in.at(d_last_c), in[initial_c], "the last c's gradient");
+  Types results(in.begin(), in.begin() + lengths);
+  while (!results.back().present()) results.pop_back();
+  return results;
 }
 
 void RecurrentGrad::reference(Arrays& in, Arrays& out) const {
   const int64_t hidden = in[weight_hh].shape[1];
   for (int64_t n = 0; n < in[x].shape[0]; ++n) {
-    Vector dh = in[d_last].present() ? Vector(&in[d_last](n, 0), &in[d_last](n, 0) + hidden) : Vector(hidden);
-    Vector dc(hidden);
+    Vector dh = state_of(in, d_last, n);
+    Vector dc = state_of(in, d_last_c, n);
     for (std::vector<CellStep> steps = run_row(*this, in, n); !steps.empty(); steps.pop_back()) {
       const CellStep& step = steps.back();
       for (int64_t j = 0; in[d_sequence].present() && j < hidden; ++j)
@@ -188,6 +213,8 @@ void RecurrentGrad::reference(Arrays& in, Arrays& out) const {
       for (int64_t j = 0; j < std::ssize(dx); ++j) out[x](n, step.time, j) = dx[j];
       for (int64_t j = 0; j < hidden; ++j) dh[j] += back[j];
     }
+    if (in[initial_h].present()) set_row(out[initial_h], n, dh);
+    if (in[initial_c].present()) set_row(out[initial_c], n, dc);
   }
 }
 
@@ -201,8 +228,28 @@ RecurrentResult recurrent(Cell cell, const TensorArg& x, const RecurrentWeights&
                           const Tensor& lengths, bool reverse) {
   const Tensors results =
       apply_op(ops::Recurrent{{cell, reverse}},
-               {x, weights.weight_ih, weights.weight_hh, weights.bias_ih, weights.bias_hh, lengths});
+               {x, weights.weight_ih, weights.weight_hh, weights.bias_ih, weights.bias_hh, {}, {}, lengths});
   return {results[0], results[1]};
+}
+
+OutputAndState recurrent_from(Cell cell, const TensorArg& x, const RecurrentState& initial,
+                              const RecurrentWeights& weights, const Tensor& lengths, bool reverse) {
+  require(x.shape().rank() == 3, "recurrent_from: the input must be [N, T, features], not {}",
+          x.type().text());
+  require(weights.weight_hh.shape().rank() == 2, "recurrent_from: weight_hh must be a matrix, not {}",
+          weights.weight_hh.type().text());
+  const auto start = [&](const Tensor& state) {
+    if (!state.defined()) return constant({{x.shape()[0], weights.weight_hh.shape()[1]}, x.dtype()}, 0);
+    // A view keeps these values for the gradient, even if the step first assigns the last state to the
+    // tensor.
+    return apply_op(ops::Reshape{state.shape()}, {state})[0];
+  };
+  const Tensor h = start(initial.h);
+  const Tensor c = cell == Cell::lstm ? start(initial.c) : initial.c;
+  const Tensors results =
+      apply_op(ops::Recurrent{{cell, reverse}},
+               {x, weights.weight_ih, weights.weight_hh, weights.bias_ih, weights.bias_hh, h, c, lengths});
+  return {results[0], {results[1], c.defined() ? results[ops::Recurrent::last_c] : Tensor()}};
 }
 
 }  // namespace plumb

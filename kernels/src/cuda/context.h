@@ -79,7 +79,8 @@ inline Buffer output_of(const Node& node, const Operands& operands, size_t index
 }
 
 inline Buffer output_if_read(const Node& node, const Operands& operands, size_t index) {
-  return node.outputs[index].unread ? Buffer{} : output_of(node, operands, index);
+  const bool is_read = index < node.outputs.size() && !node.outputs[index].unread;
+  return is_read ? output_of(node, operands, index) : Buffer{};
 }
 
 inline Finish finish_of(const Node& node, const Operands& operands) {

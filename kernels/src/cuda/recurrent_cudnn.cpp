@@ -27,13 +27,17 @@ class CudnnPass {
 
     // These come first, so that one copy moves them to the op's reserve and back.
     const size_t x_bytes = layer.bytes(layer.tokens() * layer.features);
+    const size_t c_bytes = layer.has_c ? layer.bytes(layer.rows * layer.hidden) : 0;
     weights_ = workspace_.add(weight_bytes_);
     x_ = workspace_.add(x_bytes);
     y_ = workspace_.add(y_bytes());
+    cx_ = workspace_.add(c_bytes);
     reserve_ = workspace_.add(training ? reserve_bytes_ : 0);
     kept_bytes_ = workspace_.bytes();
     work_ = workspace_.add(work_bytes_);
+    c_result_ = workspace_.add(c_bytes);
     if (!training) return;
+    dcy_ = workspace_.add(c_bytes);
     d_weights_ = workspace_.add(weight_bytes_);
     dx_ = workspace_.add(x_bytes);
     dy_ = workspace_.add(y_bytes());
@@ -48,8 +52,10 @@ class CudnnPass {
     Operands kept;
     kept.workspace = training_ ? operands.outputs[ops::Recurrent::private_output] : operands.workspace;
     const cudnnStatus_t status = run_forward(operands, kept, /*last=*/operands.outputs[1]);
-    if (status == CUDNN_STATUS_SUCCESS && !node.outputs[0].unread)
+    if (status != CUDNN_STATUS_SUCCESS) return status;
+    if (!node.outputs[0].unread)
       layer_.reorder(order_by_row, operands, layer_.hidden, operands.outputs[0], y_.at(kept));
+    give_c(c_result_.at(operands), output_if_read(node, operands, ops::Recurrent::last_c));
     return status;
   }
 
@@ -70,6 +76,26 @@ class CudnnPass {
   cudnnForwardMode_t mode() const { return training_ ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE; }
   size_t y_bytes() const { return layer_.bytes(layer_.tokens() * layer_.hidden); }
 
+  /// The op's cell states are float32, and cuDNN's have the layer's type. These do nothing for a null
+  /// operand.
+  void* take_c(void* operand, void* room) const {
+    if (operand == nullptr) return nullptr;
+    convert_state({operand, DType::float32}, {room, layer_.type});
+    return room;
+  }
+  void give_c(void* room, const Buffer& result) const {
+    if (result.data != nullptr) convert_state({room, layer_.type}, result);
+  }
+  /// A state is a sequence of one step, which lies alike in both orders.
+  void convert_state(const Buffer& from, const Buffer& to) const {
+    const Sequences one_step{.rows = layer_.rows, .time = 1, .reverse = false, .lengths = nullptr};
+    layer_.context.launch_over(order_by_step, layer_.rows * layer_.hidden,
+                               {one_step, layer_.hidden, from, to});
+  }
+  void* c_at(const Scratch<std::byte>& room, const Operands& operands) const {
+    return layer_.has_c ? room.at(operands) : nullptr;
+  }
+
   /// What is kept goes to the workspace of `kept`.
   cudnnStatus_t run_forward(const Operands& operands, const Operands& kept, void* last) const {
     // Whatever lies between the pieces must not be NaN.
@@ -79,11 +105,13 @@ class CudnnPass {
                           operands.in<std::byte>(piece.weight) + piece.in_weight, piece.bytes);
     }
     layer_.reorder(order_by_step, operands, layer_.features, operands.inputs[x], x_.at(kept));
+    const void* cx = take_c(operands.inputs[initial_c], cx_.at(kept));
     return libraries().cudnnRNNForward(
         cudnn(), described_.rnn.get(), mode(), /*devSeqLengths=*/nullptr, described_.x.get(), x_.at(kept),
-        described_.y.get(), y_.at(kept), described_.h.get(), /*hx=*/nullptr, /*hy=*/last, described_.c.get(),
-        /*cx=*/nullptr, /*cy=*/nullptr, weight_bytes_, weights_.at(kept), work_bytes_, work_.at(operands),
-        training_ ? reserve_bytes_ : 0, training_ ? reserve_.at(kept) : nullptr);
+        described_.y.get(), y_.at(kept), described_.h.get(), /*hx=*/operands.inputs[initial_h], /*hy=*/last,
+        described_.c.get(), cx, /*cy=*/c_at(c_result_, operands), weight_bytes_, weights_.at(kept),
+        work_bytes_, work_.at(operands), training_ ? reserve_bytes_ : 0,
+        training_ ? reserve_.at(kept) : nullptr);
   }
 
   cudnnStatus_t run_backward(const Node& node, const Operands& operands) const {
@@ -95,22 +123,25 @@ class CudnnPass {
     }
     // Adding is the only mode that cuDNN has for the weights' gradients.
     layer_.context.clear(d_weights_.at(operands), weight_bytes_);
+    const void* hx = operands.inputs[initial_h];
+    const void* dcy = take_c(operands.inputs[d_last_c], dcy_.at(operands));
 
     // The weights' gradients need what this leaves in the reserve, even if nothing reads dx.
     cudnnStatus_t status = libraries().cudnnRNNBackwardData_v8(
         cudnn(), described_.rnn.get(), /*devSeqLengths=*/nullptr, described_.y.get(), y_.at(operands),
-        dy_.at(operands), described_.x.get(), dx_.at(operands), described_.h.get(), /*hx=*/nullptr,
-        /*dhy=*/operands.inputs[d_last], /*dhx=*/nullptr, described_.c.get(), /*cx=*/nullptr, /*dcy=*/nullptr,
-        /*dcx=*/nullptr, weight_bytes_, weights_.at(operands), work_bytes_, work_.at(operands),
-        reserve_bytes_, reserve_.at(operands));
+        dy_.at(operands), described_.x.get(), dx_.at(operands), described_.h.get(), hx,
+        /*dhy=*/operands.inputs[d_last], /*dhx=*/output_if_read(node, operands, initial_h).data,
+        described_.c.get(), c_at(cx_, operands), dcy,
+        /*dcx=*/c_at(c_result_, operands), weight_bytes_, weights_.at(operands), work_bytes_,
+        work_.at(operands), reserve_bytes_, reserve_.at(operands));
     if (status != CUDNN_STATUS_SUCCESS) return status;
     status = libraries().cudnnRNNBackwardWeights_v8(
         cudnn(), described_.rnn.get(), CUDNN_WGRAD_MODE_ADD, /*devSeqLengths=*/nullptr, described_.x.get(),
-        x_.at(operands), described_.h.get(), /*hx=*/nullptr, described_.y.get(), y_.at(operands),
-        weight_bytes_, d_weights_.at(operands), work_bytes_, work_.at(operands), reserve_bytes_,
-        reserve_.at(operands));
+        x_.at(operands), described_.h.get(), hx, described_.y.get(), y_.at(operands), weight_bytes_,
+        d_weights_.at(operands), work_bytes_, work_.at(operands), reserve_bytes_, reserve_.at(operands));
     if (status != CUDNN_STATUS_SUCCESS) return status;
 
+    give_c(c_result_.at(operands), output_if_read(node, operands, initial_c));
     if (!node.outputs[x].unread)
       layer_.reorder(order_by_row, operands, layer_.features, operands.outputs[x], dx_.at(operands));
     for (const WeightPiece& piece : pieces_) {
@@ -128,6 +159,8 @@ class CudnnPass {
   std::vector<WeightPiece> pieces_;
   Workspace workspace_;
   Scratch<std::byte> weights_, x_, y_, reserve_, work_, d_weights_, dx_, dy_;
+  /// Empty unless the layer has a cell state. The last is cy going forward, and dcx going back.
+  Scratch<std::byte> cx_, dcy_, c_result_;
 };
 
 struct NamedPass {

@@ -17,7 +17,8 @@ struct RecurrentLayer : ops::Recurrence {
         time(node.inputs[x].shape[1]),
         features(node.inputs[x].shape[2]),
         hidden(node.inputs[weight_hh].shape[1]),
-        gates(node.inputs[weight_hh].shape[0]) {}
+        gates(node.inputs[weight_hh].shape[0]),
+        has_c(node.inputs[initial_c].present()) {}
 
   int64_t tokens() const { return time * rows; }
   size_t bytes(int64_t values) const { return values * size_of(type); }
@@ -37,6 +38,8 @@ struct RecurrentLayer : ops::Recurrence {
   int64_t rows, time, features, hidden;
   /// The values of all the gates of one row.
   int64_t gates;
+  /// Whether it is an LSTM that takes and gives its cell state.
+  bool has_c;
 };
 
 /// How our kernels go through the steps. Either way, one product over the whole sequence does each of the

@@ -18,6 +18,10 @@ Cells cells_of(const RecurrentLayer& layer, const Operands& operands, float* kep
           .reserve = {kept, inner, inner + layer.tokens() * layer.hidden}};
 }
 
+CellStates initial_states(const Node& node, const Operands& operands) {
+  return {input_of(node, operands, initial_h), input_of(node, operands, initial_c)};
+}
+
 OnChip on_chip(const RecurrentLayer& layer) {
   return {static_cast<int>(gate_count(layer.cell)), static_cast<int>(layer.hidden),
           Packing::of(layer.type).width};
@@ -104,7 +108,11 @@ Kernel own_forward(const RecurrentLayer& layer, const Node& node, Stepping stepp
 
   const auto step_by_step = [=](const CellOperands& cells, const Operands& operands) {
     CellArguments cell{cells, 0, from_state.at<float>(operands), {state.at(operands), layer.type}};
-    layer.context.clear(state.at(operands), state_bytes);
+    if (cells.initial.h.data != nullptr) {
+      layer.context.copy(state.at(operands), cells.initial.h.data, state_bytes);
+    } else {
+      layer.context.clear(state.at(operands), state_bytes);
+    }
     for (; cell.step < layer.time; ++cell.step) {
       of_state->enqueue({.a = state.at(operands),
                          .b = operands.inputs[weight_hh],
@@ -114,11 +122,13 @@ Kernel own_forward(const RecurrentLayer& layer, const Node& node, Stepping stepp
     }
   };
   const auto enqueue = [=, at_once = persistent(layer, advance_sequences)](const Operands& operands) {
-    const CellOperands cells{.cells = cells_of(layer, operands, operands.out(ops::Recurrent::private_output)),
-                             .bias_ih = input_of(node, operands, bias_ih),
-                             .bias_hh = input_of(node, operands, bias_hh),
-                             .sequence = output_if_read(node, operands, 0),
-                             .last = output_if_read(node, operands, 1)};
+    const CellOperands cells{
+        .cells = cells_of(layer, operands, operands.out(ops::Recurrent::private_output)),
+        .bias_ih = input_of(node, operands, bias_ih),
+        .bias_hh = input_of(node, operands, bias_hh),
+        .initial = initial_states(node, operands),
+        .sequence = output_if_read(node, operands, 0),
+        .last = {output_if_read(node, operands, 1), output_if_read(node, operands, ops::Recurrent::last_c)}};
     layer.reorder(order_by_step, operands, layer.features, operands.inputs[x], inputs.at(operands));
     of_input.enqueue({.a = inputs.at(operands),
                       .b = operands.inputs[weight_ih],
@@ -171,26 +181,31 @@ Kernel own_gradient(const RecurrentLayer& layer, const Node& node, Stepping step
     CellGradArguments cell{cells, layer.time - 1, through_product.at<float>(operands),
                            carried.at<float>(operands)};
     layer.context.clear(cell.bias_sums, bias_parts * unit_bytes);
-    for (;; --cell.step) {
+    for (; cell.step >= 0; --cell.step) {
       layer.context.launch_over(retreat_cell, layer.rows * layer.hidden, cell);
-      if (cell.step == 0) break;
+      if (cell.step == 0 && cells.d_initial.h.data == nullptr) break;
       to_state->enqueue({.a = d_from_state.at(operands) + cell.step * step_bytes,
                          .b = operands.inputs[weight_hh],
                          .y = through_product.at(operands),
                          .workspace = for_products.at(operands)});
     }
+    if (cells.d_initial.h.data != nullptr || cells.d_initial.c.data != nullptr)
+      layer.context.launch_over(retreat_to_start, layer.rows * layer.hidden, cell);
   };
   const auto enqueue = [=, at_once = persistent(layer, retreat_sequences)](const Operands& operands) {
     const auto multiply = [&](const Gemm& gemm, const void* a, const void* b, void* y) {
       gemm.enqueue({.a = a, .b = b, .y = y, .workspace = for_products.at(operands)});
     };
-    const CellGradOperands cells{.cells = cells_of(layer, operands, operands.in(reserve)),
-                                 .d_sequence = input_of(node, operands, d_sequence),
-                                 .d_last = input_of(node, operands, d_last),
-                                 .bias_sums = bias_sums.at<float>(operands),
-                                 .d_from_input = {d_from_input.at(operands), layer.type},
-                                 .d_from_state = {d_from_state.at(operands), layer.type},
-                                 .states_before = {states_before.at(operands), layer.type}};
+    const CellGradOperands cells{
+        .cells = cells_of(layer, operands, operands.in(reserve)),
+        .d_sequence = input_of(node, operands, d_sequence),
+        .initial = initial_states(node, operands),
+        .d_last = {input_of(node, operands, d_last), input_of(node, operands, d_last_c)},
+        .d_initial = {output_if_read(node, operands, initial_h), output_if_read(node, operands, initial_c)},
+        .bias_sums = bias_sums.at<float>(operands),
+        .d_from_input = {d_from_input.at(operands), layer.type},
+        .d_from_state = {d_from_state.at(operands), layer.type},
+        .states_before = {states_before.at(operands), layer.type}};
     to_state ? step_by_step(cells, operands) : at_once(cells, operands);
 
     layer.context.launch_over(total_biases, bias_parts * layer.hidden,

@@ -123,6 +123,8 @@ Node forward_of(const Node& gradient) {
   forward.outputs = {{types[0], -1, !gradient.inputs[d_sequence].present()},
                      {types[1], -1, !gradient.inputs[d_last].present()},
                      gradient.inputs[reserve]};
+  if (gradient.inputs[initial_c].present())
+    forward.outputs.push_back({types[ops::Recurrent::last_c], -1, !gradient.inputs[d_last_c].present()});
   return forward;
 }
 

@@ -22,8 +22,10 @@ struct RowWise {
   Op op;
   /// Those that have rows, input 0 among them.
   std::vector<size_t> inputs;
-  /// So many leading outputs have rows. The others are sums over the rows.
-  size_t outputs;
+  /// Those that have rows. The others are sums over the rows.
+  std::vector<size_t> outputs;
+
+  bool has_rows(size_t output) const { return std::ranges::count(outputs, output) > 0; }
 };
 
 template <class Convolution>
@@ -35,17 +37,20 @@ Op for_one_image(Convolution op) {
 std::optional<RowWise> row_wise(const Node& node) {
   using enum ops::Recurrence::Input;
   const Op& op = node.op;
-  if (op.is<ops::Recurrent>()) return RowWise{op, {x, lengths}, 3};
-  if (op.is<ops::RecurrentGrad>()) return RowWise{op, {x, lengths, reserve, d_sequence, d_last}, 1};
-  if (const auto* conv = op.as<ops::Conv2d>()) return RowWise{for_one_image(*conv), {0}, 1};
-  if (const auto* conv = op.as<ops::Conv2dGradInput>()) return RowWise{for_one_image(*conv), {0}, 1};
+  if (op.is<ops::Recurrent>()) return RowWise{op, {x, initial_h, initial_c, lengths}, {0, 1, 2, 3}};
+  if (op.is<ops::RecurrentGrad>())
+    return RowWise{op,
+                   {x, initial_h, initial_c, lengths, reserve, d_sequence, d_last, d_last_c},
+                   {x, initial_h, initial_c}};
+  if (const auto* conv = op.as<ops::Conv2d>()) return RowWise{for_one_image(*conv), {0}, {0}};
+  if (const auto* conv = op.as<ops::Conv2dGradInput>()) return RowWise{for_one_image(*conv), {0}, {0}};
   const auto* matmul = op.as<ops::MatMul>();
-  if (matmul != nullptr && !matmul->transpose_a) return RowWise{op, {0}, 1};
+  if (matmul != nullptr && !matmul->transpose_a) return RowWise{op, {0}, {0}};
 
   // A bias or an epilogue comes once, after the sum over the rows.
   if (node.reads().size() != 2 || !node.epilogue.empty()) return std::nullopt;
-  if (const auto* conv = op.as<ops::Conv2dGradWeight>()) return RowWise{for_one_image(*conv), {0, 1}, 0};
-  if (matmul != nullptr && !matmul->transpose_b) return RowWise{op, {0, 1}, 0};
+  if (const auto* conv = op.as<ops::Conv2dGradWeight>()) return RowWise{for_one_image(*conv), {0, 1}, {}};
+  if (matmul != nullptr && !matmul->transpose_b) return RowWise{op, {0, 1}, {}};
   return std::nullopt;
 }
 
@@ -83,7 +88,7 @@ NodeInputs spread_inputs(const NodeInputs& batch, const RowWise& rows, int64_t s
   narrow(single.gate, node.epilogue.gate);
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     Value& output = node.outputs[index];
-    if (index < rows.outputs) {
+    if (rows.has_rows(index)) {
       output.shape = output.shape.with(0, 1);
     } else {
       output.dtype = DType::float64;
@@ -131,7 +136,7 @@ NodeRun run_on_repeated_rows(NodeInputs given) {
   run.written.resize(run.inputs.size());
   for (size_t index = 0; index < run.node.outputs.size(); ++index) {
     const Tensor& output = run.outputs.emplace_back(Tensor::empty(run.node.outputs[index]));
-    if (index < rows->outputs) {
+    if (rows->has_rows(index)) {
       gather_output(singles, index, output);
     } else {
       sum_output(singles, index, count, output);

@@ -4,7 +4,7 @@
 #include "cuda/double/frame.h"
 #include "cuda/double/rnn.h"
 
-// cuDNN's v8 RNN calls, for one layer in one direction that starts from zero states.
+// cuDNN's v8 RNN calls, for one layer in one direction.
 
 struct cudnnTensorStruct {
   plumb::DType type = plumb::DType::none;
@@ -159,14 +159,12 @@ void require_reserve(const Rnn& rnn, const void* reserve, size_t size) {
   require_on_device(reserve, size, alignment, bad_param, "the reserve");
 }
 
-void require_optional_state(const Rnn& rnn, const void* state) {
-  if (state != nullptr)
-    require_on_device(state, rnn.bytes(rnn.rows * rnn.hidden), alignment, bad_param, "hy or dhy");
-}
-
-void require_null(std::initializer_list<const void*> states) {
-  require(std::ranges::count(states, nullptr) == std::ssize(states), not_supported,
-          "the double has no states but hy and dhy");
+void require_optional_states(const Rnn& rnn, std::initializer_list<const void*> states) {
+  for (const void* state : states) {
+    if (state != nullptr)
+      require_on_device(state, rnn.bytes(rnn.rows * rnn.hidden), alignment, bad_param,
+                        "a state or its gradient");
+  }
 }
 
 void get_weight_space_size(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, size_t* size) {
@@ -210,11 +208,10 @@ void forward(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, cudnnForward
                   x,      y,          weights, weights_size, work_size, work};
   const Rnn rnn = call.checked(/*largest_persistent=*/32);
   if (rnn.is_lstm) require_state(rnn, c_type);
-  require_null({hx, cx, cy});
-  require_optional_state(rnn, hy);
+  require_optional_states(rnn, {hx, hy, cx, cy});
   const bool training = mode == CUDNN_FWD_MODE_TRAINING;
   if (training) require_reserve(rnn, reserve, reserve_size);
-  call.run([=] { rnn.forward(weights, x, y, hy, training ? reserve : nullptr); });
+  call.run([=] { rnn.forward(weights, x, {hx, cx}, y, {hy, cy}, training ? reserve : nullptr); });
 }
 
 void backward_data(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, const int32_t* lengths,
@@ -227,11 +224,10 @@ void backward_data(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, const 
                   dx,     y,          weights, weights_size, work_size, work};
   const Rnn rnn = call.checked(/*largest_persistent=*/15);
   if (rnn.is_lstm) require_state(rnn, c_type);
-  require_null({hx, dhx, cx, dcy, dcx});
-  require_optional_state(rnn, dhy);
+  require_optional_states(rnn, {hx, dhy, dhx, cx, dcy, dcx});
   require_on_device(dy, rnn.bytes(rnn.tokens() * rnn.hidden), alignment, bad_param, "dy");
   require_reserve(rnn, reserve, reserve_size);
-  call.run([=] { rnn.backward_data(weights, y, dy, dhy, dx, reserve); });
+  call.run([=] { rnn.backward_data(weights, {hx, cx}, y, dy, {dhy, dcy}, dx, {dhx, dcx}, reserve); });
 }
 
 void backward_weights(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, cudnnWgradMode_t mode,
@@ -243,9 +239,9 @@ void backward_weights(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor, cud
                   x,      y,          d_weights, weights_size, work_size, work};
   const Rnn rnn = call.checked(/*largest_persistent=*/15);
   require(mode == CUDNN_WGRAD_MODE_ADD, not_supported, "addGrad == CUDNN_WGRAD_MODE_SET");
-  require_null({hx});
+  require_optional_states(rnn, {hx});
   require_reserve(rnn, reserve, reserve_size);
-  call.run([=] { rnn.backward_weights(x, y, d_weights, reserve); });
+  call.run([=] { rnn.backward_weights(x, hx, y, d_weights, reserve); });
 }
 
 }  // namespace

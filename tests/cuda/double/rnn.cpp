@@ -47,14 +47,26 @@ std::vector<Vector> matrices_in(const Rnn& rnn, const void* weights) {
 }
 
 /// What the weights of one side multiply at a token: its input, or the state before it.
-Vector operand_of(const Rnn& rnn, int id, const void* x, const void* y, int64_t token) {
+Vector operand_of(const Rnn& rnn, int id, const void* x, const void* hx, const void* y, int64_t token) {
   if (id < rnn.gates()) return operands_at(rnn, x, token * rnn.features, rnn.features);
-  if (token < rnn.rows) return Vector(rnn.hidden);
+  if (token < rnn.rows)
+    return hx != nullptr ? operands_at(rnn, hx, token * rnn.hidden, rnn.hidden) : Vector(rnn.hidden);
   return operands_at(rnn, y, (token - rnn.rows) * rnn.hidden, rnn.hidden);
 }
 
-double state_before(const Rnn& rnn, const void* y, int64_t token, int64_t unit) {
-  return token < rnn.rows ? 0 : read(y, rnn.type, (token - rnn.rows) * rnn.hidden + unit);
+double read_or_zero(const Rnn& rnn, const void* state, int64_t index) {
+  return state != nullptr ? read(state, rnn.type, index) : 0;
+}
+
+/// These two take a place in [time, row, hidden].
+double state_before(const Rnn& rnn, const void* hx, const void* y, int64_t at) {
+  const int64_t step = rnn.rows * rnn.hidden;
+  return at < step ? read_or_zero(rnn, hx, at) : read(y, rnn.type, at - step);
+}
+
+double cell_before(const Rnn& rnn, const void* cx, const Kept* all, int64_t at) {
+  const int64_t step = rnn.rows * rnn.hidden;
+  return at < step ? read_or_zero(rnn, cx, at) : all[at - step].cell;
 }
 
 double sigmoid(double value) { return 1 / (1 + std::exp(-value)); }
@@ -78,12 +90,13 @@ struct GruGates {
 
 size_t Rnn::reserve_bytes() const { return (1 + tokens() * hidden) * sizeof(Kept); }
 
-void Rnn::forward(const void* weights, const void* x, void* y, void* hy, void* reserve) const {
+void Rnn::forward(const void* weights, const void* x, Given initial, void* y, Wanted last,
+                  void* reserve) const {
   const std::vector<Vector> matrices = matrices_in(*this, weights);
   std::vector<Kept> all(tokens() * hidden);
   for (int64_t token = 0; token < tokens(); ++token) {
     for (int id = 0; id < 2 * gates(); ++id) {
-      const Vector operand = operand_of(*this, id, x, y, token);
+      const Vector operand = operand_of(*this, id, x, initial.h, y, token);
       for (int64_t unit = 0; unit < hidden; ++unit) {
         all[token * hidden + unit].terms[id] = static_cast<float>(
             std::inner_product(operand.begin(), operand.end(), &matrices[id][unit * columns(id)],
@@ -95,14 +108,15 @@ void Rnn::forward(const void* weights, const void* x, void* y, void* hy, void* r
       double h = 0;
       if (is_lstm) {
         const auto [i, f, g, o] = LstmGates(all[at].terms);
-        all[at].cell = static_cast<float>(f * (token < rows ? 0 : all[at - rows * hidden].cell) + i * g);
+        all[at].cell = static_cast<float>(f * cell_before(*this, initial.c, all.data(), at) + i * g);
+        if (last.c != nullptr) write(last.c, type, at % (rows * hidden), all[at].cell);
         h = o * std::tanh(all[at].cell) * (1 - tanh_error);
       } else {
         const auto [r, z, n] = GruGates(all[at].terms);
-        h = (1 - z) * n * (1 - tanh_error) + z * state_before(*this, y, token, unit);
+        h = (1 - z) * n * (1 - tanh_error) + z * state_before(*this, initial.h, y, at);
       }
       write(y, type, at, h);
-      if (hy != nullptr) write(hy, type, at % (rows * hidden), h);
+      if (last.h != nullptr) write(last.h, type, at % (rows * hidden), h);
     }
   }
   if (reserve == nullptr) return;
@@ -110,13 +124,16 @@ void Rnn::forward(const void* weights, const void* x, void* y, void* hy, void* r
   std::copy(all.begin(), all.end(), kept_after(Stage::forward, reserve));
 }
 
-void Rnn::backward_data(const void* weights, const void* y, const void* dy, const void* dhy, void* dx,
-                        void* reserve) const {
+void Rnn::backward_data(const void* weights, Given initial, const void* y, const void* dy, Given d_last,
+                        void* dx, Wanted d_initial, void* reserve) const {
   Kept* const all = kept_after(Stage::forward, reserve);
   const std::vector<Vector> matrices = matrices_in(*this, weights);
   Vector dh(rows * hidden);
   Vector dc(rows * hidden);
-  for (int64_t i = 0; dhy != nullptr && i < rows * hidden; ++i) dh[i] = read(dhy, type, i);
+  for (int64_t i = 0; i < rows * hidden; ++i) {
+    dh[i] = read_or_zero(*this, d_last.h, i);
+    if (is_lstm) dc[i] = read_or_zero(*this, d_last.c, i);
+  }
 
   for (int64_t token = tokens() - 1; token >= 0; --token) {
     double* const d_state = &dh[token % rows * hidden];
@@ -133,7 +150,7 @@ void Rnn::backward_data(const void* weights, const void* y, const void* dy, cons
         double& d_cell = dc[at % (rows * hidden)];
         d_cell += d * o * (1 - squashed * squashed);
         set(0, d_cell * g * i * (1 - i));
-        set(1, d_cell * (token < rows ? 0 : all[at - rows * hidden].cell) * f * (1 - f));
+        set(1, d_cell * cell_before(*this, initial.c, all, at) * f * (1 - f));
         set(2, d_cell * i * (1 - g * g));
         set(3, d * squashed * o * (1 - o));
         d_cell *= f;
@@ -142,7 +159,7 @@ void Rnn::backward_data(const void* weights, const void* y, const void* dy, cons
         const auto [r, z, n] = GruGates(kept.terms);
         const double d_new = d * (1 - z) * (1 - n * n);
         set(0, d_new * kept.terms[5] * r * (1 - r));
-        set(1, d * (state_before(*this, y, token, unit) - n) * z * (1 - z));
+        set(1, d * (state_before(*this, initial.h, y, at) - n) * z * (1 - z));
         set(2, d_new);
         kept.terms[5] = static_cast<float>(d_new * r);
         d_state[unit] = d * z;
@@ -159,10 +176,15 @@ void Rnn::backward_data(const void* weights, const void* y, const void* dy, cons
     }
     for (int64_t j = 0; j < features; ++j) write(dx, type, token * features + j, d_input[j]);
   }
+  for (int64_t i = 0; i < rows * hidden; ++i) {
+    if (d_initial.h != nullptr) write(d_initial.h, type, i, dh[i]);
+    if (is_lstm && d_initial.c != nullptr) write(d_initial.c, type, i, dc[i]);
+  }
   *static_cast<Stage*>(reserve) = Stage::backward_data;
 }
 
-void Rnn::backward_weights(const void* x, const void* y, void* d_weights, const void* reserve) const {
+void Rnn::backward_weights(const void* x, const void* hx, const void* y, void* d_weights,
+                           const void* reserve) const {
   const Kept* const all = kept_after(Stage::backward_data, reserve);
   const auto add = [&](int64_t first, const Vector& values) {
     for (int64_t i = 0; i < std::ssize(values); ++i)
@@ -173,7 +195,7 @@ void Rnn::backward_weights(const void* x, const void* y, void* d_weights, const 
     Vector d_matrix(hidden * width);
     Vector d_bias(hidden);
     for (int64_t token = 0; token < tokens(); ++token) {
-      const Vector operand = operand_of(*this, id, x, y, token);
+      const Vector operand = operand_of(*this, id, x, hx, y, token);
       for (int64_t unit = 0; unit < hidden; ++unit) {
         const double d = all[token * hidden + unit].terms[id];
         d_bias[unit] += d;

@@ -31,12 +31,22 @@ struct Rnn {
   size_t weight_bytes() const { return bytes(bias_offset(2 * gates())); }
   size_t reserve_bytes() const;
 
-  /// `hy` and `reserve` may be null.
-  void forward(const void* weights, const void* x, void* y, void* hy, void* reserve) const;
-  /// `dhy` may be null. These two refuse a reserve that is not as the call before them left it.
-  void backward_data(const void* weights, const void* y, const void* dy, const void* dhy, void* dx,
-                     void* reserve) const;
-  void backward_weights(const void* x, const void* y, void* d_weights, const void* reserve) const;
+  /// [row, hidden] each. A null one is read as zeros, and not written. A GRU ignores c.
+  template <class Void>
+  struct States {
+    Void* h;
+    Void* c;
+  };
+  using Given = States<const void>;
+  using Wanted = States<void>;
+
+  /// `reserve` may be null.
+  void forward(const void* weights, const void* x, Given initial, void* y, Wanted last, void* reserve) const;
+  /// These two refuse a reserve that is not as the call before them left it.
+  void backward_data(const void* weights, Given initial, const void* y, const void* dy, Given d_last,
+                     void* dx, Wanted d_initial, void* reserve) const;
+  void backward_weights(const void* x, const void* hx, const void* y, void* d_weights,
+                        const void* reserve) const;
 };
 
 }  // namespace plumb::test::gpu

@@ -182,7 +182,8 @@ Call norm_gradient(const Node& node) {
 
 std::optional<Call> lstm(const Node& node, const ops::Recurrence& op) {
   using enum ops::Recurrence::Input;
-  if (op.cell != Cell::lstm || node.inputs[lengths].present()) return std::nullopt;
+  if (op.cell != Cell::lstm || node.inputs[lengths].present() || node.inputs[initial_h].present())
+    return std::nullopt;
   const Shape& shape = node.inputs[x].shape;
   const int64_t hidden = node.inputs[weight_hh].shape[1];
   const Layout input = floats({shape[1], shape[0], shape[2]}, Tag::ntc);

@@ -156,6 +156,19 @@ struct RecurrentResult {
 /// One direction of one layer over [N, T, features], from a zero state. `lengths` is int64 [N], or undefined.
 RecurrentResult recurrent(Cell cell, const TensorArg& x, const RecurrentWeights& weights,
                           const Tensor& lengths = {}, bool reverse = false);
+/// PyTorch's (h_0, c_0) or (h_n, c_n). A GRU has no c. Given undefined, either stands for zeros.
+struct RecurrentState {
+  Tensor h{}, c{};
+};
+struct OutputAndState {
+  Tensor output;
+  RecurrentState state;
+};
+/// Like recurrent(), from a state of [N, hidden]. Gives the sequence, and the state after each row's own last
+/// step.
+OutputAndState recurrent_from(Cell cell, const TensorArg& x, const RecurrentState& initial,
+                              const RecurrentWeights& weights, const Tensor& lengths = {},
+                              bool reverse = false);
 
 /// The mean over rows, from logits [N, classes] and int64 labels [N].
 Tensor cross_entropy(const TensorArg& logits, const Tensor& labels);

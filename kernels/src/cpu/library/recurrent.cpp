@@ -32,6 +32,15 @@ struct Layer : ops::Recurrence {
     return {Rows{memory, gates}[token], states[token], states[tokens + token]};
   }
 
+  /// Sets `to` to a row of an optional [rows, hidden] operand, or else to zeros.
+  void load_state(const float* state, int64_t row, Floats to) const {
+    if (state != nullptr) {
+      std::copy_n(state + row * hidden, hidden, to.data());
+    } else {
+      to.setZero();
+    }
+  }
+
   /// Calls body(begin, end, longest length) on each thread's rows.
   template <class Body>
   void for_shares(ThreadPool& pool, const Operands& at, const Body& body) const {
@@ -70,12 +79,13 @@ class Forward : Layer {
         }
       }
     });
+    if (at.in(In::initial_c)) std::copy_n(cells_.at(at), rows * hidden, at.out(ops::Recurrent::last_c));
   }
 
  private:
   void start(const Operands& at, int64_t row) const {
-    Rows{at.out(1), hidden}[row].setZero();
-    Rows{cells_.at(at), hidden}[row].setZero();
+    load_state(at.in(In::initial_h), row, Rows{at.out(1), hidden}[row]);
+    load_state(at.in(In::initial_c), row, Rows{cells_.at(at), hidden}[row]);
     for (int64_t token = row * times + length(at, row); token < (row + 1) * times; ++token) {
       Rows{at.out(0), hidden}[token].setZero();
       kept(at.out(2), token).previous.setZero();
@@ -131,6 +141,8 @@ class Gradient : Layer {
                  d_hidden_.at(at) + begin * hidden);
       }
     });
+    if (at.in(In::initial_h)) std::copy_n(d_hidden_.at(at), rows * hidden, at.out(In::initial_h));
+    if (at.in(In::initial_c)) std::copy_n(d_cell_.at(at), rows * hidden, at.out(In::initial_c));
 
     const Rows d_gates{d_gates_.at(at), gates}, d_recurrent{d_recurrent_.at(at), gates};
     const float* inputs = at.in<int64_t>(In::lengths) ? masked_x_.at(at) : at.in(In::x);
@@ -152,9 +164,8 @@ class Gradient : Layer {
 
  private:
   void start(const Operands& at, int64_t row) const {
-    Rows{d_hidden_.at(at), hidden}[row] =
-        Floats(at.in(In::d_last) ? at.in(In::d_last) + row * hidden : zeros_.at(at), hidden);
-    Rows{d_cell_.at(at), hidden}[row].setZero();
+    load_state(at.in(In::d_last), row, Rows{d_hidden_.at(at), hidden}[row]);
+    load_state(at.in(In::d_last_c), row, Rows{d_cell_.at(at), hidden}[row]);
     if (!at.in<int64_t>(In::lengths)) return;
     // The products run over padding too, where a zero gradient would not cancel a NaN in x.
     for (int64_t time = 0, token = row * times; time < times; ++time, ++token) {
@@ -180,8 +191,9 @@ class Gradient : Layer {
       return;
     }
     const bool is_first = time == (reverse ? length(at, row) - 1 : 0);
+    float* const initial_cell = at.in(In::initial_c) ? at.in(In::initial_c) + row * hidden : zeros_.at(at);
     const Floats previous_cell =
-        is_first ? Floats(zeros_.at(at), hidden) : kept(at.in(In::reserve), token + (reverse ? 1 : -1)).extra;
+        is_first ? Floats(initial_cell, hidden) : kept(at.in(In::reserve), token + (reverse ? 1 : -1)).extra;
     lstm_step_back(step, previous_cell, d_hidden, Rows{d_cell_.at(at), hidden}[row], d_gates);
   }
 

@@ -51,6 +51,8 @@ class ForwardPass : RecurrentPass {
 
   void run_band(const Operands& operands, const PackedSequences::Band& band, int thread) const {
     simd::CellRows cells = start_cells(operands, thread);
+    load_state(band, operands.in(initial_h), cells.h);
+    load_state(band, operands.in(initial_c), cells.c);
     const simd::Rows chunk{input_halves_.at(operands, thread), size_.gate_row};
     Range projected{0, 0};
     for (int64_t step = 0, first = band.packed.begin; step < band.steps(); ++step, first += cells.rows) {
@@ -83,11 +85,8 @@ class ForwardPass : RecurrentPass {
       }
     }
     if (writes_sequence_) sequences_.clear_padding(band, size_.hidden, operands.out(0));
-    const float* h = cells.h;
-    for (const PackedSequences::Sequence& sequence : band.sequences) {
-      std::copy_n(h, size_.hidden, operands.out(1) + sequence.row * size_.hidden);
-      h += size_.hidden;
-    }
+    store_state(band, cells.h, operands.out(1));
+    if (operands.in(initial_c) != nullptr) store_state(band, cells.c, operands.out(ops::Recurrent::last_c));
   }
 
   bool writes_sequence_, fills_reserve_;

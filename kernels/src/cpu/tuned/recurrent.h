@@ -55,6 +55,16 @@ class RecurrentPass {
             .recurrent = {}};
   }
 
+  /// Between a [batch, hidden] tensor and a band's cells. A null tensor leaves the cells as they are.
+  void load_state(const PackedSequences::Band& band, const float* tensor, float* cells) const {
+    for (size_t row = 0; tensor != nullptr && row < band.sequences.size(); ++row)
+      std::copy_n(tensor + band.sequences[row].row * size_.hidden, size_.hidden, cells + row * size_.hidden);
+  }
+  void store_state(const PackedSequences::Band& band, const float* cells, float* tensor) const {
+    for (size_t row = 0; row < band.sequences.size(); ++row)
+      std::copy_n(cells + row * size_.hidden, size_.hidden, tensor + band.sequences[row].row * size_.hidden);
+  }
+
   /// The rows of a [batch, time, width] tensor, from packed row `first` on.
   simd::Rows padded_rows(const Operands& operands, float* tensor, int64_t width, int64_t first) const {
     return {.data = tensor, .stride = width, .places = sequences_.places(operands) + first};

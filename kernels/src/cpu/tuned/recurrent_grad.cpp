@@ -23,6 +23,7 @@ class BackwardPass : RecurrentPass {
   BackwardPass(const Node& node, const ops::Recurrence& op, const Context& context, Workspace& workspace)
       : RecurrentPass(node, op, context, workspace),
         writes_dx_(!node.outputs[x].unread),
+        writes_d_initial_h_(node.inputs[initial_h].present() && !node.outputs[initial_h].unread),
         chunk_(choose_chunk_rows()),
         parts_(choose_parts()),
         recurrent_weights_(context, workspace, size_.gates, size_.hidden),
@@ -72,9 +73,8 @@ class BackwardPass : RecurrentPass {
   void run_band(const Operands& operands, int64_t index, int thread) const {
     const PackedSequences::Band band = sequences_.band(operands, index);
     simd::CellRows cells = start_cells(operands, thread);
-    const float* dlast = operands.in(d_last);
-    for (size_t row = 0; dlast != nullptr && row < band.sequences.size(); ++row)
-      std::copy_n(dlast + band.sequences[row].row * size_.hidden, size_.hidden, cells.h + row * size_.hidden);
+    load_state(band, operands.in(d_last), cells.h);
+    load_state(band, operands.in(d_last_c), cells.c);
 
     // The packed rows whose gates' gradients are made, and not yet used.
     Range waiting{band.packed.end, band.packed.end};
@@ -87,9 +87,11 @@ class BackwardPass : RecurrentPass {
       if (in_chunks_ && waiting.size() + cells.rows > chunk_) use_waiting();
       waiting.begin -= cells.rows;
       step_back(operands, cells, waiting.begin, dgates_of(operands, thread, waiting));
-      if (step > 0) add_through_recurrent_weights(operands, cells);
+      if (step > 0 || writes_d_initial_h_) add_through_recurrent_weights(operands, cells, step);
     }
     if (in_chunks_) use_waiting();
+    if (writes_d_initial_h_) store_state(band, cells.h, operands.out(initial_h));
+    if (operands.in(initial_c) != nullptr) store_state(band, cells.c, operands.out(initial_c));
     if (writes_dx_) sequences_.clear_padding(band, size_.features, operands.out(x));
   }
 
@@ -106,8 +108,9 @@ class BackwardPass : RecurrentPass {
   }
 
   /// Completes the gradient of the h before this step, and meanwhile fetches what the step before it kept.
-  void add_through_recurrent_weights(const Operands& operands, const simd::CellRows& cells) const {
-    const int64_t kept = cells.rows * size_.kept_row;
+  void add_through_recurrent_weights(const Operands& operands, const simd::CellRows& cells,
+                                     int64_t step) const {
+    const int64_t kept = step > 0 ? cells.rows * size_.kept_row : 0;
     recurrent_weights_.multiply(operands, {.m = cells.rows,
                                            .a = cells.recurrent.data,
                                            .a_row = cells.recurrent.stride,
@@ -159,7 +162,7 @@ class BackwardPass : RecurrentPass {
     }
   }
 
-  bool writes_dx_;
+  bool writes_dx_, writes_d_initial_h_;
   int64_t chunk_, parts_;
   PackedMatrix recurrent_weights_, input_weights_;
   Scratch<float> dinput_, drecurrent_;

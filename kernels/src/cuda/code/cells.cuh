@@ -12,6 +12,21 @@ __device__ inline int64_t length_of(const Sequences& sequences, int64_t row) {
   return given < 0 ? 0 : given < sequences.time ? given : sequences.time;
 }
 
+__device__ inline float load_or_zero(const Buffer& optional, int64_t index) {
+  return optional.data != nullptr ? load(optional, index) : 0.0F;
+}
+
+template <DType type>
+__device__ inline CellStates fixed(const CellStates& states) {
+  return {fixed<type>(states.h), fixed<DType::float32>(states.c)};
+}
+
+/// Stores those that are wanted.
+__device__ inline void store_states(const CellStates& states, int64_t index, float h, float c) {
+  if (states.h.data != nullptr) store(states.h, index, h);
+  if (states.c.data != nullptr) store(states.c, index, c);
+}
+
 /// Where one step of one row lies.
 struct Place {
   __device__ Place(const Sequences& sequences, int64_t step, int64_t row, int64_t length)
@@ -60,9 +75,10 @@ struct Unit {
     return of_gates([&](int gate) { return load(bias, gate * cells.hidden + index); });
   }
 
-  /// Its value at the step before, which starts as 0.
-  __device__ float before(const float* by_step) const {
-    return is_first ? 0.0F : by_step[in_steps() - cells.sequences.rows * cells.hidden];
+  /// Its value at the step before.
+  __device__ float before(const float* by_step, const Buffer& initial) const {
+    return is_first ? load_or_zero(initial, in_steps())
+                    : by_step[in_steps() - cells.sequences.rows * cells.hidden];
   }
 
   __device__ void keep(const Kept& kept) const {
@@ -102,8 +118,8 @@ struct Recalled {
   __device__ Recalled(const CellGradOperands& at, const Unit& unit)
       : gates(unit.reserved_gates()),
         inner(unit.cells.reserve.inner[unit.in_steps()]),
-        inner_before(unit.cells.is_lstm ? unit.before(unit.cells.reserve.inner) : 0),
-        state_before(unit.before(unit.cells.reserve.states)),
+        inner_before(unit.cells.is_lstm ? unit.before(unit.cells.reserve.inner, at.initial.c) : 0),
+        state_before(unit.before(unit.cells.reserve.states, at.initial.h)),
         d_sequence(at.d_sequence.data != nullptr ? fetch<1>(at.d_sequence, unit.in_sequence())
                                                  : Fetched<1>{}) {}
 
@@ -137,6 +153,12 @@ __device__ inline BiasParts retreat(const CellGradOperands& at, const Recalled& 
   return {{d_candidate * step.inner * reset * (1 - reset),
            d_state * (step.state_before - candidate) * update * (1 - update), d_candidate,
            d_candidate * reset}};
+}
+
+/// From what a row's first step passed back through its product, and directly.
+__device__ inline void store_initial_gradients(const CellGradOperands& at, int64_t index, float d_state,
+                                               float carried) {
+  store_states(at.d_initial, index, at.cells.is_lstm ? d_state : d_state + carried, carried);
 }
 
 /// The gradients of the gates' recurrent halves.

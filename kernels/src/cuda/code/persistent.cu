@@ -111,7 +111,9 @@ __device__ void advance_rows(const PersistentArguments<CellOperands>& args) {
 
   for (int64_t row = blockIdx.x; row < cells.sequences.rows; row += gridDim.x) {
     const int64_t length = length_of(cells.sequences, row);
-    Kept kept{};
+    const int64_t item = row * cells.hidden + index;
+    const CellStates initial = fixed<type>(args.initial);
+    Kept kept{{}, load_or_zero(initial.c, item), load_or_zero(initial.h, item)};
     for (int64_t step = 0; step < length; ++step) {
       const Unit unit(cells, step, row, index, length);
       Gates from_input{};
@@ -129,7 +131,7 @@ __device__ void advance_rows(const PersistentArguments<CellOperands>& args) {
       if (sequence.data != nullptr) store(sequence, unit.in_sequence(), kept.state);
     }
     if (!has_cell) continue;
-    if (args.last.data != nullptr) store(fixed<type>(args.last), row * cells.hidden + index, kept.state);
+    store_states(fixed<type>(args.last), item, kept.state, kept.inner);
     for (int64_t step = length; sequence.data != nullptr && step < cells.sequences.time; ++step)
       store(sequence, Unit(cells, step, row, index, length).in_sequence(), 0.0F);
   }
@@ -140,7 +142,9 @@ __device__ void retreat_rows(const PersistentArguments<CellGradOperands>& args) 
   const Cells& cells = args.cells;
   const CellGradOperands at{cells,
                             fixed<type>(args.d_sequence),
+                            fixed<type>(args.initial),
                             fixed<type>(args.d_last),
+                            fixed<type>(args.d_initial),
                             args.bias_sums,
                             fixed<type>(args.d_from_input),
                             fixed<type>(args.d_from_state),
@@ -148,23 +152,23 @@ __device__ void retreat_rows(const PersistentArguments<CellGradOperands>& args) 
   ResidentWeights<type> weights(cells, args.weight_hh, /*transposed=*/true);
   const bool has_cell = threadIdx.x < cells.hidden;
   const int index = has_cell ? static_cast<int>(threadIdx.x) : 0;
+  // What reaches the unit's state from the step after it, or else from the end of its row.
+  const auto d_state_of = [&](int64_t row, bool is_last) {
+    if (is_last) return load_or_zero(at.d_last.h, row * cells.hidden + index);
+    return sum_of(
+        Unit(cells, 0, row, index, 0).of_gates([&](int gate) { return weights.product(gate, index); }));
+  };
 
   for (int64_t row = blockIdx.x; row < cells.sequences.rows; row += gridDim.x) {
     const int64_t length = length_of(cells.sequences, row);
     BiasParts sums{};
-    float carried = 0;
+    float carried = load_or_zero(at.d_last.c, row * cells.hidden + index);
     for (int64_t step = length - 1; step >= 0; --step) {
       const Unit unit(cells, step, row, index, length);
       const Recalled recalled = has_cell ? Recalled(at, unit) : Recalled{};
       if (!unit.place.is_last) weights.multiply();
       if (!has_cell) continue;
-      float d_state = 0;
-      if (!unit.place.is_last) {
-        d_state = sum_of(unit.of_gates([&](int gate) { return weights.product(gate, index); }));
-      } else if (at.d_last.data != nullptr) {
-        d_state = load(at.d_last, row * cells.hidden + index);
-      }
-      const BiasParts parts = retreat(at, recalled, d_state, carried);
+      const BiasParts parts = retreat(at, recalled, d_state_of(row, unit.place.is_last), carried);
       const Gates recurrent = recurrent_half(cells.is_lstm, parts);
 #pragma unroll
       for (int gate = 0; gate < 4; ++gate) {
@@ -173,7 +177,10 @@ __device__ void retreat_rows(const PersistentArguments<CellGradOperands>& args) 
       sums += parts;
       store_gradients(at, unit, parts, recalled.state_before);
     }
+    const bool multiplies = at.d_initial.h.data != nullptr && length > 0;
+    if (multiplies) weights.multiply();
     if (!has_cell) continue;
+    store_initial_gradients(at, row * cells.hidden + index, d_state_of(row, !multiplies), carried);
 #pragma unroll
     for (int part = 0; part < bias_parts; ++part)
       at.bias_sums[(row * bias_parts + part) * cells.hidden + index] = sums[part];

@@ -48,15 +48,17 @@ PLUMB_KERNEL(advance_cell, CellArguments, 128) {
       });
       from_input += unit.biases(args.bias_ih);
       from_state += unit.biases(args.bias_hh);
-      kept = advance(cells.is_lstm, from_input, from_state,
-                     unit.before(cells.is_lstm ? cells.reserve.inner : cells.reserve.states));
+      const float before = cells.is_lstm ? unit.before(cells.reserve.inner, args.initial.c)
+                                         : unit.before(cells.reserve.states, args.initial.h);
+      kept = advance(cells.is_lstm, from_input, from_state, before);
       unit.keep(kept);
     }
     store(args.state, item, kept.state);
     if (args.sequence.data != nullptr) store(args.sequence, unit.in_sequence(), kept.state);
-    // A row of length 0 has no last step, and keeps the 0 of its idle first one.
-    if (args.last.data != nullptr && (unit.place.is_last || unit.is_first))
-      store(args.last, item, kept.state);
+    if (unit.place.is_last) store_states(args.last, item, kept.state, kept.inner);
+    // A row of length 0 has no last step, and ends as it began.
+    if (unit.is_first && unit.place.idle)
+      store_states(args.last, item, load_or_zero(args.initial.h, item), load_or_zero(args.initial.c, item));
   });
 }
 
@@ -64,20 +66,25 @@ PLUMB_KERNEL(retreat_cell, CellGradArguments, 128) {
   for_each_unit(args.cells, args.step, [&](const Unit& unit, int64_t row, int64_t item) {
     if (unit.place.idle) return store_gradients(args, unit, {}, 0);
     const Recalled step(args, unit);
-    float d_state = 0;
-    float carried = 0;
-    if (!unit.place.is_last) {
-      d_state = args.through_product[item];
-      carried = args.carried[item];
-    } else if (args.d_last.data != nullptr) {
-      d_state = load(args.d_last, item);
-    }
+    const bool is_last = unit.place.is_last;
+    const float d_state = is_last ? load_or_zero(args.d_last.h, item) : args.through_product[item];
+    float carried = is_last ? load_or_zero(args.d_last.c, item) : args.carried[item];
     const BiasParts parts = retreat(args, step, d_state, carried);
     args.carried[item] = carried;
 #pragma unroll
     for (int part = 0; part < bias_parts; ++part)
       args.bias_sums[(row * bias_parts + part) * args.cells.hidden + unit.index] += parts[part];
     store_gradients(args, unit, parts, step.state_before);
+  });
+}
+
+PLUMB_KERNEL(retreat_to_start, CellGradArguments, 128) {
+  for_each_unit(args.cells, 0, [&](const Unit& unit, int64_t /*row*/, int64_t item) {
+    if (unit.place.idle)
+      return store_states(args.d_initial, item, load_or_zero(args.d_last.h, item),
+                          load_or_zero(args.d_last.c, item));
+    const float d_state = args.d_initial.h.data != nullptr ? args.through_product[item] : 0.0F;
+    store_initial_gradients(args, item, d_state, args.carried[item]);
   });
 }
 

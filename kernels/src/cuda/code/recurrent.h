@@ -41,11 +41,19 @@ struct Cells {
   Reserve reserve;
 };
 
+/// The states at one end of the sequences, or their gradients: [row, hidden], and each optional. c is
+/// float32.
+struct CellStates {
+  Buffer h, c;
+};
+
 struct CellOperands {
   Cells cells;
   Buffer bias_ih, bias_hh;
+  CellStates initial;
   /// The op's results, each optional.
-  Buffer sequence, last;
+  Buffer sequence;
+  CellStates last;
 };
 
 /// One step of every row. An item is one unit of one row.
@@ -63,8 +71,9 @@ constexpr int bias_parts = 4;
 
 struct CellGradOperands {
   Cells cells;
-  /// The op's operands, each optional.
-  Buffer d_sequence, d_last;
+  /// The op's operands, each optional, and the results that need no product over the sequence.
+  Buffer d_sequence;
+  CellStates initial, d_last, d_initial;
   /// [row, bias_parts, hidden]: the sums over the steps.
   float* bias_sums;
   /// [step, row, gate, hidden]: the gradients of the two halves of the gates, which an LSTM has in one
@@ -83,6 +92,8 @@ struct CellGradArguments : CellGradOperands {
   float* carried;
 };
 extern const Entry<CellGradArguments> retreat_cell;
+/// After step 0, and its product if `d_initial` has an h: stores `d_initial`.
+extern const Entry<CellGradArguments> retreat_to_start;
 
 /// Totals `bias_sums` over the rows. An item is one of its columns.
 struct BiasGradArguments {

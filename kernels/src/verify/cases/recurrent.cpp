@@ -32,22 +32,73 @@ Input padded_sequence(const Layer& layer) {
   return {make, layer.x_role};
 }
 
-void add_layer(Cases& cases, std::string_view family, Cell cell, bool reverse, const Layer& layer) {
+std::string name_of(std::string_view family, Cell cell, bool reverse, const Layer& layer) {
+  return fmt::format("{}{}_{}_to_{}{}{}", family, cell == Cell::lstm ? "lstm" : "gru", label(layer.x),
+                     layer.hidden, reverse ? "_reverse" : "", layer.lengths.empty() ? "" : "_ragged");
+}
+
+/// x, the four weights and the lengths.
+std::vector<Input> inputs_of(Cell cell, const Layer& layer) {
   const int64_t gates = gate_count(cell) * layer.hidden;
   const Tensor lengths =
       generate<int64_t>({layer.x[0]}, [&, row = 0]() mutable { return layer.length(row++); });
   const Input bias = normal({gates}, 0.5).as(layer.weights_role);
+  return {padded_sequence(layer),
+          weights({gates, layer.x[2]}).as(layer.weights_role),
+          weights({gates, layer.hidden}).as(layer.weights_role),
+          bias,
+          bias,
+          layer.lengths.empty() ? absent() : given(lengths)};
+}
+
+void add_layer(Cases& cases, std::string_view family, Cell cell, bool reverse, const Layer& layer) {
+  cases.add_with_results(name_of(family, cell, reverse, layer), inputs_of(cell, layer),
+                         [=, reads = layer.reads](const Tensors& in) {
+                           const RecurrentResult result =
+                               recurrent(cell, in[0], {in[1], in[2], in[3], in[4]}, in[5], reverse);
+                           if (reads == Reads::both) return Tensors{result.sequence, result.last};
+                           return Tensors{reads == Reads::last ? result.last : result.sequence};
+                         });
+}
+
+/// `last` stands for both final states. A GRU has no c.
+void add_layer_with_state(Cases& cases, std::string_view family, Cell cell, bool reverse, const Layer& layer,
+                          Input::Role h_role = Input::variable, Input::Role c_role = Input::variable) {
+  const Shape state{layer.x[0], layer.hidden};
+  std::vector<Input> inputs = inputs_of(cell, layer);
+  inputs.push_back(uniform(state, -1, 1).as(h_role));
+  inputs.push_back(cell == Cell::lstm ? normal(state).as(c_role) : absent());
   cases.add_with_results(
-      fmt::format("{}{}_{}_to_{}{}{}", family, cell == Cell::lstm ? "lstm" : "gru", label(layer.x),
-                  layer.hidden, reverse ? "_reverse" : "", layer.lengths.empty() ? "" : "_ragged"),
-      {padded_sequence(layer), weights({gates, layer.x[2]}).as(layer.weights_role),
-       weights({gates, layer.hidden}).as(layer.weights_role), bias, bias,
-       layer.lengths.empty() ? absent() : given(lengths)},
-      [=, reads = layer.reads](const Tensors& in) {
-        const RecurrentResult result = recurrent(cell, in[0], {in[1], in[2], in[3], in[4]}, in[5], reverse);
-        if (reads == Reads::both) return Tensors{result.sequence, result.last};
-        return Tensors{reads == Reads::last ? result.last : result.sequence};
+      name_of(family, cell, reverse, layer), inputs, [=, reads = layer.reads](const Tensors& in) {
+        const auto [sequence, last] =
+            recurrent_from(cell, in[0], {in[6], in[7]}, {in[1], in[2], in[3], in[4]}, in[5], reverse);
+        Tensors results;
+        if (reads != Reads::last) results.push_back(sequence);
+        if (reads != Reads::sequence) results.push_back(last.h);
+        if (reads != Reads::sequence && last.c.defined()) results.push_back(last.c);
+        return results;
       });
+}
+
+void add_state_cases(Cases& cases, Cell cell) {
+  for (const bool reverse : {false, true}) {
+    for (const Layer& layer : std::vector<Layer>{{{1, 1, 1}, 1},
+                                                 {{3, 4, 5}, 6},
+                                                 {{2, 3, 4}, 5, {0}},
+                                                 {{9, 6, 21}, 37, {6, 2, 5, 0}},
+                                                 {{67, 5, 8}, 12, {1, 5, 3, 0, 4, 5, 2}, Reads::last}}) {
+      add_layer_with_state(cases, "state_", cell, reverse, layer);
+    }
+  }
+  add_layer_with_state(cases, "state_", cell, false, {{7, 5, 9}, 16, {}, Reads::sequence});
+  add_layer_with_state(cases, "state_", cell, true, {{3, 3, 2}, cell == Cell::lstm ? 128 : 160, {3, 0, 2}});
+  add_layer_with_state(cases, "state_", cell, false, {{23, 40, 3}, 4, {40, 33, 0, 11, 40}});
+  // As a language model carries it, with no gradient.
+  add_layer_with_state(cases, "fixed_state_", cell, false, {{3, 4, 5}, 6}, Input::fixed, Input::fixed);
+  add_layer_with_state(cases, "fixed_h_", cell, true, {{3, 4, 2}, 7, {4, 0, 2}}, Input::fixed);
+  add_layer_with_state(cases, "inference_state_", cell, false,
+                       {{3, 1, 5}, 6, {}, Reads::both, Input::fixed, Input::fixed}, Input::fixed,
+                       Input::fixed);
 }
 
 }  // namespace
@@ -75,6 +126,7 @@ void add_recurrent_cases(Cases& cases) {
       add_layer(cases, "inference_", cell, reverse,
                 {{2, 3, 4}, 33, {}, Reads::last, Input::fixed, Input::fixed});
     }
+    add_state_cases(cases, cell);
     add_layer(cases, "", cell, false, {{5, 3, 270}, 7});
     add_layer(cases, "", cell, true, {{3, 3, 5}, 260, {3, 1, 2}});
     // A GPU keeps these weights on the chip, partly in shared memory; the first fills a block.
