@@ -255,7 +255,8 @@ TEST_F(KernelChooser, FindsNoFaultInTheCpusKernels) {
     if (!is_sample) continue;
     const verify::Trial trial(row, DType::float32);
     for (const Precision precision : {Precision::fp32, Precision::mixed_fp16}) {
-      for (const Node& node : fuse(trial.graph_of(trial.forward_and_backward(), precision), *device).nodes) {
+      const Graph fused = fuse(trial.graph_of(trial.forward_and_backward(), precision), *device);
+      for (const Node& node : assign_layouts(fused).nodes) {
         run.choose(*device, node, device->candidates(node));
         ops.insert(node.op.name());
       }
