@@ -13,11 +13,13 @@ if TYPE_CHECKING:
 
 def _open(launch: "Launch") -> "Framework":
     name = os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-    # The back end is set up first, since importing Keras may start it.
-    device = import_module(f"..{'pytorch' if name == 'torch' else name}.device", __package__).Device(launch)
     os.environ["KERAS_TORCH_DEVICE"] = launch.device
     # As it is imported, Keras reads its float type and image layout from keras.json, or writes that file.
+    # Importing TensorFlow imports Keras too.
     with tempfile.TemporaryDirectory() as os.environ["KERAS_HOME"]:
+        # The back end is set up first, since importing Keras may start it.
+        package = "pytorch" if name == "torch" else name
+        device = import_module(f"..{package}.device", __package__).Device(launch)
         from .framework import Keras
 
     return Keras(device, launch.precision)
