@@ -27,6 +27,8 @@ class ShardedBatches final : public Batches {
 
 struct Totals {
   int64_t samples = 0;
+  int64_t labelled_samples = 0;
+  double loss_weight = 0;
   double loss = 0;
   std::optional<double> correct{};
 };
@@ -40,19 +42,25 @@ Evaluation evaluate(const Team& team, EvaluationStep& step, Batches& batches,
   if (team.leads() || team.rank() < batches.count()) {
     ShardedBatches shard(batches, team);
     const Evaluation part = evaluate(step, shard, {.should_stop = should_stop});
-    const auto samples = static_cast<double>(part.samples);
-    own = {part.samples, part.loss * samples};
-    if (part.accuracy) own.correct = std::round(*part.accuracy * samples);
+    const auto labelled = static_cast<double>(part.labelled_samples);
+    own = {part.samples, part.labelled_samples, part.loss_weight};
+    // A mean over nothing is NaN.
+    if (part.loss_weight != 0) own.loss = part.loss * part.loss_weight;
+    if (part.accuracy) own.correct = labelled > 0 ? std::round(*part.accuracy * labelled) : 0;
   }
   Totals all;
   for (const Totals& part : team.gather(own)) {
     all.samples += part.samples;
+    all.labelled_samples += part.labelled_samples;
+    all.loss_weight += part.loss_weight;
     all.loss += part.loss;
     if (part.correct) all.correct = all.correct.value_or(0) + *part.correct;
   }
-  const auto samples = static_cast<double>(all.samples);
-  Evaluation whole{.samples = all.samples, .loss = all.loss / samples};
-  if (all.correct) whole.accuracy = *all.correct / samples;
+  Evaluation whole{.samples = all.samples,
+                   .loss = all.loss / all.loss_weight,
+                   .loss_weight = all.loss_weight,
+                   .labelled_samples = all.labelled_samples};
+  if (all.correct) whole.accuracy = *all.correct / static_cast<double>(all.labelled_samples);
   return whole;
 }
 

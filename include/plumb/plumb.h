@@ -8,6 +8,7 @@
 #include "plumb/core/dlpack.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/inspect.h"
+#include "plumb/core/resize.h"
 #include "plumb/core/tensor_file.h"
 #include "plumb/data/batches.h"
 #include "plumb/distributed/data_parallel.h"

@@ -3,6 +3,15 @@
 #include <fmt/format.h>
 
 namespace plumb {
+namespace {
+
+/// For a norm that has no weight to check its input against.
+void require_features(std::string_view layer, const Shape& x, int64_t features) {
+  if (x.rank() == 0 || x[-1] != features)
+    throw InputError(fmt::format("{} takes [..., {}], not {}", layer, features, x.text()));
+}
+
+}  // namespace
 
 Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options, Init init,
                Random& random)
@@ -20,6 +29,19 @@ Shape Conv2dOptions::weight_shape(int64_t in_channels, int64_t out_channels) con
                                  groups, in_channels, out_channels));
   }
   return {out_channels, in_channels / groups, kernel.h, kernel.w};
+}
+
+Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, const Conv1dOptions& options, Init init,
+               Random& random)
+    : options_{options.stride, options.padding, options.dilation, options.groups} {
+  const Shape filters = Conv2dOptions{.kernel = {1, options.kernel}, .groups = options.groups}.weight_shape(
+      in_channels, out_channels);
+  weight_ = add_parameter("weight", initial_weight({filters[0], filters[1], filters[3]}, init, random));
+  if (options.bias) bias_ = add_parameter("bias", initial_bias(weight_.shape(), init, random));
+}
+
+Tensor Conv1d::forward(const Tensor& x, const Context& /*context*/) const {
+  return conv1d(x, weight_, bias_, options_);
 }
 
 Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, const Conv2dOptions& options, Init init,
@@ -72,12 +94,38 @@ Tensor BatchNorm::forward(const Tensor& x, const Context& context) const {
 }
 
 LayerNorm::LayerNorm(int64_t features, const LayerNormSettings& settings)
-    : settings_(settings),
-      weight_(add_parameter("weight", Tensor::full({features}, 1))),
-      bias_(add_parameter("bias", Tensor::zeros({features}))) {}
+    : features_(features), eps_(settings.eps) {
+  if (!settings.elementwise_affine) return;
+  weight_ = add_parameter("weight", Tensor::full({features}, 1));
+  if (settings.bias) bias_ = add_parameter("bias", Tensor::zeros({features}));
+}
 
 Tensor LayerNorm::forward(const Tensor& x, const Context& /*context*/) const {
-  return layer_norm(x, weight_, bias_, settings_.eps);
+  if (!weight_.defined()) require_features("LayerNorm", x.shape(), features_);
+  return layer_norm(x, weight_, bias_, eps_);
+}
+
+RMSNorm::RMSNorm(int64_t features, const RMSNormSettings& settings)
+    : features_(features), eps_(settings.eps) {
+  if (settings.elementwise_affine) weight_ = add_parameter("weight", Tensor::full({features}, 1));
+}
+
+Tensor RMSNorm::forward(const Tensor& x, const Context& /*context*/) const {
+  if (!weight_.defined()) require_features("RMSNorm", x.shape(), features_);
+  return rms_norm(x, weight_, eps_);
+}
+
+GroupNorm::GroupNorm(int64_t groups, int64_t channels, const GroupNormSettings& settings)
+    : groups_(groups), eps_(settings.eps) {
+  if (groups < 1 || channels % groups != 0)
+    throw InputError(fmt::format("groups is {}, but must divide the {} channels", groups, channels));
+  if (!settings.affine) return;
+  weight_ = add_parameter("weight", Tensor::full({channels}, 1));
+  bias_ = add_parameter("bias", Tensor::zeros({channels}));
+}
+
+Tensor GroupNorm::forward(const Tensor& x, const Context& /*context*/) const {
+  return group_norm(x, groups_, weight_, bias_, eps_);
 }
 
 }  // namespace plumb

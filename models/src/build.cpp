@@ -78,7 +78,11 @@ class Builder {
   uint64_t dropouts_ = 0;
 };
 
-LossFunction loss_function(Loss loss) { return loss == Loss::mse ? mse : cross_entropy; }
+LossFunction loss_function(Loss loss) {
+  if (loss == Loss::mse) return mse;
+  // Every sample has a class, so ranks need not count their labels.
+  return CrossEntropyLoss({.ignore_index = std::nullopt});
+}
 
 }  // namespace
 

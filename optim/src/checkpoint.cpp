@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int format_version = 2;
+constexpr int format_version = 3;
 constexpr const char* header_key = "plumb_checkpoint";
 constexpr std::string_view extra_prefix = "extra.";
 

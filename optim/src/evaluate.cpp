@@ -6,15 +6,16 @@
 namespace plumb {
 namespace {
 
-/// Appends the place of each row's first largest score, and returns how many of those are the row's label.
+/// Appends the place of each row's first largest score, and returns how many of those are the row's label,
+/// unless that is ignored.
 int64_t predict_classes(std::span<const float> scores, std::span<const int64_t> labels,
-                        std::vector<int64_t>& classes) {
+                        std::optional<int64_t> ignored, std::vector<int64_t>& classes) {
   const size_t width = scores.size() / labels.size();
   int64_t correct = 0;
   for (size_t row = 0; row < labels.size(); ++row) {
     const std::span<const float> row_scores = scores.subspan(row * width, width);
     classes.push_back(std::ranges::max_element(row_scores) - row_scores.begin());
-    correct += classes.back() == labels[row] ? 1 : 0;
+    correct += classes.back() == labels[row] && labels[row] != ignored ? 1 : 0;
   }
   return correct;
 }
@@ -37,20 +38,27 @@ Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOption
     evaluation.samples += batch.rows();
     const double loss = batch.target.defined() ? results[EvaluationStep::loss].item()
                                                : std::numeric_limits<double>::quiet_NaN();
-    loss_sum += loss * static_cast<double>(batch.rows());
+    const double weight = results.size() > EvaluationStep::loss_weight
+                              ? results[EvaluationStep::loss_weight].item()
+                              : static_cast<double>(batch.rows());
+    if (weight != 0) loss_sum += loss * weight;
+    evaluation.loss_weight += weight;
 
     output_shape = results[EvaluationStep::output].shape();
     const std::vector<float> output = results[EvaluationStep::output].to_vector();
     if (batch.target.type() == TensorType{{batch.rows()}, DType::int64}) {
-      correct += predict_classes(output, batch.target.to_vector<int64_t>(), classes);
+      const std::vector<int64_t> labels = batch.target.to_vector<int64_t>();
+      correct += predict_classes(output, labels, step.ignored_label(), classes);
+      evaluation.labelled_samples +=
+          std::ranges::count_if(labels, [&](int64_t label) { return label != step.ignored_label(); });
     }
     if (options.keep_predictions) outputs.insert(outputs.end(), output.begin(), output.end());
     if (options.should_stop && options.should_stop()) break;
   }
 
-  const auto samples = static_cast<double>(evaluation.samples);
-  evaluation.loss = loss_sum / samples;
-  if (!classes.empty()) evaluation.accuracy = static_cast<double>(correct) / samples;
+  evaluation.loss = loss_sum / evaluation.loss_weight;
+  if (!classes.empty())
+    evaluation.accuracy = static_cast<double>(correct) / static_cast<double>(evaluation.labelled_samples);
   if (options.keep_predictions) {
     evaluation.outputs = Tensor::from(output_shape.with(0, evaluation.samples), outputs);
     if (!classes.empty()) evaluation.classes = Tensor::from({evaluation.samples}, classes);

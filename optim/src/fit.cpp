@@ -36,7 +36,8 @@ class Tally {
     progress.epoch_samples = rows_ - step_.skipped_samples();
     progress.samples = earlier_samples_ + progress.epoch_samples;
     progress.loss = step_.loss_sum() / static_cast<double>(progress.epoch_samples);
-    if (progress.epoch_samples > 0) require_finite(progress.loss, checked_steps_ + 1, progress.step);
+    if (progress.epoch_samples > 0 && step_.has_loss())
+      require_finite(progress.loss, checked_steps_ + 1, progress.step);
     checked_steps_ = progress.step;
   }
 

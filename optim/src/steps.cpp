@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <fmt/core.h>
 
+#include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/loss_totals.h"
 #include "plumb/core/row_share.h"
 
 namespace plumb {
@@ -19,6 +21,32 @@ Batch batch_of(const Tensors& inputs) {
 
 constexpr std::string_view optimizer_prefix = "optimizer.";
 
+/// The sums over those batches that count by the weight of their labels.
+struct SumsByLabels {
+  enum Sum : uint8_t { loss, weight, samples };
+
+  TensorMap state() const {
+    return {{"by_labels.loss", recent[loss]},
+            {"by_labels.weight", recent[weight]},
+            {"by_labels.samples", recent[samples]},
+            {"by_labels.earlier", earlier}};
+  }
+
+  void add(Sum sum, const Tensor& term) const { assign(recent[sum], recent[sum] + term); }
+  double total(Sum sum) const { return earlier.data<double>()[sum] + recent[sum].item(); }
+
+  void move_to_host(const Tensor& zero) const {
+    for (const Sum sum : {loss, weight, samples}) {
+      earlier.data<double>()[sum] = total(sum);
+      recent[sum].copy_from(zero);
+    }
+  }
+
+  std::array<Tensor, 3> recent{Tensor::zeros({}), Tensor::zeros({}), Tensor::zeros({})};
+  /// On the host: what has been taken out of those.
+  Tensor earlier = Tensor::zeros({3}, DType::float64);
+};
+
 }  // namespace
 
 struct TrainingStep::Parts {
@@ -31,6 +59,7 @@ struct TrainingStep::Parts {
   Tensor skipped_samples = Tensor::zeros({});
   /// On the host: what has been taken out of loss_sum, and the steps since that was last done.
   Tensor earlier_loss = Tensor::zeros({2}, DType::float64);
+  SumsByLabels by_labels{};
   /// Kept so that resetting the sum allocates nothing.
   Tensor zero = Tensor::zeros({});
   std::shared_ptr<RowShare> share{};
@@ -39,6 +68,7 @@ struct TrainingStep::Parts {
   TensorMap own_state() const {
     TensorMap all{
         {"loss_sum", loss_sum}, {"earlier_loss", earlier_loss}, {"skipped_samples", skipped_samples}};
+    all.merge(by_labels.state());
     for (const auto& [name, tensor] : model.state_dict()) all["model." + name] = tensor;
     const Tensors& generators = model.generators();
     for (size_t index = 0; index < generators.size(); ++index)
@@ -52,16 +82,20 @@ struct TrainingStep::Parts {
     return {loss_function(y, batch.target), y};
   }
 
-  /// Replaces this rank's mean loss by that of the whole batch.
-  Tensors minimize_over_ranks(Tensor& mean_loss, int64_t rows) const {
+  /// Replaces this rank's mean loss, and its weight if it has one, by those of the whole batch.
+  Tensors minimize_over_ranks(Tensor& mean_loss, Tensor& weight, int64_t rows) const {
     share->span_batch([&](const Tensors& inputs) { return Tensors{forward(batch_of(inputs))[0]}; },
                       mean_loss);
     const Tensor own_part = mean_loss * share->weight();
+    Tensors own{own_part};
+    if (weight.defined()) own.push_back(masked_fill(weight, eq(share->weight(), 0), 0));
     return optimizer.minimize(own_part, [&](Tensors parts) {
-      parts.push_back(own_part);
+      const size_t gradients = parts.size();
+      parts.insert(parts.end(), own.begin(), own.end());
       Tensors sums = share->combine(parts, rows);
-      mean_loss = sums.back();
-      sums.pop_back();
+      mean_loss = sums[gradients];
+      if (weight.defined()) weight = sums.back();
+      sums.resize(gradients);
       return sums;
     });
   }
@@ -70,13 +104,21 @@ struct TrainingStep::Parts {
     if (!batch.target.defined()) throw InputError("a training step needs a target");
     Tensors results = forward(batch);
     Tensor& mean_loss = results[loss];
+    Tensor weight = weight_of_loss(mean_loss);
     const Tensors gradients =
-        share ? minimize_over_ranks(mean_loss, batch.rows()) : optimizer.minimize(mean_loss);
+        share ? minimize_over_ranks(mean_loss, weight, batch.rows()) : optimizer.minimize(mean_loss);
     const Tensor rows =
         share ? share->batch_rows() : constant(loss_sum.type(), static_cast<double>(batch.rows()));
-    assign(loss_sum, loss_sum + optimizer.unless_skipped(reshape(mean_loss, {}) * rows));
+    const Tensor trained_rows = optimizer.unless_skipped(rows);
+    if (weight.defined()) {
+      by_labels.add(SumsByLabels::loss, optimizer.unless_skipped(weighted_loss(mean_loss, weight)));
+      by_labels.add(SumsByLabels::weight, optimizer.unless_skipped(weight));
+      by_labels.add(SumsByLabels::samples, trained_rows);
+    } else {
+      assign(loss_sum, loss_sum + optimizer.unless_skipped(reshape(mean_loss, {}) * rows));
+    }
     if (options.precision == Precision::mixed_fp16)
-      assign(skipped_samples, skipped_samples + (rows - optimizer.unless_skipped(rows)));
+      assign(skipped_samples, skipped_samples + (rows - trained_rows));
     if (!details) return {mean_loss};
     results.insert(results.end(), gradients.begin(), gradients.end());
     return results;
@@ -111,9 +153,10 @@ const Tensors& TrainingStep::operator()(const Batch& batch, const CallSite& /*si
   constexpr double most_steps = 1024;
   const std::span<double> earlier = parts_->earlier_loss.data<double>();
   if (earlier[1] >= most_steps) {
-    earlier[0] = loss_sum();
+    earlier[0] += parts_->loss_sum.item();
     earlier[1] = 0;
     parts_->loss_sum.copy_from(parts_->zero);
+    parts_->by_labels.move_to_host(parts_->zero);
   }
   const Tensors& results = run(step_inputs(batch));
   ++earlier[1];
@@ -130,7 +173,16 @@ double TrainingStep::flops(const Batch& batch) const {
 }
 
 double TrainingStep::loss_sum() const {
-  return parts_->earlier_loss.data<double>()[0] + parts_->loss_sum.item();
+  const double by_rows = parts_->earlier_loss.data<double>()[0] + parts_->loss_sum.item();
+  const SumsByLabels& sums = parts_->by_labels;
+  const double count = sums.total(SumsByLabels::samples);
+  return count > 0 ? by_rows + sums.total(SumsByLabels::loss) * (count / sums.total(SumsByLabels::weight))
+                   : by_rows;
+}
+
+bool TrainingStep::has_loss() const {
+  const SumsByLabels& sums = parts_->by_labels;
+  return sums.total(SumsByLabels::samples) == 0 || sums.total(SumsByLabels::weight) != 0;
 }
 
 int64_t TrainingStep::skipped_samples() const { return static_cast<int64_t>(parts_->skipped_samples.item()); }
@@ -139,6 +191,8 @@ void TrainingStep::reset_loss_sum() {
   parts_->loss_sum.copy_from(parts_->zero);
   parts_->skipped_samples.copy_from(parts_->zero);
   std::ranges::fill(parts_->earlier_loss.data<double>(), 0);
+  for (const Tensor& sum : parts_->by_labels.recent) sum.copy_from(parts_->zero);
+  std::ranges::fill(parts_->by_labels.earlier.data<double>(), 0);
 }
 
 TensorMap TrainingStep::state() const {
@@ -150,8 +204,9 @@ TensorMap TrainingStep::state() const {
 
 void TrainingStep::load_state(const TensorMap& saved) {
   const TensorMap own = parts_->own_state();
-  // The first version of the state has none.
-  TensorMap given{{"earlier_loss", Tensor::zeros({2}, DType::float64)}};
+  // Earlier versions of the state lack these.
+  TensorMap given = SumsByLabels().state();
+  given["earlier_loss"] = Tensor::zeros({2}, DType::float64);
   TensorMap of_optimizer;
   for (const auto& [name, tensor] : saved) {
     if (name.starts_with(optimizer_prefix)) {
@@ -183,14 +238,25 @@ const Layer& TrainingStep::model() const { return parts_->model; }
 
 EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
                                const CompileOptions& options)
+    : EvaluationStep(std::move(device), std::move(model), std::move(loss_function), options,
+                     std::make_shared<std::optional<int64_t>>()) {}
+
+EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+                               const CompileOptions& options, const SharedLabel& ignored_label)
     : Step(
           std::move(device),
-          [model = std::move(model), loss_function = std::move(loss_function)](const Tensors& inputs) {
+          [model = std::move(model), loss_function = std::move(loss_function),
+           ignored_label](const Tensors& inputs) {
             const Batch batch = batch_of(inputs);
             Tensors results{model(batch.input, {.mode = Mode::eval, .lengths = batch.lengths})};
-            if (batch.target.defined()) results.push_back(loss_function(results[output], batch.target));
+            if (!batch.target.defined()) return results;
+            results.push_back(loss_function(results[output], batch.target));
+            if (const Tensor weight = weight_of_loss(results[loss]); weight.defined())
+              results.push_back(weight);
+            *ignored_label = plumb::ignored_label();
             return results;
           },
-          options) {}
+          options),
+      ignored_label_(ignored_label) {}
 
 }  // namespace plumb

@@ -5,6 +5,7 @@
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/resize.h"
 #include "plumb/kernels/devices.h"
 #include "support/optimizer.h"
 #include "support/tensors.h"
@@ -59,6 +60,43 @@ TEST_P(Pitfall, LargeLogits) {
   EXPECT_TRUE(holds(results[1], {-1, 0, 1}, 1e-6));
 }
 
+TEST_P(Pitfall, IgnoredLabelsAndInfiniteLogits) {
+  const auto loss_at = [](const std::vector<int64_t>& labels, const CrossEntropyOptions& options = {}) {
+    return with_gradient([&](const Tensor& x) { return cross_entropy(x, integers({2}, labels), options); },
+                         floats({2, 3}, {0, -infinity, 0, 0, 0, 0}));
+  };
+  const Tensors one = loss_at({0, -100});
+  EXPECT_TRUE(holds(one[0], {0.693147}, 1e-6));
+  EXPECT_TRUE(holds(one[1], {-0.5, 0, 0.5, 0, 0, 0}, 1e-6));
+  const Tensors none = loss_at({-100, -100});
+  EXPECT_TRUE(holds(none[0], {not_a_number}));
+  EXPECT_TRUE(holds(none[1], {0, 0, 0, 0, 0, 0}));
+  const Tensors impossible = loss_at({1, -100});
+  EXPECT_TRUE(holds(impossible[0], {infinity}));
+  EXPECT_TRUE(holds(impossible[1], {0.5, -1, 0.5, 0, 0, 0}, 1e-6));
+  EXPECT_TRUE(holds(loss_at({-100, 1}, {.reduction = Reduction::none, .label_smoothing = 0.1})[0],
+                    {0, 1.098612}, 1e-6));
+  EXPECT_TRUE(
+      refuses([&] { cross_entropy(Tensor::zeros({1, 3}), integers({1}, {-100}), {.ignore_index = 0}); },
+              {"label -100"}));
+}
+
+TEST_P(Pitfall, WindowsOfUnevenSize) {
+  const Tensor x = floats({1, 1, 1, 5}, {1, 2, 4, 8, 16});
+  const Tensor four = floats({1, 1, 1, 4}, {1, 2, 4, 8});
+  PoolOptions options{.kernel = {1, 3}, .stride = 2, .padding = {0, 1}, .ceil_mode = true};
+  EXPECT_TRUE(holds(avg_pool2d(four, options), {1, 14.0 / 3, 4}, 1e-6));
+  options.count_include_pad = false;
+  EXPECT_TRUE(holds(avg_pool2d(four, options), {1.5, 14.0 / 3, 8}, 1e-6));
+  // A fourth window would start on the padding.
+  EXPECT_TRUE(holds(max_pool2d(x, {.kernel = {1, 2}, .padding = {0, 1}, .ceil_mode = true}), {1, 4, 16}));
+  EXPECT_TRUE(holds(adaptive_avg_pool2d(x, {1, 3}), {1.5, 14.0 / 3, 12}, 1e-6));
+  EXPECT_TRUE(holds(adaptive_max_pool2d(x, {1, 3}), {2, 8, 16}));
+  EXPECT_TRUE(holds(interpolate(x, {.size = Size2{1, 3}}), {1, 2, 8}));
+  EXPECT_TRUE(
+      holds(interpolate(x, {.size = Size2{1, 2}, .mode = Interpolation::bilinear}), {1.75, 10}, 1e-6));
+}
+
 TEST_P(Pitfall, CancellationInVariance) {
   const std::vector<float> values{10000, 10001, 10002, 10003};
   const std::vector<double> expected{-1.34164, -0.44721, 0.44721, 1.34164};
@@ -69,6 +107,9 @@ TEST_P(Pitfall, CancellationInVariance) {
   EXPECT_NEAR(running_var.item(), 0.1 * 5 / 3, 1e-6);
   EXPECT_TRUE(
       holds(layer_norm(floats({1, 4}, values), Tensor::full({4}, 1), Tensor::zeros({4})), expected, 1e-5));
+  EXPECT_TRUE(holds(group_norm(floats({1, 2, 2}, values), 1), expected, 1e-5));
+  const Tensor many = generate({1, 2, 5000}, [next = 0]() mutable { return 1e6 + next++ % 2 * 2; });
+  EXPECT_TRUE(holds(abs(group_norm(many, 1, {}, {}, 0)), std::vector<double>(10000, 1), 1e-5));
 }
 
 TEST_P(Pitfall, OneValuePerChannelIsRefused) {

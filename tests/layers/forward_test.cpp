@@ -62,6 +62,25 @@ TEST_F(Forward, BatchNormMovesItsBuffersAtEachReplayInTrainingOnly) {
   EXPECT_EQ(norm.state_dict().at("num_batches_tracked").item(), 2);
 }
 
+TEST_F(Forward, NormsHaveOnlyTheWeightsAskedFor) {
+  const Tensor x = Tensor::from<float>({1, 4}, {3, 4, 4, 3});
+  EXPECT_THAT(RMSNorm(4, {.eps = 12.5})(x, Mode::eval).to_vector(), values_near({0.6, 0.8, 0.8, 0.6}));
+  EXPECT_THAT(GroupNorm(2, 4, {.eps = 0})(x, Mode::eval).to_vector(), values_near({-1, 1, 1, -1}));
+  EXPECT_THAT(LayerNorm(4, {.bias = false}).parameters(), SizeIs(1));
+  EXPECT_THAT(GroupNorm(2, 4, {.affine = false}).parameters(), IsEmpty());
+  EXPECT_THROW(LayerNorm(3, {.elementwise_affine = false})(x, Mode::eval), InputError);
+  EXPECT_THROW(GroupNorm(3, 4), InputError);
+}
+
+TEST_F(Forward, LinesAreConvolvedAndImagesResized) {
+  const Layer sums = with_unit_weights(Conv1d(1, 1, {.kernel = 2, .stride = 2, .padding = 1}));
+  EXPECT_THAT(sums(Tensor::from<float>({1, 1, 3}, {1, 2, 4}), Mode::eval).to_vector(), ElementsAre(1, 6));
+  const Tensor x = Tensor::from<float>({1, 1, 1, 3}, {1, 2, 4});
+  EXPECT_THAT(AdaptiveAvgPool2d({1, 2})(x, Mode::eval).to_vector(), ElementsAre(1.5, 3));
+  EXPECT_THAT(AdaptiveMaxPool2d(1)(x, Mode::eval).to_vector(), ElementsAre(4));
+  EXPECT_EQ(Upsample({.scale_factor = 2})(x, Mode::eval).shape(), Shape({1, 1, 2, 6}));
+}
+
 TEST_F(Forward, LayerNormUsesItsEpsilon) {
   EXPECT_THAT(LayerNorm(2, {.eps = 3})(Tensor::from<float>({1, 2}, {0, 2}), Mode::eval).to_vector(),
               values_near({-0.5, 0.5}));

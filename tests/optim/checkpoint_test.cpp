@@ -97,8 +97,8 @@ TEST_F(Checkpoints, OtherFilesAndVersionsAreNamed) {
     return [&] { read_checkpoint(file_); };
   };
   EXPECT_THAT(reading({}), ThrowsMessage<InputError>(HasSubstr("not the checkpoint of a run")));
-  EXPECT_THAT(reading({{"plumb_checkpoint", R"({"format_version": 3})"}}),
-              ThrowsMessage<InputError>(HasSubstr("version 3")));
+  EXPECT_THAT(reading({{"plumb_checkpoint", R"({"format_version": 4})"}}),
+              ThrowsMessage<InputError>(HasSubstr("version 4")));
   EXPECT_THAT(reading({{"plumb_checkpoint", R"({"format_version": 1})"}}),
               ThrowsMessage<InputError>(HasSubstr("damaged")));
 }

@@ -88,6 +88,21 @@ TEST(SharedRows, SumsOverThemSpanTheBatch) {
          const Tensor both = reshape(twins, {4, 2 * rows});
          return mse(slice(both, 1, 0, rows), slice(both, 1, rows, 2 * rows));
        }},
+      {"ignored labels",
+       [](const Tensor& y, const Tensor& t) { return cross_entropy(y, argmax(t, 1), {.ignore_index = 0}); }},
+      {"a rank whose labels are all ignored",
+       [](const Tensor& y, const Tensor& t) {
+         const Tensor labels = argmax(concat({slice(t, 1, 0, 1) * 0 + 0.4, slice(t, 1, 1, 4)}, 1), 1);
+         return cross_entropy(y, labels, {.ignore_index = 0});
+       }},
+      {"the root of weighted classes",
+       [weight = floats({4}, {1, 3, 0.5, 2})](const Tensor& y, const Tensor& t) {
+         return sqrt(cross_entropy(y, argmax(t, 1), {.weight = weight, .label_smoothing = 0.1}));
+       }},
+      {"a sum over classes",
+       [](const Tensor& y, const Tensor& t) {
+         return cross_entropy(y, argmax(t, 1), {.reduction = Reduction::sum}) / 8;
+       }},
       {"rows last",
        [](const Tensor& y, const Tensor& t) { return mean(square(mean(transpose(y - t, 0, 1), {1}))); }}};
   for (const auto& [name, loss] : losses) {
@@ -131,6 +146,13 @@ TEST(SharedRows, AMeanNeedsNoFurtherSum) {
   };
   // Three for each batch norm, and one for the gradients.
   EXPECT_EQ(sums_in(mse), 7);
+  const auto classifying = [](std::optional<int64_t> ignored) {
+    return [=](const Tensor& y, const Tensor& t) {
+      return cross_entropy(y, argmax(t, 1), {.ignore_index = ignored});
+    };
+  };
+  EXPECT_EQ(sums_in(classifying(std::nullopt)), 7);
+  EXPECT_EQ(sums_in(classifying(-100)), 8) << "the labels are counted";
   EXPECT_EQ(sums_in([](const Tensor& y, const Tensor& t) { return 1 - mse(y, t) * 2 + l1_loss(y, t); }), 7);
   EXPECT_EQ(sums_in([](const Tensor& y, const Tensor& t) {
               return -mean(sum(log_softmax(y, 1) * t, {1}) / sum(t, {1}));

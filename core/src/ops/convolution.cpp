@@ -108,6 +108,19 @@ void Conv2dGradWeight::reference(Arrays& in, Arrays& out) const {
 
 }  // namespace ops
 
+Tensor conv1d(const TensorArg& x, const Tensor& weight, const Tensor& bias, const ConvOptions1d& options) {
+  try {
+    require(x.shape().rank() == 3 && weight.shape().rank() == 3,
+            "it takes sequences [N, C, L] and filters [K, C / groups, width]");
+    return squeeze(conv2d(unsqueeze(x, 2), unsqueeze(weight, 2), bias,
+                          {{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups}),
+                   2);
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("conv1d({}, {}): {}", x.shape().text(), weight.shape().text(), error.what()));
+  }
+}
+
 Tensor conv2d(const TensorArg& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   return apply_op(ops::Conv2d{{ConvGeometry::of(x.shape(), weight.shape(), options)}}, {x, weight, bias})[0];
 }

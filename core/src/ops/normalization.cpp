@@ -1,8 +1,10 @@
 #include "plumb/core/ops/normalization.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "check.h"
+#include "ops/move_axis.h"
 #include "plumb/core/functions.h"
 
 namespace plumb {
@@ -10,16 +12,27 @@ namespace {
 
 /// Which statistic and which weight each value in memory goes with.
 struct Grouping {
-  static Grouping of_batch_norm(const Array& x) { return {x.shape.count(), x.shape[1], false}; }
-  static Grouping of_layer_norm(const Array& x) { return {x.shape.count(), x.shape[-1], true}; }
+  static Grouping of_batch_norm(const Shape& x) { return {x.count(), x[1], x.count(), 1}; }
+  static Grouping of_rows(const Shape& x, bool centered) {
+    return {x.count(), x[-1], x[-1], x[-1], centered};
+  }
+  static Grouping of_group_norm(const Shape& x, int64_t groups) {
+    return {x.count(), x[-1], x.count() / x[0], x[-1] / groups};
+  }
 
-  int64_t group(int64_t i) const { return by_row ? i / columns : i % columns; }
-  int64_t groups() const { return by_row ? count / columns : columns; }
+  int64_t group(int64_t i) const { return i / block * (columns / run) + i % columns / run; }
+  int64_t groups() const { return count / block * (columns / run); }
   double size() const { return static_cast<double>(count) / static_cast<double>(groups()); }
 
   int64_t count, columns;
-  bool by_row;
+  /// A group is a run of columns within a block of values.
+  int64_t block, run;
+  bool centered = true;
 };
+
+double value_or(const Array& optional, int64_t index, double otherwise) {
+  return optional.present() ? optional.values[index] : otherwise;
+}
 
 struct Moments {
   std::vector<double> mean, variance;
@@ -27,7 +40,7 @@ struct Moments {
 
 Moments moments_of(const Array& x, const Grouping& by) {
   Moments moments{std::vector<double>(by.groups()), std::vector<double>(by.groups())};
-  for (int64_t i = 0; i < by.count; ++i) moments.mean[by.group(i)] += x.values[i] / by.size();
+  for (int64_t i = 0; i < by.count && by.centered; ++i) moments.mean[by.group(i)] += x.values[i] / by.size();
   for (int64_t i = 0; i < by.count; ++i) {
     moments.variance[by.group(i)] += std::pow(x.values[i] - moments.mean[by.group(i)], 2) / by.size();
   }
@@ -36,23 +49,26 @@ Moments moments_of(const Array& x, const Grouping& by) {
 
 void normalise(const Arrays& in, Arrays& out, const Grouping& by, const Moments& moments, double eps) {
   out[1].values = moments.mean;
-  for (int64_t g = 0; g < by.groups(); ++g) out[2](g) = 1 / std::sqrt(moments.variance[g] + eps);
+  for (int64_t g = 0; g < by.groups(); ++g) out[2].values[g] = 1 / std::sqrt(moments.variance[g] + eps);
   for (int64_t i = 0; i < by.count; ++i) {
-    const double normal = (in[0].values[i] - out[1](by.group(i))) * out[2](by.group(i));
-    out[0].values[i] = normal * in[1].values[i % by.columns] + in[2].values[i % by.columns];
+    const double normal = (in[0].values[i] - moments.mean[by.group(i)]) * out[2].values[by.group(i)];
+    out[0].values[i] = normal * value_or(in[1], i % by.columns, 1) + value_or(in[2], i % by.columns, 0);
   }
 }
 
 void differentiate(Arrays& in, Arrays& out, const Grouping& by, bool through_statistics) {
   const std::vector<double>& dy = in[0].values;
-  const auto normal = [&](int64_t i) { return (in[1].values[i] - in[3](by.group(i))) * in[4](by.group(i)); };
-  const auto dnormal = [&](int64_t i) { return dy[i] * in[2](i % by.columns); };
+  const auto inverse_std = [&](int64_t i) { return in[4].values[by.group(i)]; };
+  const auto normal = [&](int64_t i) {
+    return (in[1].values[i] - in[3].values[by.group(i)]) * inverse_std(i);
+  };
+  const auto dnormal = [&](int64_t i) { return dy[i] * value_or(in[2], i % by.columns, 1); };
   std::vector<double> shift(by.groups());
   std::vector<double> slope(by.groups());
   for (int64_t i = 0; i < by.count; ++i) {
     out[1](i % by.columns) += dy[i] * normal(i);
     out[2](i % by.columns) += dy[i];
-    shift[by.group(i)] += dnormal(i) / by.size();
+    if (by.centered) shift[by.group(i)] += dnormal(i) / by.size();
     slope[by.group(i)] += dnormal(i) * normal(i) / by.size();
   }
   for (int64_t g = 0; in.size() > ops::BatchNormGrad::mean_dweight && g < by.groups(); ++g) {
@@ -61,7 +77,7 @@ void differentiate(Arrays& in, Arrays& out, const Grouping& by, bool through_sta
   }
   for (int64_t i = 0; i < by.count; ++i) {
     const double correction = through_statistics ? shift[by.group(i)] + slope[by.group(i)] * normal(i) : 0;
-    out[0].values[i] = (dnormal(i) - correction) * in[4](by.group(i));
+    out[0].values[i] = (dnormal(i) - correction) * inverse_std(i);
   }
 }
 
@@ -73,15 +89,22 @@ TensorType per_channel(const TensorType& x) {
 
 TensorType per_feature(const TensorType& x) {
   require_floating(x, "the input");
-  require(x.shape.rank() != 4, "the last axis of rank 4 is not last in memory");
+  require(x.shape.rank() > 0, "the input must have an axis");
   return {{x.shape[-1]}, x.dtype};
 }
 
 TensorType per_row(const TensorType& x) { return {{x.shape.count() / x.shape[-1]}, x.dtype}; }
 
+Types infer_sample_norm(const Types& in, const TensorType& weight, const TensorType& statistic, double eps) {
+  require_optional(in.at(1), weight, "the weight");
+  require_optional(in.at(2), weight, "the bias");
+  require(eps >= 0, "eps must not be negative");
+  return {in[0], statistic, statistic};
+}
+
 Types infer_gradients(const Types& in, const TensorType& weight, const TensorType& statistic) {
   require_type(in.at(0), in.at(1), "the gradient");
-  require_type(in.at(2), weight, "the weight");
+  require_optional(in.at(2), weight, "the weight");
   require_type(in.at(3), statistic, "the mean");
   require_type(in.at(4), statistic, "the inverse deviation");
   return {in[1], weight, weight};
@@ -90,6 +113,32 @@ Types infer_gradients(const Types& in, const TensorType& weight, const TensorTyp
 Tensors gradient_operands(const Backward& backward) {
   return {backward.gradients[0], backward.inputs[0], backward.inputs[1], backward.outputs[1],
           backward.outputs[2]};
+}
+
+Tensors sample_norm_gradients(const Op& op, const Backward& backward) {
+  Tensors gradients = apply_op(op, gradient_operands(backward));
+  for (const size_t optional : {1, 2}) {
+    if (!backward.inputs[optional].defined()) gradients[optional] = {};
+  }
+  return gradients;
+}
+
+/// The axes of a weight or bias that has several are made into one.
+Tensor normalize_last_axes(const Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const Shape& shape = x.shape();
+  const Shape& last = weight.defined() ? weight.shape() : bias.shape();
+  if (last.rank() < 2) return apply_op(op, {x, weight, bias})[0];
+  const int kept = shape.rank() - last.rank();
+  require(kept >= 0 && std::equal(last.begin(), last.end(), shape.begin() + kept) &&
+              (!bias.defined() || bias.shape() == last),
+          "{}({}, {}, {}): the weight and the bias must have the last sizes of the input", op.name(),
+          x.type().text(), weight.type().text(), bias.type().text());
+  std::vector<int64_t> rows(shape.begin(), shape.begin() + kept);
+  rows.push_back(last.count());
+  const auto flat = [&](const Tensor& given) {
+    return given.defined() ? reshape(given, {last.count()}) : given;
+  };
+  return reshape(apply_op(op, {reshape(x, Shape(rows)), flat(weight), flat(bias)})[0], shape);
 }
 
 }  // namespace
@@ -107,7 +156,7 @@ Types BatchNorm::infer(const Types& in) const {
 }
 
 void BatchNorm::reference(Arrays& in, Arrays& out) const {
-  const Grouping by = Grouping::of_batch_norm(in[0]);
+  const Grouping by = Grouping::of_batch_norm(in[0].shape);
   const Moments moments = training ? moments_of(in[0], by) : Moments{in[3].values, in[4].values};
   normalise(in, out, by, moments, eps);
   if (!training) return;
@@ -136,33 +185,68 @@ Types BatchNormGrad::infer(const Types& in) {
 }
 
 void BatchNormGrad::reference(Arrays& in, Arrays& out) const {
-  differentiate(in, out, Grouping::of_batch_norm(in[1]), training);
+  differentiate(in, out, Grouping::of_batch_norm(in[1].shape), training);
 }
 
-Types LayerNorm::infer(const Types& in) const {
-  require_type(in.at(1), per_feature(in[0]), "the weight");
-  require_type(in.at(2), in[1], "the bias");
-  require(eps >= 0, "eps must not be negative");
-  return {in[0], per_row(in[0]), per_row(in[0])};
+template <bool centered>
+Types RowNorm<centered>::infer(const Types& in) const {
+  const TensorType weight = per_feature(in.at(0));
+  return infer_sample_norm(in, weight, per_row(in[0]), eps);
 }
 
-void LayerNorm::reference(Arrays& in, Arrays& out) const {
-  const Grouping by = Grouping::of_layer_norm(in[0]);
+template <bool centered>
+void RowNorm<centered>::reference(Arrays& in, Arrays& out) const {
+  const Grouping by = Grouping::of_rows(in[0].shape, centered);
   normalise(in, out, by, moments_of(in[0], by), eps);
 }
 
-std::string LayerNorm::attributes() const { return fmt::format("eps {}", eps); }
-
-Tensors LayerNorm::gradient(const Backward& backward) {
-  return apply_op(LayerNormGrad{}, gradient_operands(backward));
+template <bool centered>
+Tensors RowNorm<centered>::gradient(const Backward& backward) {
+  return sample_norm_gradients(RowNormGrad<centered>{}, backward);
 }
 
-Types LayerNormGrad::infer(const Types& in) {
+template <bool centered>
+std::string RowNorm<centered>::attributes() const {
+  return fmt::format("eps {}", eps);
+}
+
+template <bool centered>
+Types RowNormGrad<centered>::infer(const Types& in) {
   return infer_gradients(in, per_feature(in.at(1)), per_row(in.at(1)));
 }
 
-void LayerNormGrad::reference(Arrays& in, Arrays& out) {
-  differentiate(in, out, Grouping::of_layer_norm(in[1]), true);
+template <bool centered>
+void RowNormGrad<centered>::reference(Arrays& in, Arrays& out) {
+  differentiate(in, out, Grouping::of_rows(in[1].shape, centered), true);
+}
+
+template struct RowNorm<true>;
+template struct RowNorm<false>;
+template struct RowNormGrad<true>;
+template struct RowNormGrad<false>;
+
+Types GroupNorm::infer(const Types& in) const {
+  const TensorType weight = per_feature(in.at(0));
+  require(groups >= 1 && weight.shape[0] % groups == 0, "the groups must divide the {} channels",
+          weight.shape[0]);
+  return infer_sample_norm(in, weight, {{in[0].shape[0], groups}, in[0].dtype}, eps);
+}
+
+void GroupNorm::reference(Arrays& in, Arrays& out) const {
+  const Grouping by = Grouping::of_group_norm(in[0].shape, groups);
+  normalise(in, out, by, moments_of(in[0], by), eps);
+}
+
+Tensors GroupNorm::gradient(const Backward& backward) {
+  return sample_norm_gradients(GroupNormGrad{}, backward);
+}
+
+std::string GroupNorm::attributes() const { return fmt::format("{} groups, eps {}", groups, eps); }
+
+Types GroupNormGrad::infer(const Types& in) { return infer_gradients(in, per_feature(in.at(1)), in.at(3)); }
+
+void GroupNormGrad::reference(Arrays& in, Arrays& out) {
+  differentiate(in, out, Grouping::of_group_norm(in[1].shape, in[3].shape[1]), true);
 }
 
 }  // namespace ops
@@ -174,9 +258,16 @@ Tensor batch_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, 
 }
 
 Tensor layer_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, double eps) {
-  const Shape& shape = x.shape();
-  if (shape.rank() != 4) return apply_op(ops::LayerNorm{eps}, {x, weight, bias})[0];
-  return reshape(layer_norm(reshape(x, {shape.count() / shape[3], shape[3]}), weight, bias, eps), shape);
+  return normalize_last_axes(ops::LayerNorm{{eps}}, x, weight, bias);
+}
+
+Tensor rms_norm(const TensorArg& x, const Tensor& weight, double eps) {
+  return normalize_last_axes(ops::RmsNorm{{eps}}, x, weight, {});
+}
+
+Tensor group_norm(const TensorArg& x, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+  require(x.shape().rank() >= 2, "group_norm takes [N, C, ...], not {}", x.shape().text());
+  return move_axis(apply_op(ops::GroupNorm{{eps}, groups}, {move_axis(x, 1, -1), weight, bias})[0], -1, 1);
 }
 
 }  // namespace plumb

@@ -6,6 +6,7 @@
 #include "check.h"
 #include "ops/taps.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/ops/resample.h"
 
 namespace plumb {
 namespace {
@@ -35,8 +36,8 @@ DType require_map(const Types& in, const Shape& shape) {
 PoolGeometry PoolGeometry::of(const Shape& x, const PoolOptions& options) {
   try {
     require(x.rank() == 4, "it takes images [N, C, H, W]");
-    const Window window =
-        Window::over({x[2], x[3]}, options.kernel, options.stride.value_or(options.kernel), options.padding);
+    const Window window = Window::over({x[2], x[3]}, options.kernel, options.stride.value_or(options.kernel),
+                                       options.padding, 1, options.ceil_mode);
     require(2 * window.padding.h <= window.kernel.h && 2 * window.padding.w <= window.kernel.w,
             "the padding, {}, must be at most half of the kernel, {}", window.padding.text(),
             window.kernel.text());
@@ -112,7 +113,19 @@ Tensor max_pool2d(const TensorArg& x, const PoolOptions& options) {
 }
 
 Tensor avg_pool2d(const TensorArg& x, const PoolOptions& options) {
-  return apply_op(ops::AvgPool{{PoolGeometry::of(x.shape(), options)}}, {x})[0];
+  const PoolGeometry geometry = PoolGeometry::of(x.shape(), options);
+  const auto axis = [&](int64_t Size2::* along) {
+    return ResampleAxis{
+        .kind = options.count_include_pad ? ResampleAxis::padded_window : ResampleAxis::window,
+        .input = geometry.input.*along,
+        .output = geometry.output.*along,
+        .kernel = geometry.kernel.*along,
+        .stride = geometry.stride.*along,
+        .padding = geometry.padding.*along};
+  };
+  const ops::Resample uneven{{axis(&Size2::h), axis(&Size2::w)}};
+  const bool is_even = uneven.h.always_divides_by_kernel() && uneven.w.always_divides_by_kernel();
+  return apply_op(is_even ? Op(ops::AvgPool{{geometry}}) : Op(uneven), {x})[0];
 }
 
 Tensor global_avg_pool(const TensorArg& x) {

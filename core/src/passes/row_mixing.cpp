@@ -127,7 +127,10 @@ class MixingFinder {
                         (node.op.is<ops::MatMul>() && !node.inputs[2].present());
     if (!is_loss && !is_sum)
       refuse_to_share(fmt::format("its {} mixes rows, and not by a sum", node.op.name()));
-    const int power = is_sum ? 1 : 0;
+    const auto* entropy = node.op.as<ops::CrossEntropy>();
+    if (entropy != nullptr && entropy->divides_by_labels(node.input_types()))
+      found_.means_by_labels.insert(node.outputs[0].id);
+    const int power = is_sum || (entropy != nullptr && entropy->reduction == Reduction::sum) ? 1 : 0;
     found_.totals[node.outputs[0].id] = power;
     terms_[node.outputs[0].id] = {power, true};
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "plumb/core/graph.h"
 
@@ -15,6 +16,8 @@ struct RowMixing {
 
   /// The sums and means over the rows, each with the power of the rows that it grows as: 1 or 0.
   std::map<int, int> totals;
+  /// Of those, the cross-entropies that divide by the weight of their labels, which differs from row to row.
+  std::set<int> means_by_labels;
   /// The constants that follow the rows, such as a mean's divisor, each with its power: 1 or -1.
   std::map<int, int> constants;
   /// Whether the loss is a mean over the rows, and nothing else reads a total. The ranks' losses then only

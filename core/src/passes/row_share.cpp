@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "check.h"
 #include "passes/row_mixing.h"
+#include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/elementwise.h"
+#include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/noise.h"
 #include "plumb/core/ops/normalization.h"
 #include "plumb/core/untraced.h"
@@ -44,6 +47,23 @@ Graph trace_with_another_row(const StepFunction& forward, const Graph& own) {
                                 inputs[0].shape[0], error.what()));
   }
   return longer;
+}
+
+/// Adds a cross-entropy that divides by the weight of its labels. Its result becomes like a mean over the
+/// rows: that of the batch is the sum over the ranks of `share` times it.
+void add_mean_by_labels(Trace& trace, Node node, const Tensor& share) {
+  ops::CrossEntropy summed = *node.op.as<ops::CrossEntropy>();
+  summed.reduction = Reduction::sum;
+  node.op = summed;
+  const Value mean = std::exchange(node.outputs[0], trace.graph.add_value(node.outputs[0]));
+  trace.graph.nodes.push_back(node);
+  const Tensors own = trace.tensors_of(node.outputs);
+  const Tensor own_weight = masked_fill(detach(own[ops::CrossEntropy::total_weight]), eq(share, 0), 0);
+  const Tensor weight = apply_op(SumOverRanks{}, {own_weight})[0];
+  const Tensor divisor = weight * share;
+  // If no label counts, the loss is NaN and its gradient 0.
+  std::ignore = own[0] * masked_fill(1 / divisor, eq(divisor, 0), 0) + 0.0 / weight;
+  trace.graph.nodes.back().outputs[0] = mean;
 }
 
 }  // namespace
@@ -255,6 +275,13 @@ void RowShare::span_batch(const StepFunction& forward, const Tensor& loss) const
   Graph own = trace.graph;
   own.outputs = {trace.value_of(loss)};
   const RowMixing mixing = RowMixing::of(prune(own), trace_with_another_row(forward, own), rows);
+  for (Node& node : std::exchange(trace.graph.nodes, {})) {
+    if (!node.outputs.empty() && mixing.means_by_labels.contains(node.outputs[0].id)) {
+      add_mean_by_labels(trace, std::move(node), weight_);
+    } else {
+      trace.graph.nodes.push_back(std::move(node));
+    }
+  }
   if (mixing.is_mean) return;
 
   const auto for_the_batch = [&](int id, const Tensor& value) {

@@ -21,6 +21,7 @@ std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context);
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);
+std::vector<Kernel> resample_kernels(const Node& node, const Context& context);
 std::vector<Kernel> normalization_kernels(const Node& node, const Context& context);
 std::vector<Kernel> embedding_kernels(const Node& node, const Context& context);
 std::vector<Kernel> loss_kernels(const Node& node, const Context& context);

@@ -1,10 +1,12 @@
 #include "cuda/code/normalization.h"
 
+#include "cuda/code/group_norm.h"
 #include "cuda/kernels.h"
 #include "cuda/packings.h"
 #include "cuda/tiles.h"
 #include "fused_ops.h"
 #include "plumb/core/ops/normalization.h"
+#include "workspace.h"
 
 namespace plumb::cuda {
 namespace {
@@ -87,7 +89,8 @@ Kernel layer_forward(const Node& node, const Context& context, double eps) {
   const Shape& x = node.inputs[0].shape;
   const RowTiling tiling = row_tiling(x.count() / x[-1], x[-1]);
   return {"layer norm", 0, [=](const Operands& at) {
-            launch_over_rows(context, normalize_rows, {forward_operands(node, at, eps), tiling});
+            launch_over_rows(context, normalize_rows,
+                             {forward_operands(node, at, eps), tiling, node.op.is<ops::LayerNorm>()});
           }};
 }
 
@@ -99,11 +102,95 @@ Kernel layer_backward(const Node& node, const Context& context) {
   return {"layer norm gradient", passes.workspace_bytes(),
           [=](const Operands& at) {
             const NormGradOperands operands = gradient_operands(node, at);
-            if (!node.outputs[0].unread) launch_over_rows(context, differentiate_rows, {operands, tiling});
+            if (!node.outputs[0].unread)
+              launch_over_rows(context, differentiate_rows,
+                               {operands, tiling, node.op.is<ops::LayerNormGrad>()});
             if (needs_weight_gradients(node)) passes.enqueue({operands}, at.workspace);
           },
           operand_bytes(node) +
               (needs_weight_gradients(node) ? node.inputs[0].bytes() + node.inputs[1].bytes() : 0)};
+}
+
+/// The launches of a group norm, either way.
+class GroupPasses {
+ public:
+  GroupPasses(const Context& context, const Shape& x, int64_t groups)
+      : context_(context), packing_(untyped_packing(x[-1])), count_(x.count()) {
+    const int64_t pixels = count_ / x[0] / x[-1];
+    // As many parts as fill the GPU, but long enough to be worth their sums and short enough for float32.
+    const int64_t part_rows =
+        std::clamp<int64_t>(count_ / packing_.width / (int64_t{context.multiprocessors} * 2048), 16, 128);
+    const int64_t parts = ceil_div(pixels, part_rows);
+    tiling_ = {x[0],
+               part_rows,
+               groups,
+               Divisor(pixels),
+               Divisor(x[-1]),
+               Divisor(parts),
+               Divisor(x[-1] / groups),
+               row_tiling(x[0] * groups, parts * x[-1] / groups),
+               {},
+               {}};
+    partial_count_ = x[0] * parts * x[-1];
+    for (auto& sums : partials_) sums = workspace_.add(sizeof(float) * partial_count_);
+    for (auto& terms : terms_) terms = workspace_.add(sizeof(float) * x[0] * groups);
+  }
+
+  size_t workspace_bytes() const { return workspace_.bytes(); }
+  RowTiling of_channels() const {
+    return row_tiling(tiling_.channels.value(), tiling_.samples * tiling_.parts.value());
+  }
+
+  GroupTiling tiling(const Operands& at) const {
+    GroupTiling placed = tiling_;
+    for (const int index : {0, 1}) {
+      placed.partials[index] = partials_[index].at<float>(at);
+      placed.terms[index] = terms_[index].at<float>(at);
+    }
+    return placed;
+  }
+
+  /// The totals have work for so many threads besides those of the groups.
+  template <class Arguments>
+  void enqueue(const Packings<Arguments>& sum, const Entry<Arguments>& total,
+               const Packings<Arguments>* sweep, const Arguments& arguments, int64_t threads = 0) const {
+    context_.launch_over(sum, packing_, partial_count_, arguments);
+    context_.launch_over(total, std::max(threads, tiling_.of_groups.rows * tiling_.of_groups.lanes),
+                         arguments);
+    if (sweep != nullptr) context_.launch_over(*sweep, packing_, count_, arguments);
+  }
+
+ private:
+  Context context_;
+  Packing packing_;
+  int64_t count_, partial_count_ = 0;
+  GroupTiling tiling_{};
+  Workspace workspace_;
+  std::array<Scratch<std::byte>, 2> partials_, terms_;
+};
+
+Kernel group_forward(const Node& node, const Context& context, const ops::GroupNorm& op) {
+  const GroupPasses passes(context, node.inputs[0].shape, op.groups);
+  return {"group norm", passes.workspace_bytes(),
+          [=](const Operands& at) {
+            passes.enqueue(sum_group_moments, find_group_statistics,
+                           node.outputs[0].unread ? nullptr : &normalize_groups,
+                           {forward_operands(node, at, op.eps), passes.tiling(at)});
+          },
+          operand_bytes(node) + node.inputs[0].bytes()};
+}
+
+Kernel group_backward(const Node& node, const Context& context) {
+  const GroupPasses passes(context, node.inputs[0].shape, node.inputs[3].shape[1]);
+  const RowTiling of_channels = passes.of_channels();
+  return {"group norm gradient", passes.workspace_bytes(),
+          [=](const Operands& at) {
+            passes.enqueue(sum_group_products, find_group_slopes,
+                           node.outputs[0].unread ? nullptr : &differentiate_groups,
+                           {gradient_operands(node, at), passes.tiling(at), of_channels},
+                           of_channels.rows * of_channels.lanes);
+          },
+          operand_bytes(node) + node.inputs[0].bytes() + node.inputs[1].bytes()};
 }
 
 }  // namespace
@@ -114,7 +201,10 @@ std::vector<Kernel> normalization_kernels(const Node& node, const Context& conte
   if (const auto* op = node.op.as<ops::BatchNormReluGrad>())
     return batch_backward(node, context, op->norm.training);
   if (const auto* op = node.op.as<ops::LayerNorm>()) return {layer_forward(node, context, op->eps)};
-  if (node.op.is<ops::LayerNormGrad>()) return {layer_backward(node, context)};
+  if (const auto* op = node.op.as<ops::RmsNorm>()) return {layer_forward(node, context, op->eps)};
+  if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>()) return {layer_backward(node, context)};
+  if (const auto* op = node.op.as<ops::GroupNorm>()) return {group_forward(node, context, *op)};
+  if (node.op.is<ops::GroupNormGrad>()) return {group_backward(node, context)};
   return {};
 }
 

@@ -69,6 +69,8 @@ void add_elementwise_cases(Cases& cases);
 void add_movement_cases(Cases& cases);
 void add_product_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
+void add_loss_cases(Cases& cases);
+void add_resample_cases(Cases& cases);
 void add_recurrent_cases(Cases& cases);
 void add_update_cases(Cases& cases);
 void add_fusion_cases(Cases& cases);

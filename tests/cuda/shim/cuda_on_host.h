@@ -38,6 +38,9 @@ void __stwb(Vector* address, Vector value) {
 
 inline void __syncthreads(int line = __builtin_LINE()) { plumb::test::shim::meet_block(line); }
 
+/// Blocks run one after another, so each sees what those before it wrote.
+inline void __threadfence() {}
+
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, unsigned flipped, int line = __builtin_LINE()) {
   static_assert(sizeof(T) <= sizeof(uint64_t));

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "plumb/core/loss.h"
+#include "plumb/core/norms.h"
 #include "plumb/core/ops/convolution.h"
 #include "plumb/core/ops/pooling.h"
 #include "plumb/core/ops/recurrent.h"
@@ -109,6 +111,9 @@ void assign(const TensorArg& state, const Tensor& value);
 Tensor matmul(const TensorArg& a, const Tensor& b);
 /// Over the last axis of `x`; `weight` is [out, in].
 Tensor linear(const TensorArg& x, const Tensor& weight, const Tensor& bias = {});
+/// On [N, C, L], with filters [K, C / groups, width].
+Tensor conv1d(const TensorArg& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions1d& options = {});
 Tensor conv2d(const TensorArg& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 /// `weight` is [in, out / groups, height, width].
@@ -118,18 +123,6 @@ Tensor max_pool2d(const TensorArg& x, const PoolOptions& options);
 Tensor avg_pool2d(const TensorArg& x, const PoolOptions& options);
 /// [N, C, H, W] to [N, C].
 Tensor global_avg_pool(const TensorArg& x);
-
-struct BatchNormOptions {
-  bool training = false;
-  double momentum = 0.1;
-  double eps = 1e-5;
-};
-/// On [N, C] or [N, C, H, W]. Training updates the running statistics, and needs two values a channel or
-/// more.
-Tensor batch_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
-                  const Tensor& running_var, const BatchNormOptions& options);
-/// Over the last axis.
-Tensor layer_norm(const TensorArg& x, const Tensor& weight, const Tensor& bias, double eps = 1e-5);
 
 /// The state from which the next three draw. It lives on the device, so each replay draws anew.
 Tensor make_generator(uint64_t seed);
@@ -169,12 +162,5 @@ struct OutputAndState {
 OutputAndState recurrent_from(Cell cell, const TensorArg& x, const RecurrentState& initial,
                               const RecurrentWeights& weights, const Tensor& lengths = {},
                               bool reverse = false);
-
-/// The mean over rows, from logits [N, classes] and int64 labels [N].
-Tensor cross_entropy(const TensorArg& logits, const Tensor& labels);
-// Means over all values. The shapes must be equal.
-Tensor mse(const TensorArg& prediction, const Tensor& target);
-Tensor l1_loss(const TensorArg& prediction, const Tensor& target);
-Tensor binary_cross_entropy_with_logits(const TensorArg& logits, const Tensor& target);
 
 }  // namespace plumb

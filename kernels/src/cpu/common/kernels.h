@@ -13,6 +13,8 @@ std::optional<Kernel> movement_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> binary_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> embedding_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> group_norm_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> resample_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> convert_kernel(const Node& node, ThreadPool& pool);
 

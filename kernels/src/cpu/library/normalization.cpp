@@ -2,6 +2,7 @@
 
 #include "cpu/library/column_sums.h"
 #include "cpu/library/kernels.h"
+#include "cpu/optional_row.h"
 
 namespace plumb::cpu::library {
 namespace {
@@ -82,12 +83,17 @@ Kernel batch_norm_gradient(bool training, const Matrix& matrix, ThreadPool& pool
           }};
 }
 
-Kernel layer_norm(double eps, const Matrix& matrix, ThreadPool& pool) {
-  return {"eigen", 0, [=, width = matrix.width, &pool](const Operands& at) {
+Kernel layer_norm(const Node& node, double eps, const Matrix& matrix, ThreadPool& pool) {
+  const int64_t width = matrix.width;
+  const bool centered = node.op.is<ops::LayerNorm>();
+  Workspace workspace;
+  const OptionalRow weights(node, 1, width, 1, workspace);
+  const OptionalRow biases(node, 2, width, 0, workspace);
+  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
             const Rows x{at.in(0), width}, y{at.out(0), width};
-            const Floats weight(at.in(1), width), bias(at.in(2), width);
+            const Floats weight(weights(at), width), bias(biases(at), width);
             matrix.for_rows(pool, [&](int64_t row) {
-              const float mean = mean_of_row(x[row]);
+              const float mean = centered ? x[row][0] + mean_of_row(x[row] - x[row][0]) : 0;
               const auto inverse_std =
                   static_cast<float>(1 / std::sqrt(mean_of_row((x[row] - mean).square()) + eps));
               y[row] = (x[row] - mean) * inverse_std * weight + bias;
@@ -97,13 +103,15 @@ Kernel layer_norm(double eps, const Matrix& matrix, ThreadPool& pool) {
           }};
 }
 
-Kernel layer_norm_gradient(const Matrix& matrix, ThreadPool& pool) {
+Kernel layer_norm_gradient(const Node& node, const Matrix& matrix, ThreadPool& pool) {
   const int64_t width = matrix.width;
+  const bool centered = node.op.is<ops::LayerNormGrad>();
   Workspace workspace;
+  const OptionalRow weights(node, 2, width, 1, workspace);
   const ColumnSums sums(matrix.rows, width, pool.size(), workspace);
   return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
             const Rows dy{at.in(0), width}, x{at.in(1), width}, dx{at.out(0), width};
-            const Floats weight(at.in(2), width);
+            const Floats weight(weights(at), width);
             const float* mean = at.in(3);
             const float* inverse_std = at.in(4);
             const auto normalized = [&](int64_t row) { return (x[row] - mean[row]) * inverse_std[row]; };
@@ -112,7 +120,7 @@ Kernel layer_norm_gradient(const Matrix& matrix, ThreadPool& pool) {
             Floats(at.out(2), width) = sums(pool, at, [&](int64_t row) { return dy[row]; }).cast<float>();
             matrix.for_rows(pool, [&](int64_t row) {
               dx[row] = dy[row] * weight;
-              const float offset = mean_of_row(dx[row]);
+              const float offset = centered ? mean_of_row(dx[row]) : 0;
               const float slope = mean_of_row(dx[row] * normalized(row));
               dx[row] = (dx[row] - offset - normalized(row) * slope) * inverse_std[row];
             });
@@ -126,8 +134,9 @@ std::optional<Kernel> normalization_kernel(const Node& node, ThreadPool& pool) {
   if (const auto* op = node.op.as<ops::BatchNorm>()) return batch_norm(*op, matrix(1), pool);
   if (const auto* op = node.op.as<ops::BatchNormGrad>())
     return batch_norm_gradient(op->training, matrix(1), pool);
-  if (const auto* op = node.op.as<ops::LayerNorm>()) return layer_norm(op->eps, matrix(-1), pool);
-  if (node.op.as<ops::LayerNormGrad>()) return layer_norm_gradient(matrix(-1), pool);
+  if (const auto* op = node.op.as<ops::LayerNorm>()) return layer_norm(node, op->eps, matrix(-1), pool);
+  if (const auto* op = node.op.as<ops::RmsNorm>()) return layer_norm(node, op->eps, matrix(-1), pool);
+  if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>()) return layer_norm_gradient(node, matrix(-1), pool);
   return std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/optional_row.h"
 #include "cpu/tuned/column_totals.h"
 #include "cpu/tuned/kernels.h"
 
@@ -100,30 +101,36 @@ Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Con
           }};
 }
 
-Kernel layer_norm(const Node& node, const ops::LayerNorm& op, const Context& context) {
+Kernel layer_norm(const Node& node, double eps, bool centered, const Context& context) {
   const int64_t columns = node.inputs[0].shape[-1];
   const int64_t rows = node.inputs[0].shape.count() / columns;
-  return {"layer norm", 0, [=](const Operands& operands) {
+  Workspace workspace;
+  const OptionalRow weights(node, 1, columns, 1, workspace);
+  const OptionalRow biases(node, 2, columns, 0, workspace);
+  return {"layer norm", workspace.bytes(), [=](const Operands& operands) {
+            const float* weight = weights(operands);
+            const float* bias = biases(operands);
             context.pool.for_ranges(rows, grain_for(columns), [&](int64_t begin, int64_t end) {
-              context.simd.layer_norm({end - begin, columns, operands.in(0) + begin * columns, operands.in(1),
-                                       operands.out(1) + begin, operands.out(2) + begin},
-                                      operands.in(2), static_cast<float>(op.eps),
-                                      operands.out() + begin * columns);
+              context.simd.layer_norm({end - begin, columns, operands.in(0) + begin * columns, weight,
+                                       operands.out(1) + begin, operands.out(2) + begin, centered},
+                                      bias, static_cast<float>(eps), operands.out() + begin * columns);
             });
           }};
 }
 
-Kernel layer_norm_grad(const Node& node, const Context& context) {
+Kernel layer_norm_grad(const Node& node, bool centered, const Context& context) {
   const int64_t columns = node.inputs[0].shape[-1];
   const int64_t rows = node.inputs[0].shape.count() / columns;
   Workspace workspace;
   const ColumnTotals column_totals(context, workspace, rows, columns);
+  const OptionalRow weights(node, 2, columns, 1, workspace);
   return {
       "layer norm", workspace.bytes(), [=](const Operands& operands) {
+        const float* weight = weights(operands);
         const double* totals = column_totals(operands, rows, [&](Range some, float* dweight, float* dbias) {
           const int64_t offset = some.begin * columns;
-          context.simd.layer_norm_grad({some.size(), columns, operands.in(1) + offset, operands.in(2),
-                                        operands.in(3) + some.begin, operands.in(4) + some.begin},
+          context.simd.layer_norm_grad({some.size(), columns, operands.in(1) + offset, weight,
+                                        operands.in(3) + some.begin, operands.in(4) + some.begin, centered},
                                        operands.in(0) + offset, operands.out() + offset, dweight, dbias);
         });
         column_totals.store(totals, operands.out(1));
@@ -136,8 +143,10 @@ Kernel layer_norm_grad(const Node& node, const Context& context) {
 std::vector<Kernel> normalization_kernels(const Node& node, const Context& context) {
   if (const auto* op = node.op.as<ops::BatchNorm>()) return {batch_norm(node, *op, context)};
   if (const auto* op = node.op.as<ops::BatchNormGrad>()) return {batch_norm_grad(node, *op, context)};
-  if (const auto* op = node.op.as<ops::LayerNorm>()) return {layer_norm(node, *op, context)};
-  if (node.op.as<ops::LayerNormGrad>() != nullptr) return {layer_norm_grad(node, context)};
+  if (const auto* op = node.op.as<ops::LayerNorm>()) return {layer_norm(node, op->eps, true, context)};
+  if (const auto* op = node.op.as<ops::RmsNorm>()) return {layer_norm(node, op->eps, false, context)};
+  if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>())
+    return {layer_norm_grad(node, node.op.is<ops::LayerNormGrad>(), context)};
   return {};
 }
 

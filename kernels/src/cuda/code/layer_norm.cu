@@ -24,8 +24,11 @@ __device__ void layer_norm_values(const LayerNormArguments& args) {
       });
       return share.sum(sum.total[0]) / columns;
     };
-    const float pivot = pivot_of<1>(args.x, share.offset(0), args.tiling.columns, 1)[0];
-    const float mean = pivot + average([&](float x) { return x - pivot; });
+    float mean = 0;
+    if (args.centered) {
+      const float pivot = pivot_of<1>(args.x, share.offset(0), args.tiling.columns, 1)[0];
+      mean = pivot + average([&](float x) { return x - pivot; });
+    }
     const float inverse_std = 1 / sqrtf(average([&](float x) { return (x - mean) * (x - mean); }) + args.eps);
     if (share.leads()) {
       store_if_read(args.mean, share.row(), Floats<1>{mean});
@@ -33,8 +36,8 @@ __device__ void layer_norm_values(const LayerNormArguments& args) {
     }
     share.for_columns([&](int64_t column) {
       const Floats<width> normals = normalized(load<width>(args.x, share.offset(column)), mean, inverse_std);
-      const Floats<width> weight = load<width>(args.weight, column);
-      const Floats<width> bias = load<width>(args.bias, column);
+      const Floats<width> weight = load_or<width>(args.weight, column, 1);
+      const Floats<width> bias = load_or<width>(args.bias, column, 0);
       store_if_read(args.y, share.offset(column),
                     each<width>([&](int lane) { return normals[lane] * weight[lane] + bias[lane]; }));
     });
@@ -51,7 +54,7 @@ __device__ void layer_norm_input_gradients(const RowGradArguments& args) {
       share.for_columns([&](int64_t column) {
         const Fetched<width> x = fetch<width>(args.x, share.offset(column));
         const Fetched<width> fetched_dy = fetch<width>(args.dy, share.offset(column));
-        const Floats<width> weight = load<width>(args.weight, column);
+        const Floats<width> weight = load_or<width>(args.weight, column, 1);
         const Floats<width> dy = widen(args.dy, fetched_dy);
         use(column, normalized(widen(args.x, x), mean, inverse_std),
             each<width>([&](int lane) { return dy[lane] * weight[lane]; }));
@@ -62,7 +65,7 @@ __device__ void layer_norm_input_gradients(const RowGradArguments& args) {
       sums +=
           {sum_of(dnormals), sum_of(each<width>([&](int lane) { return dnormals[lane] * normals[lane]; }))};
     });
-    const float shift = share.sum(sums.total[0]) / columns;
+    const float shift = args.centered ? share.sum(sums.total[0]) / columns : 0;
     const float slope = share.sum(sums.total[1]) / columns;
     for_terms([&](int64_t column, const Floats<width>& normals, const Floats<width>& dnormals) {
       store(args.dx, share.offset(column), each<width>([&](int lane) {

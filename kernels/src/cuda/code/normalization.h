@@ -48,11 +48,14 @@ extern const Packings<RowWeightGradArguments> differentiate_row_weights;
 
 struct LayerNormArguments : NormOperands {
   RowTiling tiling;
+  /// Otherwise the mean is taken to be 0, which makes it an RMS norm.
+  bool centered;
 };
 extern const Packings<LayerNormArguments> normalize_rows;
 
 struct RowGradArguments : NormGradOperands {
   RowTiling tiling;
+  bool centered;
 };
 /// Layer norm's `dx`.
 extern const Packings<RowGradArguments> differentiate_rows;

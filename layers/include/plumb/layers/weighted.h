@@ -24,6 +24,27 @@ class Linear : public Module {
   Tensor weight_, bias_;
 };
 
+struct Conv1dOptions {
+  int64_t kernel = 0;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+class Conv1d : public Module {
+ public:
+  Conv1d(int64_t in_channels, int64_t out_channels, const Conv1dOptions& options, Init init = Init::pytorch,
+         Random& random = default_random());
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override;
+
+  ConvOptions1d options_;
+  Tensor weight_, bias_;
+};
+
 struct Conv2dOptions {
   Size2 kernel;
   Size2 stride = 1;
@@ -101,6 +122,9 @@ class BatchNorm : public Module {
 
 struct LayerNormSettings {
   double eps = 1e-5;
+  /// Without it there is no weight and no bias.
+  bool elementwise_affine = true;
+  bool bias = true;
 };
 
 /// Over the last axis.
@@ -111,7 +135,43 @@ class LayerNorm : public Module {
  private:
   Tensor forward(const Tensor& x, const Context& context) const override;
 
-  LayerNormSettings settings_;
+  int64_t features_;
+  double eps_;
+  Tensor weight_, bias_;
+};
+
+struct RMSNormSettings {
+  double eps = std::numeric_limits<float>::epsilon();
+  bool elementwise_affine = true;
+};
+
+/// Over the last axis.
+class RMSNorm : public Module {
+ public:
+  explicit RMSNorm(int64_t features, const RMSNormSettings& settings = {});
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override;
+
+  int64_t features_;
+  double eps_;
+  Tensor weight_;
+};
+
+struct GroupNormSettings {
+  double eps = 1e-5;
+  bool affine = true;
+};
+
+class GroupNorm : public Module {
+ public:
+  GroupNorm(int64_t groups, int64_t channels, const GroupNormSettings& settings = {});
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override;
+
+  int64_t groups_;
+  double eps_;
   Tensor weight_, bias_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "plumb/core/functions.h"
 #include "plumb/core/random.h"
+#include "plumb/core/resize.h"
 #include "plumb/layers/module.h"
 
 namespace plumb {
@@ -49,6 +50,31 @@ class PoolingLayer : public Module {
 };
 using MaxPool2d = PoolingLayer<max_pool2d>;
 using AvgPool2d = PoolingLayer<avg_pool2d>;
+
+template <Tensor (*pool)(const TensorArg&, Size2)>
+class AdaptivePoolingLayer : public Module {
+ public:
+  explicit AdaptivePoolingLayer(Size2 output_size) : output_size_(output_size) {}
+
+ private:
+  Tensor forward(const Tensor& x, const Context& /*context*/) const override {
+    return pool({x, {}}, output_size_);
+  }
+
+  Size2 output_size_;
+};
+using AdaptiveAvgPool2d = AdaptivePoolingLayer<adaptive_avg_pool2d>;
+using AdaptiveMaxPool2d = AdaptivePoolingLayer<adaptive_max_pool2d>;
+
+class Upsample : public Module {
+ public:
+  explicit Upsample(const InterpolateOptions& options) : options_(options) {}
+
+ private:
+  Tensor forward(const Tensor& x, const Context& context) const override;
+
+  InterpolateOptions options_;
+};
 
 /// Draws a new mask at each pass in training mode, from make_generator(seed). `rate` is from 0 to 1.
 class Dropout : public Module {

@@ -16,7 +16,7 @@ struct Progress {
   int64_t epoch = 0;
   /// Whether that step was the last of its epoch or of the run.
   bool epoch_ended = false;
-  /// The mean over this epoch's samples so far.
+  /// The mean over this epoch's samples so far; see LossFunction. NaN while all their labels are ignored.
   double loss = 0;
   /// Trained on since the run began.
   int64_t samples = 0;
@@ -90,14 +90,18 @@ struct EvaluateOptions {
 
 struct Evaluation {
   int64_t samples = 0;
-  /// The mean over the samples. NaN if they have no targets.
+  /// The mean over the samples; see LossFunction. NaN if they have no targets.
   double loss = 0;
   /// When the targets are classes: the share of samples whose first largest output is at the target, 0 to 1.
+  /// Those whose label the loss ignores are left out.
   std::optional<double> accuracy{};
   /// With keep_predictions: float32 [samples, ...], the model's output for each sample in the batches' order.
   Tensor outputs{};
   /// With keep_predictions, when the targets are classes: int64 [samples], the class predicted for each.
   Tensor classes{};
+  /// The divisors of `loss` and of `accuracy`, for putting several evaluations together.
+  double loss_weight = 0;
+  int64_t labelled_samples = 0;
 };
 
 /// Scores one epoch of `batches`, which must have targets unless the predictions are kept.

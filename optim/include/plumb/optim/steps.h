@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "plumb/core/compile.h"
 #include "plumb/data/sample.h"
@@ -13,7 +14,8 @@ namespace plumb {
 
 class RowShare;
 
-/// A mean over the rows, such as cross_entropy or mse.
+/// A mean, such as cross_entropy or mse. In a mean over several batches, each counts by its rows, or by the
+/// total weight of its labels if the loss is made from cross_entropy's mean.
 using LossFunction = std::function<Tensor(const TensorArg& output, const Tensor& target)>;
 
 /// A batch as the inputs of the steps below, for Step::plan() and Step::profile().
@@ -47,14 +49,17 @@ class TrainingStep : public Step {
 
   /// The loss of every sample since reset_loss_sum(), but for those of skipped steps. It is added up on the
   /// device, which is waited for when it is read, and once in 1,024 steps.
+  /// Where batches count by their labels, it is the mean so weighted times the samples.
   double loss_sum() const;
+  /// False if every label of those samples was ignored, which makes loss_sum() NaN.
+  bool has_loss() const;
   /// The samples that loss_sum() leaves out.
   int64_t skipped_samples() const;
   void reset_loss_sum();
 
   /// All that it carries from step to step: `model.NAME`, `optimizer.NAME`, `generator.N`, `loss_sum`,
-  /// `earlier_loss` and `skipped_samples`. The values are shared, so write or clone them before the next
-  /// step.
+  /// `earlier_loss`, `by_labels.NAME` and `skipped_samples`. The values are shared, so write or clone them
+  /// before the next step.
   TensorMap state() const;
   /// Overwrites them with those of a step that was made alike, but for the order of the optimiser's
   /// parameters. 16-bit ones may be given as float32. Throws InputError, having changed nothing, if one is
@@ -75,8 +80,9 @@ class TrainingStep : public Step {
 /// A forward pass in evaluation mode, which changes nothing.
 class EvaluationStep : public Step {
  public:
-  /// Places in the list of results. A batch with no target gives only the output.
-  enum Result : uint8_t { output, loss };
+  /// Places in the list of results. A batch with no target gives only the output. There is a
+  /// `loss_weight` if the batch counts by its labels; see LossFunction.
+  enum Result : uint8_t { output, loss, loss_weight };
 
   EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
                  const CompileOptions& options = {});
@@ -85,6 +91,16 @@ class EvaluationStep : public Step {
   const Tensors& operator()(const Batch& batch, const CallSite& /*site*/ = PLUMB_CALLER) {
     return run(step_inputs(batch));
   }
+
+  /// The ignore_index of the loss's cross_entropy, once the step has met a batch with targets.
+  std::optional<int64_t> ignored_label() const { return *ignored_label_; }
+
+ private:
+  using SharedLabel = std::shared_ptr<std::optional<int64_t>>;
+  EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+                 const CompileOptions& options, const SharedLabel& ignored_label);
+
+  SharedLabel ignored_label_;
 };
 
 }  // namespace plumb

@@ -12,6 +12,13 @@ struct ConvOptions {
   int64_t groups = 1;
 };
 
+struct ConvOptions1d {
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  int64_t groups = 1;
+};
+
 /// The sizes that a convolution and its two gradients share.
 struct ConvGeometry : Window {
   /// Throws InputError when the shapes and options do not fit together.

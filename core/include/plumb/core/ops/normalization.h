@@ -2,7 +2,8 @@
 
 #include "plumb/core/op.h"
 
-// In memory both norms see a matrix: batch norm normalises its columns, layer norm its rows.
+// In memory every norm sees a matrix with a weight for each column. Batch norm normalises its columns, layer
+// and RMS norm its rows, and group norm blocks of it.
 
 namespace plumb::ops {
 
@@ -48,36 +49,67 @@ struct BatchNormGrad {
   }
 };
 
-/// (x, weight, bias) -> (y, mean [rows], inverse_std [rows]), over the last axis of x, which is not of
-/// rank 4.
-struct LayerNorm {
+/// What the norms of single samples share: (x, optional weight, optional bias) -> (y, mean, inverse_std).
+struct SampleNorm {
   double eps;
 
-  static constexpr std::string_view name = "layer_norm";
-  Types infer(const Types& in) const;
-  void reference(Arrays& in, Arrays& out) const;
-  static Tensors gradient(const Backward& backward);
-  std::string attributes() const;
   static Rounding rounding() { return Rounding::widen; }
-  static bool runs_along(int /*input*/, int axis, const Types& in) { return axis == in[0].shape.rank() - 1; }
   static Layout layout() { return Layout::row_major; }
   static InputRule input(int index, const Types& /*in*/) {
     return {index == 0 ? InputRule::activation : InputRule::as_stored};
   }
 };
 
-/// (dy, x, weight, mean, inverse_std) -> (dx, dweight, dbias)
-struct LayerNormGrad {
-  static constexpr std::string_view name = "layer_norm_grad";
-  static Types infer(const Types& in);
-  static void reference(Arrays& in, Arrays& out);
-  static std::string attributes() { return {}; }
+/// And their gradients: (dy, x, optional weight, mean, inverse_std) -> (dx, dweight, dbias).
+struct SampleNormGrad {
   static Rounding rounding() { return Rounding::promote; }
   static Layout layout() { return Layout::row_major; }
   static InputRule input(int index, const Types& /*in*/) {
-    return index == 4 ? InputRule::positive(InputRule::as_stored)
-                      : InputRule{index < 2 ? InputRule::activation : InputRule::as_stored};
+    if (index == 4) return InputRule::positive(InputRule::as_stored);
+    return {index < 2 ? InputRule::activation : InputRule::as_stored};
   }
+};
+
+/// Over the last axis, with statistics [rows]. Unless it is `centered`, the mean is taken to be 0.
+template <bool centered>
+struct RowNorm : SampleNorm {
+  static constexpr std::string_view name = centered ? "layer_norm" : "rms_norm";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  static Tensors gradient(const Backward& backward);
+  std::string attributes() const;
+  static bool runs_along(int input, int axis, const Types& in) { return axis == in[input].shape.rank() - 1; }
+};
+using LayerNorm = RowNorm<true>;
+using RmsNorm = RowNorm<false>;
+
+template <bool centered>
+struct RowNormGrad : SampleNormGrad {
+  static constexpr std::string_view name = centered ? "layer_norm_grad" : "rms_norm_grad";
+  static Types infer(const Types& in);
+  static void reference(Arrays& in, Arrays& out);
+  static std::string attributes() { return {}; }
+};
+using LayerNormGrad = RowNormGrad<true>;
+using RmsNormGrad = RowNormGrad<false>;
+
+/// On [N, ..., C], with statistics [N, groups].
+struct GroupNorm : SampleNorm {
+  int64_t groups;
+
+  static constexpr std::string_view name = "group_norm";
+  Types infer(const Types& in) const;
+  void reference(Arrays& in, Arrays& out) const;
+  static Tensors gradient(const Backward& backward);
+  std::string attributes() const;
+  static bool runs_along(int input, int axis, const Types& /*in*/) { return input > 0 || axis > 0; }
+};
+
+struct GroupNormGrad : SampleNormGrad {
+  static constexpr std::string_view name = "group_norm_grad";
+  static Types infer(const Types& in);
+  static void reference(Arrays& in, Arrays& out);
+  static std::string attributes() { return {}; }
 };
 
 }  // namespace plumb::ops

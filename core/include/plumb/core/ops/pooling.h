@@ -12,6 +12,10 @@ struct PoolOptions {
   /// The kernel's size when left out.
   std::optional<Size2> stride{};
   Size2 padding = 0;
+  /// Whether a last window may reach past the padded image, so long as it starts before the image ends.
+  bool ceil_mode = false;
+  /// Whether an average counts the padding, as zeros.
+  bool count_include_pad = true;
 };
 
 struct PoolGeometry : Window {

@@ -20,8 +20,13 @@ struct Size2 {
 /// A window sliding over an image. Tap (r, s) of output (y, x) is at y * stride.h - padding.h + r *
 /// dilation.h.
 struct Window {
+  /// Far past any real window, and small enough that no product of two sizes overflows.
+  static constexpr int64_t largest_size = 1 << 15;
+
   /// Works out `output`. Throws InputError for a size out of range, or a window larger than the padded image.
-  static Window over(Size2 input, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation = 1);
+  /// With `ceil_mode` the last window may reach past that, if it starts before the image ends.
+  static Window over(Size2 input, Size2 kernel, Size2 stride, Size2 padding, Size2 dilation = 1,
+                     bool ceil_mode = false);
   std::string text() const;
 
   Size2 input, output, kernel, stride, padding, dilation;

@@ -65,7 +65,8 @@ PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float
   const float* x = rows.x;
   for (int64_t row = 0; row < rows.rows; ++row, x += columns, y += columns) {
     const float pivot = x[0];
-    const float mean = pivot + sum_lanes(columns, [&](auto at) { return at.load(x) - pivot; }) / count;
+    const float mean =
+        rows.centered ? pivot + sum_lanes(columns, [&](auto at) { return at.load(x) - pivot; }) / count : 0;
     const float squares =
         sum_lanes(columns, [&](auto at) { return (at.load(x) - mean) * (at.load(x) - mean); });
     const float inverse_std = 1 / __builtin_sqrtf(squares / count + eps);
@@ -87,7 +88,7 @@ PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float
     const float inverse_std = rows.inverse_std[row];
     const auto normal = [&](auto at) { return (at.load(x) - mean) * inverse_std; };
     const auto dnormal = [&](auto at) { return at.load(dy) * at.load(rows.weight); };
-    const float shift = sum_lanes(columns, dnormal) / count;
+    const float shift = rows.centered ? sum_lanes(columns, dnormal) / count : 0;
     const float slope = sum_lanes(columns, [&](auto at) { return dnormal(at) * normal(at); }) / count;
     for_lanes(columns, [&](auto at) {
       at.add_to(dweight, at.load(dy) * normal(at));

@@ -128,6 +128,8 @@ struct NormRows {
   int64_t rows, columns;
   const float *x, *weight;
   float *mean, *inverse_std;
+  /// Otherwise the mean is taken to be 0, which makes it an RMS norm.
+  bool centered;
 };
 
 /// One time step of `rows` rows. A state has `hidden` values a row, and the gates that many for each gate.
@@ -211,6 +213,11 @@ struct Routines {
   void (*layer_norm)(const NormRows& rows, const float* bias, float eps, float* y);
   /// Adds to `dweight` and `dbias`.
   void (*layer_norm_grad)(const NormRows& rows, const float* dy, float* dx, float* dweight, float* dbias);
+
+  /// As SoftmaxLoops.
+  float (*largest_logit)(const float* x, int64_t count);
+  void (*exponentiate)(float* x, int64_t count);
+  float (*sum_row)(const float* x, int64_t count);
 
   RecurrentCell lstm, gru;
 

@@ -14,6 +14,7 @@ Routines make_routines() {  // NOLINT(misc-use-internal-linkage): declared where
   add_winograd(routines);
   add_pooling(routines);
   add_normalization(routines);
+  add_loss(routines);
   add_cells(routines);
   add_elementwise(routines);
   add_updates(routines);

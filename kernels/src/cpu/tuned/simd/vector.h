@@ -151,6 +151,7 @@ void add_depthwise(Routines& routines);
 void add_winograd(Routines& routines);
 void add_pooling(Routines& routines);
 void add_normalization(Routines& routines);
+void add_loss(Routines& routines);
 void add_cells(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_updates(Routines& routines);

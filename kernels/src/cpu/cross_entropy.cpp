@@ -1,0 +1,138 @@
+#include "cpu/cross_entropy.h"
+
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "plumb/core/ops/loss.h"
+#include "workspace.h"
+
+namespace plumb::cpu {
+namespace {
+
+/// A block of rows stays in the cache from its logits to its gradient. Blocks follow from the shape alone, so
+/// the loss does not depend on the threads.
+class ClassLosses {
+ public:
+  ClassLosses(const Node& node, const SoftmaxLoops& loops, Workspace& workspace)
+      : op_(*node.op.as<ops::CrossEntropy>()),
+        loops_(loops),
+        rows_(node.inputs[1].shape.count()),
+        classes_(node.inputs[0].shape[-1]),
+        block_rows_(std::min(ceil_div(2048, classes_), most_block_rows)),
+        blocks_(ceil_div(rows_, block_rows_)),
+        has_gradient_(!node.outputs[1].unread),
+        block_losses_(workspace.add<double>(blocks_)) {}
+
+  void operator()(ThreadPool& pool, const Operands& at) const {
+    Weights weights{at.in(2), static_cast<double>(classes_)};
+    if (weights.given != nullptr) weights.of_classes = std::accumulate(at.in(2), at.in(2) + classes_, 0.0);
+    for (const int64_t label : std::span(at.in<int64_t>(1), rows_)) {
+      if (label != op_.ignore_index) weights.of_labels += is_class(label) ? weights.of(label) : 1;
+    }
+    double* const losses = block_losses_.at(at);
+    pool.for_ranges(blocks_, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t block = begin; block < end; ++block)
+        losses[block] = score(at, weights, block * block_rows_);
+    });
+    const double total = std::accumulate(losses, losses + blocks_, 0.0);
+    *at.out(ops::CrossEntropy::total_weight) = static_cast<float>(weights.of_labels);
+    *at.out(ops::CrossEntropy::total_loss) = static_cast<float>(total);
+    if (op_.reduction != Reduction::none) *at.out() = static_cast<float>(total / divisor(weights));
+  }
+
+ private:
+  static constexpr int64_t most_block_rows = 256;
+
+  struct Weights {
+    double of(int64_t label) const { return given != nullptr ? given[label] : 1; }
+
+    const float* given;
+    double of_classes;
+    double of_labels = 0;
+  };
+
+  bool is_class(int64_t label) const { return label >= 0 && label < classes_; }
+  double divisor(const Weights& weights) const {
+    return op_.reduction == Reduction::mean ? weights.of_labels : 1;
+  }
+  double smoothing_per_class() const { return op_.label_smoothing / static_cast<double>(classes_); }
+
+  /// Returns the sum of the losses of the block from row `first` on.
+  double score(const Operands& at, const Weights& weights, int64_t first) const {
+    const int64_t rows = std::min(block_rows_, rows_ - first);
+    const int64_t* labels = at.in<int64_t>(1) + first;
+    float* const gradient = at.out(1) + first * classes_;
+    std::array<double, most_block_rows> gaps;
+    for (int64_t row = 0; row < rows; ++row)
+      gaps[row] = shift(at.in(0) + (first + row) * classes_, labels[row], weights, gradient + row * classes_);
+    // All rows at once, since one row is often shorter than a vector.
+    loops_.exponentiate(gradient, rows * classes_);
+    double total = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      const double loss = finish(gradient + row * classes_, labels[row], weights, gaps[row]);
+      if (op_.reduction == Reduction::none) at.out()[first + row] = static_cast<float>(loss);
+      total += loss;
+    }
+    return total;
+  }
+
+  /// Subtracts the largest logit, which would swallow the logarithm. Returns the loss without that logarithm.
+  double shift(const float* logits, int64_t label, const Weights& weights, float* shifted) const {
+    const float largest = loops_.largest(logits, classes_);
+    for (int64_t c = 0; c < classes_; ++c) shifted[c] = logits[c] - largest;
+    if (!is_class(label)) return 0;
+    const double gap = -(1 - op_.label_smoothing) * weights.of(label) * shifted[label];
+    if (op_.label_smoothing == 0) return gap;
+    return gap -
+           smoothing_per_class() * (weights.given != nullptr
+                                        ? std::inner_product(shifted, shifted + classes_, weights.given, 0.0)
+                                        : loops_.sum(shifted, classes_));
+  }
+
+  /// Turns a row's exponentials into its gradient, and returns its loss.
+  double finish(float* values, int64_t label, const Weights& weights, double gap) const {
+    if (label == op_.ignore_index || !is_class(label)) {
+      const float loss = label == op_.ignore_index ? 0 : NAN;
+      // As in PyTorch, a softmax that is NaN reaches the gradient even so.
+      if (has_gradient_) std::fill_n(values, classes_, loss + 0 * loops_.sum(values, classes_));
+      return loss;
+    }
+    // The others are summed apart, since the label's probability less 1 would cancel.
+    const double own = std::exchange(values[label], 0.0F);
+    const double others = loops_.sum(values, classes_);
+    const double total = own + others;
+    const double on_label = (1 - op_.label_smoothing) * weights.of(label);
+    const double on_all = smoothing_per_class() * weights.of_classes;
+    if (has_gradient_) {
+      const double scale = 1 / (total * divisor(weights));
+      const auto slope = static_cast<float>((on_label + on_all) * scale);
+      for (int64_t c = 0; c < classes_; ++c) values[c] *= slope;
+      values[label] = static_cast<float>((on_all * own - on_label * others) * scale);
+      if (op_.label_smoothing > 0) smooth(values, weights);
+    }
+    return gap + (on_label + on_all) * std::log(total);
+  }
+
+  void smooth(float* gradient, const Weights& weights) const {
+    const auto share = static_cast<float>(smoothing_per_class() / divisor(weights));
+    const float* given = weights.given;
+    for (int64_t c = 0; c < classes_; ++c) gradient[c] -= given != nullptr ? share * given[c] : share;
+  }
+
+  ops::CrossEntropy op_;
+  SoftmaxLoops loops_;
+  int64_t rows_, classes_, block_rows_, blocks_;
+  bool has_gradient_;
+  Scratch<double> block_losses_;
+};
+
+}  // namespace
+
+Kernel cross_entropy_kernel(std::string name, const Node& node, ThreadPool& pool, const SoftmaxLoops& loops) {
+  Workspace workspace;
+  const ClassLosses losses(node, loops, workspace);
+  return {std::move(name), workspace.bytes(), [=, &pool](const Operands& at) { losses(pool, at); }};
+}
+
+}  // namespace plumb::cpu
