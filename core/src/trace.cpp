@@ -7,7 +7,9 @@
 #include "check.h"
 #include "plumb/core/flow.h"
 #include "plumb/core/inspect.h"
-#include "plumb/core/ops/normalization.h"
+#include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/movement.h"
+#include "plumb/core/ops/update.h"
 #include "plumb/core/plan.h"
 #include "plumb/core/untraced.h"
 
@@ -18,23 +20,37 @@ thread_local Trace* current_trace = nullptr;
 std::atomic<uint64_t> traces_begun = 0;
 
 /// A real tensor that only the graph still holds was made by the function, which would make it anew at each
-/// call. A replay would instead go on from what the last one left in it.
-void refuse_writes_to_locals(const Graph& graph) {
-  std::vector<bool> is_local(graph.value_count);
-  for (const State& state : graph.states) is_local[state.value.id] = state.tensor.storage().use_count() == 1;
+/// call. So if the step changes it, the step begins by putting its first values back.
+void restart_locals(Graph& graph) {
   const Flow flow(graph);
-  for (const Node& node : graph.nodes) {
-    for (int input = 0; input < std::ssize(node.inputs); ++input) {
-      const Value& value = node.inputs[input];
-      if (!value.present() || !is_local[value.id] || !node.op.writes(input)) continue;
-      // Running statistics that nothing else reads change no result.
-      require(
-          node.op.is<ops::BatchNorm>() && flow.readers[value.id].size() == 1,
-          "{}{} changes a tensor of {} that was made inside the step, and so would keep its values from call "
-          "to call: make it outside the step, or compute a new value instead, as in total = total + x",
-          node.op.name(), node.origin.text(), value.text());
-    }
+  std::vector<Node> restarts;
+  for (size_t index = 0, count = graph.states.size(); index < count; ++index) {
+    if (graph.states[index].tensor.storage().use_count() > 1) continue;
+    const State local = graph.states[index];
+    const auto is_writer = [&](int place) {
+      if (place == Flow::outside) return false;
+      const Node& node = graph.nodes[place];
+      for (int input = 0; input < std::ssize(node.inputs); ++input) {
+        if (node.inputs[input].id == local.value.id && node.op.writes(input)) return true;
+      }
+      return false;
+    };
+    const std::vector<int>& readers = flow.readers[local.value.id];
+    const auto writer = std::ranges::find_if(readers, is_writer);
+    if (writer == readers.end()) continue;
+
+    const Node& node = graph.nodes[*writer];
+    require(!node.op.is<ops::DrawKey, ops::Update>(),
+            "{} made inside a step would start again at every call{}: make it outside the step",
+            node.op.is<ops::Update>() ? "a weight or an optimiser" : "a generator", node.origin.text());
+    // Nothing looks at what the last call left.
+    if (readers.size() == 1 || (writer == readers.begin() && node.op.is<ops::Assign>())) continue;
+    State first{graph.add_value(local.value), {}};
+    untraced([&] { first.tensor = local.tensor.clone(); });
+    graph.states.push_back(first);
+    restarts.push_back({ops::Assign{}, {local.value, first.value}, {}});
   }
+  graph.nodes.insert(graph.nodes.begin(), restarts.begin(), restarts.end());
 }
 
 }  // namespace
@@ -101,7 +117,7 @@ Graph trace(const StepFunction& function, const Types& inputs, Precision precisi
       tracer.graph.outputs.push_back(tracer.value_of(output));
     }
     if (!std::ranges::all_of(tracer.graph.states, is_current)) continue;
-    refuse_writes_to_locals(tracer.graph);
+    restart_locals(tracer.graph);
     return std::move(tracer.graph);
   }
 }

@@ -33,14 +33,21 @@ TEST(PlanCache, DropsThePlanThatWasUsedLongestAgo) {
   EXPECT_EQ(traces, 301);
 }
 
-TEST(PlanCache, ATensorMadeInsideAStepCannotBeAssignedTo) {
+TEST(PlanCache, ATensorMadeInsideAStepStartsAfresh) {
   auto step = compile(cpu_device({.threads = 1}), [](const Tensor& x) {
-    Tensor total = Tensor::zeros({2});
+    Tensor total = Tensor::full({2}, 1);
     assign(total, total + x);
     return total;
   });
+  for (int call = 0; call < 3; ++call)
+    EXPECT_THAT(step(Tensor::full({2}, 4)).to_vector(), ::testing::ElementsAre(5, 5));
+}
+
+TEST(PlanCache, AGeneratorMadeInsideAStepIsRefused) {
+  auto step =
+      compile(cpu_device({.threads = 1}), [](const Tensor& x) { return dropout(x, 0.5, make_generator(1)); });
   EXPECT_THAT([&] { step(Tensor::zeros({2})); },
-              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("made inside the step")));
+              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("a generator made inside a step")));
 }
 
 }  // namespace
