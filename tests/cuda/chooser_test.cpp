@@ -251,7 +251,8 @@ TEST_F(KernelChooser, FindsNoFaultInTheCpusKernels) {
     const bool is_sample = has("small_cnn") || has("batch_norm_3x5x4x7") || has("layer_norm_plus") ||
                            has("max_pool_2x19x9x10") || has("_step_7") || has("begin_step") || has("log_7") ||
                            has("embedding_7x9") || has("_9x6x21_to_37_reverse") || has("conv3x3_37x16") ||
-                           has("matmul_263x277") || has("lstm_3x3x5_to_260");
+                           has("matmul_263x277") || has("lstm_3x3x5_to_260") ||
+                           has("state_lstm_5x4x5_to_260");
     if (!is_sample) continue;
     const verify::Trial trial(row, DType::float32);
     for (const Precision precision : {Precision::fp32, Precision::mixed_fp16}) {

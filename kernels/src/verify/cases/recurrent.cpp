@@ -93,6 +93,8 @@ void add_state_cases(Cases& cases, Cell cell) {
   add_layer_with_state(cases, "state_", cell, false, {{7, 5, 9}, 16, {}, Reads::sequence});
   add_layer_with_state(cases, "state_", cell, true, {{3, 3, 2}, cell == Cell::lstm ? 128 : 160, {3, 0, 2}});
   add_layer_with_state(cases, "state_", cell, false, {{23, 40, 3}, 4, {40, 33, 0, 11, 40}});
+  // Large enough that a device's own check works out only some of its rows.
+  add_layer_with_state(cases, "state_", cell, false, {{5, 4, 5}, 260, {4, 1, 2}});
   // As a language model carries it, with no gradient.
   add_layer_with_state(cases, "fixed_state_", cell, false, {{3, 4, 5}, 6}, Input::fixed, Input::fixed);
   add_layer_with_state(cases, "fixed_h_", cell, true, {{3, 4, 2}, 7, {4, 0, 2}}, Input::fixed);
