@@ -29,28 +29,6 @@ Shape without_axis(const Shape& shape, int axis) {
   return Shape(sizes);
 }
 
-/// Output 0 of a max pool whose window is the whole axis has the values, and output 1 their places.
-Tensor pool_along(const Tensor& x, int axis, bool keep_axis, int output) {
-  const Shape& shape = x.shape();
-  const int64_t size = shape[axis];
-  const int64_t before =
-      std::accumulate(shape.begin(), shape.begin() + shape.resolve(axis), int64_t{1}, std::multiplies());
-  const Tensor maps = reshape(x, {before, 1, size, shape.count() / before / size});
-  // Set here, since a vocabulary is longer than any window that a user may ask for.
-  require(size <= exact_floats, "an axis may have {} values for its maximum, not {}", exact_floats, size);
-  PoolGeometry whole_axis = PoolGeometry::of(maps.shape(), {.kernel = 1});
-  whole_axis.kernel.h = whole_axis.stride.h = size;
-  whole_axis.output.h = 1;
-  const Tensors pooled = apply_op(ops::MaxPool{{whole_axis}}, {maps});
-  return reshape(pooled[output], keep_axis ? shape.with(axis, 1) : without_axis(shape, axis));
-}
-
-/// Its exponentials cannot overflow.
-Tensor less_its_maximum(const Tensor& x, int axis) {
-  const Tensor wide = in_full_precision(x);
-  return wide - detach(max(wide, axis, /*keep_axis=*/true));
-}
-
 /// Ties share the gradient, and NaN wins.
 Tensor either(const Tensor& a_wins, const Tensor& a, const Tensor& b_wins, const Tensor& b) {
   return where(a_wins, a, where(b_wins, b, a * 0.5 + b * 0.5));
@@ -98,21 +76,6 @@ Tensor masked_fill(const TensorArg& x, const Tensor& mask, double value) {
 Tensor leaky_relu(const TensorArg& x, double negative_slope) { return where(x > 0, x, x * negative_slope); }
 Tensor silu(const TensorArg& x) { return x * sigmoid(x); }
 Tensor gelu(const TensorArg& x) { return x * (0.5 * erf(x / std::numbers::sqrt2) + 0.5); }
-
-Tensor softmax(const TensorArg& x, int axis) {
-  const Tensor powers = exp(less_its_maximum(x, axis));
-  return powers / sum(powers, {axis}, /*keep_axes=*/true);
-}
-
-Tensor log_softmax(const TensorArg& x, int axis) {
-  const Tensor shifted = less_its_maximum(x, axis);
-  return shifted - log(sum(exp(shifted), {axis}, /*keep_axes=*/true));
-}
-
-Tensor max(const TensorArg& x, int axis, bool keep_axis) { return pool_along(x, axis, keep_axis, 0); }
-Tensor argmax(const TensorArg& x, int axis, bool keep_axis) {
-  return apply_op(ops::Convert{DType::int64}, {pool_along(x, axis, keep_axis, 1)})[0];
-}
 
 Tensor unsqueeze(const TensorArg& x, int axis) {
   const int rank = x.shape().rank();

@@ -5,7 +5,7 @@
 
 namespace plumb {
 
-/// How one image is augmented: a row of the crops of ops::GatherImages.
+/// How one image is augmented: a row of the crops of ops::BatchImages.
 struct Crop {
   /// Where the window starts in the image, which may be outside it.
   int32_t top, left;

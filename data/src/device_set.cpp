@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "crop.h"
-#include "plumb/core/ops/gather.h"
+#include "plumb/core/ops/batching.h"
 
 namespace plumb {
 namespace {
@@ -58,20 +58,20 @@ void DeviceSet::add_batch(const Batch& on_host) {
                 allocate(on_host.lengths.type())};
 
   std::vector<Launch> launches;
-  const auto gather_rows = [&](const Tensor& table, const Tensor& output) {
-    launches.push_back(launch_of(*device_, ops::GatherRows{}, {made.rows, table}, output));
+  const auto batch_rows = [&](const Tensor& table, const Tensor& output) {
+    launches.push_back(launch_of(*device_, ops::BatchRows{}, {made.rows, table}, output));
   };
   if (tables_.inputs.dtype() == DType::uint8) {
     const Shape& input = on_host.input.shape();
-    const ops::GatherImages op{tables_.image, Shape(std::span(input.begin() + 1, input.end()))};
+    const ops::BatchImages op{tables_.image, Shape(std::span(input.begin() + 1, input.end()))};
     launches.push_back(launch_of(*device_, op,
                                  {made.rows, tables_.inputs, made.crops, tables_.means, tables_.deviations},
                                  made.batch.input));
   } else {
-    gather_rows(tables_.inputs, made.batch.input);
+    batch_rows(tables_.inputs, made.batch.input);
   }
-  gather_rows(tables_.labels, made.batch.target);
-  if (tables_.lengths.defined()) gather_rows(tables_.lengths, made.batch.lengths);
+  batch_rows(tables_.labels, made.batch.target);
+  if (tables_.lengths.defined()) batch_rows(tables_.lengths, made.batch.lengths);
   for (Launch& launch : launches) {
     launch.operands.workspace =
         made.workspaces.emplace_back(device_->memory(), launch.kernel.workspace_bytes).data();

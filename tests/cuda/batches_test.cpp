@@ -68,7 +68,7 @@ class DeviceBatches : public DataTest {
 
 TEST_F(DeviceBatches, KernelsMatchTheReference) {
   for (const Precision precision : {Precision::fp32, Precision::mixed_bf16}) {
-    verify_kernels(*device, {.precision = precision, .filter = "gather_"}, [](const CaseReport& report) {
+    verify_kernels(*device, {.precision = precision, .filter = "batching_"}, [](const CaseReport& report) {
       EXPECT_GT(report.kernels, 0) << report.name;
       EXPECT_THAT(report.failures, IsEmpty()) << report.name;
     });

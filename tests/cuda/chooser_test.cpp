@@ -7,7 +7,7 @@
 #include "plumb/core/autodiff.h"
 #include "plumb/core/files.h"
 #include "plumb/core/functions.h"
-#include "plumb/core/ops/gather.h"
+#include "plumb/core/ops/batching.h"
 #include "plumb/core/plan.h"
 #include "plumb/core/reference.h"
 #include "support/tensors.h"
@@ -187,7 +187,7 @@ TEST_F(KernelChooser, SaysSoWhenAPreferredKernelIsFaultyOrGone) {
 }
 
 TEST_F(KernelChooser, TriesGatheringOnASmallDataSet) {
-  const auto gather = [](const Tensors& in) { return apply_op(ops::GatherRows{}, in); };
+  const auto gather = [](const Tensors& in) { return apply_op(ops::BatchRows{}, in); };
   const Node node = node_of(gather, {{{4}, DType::int64}, {{int64_t{1} << 38}, DType::int32}});
   EXPECT_EQ(chosen({"fast"}, node), "fast");
   EXPECT_GT(runs["fast"], 0);

@@ -77,6 +77,13 @@ TEST(SharedRows, SumsOverThemSpanTheBatch) {
       {"a sum", [](const Tensor& y, const Tensor& t) { return sum(square(y - t)) / 16; }},
       {"a root", [](const Tensor& y, const Tensor& t) { return sqrt(mse(y, t)); }},
       {"centred", [](const Tensor& y, const Tensor& t) { return mean(square(y - mean(y, {0}) - t)); }},
+      {"a deviation", [](const Tensor& y, const Tensor& t) { return mean(stddev(y - t, {0})); }},
+      {"within each row",
+       [](const Tensor& y, const Tensor& t) {
+         const Tensor places = topk(t, 2, 1).indices;
+         const Tensor moved = scatter_add(flip(y, {1}), 1, places, gather(cumsum(y, 1), 1, places));
+         return mean(logsumexp(roll(moved, 1, 1) * t, {1}) - amax(t, {1}));
+       }},
       {"a product",
        [](const Tensor& y, const Tensor& t) {
          return mean(square(matmul(transpose(y, 0, 1), t) * (1.0 / static_cast<double>(y.shape()[0]))));
@@ -185,7 +192,13 @@ TEST(SharedRows, OtherMixingIsRefused) {
   const std::map<std::string, LossFunction> losses{
       {"[4, 4] for 4 rows",
        [](const Tensor& y, const Tensor& t) { return mean(square(matmul(y, transpose(t, 0, 1)))); }},
-      {"max_pool", [](const Tensor& y, const Tensor& t) { return mse(softmax(y, 0), t); }},
+      {"softmax runs along the rows", [](const Tensor& y, const Tensor& t) { return mse(softmax(y, 0), t); }},
+      {"cumsum runs along the rows", [](const Tensor& y, const Tensor& t) { return mse(cumsum(y, 0), t); }},
+      {"flip runs along the rows", [](const Tensor& y, const Tensor& t) { return mse(flip(y, {0}), t); }},
+      {"max runs along the rows", [](const Tensor& y, const Tensor& t) { return amax(y * t); }},
+      {"index_select runs along the rows",
+       [](const Tensor& y, const Tensor& t) { return mse(index_select(y, 0, argmax(t, 1)), t); }},
+      {"mixes rows", [](const Tensor& y, const Tensor& t) { return mse(roll(y, 1, 0), t); }},
       {"avg_pool runs along the rows",
        [](const Tensor& y, const Tensor& /*t*/) {
          return mean(square(avg_pool2d(reshape(y, {1, 1, y.shape()[0], 4}),

@@ -255,25 +255,4 @@ Tensor sum_to(const TensorArg& x, const Shape& shape) {
   return apply_op(ops::SumTo{shape}, {x})[0];
 }
 
-Tensor sum(const TensorArg& x, const std::vector<int>& axes, bool keep_axes) {
-  std::vector<bool> summed(x.shape().rank(), axes.empty());
-  for (const int axis : axes) summed[x.shape().resolve(axis)] = true;
-  Shape kept = x.shape();
-  std::vector<int64_t> remaining;
-  for (int axis = 0; axis < kept.rank(); ++axis) {
-    if (summed[axis]) {
-      kept = kept.with(axis, 1);
-    } else {
-      remaining.push_back(kept[axis]);
-    }
-  }
-  const Tensor total = sum_to(x, kept);
-  return keep_axes ? total : reshape(total, Shape(remaining));
-}
-
-Tensor mean(const TensorArg& x, const std::vector<int>& axes, bool keep_axes) {
-  const Tensor total = sum(x, axes, keep_axes);
-  return total / (static_cast<double>(x.shape().count()) / static_cast<double>(total.shape().count()));
-}
-
 }  // namespace plumb

@@ -7,10 +7,11 @@ namespace plumb {
 namespace {
 
 Shape embedded_shape(const TensorType& ids, int64_t features) {
-  const Shape& shape = ids.shape;
-  require(ids.dtype == DType::int64 && (shape.rank() == 1 || shape.rank() == 2),
-          "the ids must be int64, [N] or [N, T]");
-  return shape.rank() == 1 ? Shape{shape[0], features} : Shape{shape[0], shape[1], features};
+  require(ids.dtype == DType::int64 && ids.shape.rank() < Shape::max_rank,
+          "the ids must be int64, with at most {} axes", Shape::max_rank - 1);
+  std::vector<int64_t> sizes(ids.shape.begin(), ids.shape.end());
+  sizes.push_back(features);
+  return Shape(sizes);
 }
 
 /// Calls visit(value of the table, value of the embedded ids) for each pair that a look-up joins.

@@ -9,9 +9,19 @@
 #include "cpu/processor.h"
 #include "host_replay.h"
 #include "plumb/core/ops/cast.h"
+#include "plumb/core/ops/indexing.h"
 #include "plumb/core/ops/movement.h"
 
 namespace plumb::cpu {
+namespace {
+
+/// Such a node's kernels take any type as it is.
+bool only_moves_bytes(const Node& node) {
+  if (ops::Gathering::of(node.op) != nullptr) return node.inputs[0].dtype == node.outputs[0].dtype;
+  return node.op.is<ops::Copy, ops::Concat, ops::Assign, ops::IndexCopy, ops::Flip>();
+}
+
+}  // namespace
 
 std::string CpuDevice::description() const {
   return fmt::format("{}, {}, {} thread{}", processor_name(), path_description(), pool_.size(),
@@ -28,8 +38,7 @@ std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
         });
   };
   if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
-  // These take any type as it is.
-  if (needs_emulation(node) && !node.op.is<ops::Copy, ops::Concat, ops::Assign>()) {
+  if (needs_emulation(node) && !only_moves_bytes(node)) {
     std::vector<Kernel> kernels = candidates(in_float32(node));
     for (Kernel& kernel : kernels) kernel = emulated(node, kernel, pool_);
     return kernels;

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "cuda/signature.h"
-#include "plumb/core/ops/gather.h"
+#include "plumb/core/ops/batching.h"
 #include "plumb/core/ops/recurrent.h"
 #include "verify/draw_inputs.h"
 #include "verify/node_check.h"
@@ -17,7 +17,7 @@ namespace {
 
 /// The node to try kernels on: itself, but for a whole data set, which there may be no room to copy.
 Node stand_in_for(Node node) {
-  if (node.op.is<ops::GatherRows, ops::GatherImages>()) {
+  if (node.op.is<ops::BatchRows, ops::BatchImages>()) {
     Shape& table = node.inputs[1].shape;
     table = table.with(0, std::min<int64_t>(table[0], 256));
   }

@@ -24,12 +24,15 @@ std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);
 std::vector<Kernel> resample_kernels(const Node& node, const Context& context);
 std::vector<Kernel> normalization_kernels(const Node& node, const Context& context);
 std::vector<Kernel> embedding_kernels(const Node& node, const Context& context);
+std::vector<Kernel> indexing_kernels(const Node& node, const Context& context);
+/// Softmaxes, rankings, and running and integer sums.
+std::vector<Kernel> along_axis_kernels(const Node& node, const Context& context);
 std::vector<Kernel> loss_kernels(const Node& node, const Context& context);
 /// What works on all the weights at once: casts, the gradients' norm and the optimiser.
 std::vector<Kernel> update_kernels(const Node& node, const Context& context);
 /// Accumulate, DrawKey and BeginStep, alone or in a Group.
 bool is_scalar_work(const Node& node);
 std::vector<Kernel> scalar_kernels(const Node& node, const Context& context);
-std::vector<Kernel> gather_kernels(const Node& node, const Context& context);
+std::vector<Kernel> batching_kernels(const Node& node, const Context& context);
 
 }  // namespace plumb::cuda

@@ -54,9 +54,9 @@ int64_t between(Random& random, int64_t low, int64_t high) { return low + random
 
 std::vector<Case> all_cases() {
   Cases cases;
-  for (const auto add :
-       {add_elementwise_cases, add_movement_cases, add_product_cases, add_layer_cases, add_loss_cases,
-        add_resample_cases, add_recurrent_cases, add_update_cases, add_fusion_cases}) {
+  for (const auto add : {add_elementwise_cases, add_movement_cases, add_reduction_cases, add_indexing_cases,
+                         add_product_cases, add_layer_cases, add_loss_cases, add_resample_cases,
+                         add_recurrent_cases, add_update_cases, add_fusion_cases}) {
     add(cases);
   }
   return cases.rows();
@@ -64,7 +64,7 @@ std::vector<Case> all_cases() {
 
 std::vector<Case> cases_for(const Device& device) {
   Cases own;
-  if (device.memory() != host_memory()) add_gather_cases(own);
+  if (device.memory() != host_memory()) add_batching_cases(own);
   std::vector<Case> rows = all_cases();
   rows.insert(rows.end(), own.rows().begin(), own.rows().end());
   return rows;

@@ -67,6 +67,8 @@ int64_t between(Random& random, int64_t low, int64_t high);
 
 void add_elementwise_cases(Cases& cases);
 void add_movement_cases(Cases& cases);
+void add_reduction_cases(Cases& cases);
+void add_indexing_cases(Cases& cases);
 void add_product_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
 void add_loss_cases(Cases& cases);
@@ -74,7 +76,7 @@ void add_resample_cases(Cases& cases);
 void add_recurrent_cases(Cases& cases);
 void add_update_cases(Cases& cases);
 void add_fusion_cases(Cases& cases);
-void add_gather_cases(Cases& cases);
+void add_batching_cases(Cases& cases);
 
 /// Those that every device has kernels for.
 std::vector<Case> all_cases();

@@ -63,3 +63,8 @@ template <std::integral T>
 T atomicAdd(T* address, std::type_identity_t<T> value) {
   return std::exchange(*address, *address + value);
 }
+
+template <std::integral T>
+T atomicMax(T* address, std::type_identity_t<T> value) {
+  return std::exchange(*address, *address > value ? *address : value);
+}

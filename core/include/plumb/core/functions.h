@@ -66,10 +66,10 @@ Tensor gelu(const TensorArg& x);
 Tensor softmax(const TensorArg& x, int axis);
 Tensor log_softmax(const TensorArg& x, int axis);
 
-/// Over the given axes, or over all of them when there are none.
+/// Over the given axes, or over all when there are none. Integers sum to int64, and masks to float32.
 Tensor sum(const TensorArg& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 Tensor mean(const TensorArg& x, const std::vector<int>& axes = {}, bool keep_axes = false);
-/// The largest values along an axis. The first of equal ones gets the gradient.
+/// The largest values along an axis, or NaN if there is one. The first of equal ones gets the gradient.
 Tensor max(const TensorArg& x, int axis, bool keep_axis = false);
 /// Their int64 places.
 Tensor argmax(const TensorArg& x, int axis, bool keep_axis = false);
@@ -132,7 +132,7 @@ Tensor rand_like(const TensorArg& x, const Tensor& generator);
 /// Standard normal.
 Tensor randn_like(const TensorArg& x, const Tensor& generator);
 
-/// `ids` is int64, [N] or [N, T].
+/// [..., features], from int64 ids of any shape.
 Tensor embedding(const TensorArg& ids, const Tensor& weight);
 /// float32 [..., classes], from int64 ids.
 Tensor one_hot(const TensorArg& ids, int64_t classes);

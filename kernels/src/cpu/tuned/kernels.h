@@ -15,6 +15,7 @@ std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);
 std::vector<Kernel> normalization_kernels(const Node& node, const Context& context);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
+std::vector<Kernel> softmax_kernels(const Node& node, const Context& context);
 std::vector<Kernel> loss_kernels(const Node& node, const Context& context);
 std::vector<Kernel> update_kernels(const Node& node, const Context& context);
 

@@ -15,6 +15,7 @@ class RowLane {
 
   __device__ int64_t row() const { return row_; }
   __device__ int64_t offset(int64_t column) const { return row_ * tiling_.columns + column; }
+  __device__ bool is_inside() const { return inside_; }
   /// True of one thread for each row.
   __device__ bool leads() const { return inside_ && lane() == 0; }
 
@@ -33,26 +34,25 @@ class RowLane {
   __device__ float largest(float value) const {
     return reduce(value, [](float a, float b) { return fmaxf(a, b); });
   }
-
- private:
-  __device__ unsigned lane() const { return threadIdx.x & (tiling_.lanes - 1); }
-
-  template <class Combine>
-  __device__ float reduce(float value, const Combine& combine) const {
+  template <class T, class Combine>
+  __device__ T reduce(T value, const Combine& combine) const {
     const auto lanes = static_cast<int>(tiling_.lanes);
     for (int distance = 1; distance < lanes && distance < warp_threads; distance *= 2)
       value = combine(value, __shfl_xor_sync(0xffffffff, value, distance));
     if (lanes <= warp_threads) return value;
 
-    __shared__ float of_warp[tile_threads / warp_threads];
+    __shared__ T of_warp[tile_threads / warp_threads];
     if (threadIdx.x % warp_threads == 0) of_warp[threadIdx.x / warp_threads] = value;
     __syncthreads();
-    const float* own = of_warp + (threadIdx.x - lane()) / warp_threads;
+    const T* own = of_warp + (threadIdx.x - lane()) / warp_threads;
     value = own[0];
     for (int warp = 1; warp < lanes / warp_threads; ++warp) value = combine(value, own[warp]);
     __syncthreads();
     return value;
   }
+
+ private:
+  __device__ unsigned lane() const { return threadIdx.x & (tiling_.lanes - 1); }
 
   const RowTiling& tiling_;
   bool inside_;

@@ -100,8 +100,13 @@ void add_element_types(Cases& cases) {
 }
 
 void add_embeddings(Cases& cases) {
-  for (const auto& [ids, table] :
-       ShapePairs{{{1}, {1, 1}}, {{40}, {3, 5}}, {{7, 9}, {50, 16}}, {{11, 59}, {701, 37}}}) {
+  for (const auto& [ids, table] : ShapePairs{{{1}, {1, 1}},
+                                             {{40}, {3, 5}},
+                                             {{7, 9}, {50, 16}},
+                                             {{11, 59}, {701, 37}},
+                                             {{}, {3, 4}},
+                                             {{2, 3, 4}, {9, 5}},
+                                             {{2, 3, 2, 3}, {9, 4}}}) {
     cases.add("embedding_" + label(ids) + "_from_" + label(table), {indices(ids, table[0]), normal(table)},
               [](const Tensors& in) { return embedding(in[0], in[1]); });
   }

@@ -4,7 +4,7 @@
 
 namespace plumb::ops {
 
-/// (ids [N] or [N, T], weight [vocabulary, features]) -> y [..., features]
+/// (ids [...], weight [vocabulary, features]) -> y [..., features].
 struct Embedding {
   static constexpr std::string_view name = "embedding";
   static Types infer(const Types& in);
@@ -12,7 +12,7 @@ struct Embedding {
   static Tensors gradient(const Backward& backward);
   static std::string attributes() { return {}; }
   static Rounding rounding() { return Rounding::promote; }
-  static Layout layout() { return Layout::as_tensor; }
+  static Layout layout() { return Layout::row_major; }
   static InputRule input(int index, const Types& in) {
     return index == 0 ? InputRule::indices(in[1].shape[0], "token id") : InputRule{InputRule::activation};
   }
@@ -28,7 +28,7 @@ struct EmbeddingGrad {
   static void reference(Arrays& in, Arrays& out);
   static std::string attributes() { return {}; }
   static Rounding rounding() { return Rounding::none; }
-  static Layout layout() { return Layout::as_tensor; }
+  static Layout layout() { return Layout::row_major; }
   InputRule input(int index, const Types& /*in*/) const {
     return index == 0 ? InputRule::indices(vocabulary, "token id") : InputRule{InputRule::as_stored};
   }

@@ -1,4 +1,4 @@
-#include "cuda/code/gather.h"
+#include "cuda/code/batching.h"
 #include "cuda/code/prelude.cuh"
 
 namespace plumb::cuda {
@@ -8,7 +8,7 @@ __device__ int64_t clamped_sample(int64_t sample, int64_t samples) {
   return sample < 0 ? 0 : sample < samples ? sample : samples - 1;
 }
 
-__device__ uint8_t cropped_pixel(const GatherImagesArguments& args, const uint8_t* image, const int32_t* crop,
+__device__ uint8_t cropped_pixel(const BatchImagesArguments& args, const uint8_t* image, const int32_t* crop,
                                  int place) {
   const int x = place / args.pixel_stride % args.width;
   const int y = place / args.pixel_stride / args.width % args.height;
@@ -20,14 +20,14 @@ __device__ uint8_t cropped_pixel(const GatherImagesArguments& args, const uint8_
 
 }  // namespace
 
-PLUMB_KERNEL(gather_rows, GatherRowsArguments, 256) {
+PLUMB_KERNEL(batch_rows, BatchRowsArguments, 256) {
   for (int64_t i = thread_in_grid(); i < args.count; i += threads_in_grid()) {
     const int64_t sample = clamped_sample(args.rows[i / args.width], args.samples);
     args.y[i] = args.table[sample * args.width + i % args.width];
   }
 }
 
-PLUMB_KERNEL(gather_images, GatherImagesArguments, 256) {
+PLUMB_KERNEL(batch_images, BatchImagesArguments, 256) {
   for (int64_t i = thread_in_grid(); i < args.count; i += threads_in_grid()) {
     const int64_t row = i / args.values;
     const auto place = static_cast<int>(i - row * args.values);

@@ -1,4 +1,4 @@
-#include "plumb/core/ops/gather.h"
+#include "plumb/core/ops/batching.h"
 
 #include <fmt/core.h>
 
@@ -25,21 +25,21 @@ void add_images(Cases& cases, const Shape& image, const Shape& sample, bool crop
                       });
                     },
                     Input::fixed};
-  cases.add(fmt::format("gather_images_{}_as_{}{}{}", label(image), label(sample), cropped ? "_cropped" : "",
-                        normalised ? "_normalised" : ""),
+  cases.add(fmt::format("batching_images_{}_as_{}{}{}", label(image), label(sample),
+                        cropped ? "_cropped" : "", normalised ? "_normalised" : ""),
             {indices({rows}, samples), whole_numbers<uint8_t>({samples, image.count()}, 0, 255),
              cropped ? crops : absent(), normalised ? uniform(values, 0, 1).as(Input::fixed) : absent(),
              normalised ? uniform(values, 0.2, 2).as(Input::fixed) : absent()},
-            [=](const Tensors& in) { return apply_op(ops::GatherImages{image, sample}, in)[0]; });
+            [=](const Tensors& in) { return apply_op(ops::BatchImages{image, sample}, in)[0]; });
 }
 
 }  // namespace
 
-void add_gather_cases(Cases& cases) {
+void add_batching_cases(Cases& cases) {
   for (const Shape& table : {Shape{1}, Shape{40}, Shape{9, 37}}) {
-    cases.add("gather_rows_" + label(table),
+    cases.add("batching_rows_" + label(table),
               {indices({13}, table[0]), whole_numbers<int32_t>(table, 0, 1 << 30)},
-              [](const Tensors& in) { return apply_op(ops::GatherRows{}, in)[0]; });
+              [](const Tensors& in) { return apply_op(ops::BatchRows{}, in)[0]; });
   }
   for (const bool cropped : {false, true}) {
     add_images(cases, {3, 5, 7}, {3, 5, 7}, cropped, /*normalised=*/true);

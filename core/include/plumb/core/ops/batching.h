@@ -8,8 +8,8 @@
 namespace plumb::ops {
 
 /// (rows int64 [N], table int32 [samples] or [samples, width]) -> int64 [N] or [N, width]
-struct GatherRows {
-  static constexpr std::string_view name = "gather_rows";
+struct BatchRows {
+  static constexpr std::string_view name = "batch_rows";
   static Types infer(const Types& in);
   static void reference(Arrays& in, Arrays& out);
   static std::string attributes() { return {}; }
@@ -25,7 +25,7 @@ struct GatherRows {
 ///
 /// An image's pixels, means and deviations are in the order in which the result stores it. A crop is the top
 /// and left of a window of the image's size, black where it leaves the image, and whether to mirror it.
-struct GatherImages {
+struct BatchImages {
   /// [channels, height, width]
   Shape image;
   /// The same, or the shape of its values in PyTorch's order with one or two axes.
@@ -35,7 +35,7 @@ struct GatherImages {
 
   bool channels_last() const { return sample.rank() == 3; }
 
-  static constexpr std::string_view name = "gather_images";
+  static constexpr std::string_view name = "batch_images";
   Types infer(const Types& in) const;
   void reference(Arrays& in, Arrays& out) const;
   std::string attributes() const;

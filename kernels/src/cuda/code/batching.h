@@ -6,17 +6,17 @@
 
 namespace plumb::cuda {
 
-/// ops::GatherRows. An item is a value of y.
-struct GatherRowsArguments {
+/// ops::BatchRows. An item is a value of y.
+struct BatchRowsArguments {
   const int64_t* rows;
   const int32_t* table;
   int64_t* y;
   int64_t count, samples, width;
 };
-extern const Entry<GatherRowsArguments> gather_rows;
+extern const Entry<BatchRowsArguments> batch_rows;
 
-/// ops::GatherImages. An item is a value of y.
-struct GatherImagesArguments {
+/// ops::BatchImages. An item is a value of y.
+struct BatchImagesArguments {
   const int64_t* rows;
   const uint8_t* pixels;
   const int32_t* crops;
@@ -25,6 +25,6 @@ struct GatherImagesArguments {
   /// Of an image: its values, its size, and the distance between two pixels that are side by side.
   int values, height, width, pixel_stride;
 };
-extern const Entry<GatherImagesArguments> gather_images;
+extern const Entry<BatchImagesArguments> batch_images;
 
 }  // namespace plumb::cuda

@@ -1,4 +1,4 @@
-#include "plumb/core/ops/gather.h"
+#include "plumb/core/ops/batching.h"
 
 #include <cmath>
 #include <limits>
@@ -16,20 +16,20 @@ int64_t row_count(const TensorType& rows) {
 
 }  // namespace
 
-Types GatherRows::infer(const Types& in) {
+Types BatchRows::infer(const Types& in) {
   const Shape& table = in.at(1).shape;
   require(in[1].dtype == DType::int32 && (table.rank() == 1 || table.rank() == 2),
           "the table must be int32, [samples] or [samples, width]");
   return {{table.with(0, row_count(in[0])), DType::int64}};
 }
 
-void GatherRows::reference(Arrays& in, Arrays& out) {
+void BatchRows::reference(Arrays& in, Arrays& out) {
   const int64_t width = in[1].shape.count() / in[1].shape[0];
   for (int64_t i = 0; i < out[0].shape.count(); ++i)
     out[0].values[i] = in[1].values[static_cast<int64_t>(in[0](i / width)) * width + i % width];
 }
 
-Types GatherImages::infer(const Types& in) const {
+Types BatchImages::infer(const Types& in) const {
   const int64_t values = image.count();
   require(image.rank() == 3 && values <= std::numeric_limits<int32_t>::max(),
           "an image must be [channels, height, width], with fewer than 2^31 values");
@@ -46,7 +46,7 @@ Types GatherImages::infer(const Types& in) const {
   return {{Shape(sizes), DType::float32}};
 }
 
-void GatherImages::reference(Arrays& in, Arrays& out) const {
+void BatchImages::reference(Arrays& in, Arrays& out) const {
   const int64_t height = image[1];
   const int64_t width = image[2];
   const auto offset = [&](int64_t channel, int64_t y, int64_t x) {
@@ -65,13 +65,13 @@ void GatherImages::reference(Arrays& in, Arrays& out) const {
   });
 }
 
-InputRule GatherImages::input(int index, const Types& in) {
-  if (index == rows) return GatherRows::input(index, in);
+InputRule BatchImages::input(int index, const Types& in) {
+  if (index == rows) return BatchRows::input(index, in);
   if (index == deviations) return InputRule::positive(InputRule::as_stored);
   return index == means ? InputRule{InputRule::as_stored}
                         : InputRule{InputRule::as_stored, 0, index == pixels ? 256.0 : 2.0};
 }
 
-std::string GatherImages::attributes() const { return image.text() + " as " + sample.text(); }
+std::string BatchImages::attributes() const { return image.text() + " as " + sample.text(); }
 
 }  // namespace plumb::ops

@@ -1,6 +1,6 @@
-#include "plumb/core/ops/gather.h"
+#include "plumb/core/ops/batching.h"
 
-#include "cuda/code/gather.h"
+#include "cuda/code/batching.h"
 #include "cuda/kernels.h"
 
 namespace plumb::cuda {
@@ -9,8 +9,8 @@ namespace {
 Kernel rows_kernel(const Node& node, const Context& context) {
   const Shape table = node.inputs[1].shape;
   const int64_t count = node.outputs[0].shape.count();
-  return {"gather_rows", 0, [=](const Operands& operands) {
-            context.launch_over(gather_rows, count,
+  return {"batch_rows", 0, [=](const Operands& operands) {
+            context.launch_over(batch_rows, count,
                                 {.rows = operands.in<int64_t>(0),
                                  .table = operands.in<int32_t>(1),
                                  .y = operands.out<int64_t>(),
@@ -20,12 +20,12 @@ Kernel rows_kernel(const Node& node, const Context& context) {
           }};
 }
 
-Kernel images_kernel(const Node& node, const ops::GatherImages& op, const Context& context) {
-  using enum ops::GatherImages::Input;
+Kernel images_kernel(const Node& node, const ops::BatchImages& op, const Context& context) {
+  using enum ops::BatchImages::Input;
   const int64_t samples = node.inputs[pixels].shape[0];
   const int64_t count = node.outputs[0].shape.count();
-  return {"gather_images", 0, [=](const Operands& operands) {
-            context.launch_over(gather_images, count,
+  return {"batch_images", 0, [=](const Operands& operands) {
+            context.launch_over(batch_images, count,
                                 {.rows = operands.in<int64_t>(rows),
                                  .pixels = operands.in<uint8_t>(pixels),
                                  .crops = operands.in<int32_t>(crops),
@@ -43,9 +43,9 @@ Kernel images_kernel(const Node& node, const ops::GatherImages& op, const Contex
 
 }  // namespace
 
-std::vector<Kernel> gather_kernels(const Node& node, const Context& context) {
-  if (node.op.is<ops::GatherRows>()) return {rows_kernel(node, context)};
-  if (const auto* op = node.op.as<ops::GatherImages>()) return {images_kernel(node, *op, context)};
+std::vector<Kernel> batching_kernels(const Node& node, const Context& context) {
+  if (node.op.is<ops::BatchRows>()) return {rows_kernel(node, context)};
+  if (const auto* op = node.op.as<ops::BatchImages>()) return {images_kernel(node, *op, context)};
   return {};
 }
 
