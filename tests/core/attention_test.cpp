@@ -5,6 +5,7 @@
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/ops/movement.h"
 #include "plumb/kernels/devices.h"
 #include "support/tensors.h"
 
@@ -37,9 +38,43 @@ TEST(Attention, WeighsTheKeysThatAQueryMaySee) {
   };
   EXPECT_TRUE(holds(attend({})[0], {17, 17, 17}, 1e-5));
   EXPECT_TRUE(holds(attend({.is_causal = true})[0], {6, 10, 17}, 1e-5));
-  const Tensors padded = attend({.mask = floats({3}, {0, 1, 1}), .is_causal = true});
+  const Tensors padded = attend({.mask = floats({3}, {0, 1, 1}).to(DType::boolean), .is_causal = true});
   EXPECT_TRUE(holds(padded[0], {0, 12, 19.2}, 1e-5));
   EXPECT_TRUE(holds(padded[1], {0, -2.88, 2.88}, 1e-5));
+}
+
+TEST(Attention, RefusesOperandsThatDoNotFit) {
+  const Tensor x = Tensor::zeros({2, 4, 3, 5});
+  const auto refused = [&](const Tensor& shared, const AttentionOptions& options, const std::string& words) {
+    return refuses([&] { scaled_dot_product_attention(x, shared, shared, options); },
+                   {"scaled_dot_product_attention", words});
+  };
+  EXPECT_TRUE(refused(x, {.mask = Tensor::zeros({3, 3})},
+                      "`.mask = mask > 0` for ones and zeros, or `.bias = mask`"));
+  EXPECT_TRUE(refused(x, {.bias = Tensor::zeros({3, 4})}, "the bias, [3, 4], does not broadcast"));
+  EXPECT_TRUE(refused(x, {.dropout = 0.5}, "needs a generator"));
+  EXPECT_TRUE(refused(x, {.dropout = -1}, "from 0 to 1"));
+  EXPECT_TRUE(refused(Tensor::zeros({2, 3, 3, 5}), {}, "heads divide"));
+  EXPECT_TRUE(refused(Tensor::zeros({2, 4, 3, 6}), {}, "5 and 6, differ"));
+  EXPECT_TRUE(refused(x, {.past = integers({3}, {0, 0, 0})}, "one for each row"));
+  EXPECT_TRUE(refused(Tensor::zeros({2, 4, 8, 5}), {.past = integers({2}, {5, 6})}, "past length 6"));
+}
+
+TEST(Attention, OnViewsOfOneProductCopiesNothingAndStoresNoScores) {
+  auto step = compile(cpu_device({.threads = 2}), [](const Tensor& product) {
+    const Tensor parts = permute(reshape(product, {1, 1024, 3, 12, 64}), {2, 0, 3, 1, 4});
+    const Tensors heads{select(parts, 0, 0), select(parts, 0, 1), select(parts, 0, 2)};
+    const Tensor y = scaled_dot_product_attention(heads[0], heads[1], heads[2], {.is_causal = true});
+    const auto joined = [](const Tensor& x) { return reshape(transpose(x, 1, 2), {1, 1024, 768}); };
+    Tensors results = gradients(sum(square(joined(y))), heads);
+    std::ranges::transform(results, results.begin(), joined);
+    return results;
+  });
+  const Plan& plan = step.plan(Tensors{Tensor::zeros({1, 1024, 3 * 768})});
+  EXPECT_TRUE(std::ranges::none_of(plan.graph.nodes, [](const Node& node) {
+    return node.op.is<ops::Copy>();
+  })) << plan.text();
+  EXPECT_LT(plan.arena.bytes, 30'000'000);
 }
 
 }  // namespace

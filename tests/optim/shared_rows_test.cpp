@@ -110,6 +110,13 @@ TEST(SharedRows, SumsOverThemSpanTheBatch) {
        [](const Tensor& y, const Tensor& t) {
          return cross_entropy(y, argmax(t, 1), {.reduction = Reduction::sum}) / 8;
        }},
+      {"attention with dropout",
+       [](const Tensor& y, const Tensor& t) {
+         const Tensor tokens = reshape(y, {y.shape()[0], 1, 4, 1});
+         const Tensor seen = scaled_dot_product_attention(tokens, tokens, tokens,
+                                                          {.dropout = 0.5, .generator = make_generator(3)});
+         return mse(reshape(seen, y.shape()), t);
+       }},
       {"rows last",
        [](const Tensor& y, const Tensor& t) { return mean(square(mean(transpose(y - t, 0, 1), {1}))); }}};
   for (const auto& [name, loss] : losses) {

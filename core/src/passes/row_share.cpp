@@ -9,6 +9,7 @@
 #include "passes/row_mixing.h"
 #include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/ops/attention.h"
 #include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/noise.h"
@@ -121,6 +122,11 @@ class RowShare::Rewrite {
     }
 
     if (node.op.is<ops::Dropout>()) shift_key(node.inputs[1], node.outputs[0].shape, reads_rows ? 1 : 0);
+    if (node.op.is<ops::Attention, ops::AttentionGrad>() &&
+        node.inputs[ops::Attention::dropout_key].present()) {
+      shift_key(node.inputs[ops::Attention::dropout_key], ops::Attention::scores_of(node.input_types()),
+                reads_rows ? 1 : 0);
+    }
     // It has no operand to tell by, so its first axis is taken for the rows if it can be.
     if (node.op.is<ops::Noise>()) shift_key(node.inputs[0], node.outputs[0].shape, 2);
     trace_.graph.nodes.push_back(std::move(node));

@@ -23,7 +23,12 @@ class Descriptor {
   }
   template <class T>
   Descriptor& set_all(cudnnBackendAttributeName_t name, std::initializer_list<T> values) {
-    write(name, type_of(T{}), std::ssize(values), static_cast<const void*>(values.begin()));
+    return set_range(name, values);
+  }
+  template <class Range>
+  Descriptor& set_range(cudnnBackendAttributeName_t name, const Range& values) {
+    write(name, type_of(typename Range::value_type{}), std::ssize(values),
+          static_cast<const void*>(std::data(values)));
     return *this;
   }
   Descriptor& set(cudnnBackendAttributeName_t name, std::string_view text);
@@ -69,6 +74,9 @@ class Descriptor {
   static cudnnBackendAttributeType_t type_of(bool) { return CUDNN_TYPE_BOOLEAN; }
   static cudnnBackendAttributeType_t type_of(cudnnPointwiseMode_t) { return CUDNN_TYPE_POINTWISE_MODE; }
   static cudnnBackendAttributeType_t type_of(cudnnNanPropagation_t) { return CUDNN_TYPE_NAN_PROPOGATION; }
+  static cudnnBackendAttributeType_t type_of(cudnnReduceTensorOp_t) {
+    return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE;
+  }
   static cudnnBackendAttributeType_t type_of(float) { return CUDNN_TYPE_FLOAT; }
   static cudnnBackendAttributeType_t type_of(void*) { return CUDNN_TYPE_VOID_PTR; }
   static cudnnBackendAttributeType_t type_of(cudnnHandle_t) { return CUDNN_TYPE_HANDLE; }

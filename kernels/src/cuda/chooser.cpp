@@ -4,7 +4,9 @@
 #include <fmt/core.h>
 #include <limits>
 
+#include "cuda/kernels.h"
 #include "cuda/signature.h"
+#include "plumb/core/ops/attention.h"
 #include "plumb/core/ops/batching.h"
 #include "plumb/core/ops/recurrent.h"
 #include "verify/draw_inputs.h"
@@ -15,8 +17,10 @@
 namespace plumb::cuda {
 namespace {
 
-/// The node to try kernels on: itself, but for a whole data set, which there may be no room to copy.
+/// The node to try kernels on: itself, but for a whole data set, which there may be no room to copy, and for
+/// attention, whose reference takes a time that is quadratic in the tokens.
 Node stand_in_for(Node node) {
+  if (node.op.is<ops::Attention, ops::AttentionGrad>()) return smaller_attention(std::move(node));
   if (node.op.is<ops::BatchRows, ops::BatchImages>()) {
     Shape& table = node.inputs[1].shape;
     table = table.with(0, std::min<int64_t>(table[0], 256));
@@ -43,7 +47,10 @@ Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> can
     return std::ranges::find(candidates, name, &Kernel::name);
   };
   const auto to_try = [&] {
-    return stand_in.input_types() == node.input_types() ? candidates : device.candidates(stand_in);
+    if (stand_in.input_types() == node.input_types()) return candidates;
+    std::vector<Kernel> kernels = device.candidates(stand_in);
+    std::erase_if(kernels, [&](const Kernel& kernel) { return named(kernel.name) == candidates.end(); });
+    return kernels;
   };
   if (unchecked_.erase(signature) > 0 && !can_keep(device, stand_in, to_try())) {
     failures_.push_back(

@@ -15,6 +15,10 @@ std::vector<Kernel> kernels_for(const Node& node, const Context& context);
 bool takes_epilogue(const Node& node);
 
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context);
+std::vector<Kernel> attention_kernels(const Node& node, const Context& context);
+/// An attention node with few heads and tokens, on which the reference is quick. Its inputs keep their
+/// strides.
+Node smaller_attention(Node node);
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
 /// Unary, Binary, SumTo, dropouts and Noise.

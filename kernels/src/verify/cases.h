@@ -70,6 +70,7 @@ void add_movement_cases(Cases& cases);
 void add_reduction_cases(Cases& cases);
 void add_indexing_cases(Cases& cases);
 void add_product_cases(Cases& cases);
+void add_attention_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
 void add_loss_cases(Cases& cases);
 void add_resample_cases(Cases& cases);

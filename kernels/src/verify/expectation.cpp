@@ -6,6 +6,7 @@
 
 #include "fused_ops.h"
 #include "plumb/core/half.h"
+#include "plumb/core/ops/attention.h"
 #include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/normalization.h"
 #include "plumb/core/ops/recurrent.h"
@@ -99,6 +100,14 @@ bool are_surely_near(DType dtype, const void* found, const void* expected, int64
 }  // namespace
 
 double norm_of_terms(const NodeRun& run) {
+  if (run.node.op.is<ops::Attention, ops::AttentionGrad>()) {
+    // Its sums are means over the keys.
+    const std::vector<Value>& in = run.node.inputs;
+    const double terms = static_cast<double>(in[ops::Attention::query].shape.count()) /
+                         static_cast<double>(in[ops::Attention::key].shape[-2]);
+    return std::sqrt(terms) * root_mean_square(run.inputs[ops::Attention::value]) *
+           (run.node.op.is<ops::Attention>() ? 1 : root_mean_square(run.inputs[ops::AttentionGrad::dy]));
+  }
   if (run.node.flops() > 0 && !is_recurrent(run.node))
     return std::sqrt(run.node.flops() / 2) * root_mean_square(run.inputs[0]) *
            root_mean_square(run.inputs[1]);

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <deque>
 
 #include "cuda/double/cudnn_convolution.h"
+#include "cuda/double/cudnn_graph.h"
 
 // From an operation graph to its heuristics, an execution plan and its run. Each engine behaves as badly as
 // its notes allow, so one that should have been passed over gives itself away.
@@ -27,7 +29,10 @@ const std::array engines{
     Engine{CUDNN_HEUR_MODE_FALLBACK},
 };
 
-Convolution convolution_in(const Descriptor& graph) { return Convolution(graph); }
+/// Those that are not virtual. Refuses a graph that is not sound.
+std::vector<Image> images_in(const Descriptor& graph) {
+  return GeneralGraph::takes(graph) ? GeneralGraph(graph).images() : Convolution(graph).images();
+}
 
 Descriptor configuration_of(const Descriptor& graph, int64_t index) {
   Descriptor engine{CUDNN_BACKEND_ENGINE_DESCRIPTOR, true};
@@ -47,8 +52,9 @@ Descriptor configuration_of(const Descriptor& graph, int64_t index) {
 
 void finalize_heuristics(Descriptor& heuristics) {
   const Descriptor& graph = heuristics.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
-  const std::vector<Image> images = convolution_in(graph).images();
-  const bool has_one_type = images[0].type == images[1].type && images[0].type == images[2].type;
+  const std::vector<Image> images = images_in(graph);
+  const bool has_one_type =
+      GeneralGraph::takes(graph) || (images[0].type == images[1].type && images[0].type == images[2].type);
   const bool is_aligned =
       std::ranges::all_of(images, [](const Image& image) { return image.alignment >= 16; });
   const bool is_fallback =
@@ -82,7 +88,7 @@ void finalize_plan(Descriptor& plan) {
 void finalize(cudnnBackendDescriptor_t handle) {
   Descriptor& descriptor = descriptor_of(handle);
   require(!descriptor.finalized, bad_param, "the descriptor is already finalized");
-  if (descriptor.kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) convolution_in(descriptor);
+  if (descriptor.kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) images_in(descriptor);
   if (descriptor.kind == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) finalize_heuristics(descriptor);
   if (descriptor.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) finalize_plan(descriptor);
   if (descriptor.kind == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR) {
@@ -98,7 +104,7 @@ void* pointer_to(const Image& image, const Descriptor& pack) {
   const auto id = std::ranges::find(ids, image.id);
   require(id != ids.end(), bad_param, "a tensor has no pointer");
   void* data = pack.list<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)[id - ids.begin()];
-  require_on_device(data, image.bytes(), image.alignment, bad_param, "a tensor");
+  if (!image.is_by_value) require_on_device(data, image.bytes(), image.alignment, bad_param, "a tensor");
   return data;
 }
 
@@ -108,14 +114,26 @@ void execute(cudnnHandle_t cudnn, cudnnBackendDescriptor_t plan_handle,
   const Descriptor& plan = finalized(plan_handle, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   const Descriptor& pack = finalized(pack_handle, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   const Engine& engine = traits_of(plan);
-  const Convolution convolution = convolution_in(engine_in(plan).part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH));
-  std::vector<void*> data(convolution.images().size());
-  for (size_t index = 0; index < data.size(); ++index)
-    data[index] = pointer_to(convolution.images()[index], pack);
+  const Descriptor& graph = engine_in(plan).part(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
+  std::vector<void*> data;
+  // Copied now, as a kernel's arguments are.
+  const auto by_value = std::make_shared<std::deque<float>>();
+  for (const Image& image : images_in(graph)) {
+    void* const pointer = pointer_to(image, pack);
+    data.push_back(image.is_by_value ? &by_value->emplace_back(*static_cast<float*>(pointer)) : pointer);
+  }
   void* workspace =
       engine.workspace_bytes > 0 ? pack.value<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE) : nullptr;
   require_on_device(workspace, engine.workspace_bytes, 16, bad_param, "the workspace");
 
+  if (GeneralGraph::takes(graph)) {
+    return submit(cudnn->stream, CUDNN_STATUS_EXECUTION_FAILED,
+                  [data, by_value, workspace, &engine, general = GeneralGraph(graph)] {
+                    scribble(workspace, engine.workspace_bytes);
+                    general.run(data);
+                  });
+  }
+  const Convolution convolution(graph);
   double (*round_input)(double) = [](double value) { return value; };
   if (engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) round_input = rounded_to_tf32;
   if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS))

@@ -21,14 +21,25 @@ void for_each_value(const Image& image, Visit visit) {
   }
 }
 
+bool is_set(const Descriptor& tensor, Descriptor::Name flag) {
+  return tensor.has(flag) && tensor.at(flag).bytes[0] != 0;
+}
+
+/// Virtual indices and truths are held as float32.
+DType held_type_of(const Descriptor& tensor) {
+  const auto type = tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE);
+  const bool is_exact = type == CUDNN_DATA_INT32 || type == CUDNN_DATA_BOOLEAN;
+  return is_exact && is_set(tensor, CUDNN_ATTR_TENSOR_IS_VIRTUAL) ? DType::float32 : type_of(type);
+}
+
 }  // namespace
 
 Image::Image(const Descriptor& tensor)
     : id(tensor.value(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
       alignment(tensor.value(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)),
-      type(type_of(tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))),
-      is_virtual(tensor.has(CUDNN_ATTR_TENSOR_IS_VIRTUAL) &&
-                 tensor.at(CUDNN_ATTR_TENSOR_IS_VIRTUAL).bytes[0] != 0),
+      type(held_type_of(tensor)),
+      is_virtual(is_set(tensor, CUDNN_ATTR_TENSOR_IS_VIRTUAL)),
+      is_by_value(is_set(tensor, CUDNN_ATTR_TENSOR_IS_BY_VALUE)),
       sizes(tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS)),
       strides(tensor.list(CUDNN_ATTR_TENSOR_STRIDES)) {
   require(sizes.size() == 4 && strides.size() == 4, bad_param, "a tensor is not of rank 4");

@@ -38,6 +38,8 @@ struct Image {
   int64_t id, alignment;
   DType type;
   bool is_virtual;
+  /// Whether its pointer is to one float on the host.
+  bool is_by_value;
   /// In the order N, C, H, W.
   std::vector<int64_t> sizes, strides;
 };

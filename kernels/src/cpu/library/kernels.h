@@ -10,6 +10,7 @@
 namespace plumb::cpu::library {
 
 std::optional<Kernel> matmul_kernel(const Node& node, ThreadPool& pool);
+std::optional<Kernel> attention_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> convolution_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> pooling_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> elementwise_kernel(const Node& node, ThreadPool& pool);

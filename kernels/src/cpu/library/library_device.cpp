@@ -30,8 +30,9 @@ class LibraryDevice final : public CpuDevice {
   std::vector<Kernel> path_candidates(const Node& node, ThreadPool& pool) const override {
     using namespace library;
     if (!node.epilogue.empty()) return {};
-    for (const auto part : {matmul_kernel, convolution_kernel, pooling_kernel, elementwise_kernel,
-                            normalization_kernel, loss_kernel, recurrent_kernel, update_kernel}) {
+    for (const auto part :
+         {matmul_kernel, attention_kernel, convolution_kernel, pooling_kernel, elementwise_kernel,
+          normalization_kernel, loss_kernel, recurrent_kernel, update_kernel}) {
       if (auto kernel = part(node, pool)) return {std::move(*kernel)};
     }
     return {};

@@ -30,7 +30,7 @@ class TunedDevice final : public CpuDevice {
 
   std::vector<Kernel> path_candidates(const Node& node, ThreadPool& pool) const override {
     for (const auto family :
-         {tuned::matmul_kernels, tuned::convolution_kernels, tuned::pooling_kernels,
+         {tuned::matmul_kernels, tuned::attention_kernels, tuned::convolution_kernels, tuned::pooling_kernels,
           tuned::normalization_kernels, tuned::recurrent_kernels, tuned::elementwise_kernels,
           tuned::softmax_kernels, tuned::loss_kernels, tuned::update_kernels}) {
       if (std::vector<Kernel> kernels = family(node, {pool, routines_}); !kernels.empty()) return kernels;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "plumb/core/attention.h"
 #include "verify/cases.h"
 #include "verify/values.h"
 
@@ -91,12 +90,6 @@ void add_choices(Cases& cases) {
   cases.add_with_results("softmaxes", {normal({3, 5, 7})}, [](const Tensors& in) {
     return Tensors{softmax(in[0], -1), log_softmax(in[0], 1)};
   });
-  cases.add("attention_with_padding",
-            {normal({2, 2, 3, 4}), normal({2, 2, 3, 4}), normal({2, 2, 3, 5}),
-             normal({2, 1, 1, 3}).as(Input::fixed)},
-            [](const Tensors& in) {
-              return scaled_dot_product_attention(in[0], in[1], in[2], {.mask = in[3] > 0});
-            });
   cases.add_with_results("argmax_of_a_vocabulary", {normal({2, 40'003}).as(Input::fixed)},
                          [](const Tensors& in) { return Tensors{argmax(in[0], 1)}; });
   cases.add_with_results("argmax_of_one_hot", {indices({7, 45}, 11)},

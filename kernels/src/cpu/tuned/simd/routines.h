@@ -221,6 +221,12 @@ struct Routines {
 
   RecurrentCell lstm, gru;
 
+  /// On a row of attention's scores, as in TileMath.
+  float (*largest_score)(const float* scores, int64_t count);
+  float (*exponentiate_scores)(float* scores, int64_t count, float shift);
+  void (*differentiate_scores)(float* scores, float* gradients, int64_t count, float shift, float rest,
+                               float mean);
+
   /// These work in place too. A bias has a value for each of `count`.
   void (*apply_epilogue)(const float* x, int64_t count, float* y, const Epilogue& epilogue);
   void (*unary)(ops::Unary::Kind kind, const float* x, int64_t count, float* y);

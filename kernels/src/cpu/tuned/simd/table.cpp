@@ -16,6 +16,7 @@ Routines make_routines() {  // NOLINT(misc-use-internal-linkage): declared where
   add_normalization(routines);
   add_loss(routines);
   add_cells(routines);
+  add_attention(routines);
   add_elementwise(routines);
   add_updates(routines);
   return routines;

@@ -153,6 +153,7 @@ void add_pooling(Routines& routines);
 void add_normalization(Routines& routines);
 void add_loss(Routines& routines);
 void add_cells(Routines& routines);
+void add_attention(Routines& routines);
 void add_elementwise(Routines& routines);
 void add_updates(Routines& routines);
 

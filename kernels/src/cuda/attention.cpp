@@ -1,0 +1,142 @@
+#include "cuda/code/attention.h"
+
+#include "cuda/attention_cudnn.h"
+#include "cuda/kernels.h"
+#include "plumb/core/ops/attention.h"
+
+namespace plumb::cuda {
+namespace {
+
+int64_t attention_blocks(int64_t matrices, int64_t rows, int64_t columns) {
+  return matrices * ceil_div(rows, attention_tile) * ceil_div(columns, attention_tile);
+}
+
+AttentionArguments attention_arguments(const AttentionProblem& problem, const Node& node, const Operands& at,
+                                       const Buffer& y, float* statistics) {
+  using enum ops::Attention::Input;
+  return {problem,
+          input_of(node, at, query),
+          input_of(node, at, key),
+          input_of(node, at, value),
+          input_of(node, at, bias),
+          at.in<uint8_t>(mask),
+          at.in<int64_t>(past),
+          at.in<int64_t>(dropout_key),
+          y,
+          statistics};
+}
+
+Kernel own_attention(const Node& node, const Context& context) {
+  return {"tiled attention", 0, [=, p = AttentionProblem::of(node)](const Operands& at) {
+            context.launch(attend, attention_blocks(p.heads, p.queries, p.value_width),
+                           attention_arguments(p, node, at, output_of(node, at), at.out(1)));
+          }};
+}
+
+Kernel own_attention_grad(const Node& node, const Context& context, bool of_bias) {
+  using enum ops::AttentionGrad::Input;
+  const AttentionProblem p = AttentionProblem::of(node);
+  const auto enqueue = [=](const Operands& at) {
+    AttentionArguments arguments = attention_arguments(p, node, at, input_of(node, at, y), at.in(statistics));
+    arguments.dy = input_of(node, at, dy);
+    arguments.means = static_cast<float*>(at.workspace);
+    context.launch_over(attention_means, p.heads * p.queries, arguments);
+    if (of_bias) {
+      arguments.dbias = output_of(node, at);
+      return context.launch(attention_bias_grad, attention_blocks(p.bias_matrices, p.bias_rows, p.keys),
+                            arguments);
+    }
+    arguments.dquery = output_of(node, at, 0);
+    arguments.dkey = output_of(node, at, 1);
+    arguments.dvalue = output_of(node, at, 2);
+    if (!node.outputs[0].unread)
+      context.launch(attention_query_grad, attention_blocks(p.heads, p.queries, p.width), arguments);
+    if (node.outputs[1].unread && node.outputs[2].unread) return;
+    context.launch(attention_key_grad,
+                   attention_blocks(p.heads / p.key.group, p.keys, std::max(p.width, p.value_width)),
+                   arguments);
+  };
+  return {"tiled attention", p.heads * p.queries * sizeof(float), enqueue};
+}
+
+Kernel cudnn_attention(const AttentionPlan& plan, const Context& context) {
+  Workspace workspace = plan.places.scratch;
+  const Scratch for_engine = workspace.add(plan.engine.workspace_bytes);
+  // Not the engine's name, since the choice is made on a smaller node, whose engine may differ.
+  return {"cudnn attention", workspace.bytes(), [=](const Operands& at) {
+            const Descriptor addresses = plan.places.addresses(at, for_engine.at(at));
+            context.issue([&] {
+              return libraries().cudnnBackendExecute(context.cudnn, plan.engine.descriptor.raw(),
+                                                     addresses.raw());
+            });
+          }};
+}
+
+}  // namespace
+
+Node smaller_attention(Node node) {
+  using ops::Attention;
+  const AttentionProblem p = AttentionProblem::of(node);
+  // The last tile of 128 stays as full as it was.
+  const auto shorter = [](int64_t tokens) { return std::min(tokens, 129 + (tokens - 1) % 128); };
+  const int64_t queries = shorter(p.queries);
+  const int64_t keys = std::max(shorter(p.keys), std::min(queries, p.keys));
+  const int64_t shared_heads = std::min<int64_t>(p.leading[3] / p.key.group, 2);
+  const int64_t heads = shared_heads * std::min<int64_t>(p.key.group, 2);
+  const auto shrunk = [](Shape shape, int64_t most_heads, int64_t rows, int64_t columns) {
+    const std::array<int64_t, Shape::max_rank> most{columns, rows, most_heads, 2, 2, 2};
+    for (int axis = 0; axis < shape.rank(); ++axis)
+      shape = shape.with(-1 - axis, std::min(shape[-1 - axis], most[axis]));
+    return shape;
+  };
+
+  Types types = node.input_types();
+  const Shape query = types[Attention::query].shape =
+      shrunk(types[Attention::query].shape, heads, queries, p.width);
+  for (const int index : {Attention::key, Attention::value})
+    types[index].shape = shrunk(types[index].shape, shared_heads, keys, Shape::max_values);
+  for (const int index : {Attention::mask, Attention::bias})
+    types[index].shape = shrunk(types[index].shape, heads, queries, keys);
+  if (Shape& pasts = types[Attention::past].shape; pasts.count() > 1) pasts = pasts.with(0, query[0]);
+  if (const auto* gradient = node.op.as<ops::AttentionGrad>()) {
+    const Types results = gradient->forward.infer(types);
+    std::ranges::copy(std::array{results[0], results[1], results[0]}, types.begin() + ops::AttentionGrad::y);
+  }
+
+  for (size_t index = 0; index < types.size(); ++index) {
+    Value& input = node.inputs[index];
+    if (input.shape == types[index].shape) continue;
+    input.view = View{input.strides(), input.offset(), input.buffer().shape.count()};
+    input.shape = types[index].shape;
+  }
+  const Types results = node.op.infer(types);
+  for (size_t index = 0; index < results.size(); ++index) {
+    Value& output = node.outputs[index];
+    const Shape& shape = results[index].shape;
+    if (output.shape == shape) continue;
+    // Dense, with its axes in the same order.
+    View view{.buffer_count = shape.count()};
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      view.strides[axis] = 1;
+      for (int inner = 0; inner < shape.rank(); ++inner)
+        view.strides[axis] *= output.strides()[inner] < output.strides()[axis] ? shape[inner] : 1;
+    }
+    output.shape = shape;
+    output.view = view;
+  }
+  return node;
+}
+
+std::vector<Kernel> attention_kernels(const Node& node, const Context& context) {
+  if (!node.op.is<ops::Attention, ops::AttentionGrad>()) return {};
+  std::vector<Kernel> kernels;
+  if (const std::optional<AttentionPlan> plan = plan_attention(
+          node, context.described != nullptr ? PlannedGpu(context.described->properties) : context.cudnn))
+    kernels.push_back(cudnn_attention(*plan, context));
+  const auto* gradient = node.op.as<ops::AttentionGrad>();
+  kernels.push_back(gradient != nullptr ? own_attention_grad(node, context, gradient->of_bias)
+                                        : own_attention(node, context));
+  return kernels;
+}
+
+}  // namespace plumb::cuda
