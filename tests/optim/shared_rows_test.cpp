@@ -205,7 +205,7 @@ TEST(SharedRows, OtherMixingIsRefused) {
       {"max runs along the rows", [](const Tensor& y, const Tensor& t) { return amax(y * t); }},
       {"index_select runs along the rows",
        [](const Tensor& y, const Tensor& t) { return mse(index_select(y, 0, argmax(t, 1)), t); }},
-      {"mixes rows", [](const Tensor& y, const Tensor& t) { return mse(roll(y, 1, 0), t); }},
+      {"its slice runs", [](const Tensor& y, const Tensor& t) { return mse(roll(y, 1, 0), t); }},
       {"avg_pool runs along the rows",
        [](const Tensor& y, const Tensor& /*t*/) {
          return mean(square(avg_pool2d(reshape(y, {1, 1, y.shape()[0], 4}),
