@@ -71,10 +71,22 @@ TEST(Attention, OnViewsOfOneProductCopiesNothingAndStoresNoScores) {
     return results;
   });
   const Plan& plan = step.plan(Tensors{Tensor::zeros({1, 1024, 3 * 768})});
-  EXPECT_TRUE(std::ranges::none_of(plan.graph.nodes, [](const Node& node) {
-    return node.op.is<ops::Copy>();
-  })) << plan.text();
+  // The gradient of the sum is one value, which may be spread by a copy.
+  const auto moves_a_tensor = [](const Node& node) {
+    return node.op.is<ops::Copy>() && node.inputs[0].buffer().shape.count() > 1;
+  };
+  EXPECT_TRUE(std::ranges::none_of(plan.graph.nodes, moves_a_tensor)) << plan.text();
   EXPECT_LT(plan.arena.bytes, 30'000'000);
+}
+
+TEST(Attention, InMixedPrecisionCopiesNoCache) {
+  const Tensor cache = Tensor::zeros({1, 2, 4096, 16});
+  const auto attend = [&](const Tensor& query, const Tensor& past) {
+    return scaled_dot_product_attention(query, cache, cache, {.past = past});
+  };
+  auto step = compile(cpu_device({.threads = 1}), attend, {.precision = Precision::mixed_bf16});
+  const Plan& plan = step.plan(Tensors{Tensor::zeros({1, 2, 1, 16}), integers({1}, {7})});
+  EXPECT_LT(plan.arena.bytes, cache.type().bytes() / 4) << plan.text();
 }
 
 }  // namespace

@@ -45,8 +45,14 @@ TrainingStep step_with(const LossFunction& loss) {
   const auto in_width = [](int64_t width) {
     return Lambda([=](const Tensor& x) { return reshape(x, {x.shape().count() / width, width}); });
   };
-  const Sequential model(Linear(3, 4), BatchNorm(4), Tanh(), Dropout(0.25), in_width(2), BatchNorm(2),
-                         in_width(4), Linear(4, 4));
+  const Lambda attention([generator = make_generator(3)](const Tensor& x) {
+    const Tensor tokens = reshape(x, {x.shape()[0], 1, 4, 1});
+    return x + reshape(scaled_dot_product_attention(tokens, tokens, tokens,
+                                                    {.dropout = 0.5, .generator = generator}),
+                       x.shape());
+  });
+  const Sequential model(Linear(3, 4), BatchNorm(4), Tanh(), Dropout(0.25), attention, in_width(2),
+                         BatchNorm(2), in_width(4), Linear(4, 4));
   return {cpu_device({.threads = 1}), model, loss, SGD(model.parameters(), {.lr = 0.1})};
 }
 
@@ -109,13 +115,6 @@ TEST(SharedRows, SumsOverThemSpanTheBatch) {
       {"a sum over classes",
        [](const Tensor& y, const Tensor& t) {
          return cross_entropy(y, argmax(t, 1), {.reduction = Reduction::sum}) / 8;
-       }},
-      {"attention with dropout",
-       [](const Tensor& y, const Tensor& t) {
-         const Tensor tokens = reshape(y, {y.shape()[0], 1, 4, 1});
-         const Tensor seen = scaled_dot_product_attention(tokens, tokens, tokens,
-                                                          {.dropout = 0.5, .generator = make_generator(3)});
-         return mse(reshape(seen, y.shape()), t);
        }},
       {"rows last",
        [](const Tensor& y, const Tensor& t) { return mean(square(mean(transpose(y - t, 0, 1), {1}))); }}};

@@ -188,7 +188,9 @@ InputRule Attention::input(int index, const Types& in) {
   if (index == dropout_key) return InputRule::counter();
   // Wide enough that some keys weigh far more than others.
   if (index == query) return {InputRule::activation, -4, 4};
-  return {index == mask || index == bias ? InputRule::as_stored : InputRule::activation};
+  // A cast would copy all of a cache for each token.
+  const bool is_cache = (index == key || index == value) && in[past].present();
+  return {index == mask || index == bias || is_cache ? InputRule::as_stored : InputRule::activation};
 }
 
 bool Attention::runs_along(int input, int axis, const Types& in) const {

@@ -2,6 +2,7 @@
 
 #include "cuda/attention_cudnn.h"
 #include "cuda/kernels.h"
+#include "cuda/signature.h"
 #include "plumb/core/ops/attention.h"
 
 namespace plumb::cuda {
@@ -59,14 +60,25 @@ Kernel own_attention_grad(const Node& node, const Context& context, bool of_bias
   return {"tiled attention", p.heads * p.queries * sizeof(float), enqueue};
 }
 
-Kernel cudnn_attention(const AttentionPlan& plan, const Context& context) {
-  Workspace workspace = plan.places.scratch;
-  const Scratch for_engine = workspace.add(plan.engine.workspace_bytes);
+/// The layers of a model share one, since it is slow to make.
+std::shared_ptr<const AttentionPlan> shared_attention_plan(const Node& node, const Context& context) {
+  if (context.described != nullptr) return plan_attention(node, context.described->properties);
+  AttentionPlans& known = *context.attention_plans;
+  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const AttentionPlan>& kept = known[signature_of(node)];
+  std::shared_ptr<const AttentionPlan> plan = kept.lock();
+  if (plan == nullptr) kept = plan = plan_attention(node, context.cudnn);
+  return plan;
+}
+
+Kernel cudnn_attention(const std::shared_ptr<const AttentionPlan>& plan, const Context& context) {
+  Workspace workspace = plan->places.scratch;
+  const Scratch for_engine = workspace.add(plan->engine.workspace_bytes);
   // Not the engine's name, since the choice is made on a smaller node, whose engine may differ.
   return {"cudnn attention", workspace.bytes(), [=](const Operands& at) {
-            const Descriptor addresses = plan.places.addresses(at, for_engine.at(at));
+            const Descriptor addresses = plan->places.addresses(at, for_engine.at(at));
             context.issue([&] {
-              return libraries().cudnnBackendExecute(context.cudnn, plan.engine.descriptor.raw(),
+              return libraries().cudnnBackendExecute(context.cudnn, plan->engine.descriptor.raw(),
                                                      addresses.raw());
             });
           }};
@@ -130,9 +142,8 @@ Node smaller_attention(Node node) {
 std::vector<Kernel> attention_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::Attention, ops::AttentionGrad>()) return {};
   std::vector<Kernel> kernels;
-  if (const std::optional<AttentionPlan> plan = plan_attention(
-          node, context.described != nullptr ? PlannedGpu(context.described->properties) : context.cudnn))
-    kernels.push_back(cudnn_attention(*plan, context));
+  if (const auto plan = shared_attention_plan(node, context))
+    kernels.push_back(cudnn_attention(plan, context));
   const auto* gradient = node.op.as<ops::AttentionGrad>();
   kernels.push_back(gradient != nullptr ? own_attention_grad(node, context, gradient->of_bias)
                                         : own_attention(node, context));

@@ -152,20 +152,24 @@ class AttentionGraph {
 
 }  // namespace
 
-std::optional<AttentionPlan> plan_attention(const Node& node, const PlannedGpu& gpu) try {
+std::optional<OperationGraph> attention_graph(const Node& node) {
   if (!is_half(node.inputs[0].dtype) || libraries().cudnnGetVersion() < least_cudnn_for_attention)
     return std::nullopt;
   AttentionGraph builder(node);
   if (!builder.suits_cudnn()) return std::nullopt;
-  const OperationGraph graph =
-      node.op.is<ops::Attention>() ? std::move(builder).forward() : std::move(builder).backward();
+  return node.op.is<ops::Attention>() ? std::move(builder).forward() : std::move(builder).backward();
+}
+
+std::shared_ptr<const AttentionPlan> plan_attention(const Node& node, const PlannedGpu& gpu) try {
+  const std::optional<OperationGraph> graph = attention_graph(node);
+  if (!graph) return nullptr;
   std::vector<EnginePlan> plans =
-      plan_engines(graph.operations(), gpu, {.workspace_bytes = most_attention_workspace});
-  if (plans.empty()) return std::nullopt;
-  return AttentionPlan{std::move(plans[0]), graph.places()};
+      plan_engines(graph->operations(), gpu, {.workspace_bytes = most_attention_workspace});
+  if (plans.empty()) return nullptr;
+  return std::make_shared<AttentionPlan>(AttentionPlan{std::move(plans[0]), graph->places()});
 } catch (const Error&) {
   // A graph that none of its engines knows may be refused at any stage, and with any status.
-  return std::nullopt;
+  return nullptr;
 }
 
 }  // namespace plumb::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <string>
 
 #include "cuda/backend.h"
@@ -17,6 +18,9 @@ struct Description {
   int64_t launches = 0;
 };
 
+/// Those that kernels are using, by their nodes' signatures.
+using AttentionPlans = std::map<std::string, std::weak_ptr<const struct AttentionPlan>>;
+
 /// What every CUDA kernel runs on. It is cheap to copy, and what it points to belongs to the device.
 struct Context {
   cudaStream_t stream = nullptr;
@@ -27,6 +31,7 @@ struct Context {
   size_t shared_bytes = 0;
   /// In place of the stream and the handles.
   Description* described = nullptr;
+  std::shared_ptr<AttentionPlans> attention_plans = std::make_shared<AttentionPlans>();
 
   /// Every launch and library call goes through here. `call` returns its status.
   template <class Call>
