@@ -11,6 +11,11 @@ void require_input(bool fits, const Shape& input, std::string_view wanted) {
   if (!fits) throw InputError(fmt::format("its input must be {}, but is {}", wanted, input.text()));
 }
 
+/// A workload's file has no key for these options of the layers, so it would lose them.
+void refuse_if(bool is_set, std::string_view options) {
+  if (is_set) throw InputError(fmt::format("a workload cannot set {}; write the model as a Module", options));
+}
+
 Shape batch_of_one_image(const Shape& input) {
   require_input(input.rank() == 3, input, "[channels, height, width]");
   return {1, input[0], input[1], input[2]};
@@ -33,6 +38,7 @@ LayerShape infer(const spec::Conv2d& layer, const Shape& input) {
 }
 
 LayerShape infer(const OneOf<spec::MaxPool2d, spec::AvgPool2d> auto& layer, const Shape& input) {
+  refuse_if(layer.options.ceil_mode || !layer.options.count_include_pad, "ceil_mode or count_include_pad");
   const Size2 size = PoolGeometry::of(batch_of_one_image(input), layer.options).output;
   return {{input[0], size.h, size.w}};
 }
@@ -48,7 +54,10 @@ LayerShape infer(const spec::BatchNorm& /*layer*/, const Shape& input) {
   return {input, 2 * input[0]};
 }
 
-LayerShape infer(const spec::LayerNorm& /*layer*/, const Shape& input) { return {input, 2 * input[-1]}; }
+LayerShape infer(const spec::LayerNorm& layer, const Shape& input) {
+  refuse_if(!layer.settings.elementwise_affine || !layer.settings.bias, "elementwise_affine or bias");
+  return {input, 2 * input[-1]};
+}
 
 LayerShape infer(const spec::Embedding& layer, const Shape& input) {
   require_input(input.rank() == 1, input, "[time] token ids");

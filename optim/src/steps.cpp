@@ -23,12 +23,14 @@ constexpr std::string_view optimizer_prefix = "optimizer.";
 
 /// The sums over those batches that count by the weight of their labels.
 struct SumsByLabels {
-  enum Sum : uint8_t { loss, weight, samples };
+  /// Only the last includes skipped steps. Subtracting it on the device would take a launch.
+  enum Sum : uint8_t { loss, weight, samples, offered_samples };
 
   TensorMap state() const {
     return {{"by_labels.loss", recent[loss]},
             {"by_labels.weight", recent[weight]},
             {"by_labels.samples", recent[samples]},
+            {"by_labels.offered_samples", recent[offered_samples]},
             {"by_labels.earlier", earlier}};
   }
 
@@ -36,15 +38,15 @@ struct SumsByLabels {
   double total(Sum sum) const { return earlier.data<double>()[sum] + recent[sum].item(); }
 
   void move_to_host(const Tensor& zero) const {
-    for (const Sum sum : {loss, weight, samples}) {
+    for (const Sum sum : {loss, weight, samples, offered_samples}) {
       earlier.data<double>()[sum] = total(sum);
       recent[sum].copy_from(zero);
     }
   }
 
-  std::array<Tensor, 3> recent{Tensor::zeros({}), Tensor::zeros({}), Tensor::zeros({})};
+  std::array<Tensor, 4> recent{Tensor::zeros({}), Tensor::zeros({}), Tensor::zeros({}), Tensor::zeros({})};
   /// On the host: what has been taken out of those.
-  Tensor earlier = Tensor::zeros({3}, DType::float64);
+  Tensor earlier = Tensor::zeros({4}, DType::float64);
 };
 
 }  // namespace
@@ -109,16 +111,16 @@ struct TrainingStep::Parts {
         share ? minimize_over_ranks(mean_loss, weight, batch.rows()) : optimizer.minimize(mean_loss);
     const Tensor rows =
         share ? share->batch_rows() : constant(loss_sum.type(), static_cast<double>(batch.rows()));
-    const Tensor trained_rows = optimizer.unless_skipped(rows);
     if (weight.defined()) {
       by_labels.add(SumsByLabels::loss, optimizer.unless_skipped(weighted_loss(mean_loss, weight)));
       by_labels.add(SumsByLabels::weight, optimizer.unless_skipped(weight));
-      by_labels.add(SumsByLabels::samples, trained_rows);
+      by_labels.add(SumsByLabels::samples, optimizer.unless_skipped(rows));
+      by_labels.add(SumsByLabels::offered_samples, rows);
     } else {
       assign(loss_sum, loss_sum + optimizer.unless_skipped(reshape(mean_loss, {}) * rows));
+      if (options.precision == Precision::mixed_fp16)
+        assign(skipped_samples, skipped_samples + (rows - optimizer.unless_skipped(rows)));
     }
-    if (options.precision == Precision::mixed_fp16)
-      assign(skipped_samples, skipped_samples + (rows - trained_rows));
     if (!details) return {mean_loss};
     results.insert(results.end(), gradients.begin(), gradients.end());
     return results;
@@ -185,7 +187,11 @@ bool TrainingStep::has_loss() const {
   return sums.total(SumsByLabels::samples) == 0 || sums.total(SumsByLabels::weight) != 0;
 }
 
-int64_t TrainingStep::skipped_samples() const { return static_cast<int64_t>(parts_->skipped_samples.item()); }
+int64_t TrainingStep::skipped_samples() const {
+  const SumsByLabels& sums = parts_->by_labels;
+  return static_cast<int64_t>(parts_->skipped_samples.item() + sums.total(SumsByLabels::offered_samples) -
+                              sums.total(SumsByLabels::samples));
+}
 
 void TrainingStep::reset_loss_sum() {
   parts_->loss_sum.copy_from(parts_->zero);

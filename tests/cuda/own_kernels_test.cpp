@@ -3,6 +3,8 @@
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
+#include "plumb/layers/layers.h"
+#include "plumb/optim/steps.h"
 #include "support/tensors.h"
 
 // What the op cases cannot show of our own kernels.
@@ -88,6 +90,31 @@ TEST_F(OwnKernels, SmallSumsAndLossesTakeOneLaunch) {
   EXPECT_EQ(launches_of([](const Tensors& in) { return Tensors{cross_entropy(in[0], in[1])}; }, {x, labels}),
             1);
   EXPECT_EQ(launches_of([](const Tensors& in) { return Tensors{mse(in[0], in[1])}; }, {x, x}), 1);
+}
+
+TEST_F(OwnKernels, ClassesThatAreInnermostAreReadInPlace) {
+  const auto loss_and_gradient = [](int class_axis) {
+    return [=](const Tensors& in) {
+      const Tensor loss = cross_entropy(transpose(in[0], 1, class_axis), in[1]);
+      return Tensors{loss, gradients(loss, {in[0]})[0]};
+    };
+  };
+  const auto labels = [](const Shape& shape) { return Tensor::zeros(shape, DType::int64); };
+  EXPECT_EQ(launches_of(loss_and_gradient(1), {Tensor::zeros({2, 5, 3, 4}), labels({2, 3, 4})}), 1);
+  EXPECT_EQ(launches_of(loss_and_gradient(2), {Tensor::zeros({2, 3, 5}), labels({2, 3})}), 1);
+  EXPECT_EQ(launches_of(loss_and_gradient(2), {Tensor::zeros({4, 30, 500}), labels({4, 30})}), 2);
+}
+
+TEST_F(OwnKernels, CountingLabelsAddsNoLaunchToATrainingStep) {
+  const Linear model(4, 3);
+  const Batch batch{Tensor::zeros({8, 4}), Tensor::zeros({8}, DType::int64)};
+  for (const Precision precision : {Precision::fp32, Precision::mixed_fp16}) {
+    const auto nodes_with = [&](const LossFunction& loss) {
+      TrainingStep step(cuda_device(), model, loss, SGD(model.parameters()), {precision});
+      return step.plan(step_inputs(batch)).graph.nodes.size();
+    };
+    EXPECT_LE(nodes_with(cross_entropy), nodes_with(CrossEntropyLoss({.ignore_index = std::nullopt})));
+  }
 }
 
 TEST_F(OwnKernels, BatchNormWithItsEpilogueTakesAtMostTwoLaunches) {

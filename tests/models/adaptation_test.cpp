@@ -50,6 +50,13 @@ TEST(Adaptation, GivesAnEmbeddingTheShapeOfTheWordVectors) {
   EXPECT_EQ(weights.at("2.weight").shape(), Shape({2, 15}));
 }
 
+TEST(Workloads, RefuseLayerOptionsThatTheirFilesCannotHold) {
+  const spec::MaxPool2d pool{{.kernel = 2, .ceil_mode = true}};
+  EXPECT_TRUE(
+      refuses([&] { summarize(workload_of({1, 3, 3}, {{pool}, {spec::Flatten{}}})); }, {"ceil_mode"}));
+  EXPECT_TRUE(refuses([] { summarize(workload_of({4}, {{spec::LayerNorm{{.bias = false}}}})); }, {"bias"}));
+}
+
 TEST(Adaptation, RefusesAWorkloadThatLacksTheLayer) {
   const Workload headless = workload_of({4}, {{spec::Linear{2}}, {spec::LayerNorm{}}});
   EXPECT_EQ(head_name(headless), std::nullopt);

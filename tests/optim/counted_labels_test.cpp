@@ -45,7 +45,7 @@ TEST_F(CountedLabels, EvaluateAndFitWeighEachBatchByThem) {
 
 TEST_F(CountedLabels, AResumedEpochKeepsItsSums) {
   TrainingStep first = standing_still(cross_entropy);
-  Progress stopped = fit(first, *in_batches_of(2), {.steps = 2});
+  const Progress stopped = fit(first, *in_batches_of(2), {.steps = 2});
   TrainingStep second = standing_still(cross_entropy);
   second.load_state(first.state());
   EXPECT_NEAR(fit(second, *in_batches_of(2), {.start = stopped}).loss,

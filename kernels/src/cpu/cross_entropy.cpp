@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <utility>
 
 #include "plumb/core/ops/loss.h"
 #include "workspace.h"
@@ -21,15 +20,14 @@ class ClassLosses {
         classes_(node.inputs[0].shape[-1]),
         block_rows_(std::min(ceil_div(2048, classes_), most_block_rows)),
         blocks_(ceil_div(rows_, block_rows_)),
+        smoothing_per_class_(op_.label_smoothing / static_cast<double>(classes_)),
         has_gradient_(!node.outputs[1].unread),
         block_losses_(workspace.add<double>(blocks_)) {}
 
   void operator()(ThreadPool& pool, const Operands& at) const {
     Weights weights{at.in(2), static_cast<double>(classes_)};
     if (weights.given != nullptr) weights.of_classes = std::accumulate(at.in(2), at.in(2) + classes_, 0.0);
-    for (const int64_t label : std::span(at.in<int64_t>(1), rows_)) {
-      if (label != op_.ignore_index) weights.of_labels += is_class(label) ? weights.of(label) : 1;
-    }
+    weights.of_labels = weigh(std::span(at.in<int64_t>(1), rows_), weights);
     double* const losses = block_losses_.at(at);
     pool.for_ranges(blocks_, 1, [&](int64_t begin, int64_t end) {
       for (int64_t block = begin; block < end; ++block)
@@ -43,6 +41,8 @@ class ClassLosses {
 
  private:
   static constexpr int64_t most_block_rows = 256;
+  /// Below this, calling the path's loops for a row costs more than it saves.
+  static constexpr int64_t short_row = 32;
 
   struct Weights {
     double of(int64_t label) const { return given != nullptr ? given[label] : 1; }
@@ -56,10 +56,27 @@ class ClassLosses {
   double divisor(const Weights& weights) const {
     return op_.reduction == Reduction::mean ? weights.of_labels : 1;
   }
-  double smoothing_per_class() const { return op_.label_smoothing / static_cast<double>(classes_); }
+
+  float largest_in(const float* row) const {
+    return classes_ < short_row ? *std::max_element(row, row + classes_) : loops_.largest(row, classes_);
+  }
+  double sum_of(const float* row) const {
+    return classes_ < short_row ? std::accumulate(row, row + classes_, 0.0) : loops_.sum(row, classes_);
+  }
+
+  double weigh(std::span<const int64_t> labels, const Weights& weights) const {
+    if (weights.given == nullptr)
+      return static_cast<double>(rows_ -
+                                 (op_.ignore_index ? std::ranges::count(labels, *op_.ignore_index) : 0));
+    double total = 0;
+    for (const int64_t label : labels) {
+      if (label != op_.ignore_index) total += is_class(label) ? weights.of(label) : 1;
+    }
+    return total;
+  }
 
   /// Returns the sum of the losses of the block from row `first` on.
-  double score(const Operands& at, const Weights& weights, int64_t first) const {
+  [[gnu::flatten]] double score(const Operands& at, const Weights& weights, int64_t first) const {
     const int64_t rows = std::min(block_rows_, rows_ - first);
     const int64_t* labels = at.in<int64_t>(1) + first;
     float* const gradient = at.out(1) + first * classes_;
@@ -79,15 +96,15 @@ class ClassLosses {
 
   /// Subtracts the largest logit, which would swallow the logarithm. Returns the loss without that logarithm.
   double shift(const float* logits, int64_t label, const Weights& weights, float* shifted) const {
-    const float largest = loops_.largest(logits, classes_);
+    const float largest = largest_in(logits);
     for (int64_t c = 0; c < classes_; ++c) shifted[c] = logits[c] - largest;
     if (!is_class(label)) return 0;
     const double gap = -(1 - op_.label_smoothing) * weights.of(label) * shifted[label];
     if (op_.label_smoothing == 0) return gap;
     return gap -
-           smoothing_per_class() * (weights.given != nullptr
-                                        ? std::inner_product(shifted, shifted + classes_, weights.given, 0.0)
-                                        : loops_.sum(shifted, classes_));
+           smoothing_per_class_ * (weights.given != nullptr
+                                       ? std::inner_product(shifted, shifted + classes_, weights.given, 0.0)
+                                       : sum_of(shifted));
   }
 
   /// Turns a row's exponentials into its gradient, and returns its loss.
@@ -95,15 +112,17 @@ class ClassLosses {
     if (label == op_.ignore_index || !is_class(label)) {
       const float loss = label == op_.ignore_index ? 0 : NAN;
       // As in PyTorch, a softmax that is NaN reaches the gradient even so.
-      if (has_gradient_) std::fill_n(values, classes_, loss + 0 * loops_.sum(values, classes_));
+      if (has_gradient_) std::fill_n(values, classes_, loss + 0 * static_cast<float>(sum_of(values)));
       return loss;
     }
-    // The others are summed apart, since the label's probability less 1 would cancel.
-    const double own = std::exchange(values[label], 0.0F);
-    const double others = loops_.sum(values, classes_);
+    // The label's probability less 1 would cancel in float32, so a sum in that type leaves the label out.
+    const double own = values[label];
+    const bool is_short = classes_ < short_row;
+    if (!is_short) values[label] = 0;
+    const double others = sum_of(values) - (is_short ? own : 0);
     const double total = own + others;
     const double on_label = (1 - op_.label_smoothing) * weights.of(label);
-    const double on_all = smoothing_per_class() * weights.of_classes;
+    const double on_all = smoothing_per_class_ * weights.of_classes;
     if (has_gradient_) {
       const double scale = 1 / (total * divisor(weights));
       const auto slope = static_cast<float>((on_label + on_all) * scale);
@@ -115,7 +134,7 @@ class ClassLosses {
   }
 
   void smooth(float* gradient, const Weights& weights) const {
-    const auto share = static_cast<float>(smoothing_per_class() / divisor(weights));
+    const auto share = static_cast<float>(smoothing_per_class_ / divisor(weights));
     const float* given = weights.given;
     for (int64_t c = 0; c < classes_; ++c) gradient[c] -= given != nullptr ? share * given[c] : share;
   }
@@ -123,6 +142,7 @@ class ClassLosses {
   ops::CrossEntropy op_;
   SoftmaxLoops loops_;
   int64_t rows_, classes_, block_rows_, blocks_;
+  double smoothing_per_class_;
   bool has_gradient_;
   Scratch<double> block_losses_;
 };
