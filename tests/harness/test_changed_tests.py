@@ -1,6 +1,8 @@
 """tools/support/changed_tests.py, on a small project of its own."""
 
 import json
+import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -61,8 +63,21 @@ def test_only_what_has_changed_or_failed_is_run_again(project, monkeypatch):
     assert run(project) == (True, both)
     monkeypatch.setenv("GTEST_FILTER", "Some.*")
     assert run(project) == (True, both)
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{project}")
+    assert run(project) == (True, both)
 
     build_library(project, status=1)
     assert run(project) == run(project) == (False, {"program"})
     (project / "program").unlink()
     assert run(project) == (False, {"program"})
+
+
+def test_a_pass_holds_only_for_a_processor_with_the_same_features(tmp_path):
+    key_of = runpy.run_path(str(SCRIPT))["key_of"]
+    processor = key_of.__globals__["PROCESSOR"] = tmp_path / "cpuinfo"
+
+    def key(megahertz, flags):
+        processor.write_text(f"cpu MHz\t: {megahertz}\nflags\t\t: {flags}\n")
+        return key_of({"name": "kernels"}, shared=[])
+
+    assert key(2000, "avx2") == key(3000, "avx2") != key(2000, "avx2 avx512f")

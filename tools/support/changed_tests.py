@@ -2,7 +2,7 @@
 
 Run it from the root of the checkout. A test has changed if its command, a program or file that the command
 names, a library that they load, or any of the tests' data has. Passes are kept in the build folder, so a
-fresh clone runs every test.
+fresh clone runs every test. So does another kind of processor, since the kernels that are tested follow it.
 """
 
 import argparse
@@ -21,7 +21,9 @@ from typing import Any
 SOURCE_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h", ".py", ".pyc"}
 # Stands for the libraries that are opened at run time, which ldd does not see.
 SYSTEM_LIBRARIES = Path("/etc/ld.so.cache")
-READ_BY_TESTS = re.compile(r"PLUMB_|GTEST_|LD_|CUDA_|[A-Z]+SAN_OPTIONS")
+PROCESSOR = Path("/proc/cpuinfo")
+# NVIDIA's libraries are also looked for along PATH.
+READ_BY_TESTS = re.compile(r"PATH$|PLUMB_|GTEST_|LD_|CUDA_|[A-Z]+SAN_OPTIONS")
 
 # An entry of `ctest --show-only=json-v1`.
 Test = dict[str, Any]
@@ -45,10 +47,21 @@ def fingerprint(file: Path) -> str:
     return f"{file} {hashlib.sha256(file.read_bytes()).hexdigest()}"
 
 
+def processor_features() -> list[str]:
+    return sorted(set(re.findall(r"^(?:flags|Features)\s*:.*", PROCESSOR.read_text(), re.MULTILINE)))
+
+
 def key_of(test: Test, shared: list[Path]) -> str:
     variables = sorted(item for item in os.environ.items() if READ_BY_TESTS.match(item[0]))
     files = [fingerprint(file) for file in (*own_inputs(test), *shared)]
-    parts = [test["name"], test.get("command"), test.get("properties"), variables, files]
+    parts = [
+        test["name"],
+        test.get("command"),
+        test.get("properties"),
+        variables,
+        files,
+        processor_features(),
+    ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
