@@ -15,6 +15,7 @@ from plumb_harness.compare.stacks import built_in_stack, reference_commands
 from plumb_harness.environments import ENVIRONMENT_OF, interpreter
 from plumb_harness.precisions import PRECISIONS
 from plumb_harness.runners.jax.variants import Tuning
+from plumb_harness.runners.session import Job
 from plumb_harness.variants import Variant
 
 PYTHON = interpreter(ENVIRONMENT_OF["jax"])
@@ -51,6 +52,12 @@ def runner():
 def reference():
     with closing(Reference(reference_commands(None), threads=1, timeout=600)) as reference:
         yield reference
+
+
+def test_a_load_without_layers_is_refused_in_words():
+    job = Job(workload([2], [{"type": "relu"}]), weights={}, batches=[], options={})
+    with pytest.raises(ValueError, match="needs `layers`"):
+        _ = job.layers
 
 
 @pytest.mark.parametrize(("shape", "is_small"), [([2, 2, 3], True), ([2, 4, 3], False)])

@@ -32,7 +32,13 @@ class Job:
     batches: Sequence[Tensors]
     options: Json
     # Empty if the request names none.
-    layers: tuple[Layer, ...] = ()
+    described_layers: tuple[Layer, ...] = ()
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        if not self.described_layers:
+            raise ValueError("this runner needs `layers`: a file with what `plumb describe --layers` prints")
+        return self.described_layers
 
 
 class Session(ABC, Generic[Pending]):
