@@ -1,4 +1,4 @@
-"""Times two one-core ranks against one process, with and without a slow worker. See docs/ranks.md.
+"""Times two one-core ranks against one process, with and without a slow worker. See docs/results.md.
 
 Run it after tools/build, on a quiet machine, with a Python that has NumPy. The cases take turns.
 """
