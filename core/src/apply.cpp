@@ -4,6 +4,7 @@
 
 #include "check.h"
 #include "plumb/core/compile.h"
+#include "plumb/core/elementwise.h"
 #include "plumb/core/index_check.h"
 #include "trace.h"
 
@@ -20,6 +21,34 @@ Types infer_outputs(const Op& op, const Tensors& inputs) {
     for (const TensorType& type : types) operands += (operands.empty() ? "" : ", ") + type.text();
     throw InputError(fmt::format("{}({}): {}", op.text(), operands, error.what()));
   }
+}
+
+/// An op that refuses masks gets their ones and zeros instead, as floats or else as classes.
+Tensors with_masks_as_numbers(const Op& op, Tensors inputs) {
+  const auto is_mask = [&](int index) {
+    return inputs[index].dtype() == DType::boolean && !op.writes(index);
+  };
+  const auto takes_masks_as = [&](DType dtype) {
+    Types types;
+    for (int index = 0; index < std::ssize(inputs); ++index)
+      types.push_back(is_mask(index) ? TensorType{inputs[index].shape(), dtype}
+                                     : widened(inputs[index].type()));
+    try {
+      op.infer(types);
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  };
+  if (std::ranges::count(inputs, DType::boolean, &Tensor::dtype) == 0) return inputs;
+  for (const DType dtype : {DType::boolean, DType::float32, DType::float64, DType::int64}) {
+    if (!takes_masks_as(dtype)) continue;
+    for (int index = 0; index < std::ssize(inputs); ++index) {
+      if (is_mask(index) && dtype != DType::boolean) inputs[index] = cast(inputs[index], dtype);
+    }
+    break;
+  }
+  return inputs;
 }
 
 /// Whether the operands may need casts or copies, which only a plan has.
@@ -82,9 +111,10 @@ std::string Op::text() const {
 }
 
 Tensors apply_op(const Op& op, const Tensors& inputs, const CallSite& /*site*/) {
-  const Types outputs = infer_outputs(op, inputs);
+  const Tensors operands = with_masks_as_numbers(op, inputs);
+  const Types outputs = infer_outputs(op, operands);
   Trace* trace = Trace::current();
-  return trace != nullptr ? trace->add_node(op, inputs, outputs) : run_now(op, inputs, outputs);
+  return trace != nullptr ? trace->add_node(op, operands, outputs) : run_now(op, operands, outputs);
 }
 
 }  // namespace plumb

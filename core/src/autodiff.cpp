@@ -30,10 +30,10 @@ void track_overwrites(const Node& node, bool differentiated, std::vector<bool>& 
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
     if (!node.inputs[input].present()) continue;
     const int id = node.inputs[input].id;
-    require(!differentiated || node.op.writes(input) || !overwritten[id],
+    require(!differentiated || node.writes(input) || !overwritten[id],
             "the gradient of {} needs its operand {}, which has since been updated in place", node.op.name(),
             input);
-    if (node.op.writes(input)) overwritten[id] = true;
+    if (node.writes(input)) overwritten[id] = true;
   }
 }
 

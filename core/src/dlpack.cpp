@@ -10,13 +10,17 @@
 namespace plumb {
 namespace {
 
-constexpr std::array<std::pair<DType, DLDataTypeCode>, 7> type_codes{{{DType::float32, kDLFloat},
-                                                                      {DType::float64, kDLFloat},
-                                                                      {DType::float16, kDLFloat},
-                                                                      {DType::bfloat16, kDLBfloat},
-                                                                      {DType::int32, kDLInt},
-                                                                      {DType::int64, kDLInt},
-                                                                      {DType::uint8, kDLUInt}}};
+/// kDLBool, which headers older than 0.8 lack.
+constexpr uint8_t bool_code = 6;
+
+constexpr std::array<std::pair<DType, uint8_t>, 8> type_codes{{{DType::float32, kDLFloat},
+                                                               {DType::float64, kDLFloat},
+                                                               {DType::float16, kDLFloat},
+                                                               {DType::bfloat16, kDLBfloat},
+                                                               {DType::int32, kDLInt},
+                                                               {DType::int64, kDLInt},
+                                                               {DType::uint8, kDLUInt},
+                                                               {DType::boolean, bool_code}}};
 
 DType dtype_from(const DLDataType& type) {
   const auto* found = std::ranges::find_if(type_codes, [&](const auto& entry) {
@@ -24,7 +28,7 @@ DType dtype_from(const DLDataType& type) {
   });
   require(found != type_codes.end(),
           "from_dlpack: type code {} with {} bits and {} lanes is not one of float32, float64, float16, "
-          "bfloat16, int32, int64 and uint8",
+          "bfloat16, int32, int64, uint8 and bool",
           type.code, type.bits, type.lanes);
   return found->first;
 }
@@ -83,13 +87,12 @@ DLManagedTensor* to_dlpack(const TensorArg& tensor) {
   auto owner =
       std::make_unique<Export>(Export{.block = storage.block(), .strides = tensor.shape().strides()});
   std::ranges::copy(tensor.shape(), owner->sizes.begin());
-  const DLDataTypeCode code =
-      std::ranges::find(type_codes, tensor.dtype(), &std::pair<DType, DLDataTypeCode>::first)->second;
+  const uint8_t code =
+      std::ranges::find(type_codes, tensor.dtype(), &std::pair<DType, uint8_t>::first)->second;
   owner->managed = {.dl_tensor = {.data = storage.data(),
                                   .device = place_of(storage.memory()),
                                   .ndim = tensor.shape().rank(),
-                                  .dtype = {static_cast<uint8_t>(code),
-                                            static_cast<uint8_t>(size_of(tensor.dtype()) * 8), 1},
+                                  .dtype = {code, static_cast<uint8_t>(size_of(tensor.dtype()) * 8), 1},
                                   .shape = owner->sizes.data(),
                                   .strides = owner->strides.data(),
                                   .byte_offset = 0},

@@ -53,8 +53,8 @@ std::optional<NanSource> first_nan(Device& device, const Graph& graph, const std
                             holds_nan(device, node.outputs[index], launch.operands.outputs[index]));
     }
     for (int index = 0; index < std::ssize(node.inputs); ++index)
-      has_nan = has_nan || (node.op.writes(index) &&
-                            holds_nan(device, node.inputs[index], launch.operands.inputs[index]));
+      has_nan = has_nan ||
+                (node.writes(index) && holds_nan(device, node.inputs[index], launch.operands.inputs[index]));
     if (has_nan) return NanSource{brought.value_or(node.text()), node.origin};
   }
   return std::nullopt;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <fmt/format.h>
 
+#include "plumb/core/ops/elementwise.h"
+
 namespace plumb {
 namespace {
 
@@ -38,16 +40,33 @@ std::string Value::view_text() const {
                      fmt::join(std::span(view->strides).first(shape.rank()), ", "));
 }
 
+int Node::own_inputs() const {
+  for (const EpilogueStep& step : epilogue) {
+    for (const int operand : step.operands) {
+      if (operand != EpilogueStep::result) return operand;
+    }
+  }
+  return static_cast<int>(inputs.size());
+}
+
+InputRule Node::rule_for(int input) const {
+  for (const EpilogueStep& step : epilogue) {
+    const auto operand = static_cast<int>(std::ranges::find(step.operands, input) - step.operands.begin());
+    if (operand < std::ssize(step.operands))
+      return ops::Function::named(step.function).rule_for(operand, inputs[input].dtype);
+  }
+  return op.input(input, input_types());
+}
+
 std::vector<Value> Node::reads() const {
   std::vector<Value> values = inputs;
-  values.insert(values.end(), {epilogue.addend, epilogue.gate});
   std::erase_if(values, [](const Value& value) { return !value.present(); });
   return values;
 }
 
 bool Node::writes_state() const {
   for (int input = 0; input < std::ssize(inputs); ++input) {
-    if (inputs[input].present() && op.writes(input)) return true;
+    if (inputs[input].present() && writes(input)) return true;
   }
   return false;
 }
@@ -63,13 +82,23 @@ double Node::flops() const {
   return op.flops(input_types(), read_outputs);
 }
 
+std::string Node::epilogue_text(const std::function<std::string(int)>& name) const {
+  std::string text;
+  for (const EpilogueStep& step : epilogue) {
+    std::vector<std::string> operands;
+    operands.reserve(step.operands.size());
+    for (const int operand : step.operands)
+      operands.push_back(operand == EpilogueStep::result ? "_" : name(operand));
+    text += fmt::format(" +{}({})", step.function, fmt::join(operands, ", "));
+  }
+  return text;
+}
+
 std::string Node::text() const {
-  std::string text = op.text() + "(" + list(inputs, false) + ")";
+  std::string text = op.text() + "(" + list({inputs.begin(), inputs.begin() + own_inputs()}, false) + ")";
   if (tf32) text += " tf32";
   if (refreshes) text += " if stale";
-  if (epilogue.addend.present()) text += fmt::format(" +add(%{})", epilogue.addend.id);
-  if (epilogue.relu) text += " +relu";
-  if (epilogue.gate.present()) text += fmt::format(" +gate(%{})", epilogue.gate.id);
+  text += epilogue_text([&](int input) { return list({inputs[input]}, false); });
   if (!outputs.empty()) text += " -> " + list(outputs, true);
   return text + origin.text();
 }

@@ -156,11 +156,7 @@ std::vector<Launch> Step::Program::launches(const std::vector<void*>& addresses,
   for (size_t index = 0; index < plan_.kernels.size(); ++index) {
     const Node& node = plan_.graph.nodes[index];
     if (node.refreshes != refreshing) continue;
-    Operands operands{{},
-                      {},
-                      address_of(node.epilogue.addend),
-                      address_of(node.epilogue.gate),
-                      arena_ + plan_.arena.workspace_offsets[index]};
+    Operands operands{{}, {}, arena_ + plan_.arena.workspace_offsets[index]};
     for (const Value& input : node.inputs) operands.inputs.push_back(address_of(input));
     for (const Value& output : node.outputs) operands.outputs.push_back(address_of(output));
     launches.push_back({node, plan_.kernels[index], std::move(operands)});

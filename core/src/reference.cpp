@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "indexing.h"
+#include "plumb/core/ops/elementwise.h"
 
 namespace plumb {
 
@@ -58,24 +59,24 @@ void run_reference(const Node& node, const Operands& operands) {
     inputs.push_back(read(node.inputs[index], operands.inputs[index]));
   Arrays outputs;
   for (const Value& output : node.outputs) outputs.emplace_back(output.shape, order_of(output));
+  const auto own_end = inputs.begin() + node.own_inputs();
+  Arrays later(std::make_move_iterator(own_end), std::make_move_iterator(inputs.end()));
+  inputs.erase(own_end, inputs.end());
   node.op.reference(inputs, outputs);
 
-  if (!node.epilogue.empty()) {
-    const Array addend = read(node.epilogue.addend, operands.addend);
-    const Array gate = read(node.epilogue.gate, operands.gate);
-    for (size_t index = 0; index < outputs[0].values.size(); ++index) {
-      double& value = outputs[0].values[index];
-      if (addend.present()) value += addend.values[index];
-      if (node.epilogue.relu && value < 0) value = 0;
-      if (gate.present() && gate.values[index] <= 0) value = 0;
-    }
+  for (const EpilogueStep& step : node.epilogue) {
+    Arrays in;
+    for (const int place : step.operands)
+      in.push_back(place == EpilogueStep::result ? outputs[0] : std::move(later[place - inputs.size()]));
+    ops::Elementwise{step.function, node.uses(DType::float64) ? DType::float64 : DType::float32}.reference(
+        in, outputs);
   }
 
   for (size_t index = 0; index < outputs.size(); ++index) {
     write_operand(outputs[index], node.outputs[index], operands.outputs[index]);
   }
   for (int index = 0; index < std::ssize(inputs); ++index) {
-    if (inputs[index].present() && node.op.writes(index)) {
+    if (inputs[index].present() && node.writes(index)) {
       write_operand(inputs[index], node.inputs[index], operands.inputs[index]);
     }
   }

@@ -5,6 +5,7 @@
 
 #include "check.h"
 #include "indexing.h"
+#include "plumb/core/elementwise.h"
 #include "trace.h"
 
 namespace plumb {
@@ -97,6 +98,7 @@ Tensor Tensor::clone(const CallSite& /*site*/) const {
 }
 
 Tensor Tensor::to(DType dtype, const CallSite& /*site*/) const {
+  if (Trace::current() != nullptr) return cast(*this, dtype);
   const Tensor source = readable().on_host() ? *this : clone();
   Tensor result = empty({shape(), dtype});
   with_type(source.dtype(), source.storage_->data(), [&](const auto* from) {
@@ -114,6 +116,7 @@ void Tensor::store_as(DType dtype) const {
 
 void Tensor::copy_from(const Tensor& source, const CallSite& /*site*/) const {
   const Storage& storage = readable();
+  if (source.dtype() == DType::boolean && dtype() != DType::boolean) return copy_from(source.to(dtype()));
   if (source.type() != type()) {
     throw InputError(fmt::format("cannot copy {} into {}", source.type().text(), type().text()));
   }
@@ -131,7 +134,7 @@ Storage& Tensor::readable() const {
   require(
       Trace::current() == nullptr && !is_traced(),
       "values cannot be read or written while a step is traced, nor those of its placeholders afterwards; "
-      "return the tensor from the step, or use assign(), as_float() or randn_like()");
+      "return the tensor from the step, or use assign(), cast() or randn_like()");
   return *storage_;
 }
 

@@ -39,15 +39,20 @@ Tensor read_widened(std::istream& stream, const Shape& shape) {
   return Tensor::from(shape, std::vector<int64_t>(values.begin(), values.end()));
 }
 
+/// Any byte but 0 is true.
+Tensor read_mask(std::istream& stream, const Shape& shape) {
+  return Tensor::from(shape, read_values<uint8_t>(stream, shape.count())).to(DType::boolean);
+}
+
 struct Encoding {
   std::string_view name;
   DType dtype;
-  /// For a type that tensors lack: the bytes of a value, and how it becomes int64.
+  /// For a type that is not read as it is stored: the bytes of a value, and how it is read.
   size_t stored_bytes = 0;
   Tensor (*widen)(std::istream&, const Shape&) = nullptr;
 };
 
-/// Of those with one dtype, the first is written. Booleans are not uint8, which a data set takes for pixels.
+/// Of those with one dtype, the first is written.
 constexpr auto encodings = std::to_array<Encoding>({{"F32", DType::float32},
                                                     {"F64", DType::float64},
                                                     {"I32", DType::int32},
@@ -55,7 +60,7 @@ constexpr auto encodings = std::to_array<Encoding>({{"F32", DType::float32},
                                                     {"U8", DType::uint8},
                                                     {"F16", DType::float16},
                                                     {"BF16", DType::bfloat16},
-                                                    {"BOOL", DType::int64, 1, read_widened<uint8_t>},
+                                                    {"BOOL", DType::boolean, 1, read_mask},
                                                     {"I8", DType::int64, 1, read_widened<int8_t>},
                                                     {"I16", DType::int64, 2, read_widened<int16_t>},
                                                     {"U16", DType::int64, 2, read_widened<uint16_t>},

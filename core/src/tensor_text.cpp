@@ -18,7 +18,7 @@ class Printer {
   /// The `count` values from `first` on, which span the axes from `axis` on.
   std::string block(int axis, int64_t first, int64_t count) const {
     if (axis == shape_.rank()) {
-      if constexpr (std::is_integral_v<T>) return fmt::format("{}", values_[first]);
+      if constexpr (std::is_integral_v<T>) return fmt::format("{}", T{values_[first]});
       return fmt::format("{:.6g}", static_cast<double>(values_[first]));
     }
     const int64_t size = shape_[axis];
@@ -47,9 +47,12 @@ class Printer {
 std::string Tensor::text() const {
   if (!defined()) return "undefined";
   if (is_traced()) return type().text() + " (traced, so it has no values yet)";
-  const std::string values = is_floating(dtype())
-                                 ? Printer<double>(to(DType::float64)).block(0, 0, shape().count())
-                                 : Printer<int64_t>(to(DType::int64)).block(0, 0, shape().count());
+  const Tensor copy = clone();
+  const int64_t count = shape().count();
+  const std::string values =
+      is_floating(dtype())        ? Printer<double>(copy.to(DType::float64)).block(0, 0, count)
+      : dtype() == DType::boolean ? Printer<bool>(copy).block(0, 0, count)
+                                  : Printer<int64_t>(copy.to(DType::int64)).block(0, 0, count);
   return type().text() + (shape().rank() < 2 ? " " : "\n") + values;
 }
 

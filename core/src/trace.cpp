@@ -31,7 +31,7 @@ void restart_locals(Graph& graph) {
       if (place == Flow::outside) return false;
       const Node& node = graph.nodes[place];
       for (int input = 0; input < std::ssize(node.inputs); ++input) {
-        if (node.inputs[input].id == local.value.id && node.op.writes(input)) return true;
+        if (node.inputs[input].id == local.value.id && node.writes(input)) return true;
       }
       return false;
     };

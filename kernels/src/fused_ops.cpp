@@ -33,7 +33,7 @@ void ReluMaxPool::reference(Arrays& in, Arrays& out) const {
 
 Types BatchNormReluGrad::infer(const Types& in) {
   Types out = BatchNormGrad::infer(part_of(in, 0, bias));
-  if (in.at(gate).present()) out.push_back(in[0]);
+  if (in.at(relu_output).present()) out.push_back(in[0]);
   return out;
 }
 
@@ -48,12 +48,12 @@ void BatchNormReluGrad::reference(Arrays& in, Arrays& out) const {
   std::vector<double>& dy = in[0].values;
   for (size_t i = 0; i < dy.size(); ++i) {
     if (in[addend].present()) dy[i] += in[addend].values[i];
-    if ((in[gate].present() ? in[gate].values[i] : normalized(i)) <= 0) dy[i] = 0;
+    if ((in[relu_output].present() ? in[relu_output].values[i] : normalized(i)) <= 0) dy[i] = 0;
   }
-  if (in[gate].present()) {
-    std::vector<std::byte> stored(dy.size() * size_of(gated_type));
-    from_array(in[0], gated_type, stored.data());
-    out[3] = in[0] = to_array({in[0].shape, gated_type}, stored.data());
+  if (in[relu_output].present()) {
+    std::vector<std::byte> stored(dy.size() * size_of(passed_type));
+    from_array(in[0], passed_type, stored.data());
+    out[3] = in[0] = to_array({in[0].shape, passed_type}, stored.data());
   }
   Arrays plain = part_of(in, 0, bias);
   norm.reference(plain, out);

@@ -32,17 +32,17 @@ struct ReluMaxPool : Pooling {
   void reference(Arrays& in, Arrays& out) const;
 };
 
-/// (BatchNormGrad's five inputs, bias, addend, gate) -> (dx, dweight, dbias, gated)
+/// (BatchNormGrad's five inputs, bias, addend, relu_output) -> (dx, dweight, dbias, passed)
 ///
 /// BatchNormGrad of a ReLU's gradient, in one of two forms. With `bias`, the ReLU came straight after the
-/// norm, whose result is worked out again from x. With `gate`, which is the ReLU's result, the gradient is
+/// norm, whose result is worked out again from x. With `relu_output`, the gradient is
 /// that of dy plus the optional `addend`, and is returned too.
 struct BatchNormReluGrad {
   BatchNormGrad norm;
-  /// What the gated values are rounded to before they are used.
-  DType gated_type;
+  /// What the values that the ReLU passes back are rounded to before they are used.
+  DType passed_type;
 
-  enum Input : uint8_t { bias = 5, addend, gate };
+  enum Input : uint8_t { bias = 5, addend, relu_output };
 
   static constexpr std::string_view name = "batch_norm_relu_grad";
   static Types infer(const Types& in);

@@ -20,8 +20,10 @@ void add_list(std::vector<std::string>& lists, std::string_view title,
 }
 
 bool converts(const TensorType& from, const TensorType& to) {
+  // A mask may have been saved, or be kept, as any numbers.
   return from.shape == to.shape &&
-         (from.dtype == to.dtype || (is_floating(from.dtype) && is_floating(to.dtype)));
+         (from.dtype == to.dtype || (is_floating(from.dtype) && is_floating(to.dtype)) ||
+          from.dtype == DType::boolean || to.dtype == DType::boolean);
 }
 
 bool lies_in(std::string_view name, std::string_view part) {

@@ -9,7 +9,6 @@
 #include "plumb/core/autodiff.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/cast.h"
-#include "plumb/core/ops/elementwise.h"
 #include "plumb/core/plan.h"
 
 namespace plumb {
@@ -246,8 +245,8 @@ void Optimizer::update(const Tensors& gradients, bool scaled, Source source) con
 }
 
 Tensor Optimizer::unless_skipped(const Tensor& value) const {
-  // A gate, since multiplying by 0 would let NaN through.
-  return scales_loss() ? apply_op(ops::Binary{ops::Binary::relu_grad}, {value, clean_steps_})[0] : value;
+  // In one kernel, 0 unless the step was clean. Multiplying by 0 would let NaN through.
+  return scales_loss() ? elementwise("relu_grad", {value, clean_steps_}) : value;
 }
 
 void Optimizer::set_rate(double lr) const {

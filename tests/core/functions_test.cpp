@@ -130,6 +130,15 @@ TEST(DLPack, SharesValuesBothWaysAndOutlivesTheTensor) {
   EXPECT_TRUE(same_bits(back, counting({1, 2, 2, 3})));
 }
 
+TEST(DLPack, CarriesMasks) {
+  const Tensor mask = Tensor::from<bool>({3}, {true, false, true});
+  EXPECT_EQ(mask.text(), "bool[3] [true, false, true]");
+  DLManagedTensor* managed = to_dlpack(mask);
+  EXPECT_EQ(managed->dl_tensor.dtype.code, 6);
+  EXPECT_EQ(managed->dl_tensor.dtype.bits, 8);
+  EXPECT_TRUE(same_bits(from_dlpack(managed), mask));
+}
+
 TEST(DLPack, CopiesOtherLayoutsAndReleasesThemOnce) {
   std::vector<float> values{9, 0, 1, 2, 3, 4, 5};
   std::array<int64_t, 4> sizes{1, 2, 1, 3}, reversed{0, 3, 0, -1};

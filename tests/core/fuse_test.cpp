@@ -53,7 +53,7 @@ TEST(Fuse, FoldsAnAddIntoTheLaterOfTwoKernels) {
 
 TEST(Fuse, FoldsAReluGradient) {
   const auto function = [](In a, In b) { return gradients(sum(matmul(relu(a), b)), {a}); };
-  EXPECT_THAT(fused(function), Contains("matmul+gate"));
+  EXPECT_THAT(fused(function), Contains("matmul+relu_grad"));
 }
 
 TEST(Fuse, FoldsBothGradientsOfAResidualBlock) {
@@ -61,7 +61,7 @@ TEST(Fuse, FoldsBothGradientsOfAResidualBlock) {
     const Tensor x = relu(a);
     return gradients(sum(tanh(matmul(x, b) + x)), {a});
   };
-  EXPECT_THAT(fused(function), Contains("matmul+add+gate"));
+  EXPECT_THAT(fused(function), Contains("matmul+add+relu_grad"));
 }
 
 TEST(Fuse, KeepsTheOrderOfAnEpilogue) {
@@ -111,12 +111,55 @@ TEST(Fuse, LeavesWhatTheTargetDoesNotFuse) {
   EXPECT_THAT(fused([](In a, In b) { return Tensors{relu(a * b)}; }), ElementsAre("multiply", "relu"));
 }
 
-TEST(Fuse, GatesAPooledGradientBeforeSpreadingIt) {
+/// The tuned path's step for a function of two matrices, without its constants.
+std::vector<std::string> chains(const std::function<Tensors(const Tensor&, const Tensor&)>& function) {
+  Random random(1);
+  const Tensors inputs{random_normal({5, 5}, random), random_normal({5, 5}, random)};
+  const auto of_list = [&](const Tensors& in) { return function(in[0], in[1]); };
+  Step step(cpu_device({.threads = 1}), of_list);
+  const Tensors expected = Step(reference_device(), of_list).run(inputs);
+  const Tensors actual = step.run(inputs);
+  for (size_t index = 0; index < expected.size(); ++index)
+    EXPECT_TRUE(holds(actual[index], values_of(expected[index]), 1e-5));
+  std::vector<std::string> words = outline(step.plan(inputs).graph);
+  std::erase(words, "fill");
+  return words;
+}
+
+TEST(Fuse, MakesOneNodeOfAChain) {
+  EXPECT_THAT(chains([](In a, In b) { return Tensors{1 - silu(a * 2 + b) * b}; }),
+              ElementsAre("multiply+add+silu+multiply+subtract"));
+  EXPECT_THAT(chains([](In a, In b) { return Tensors{where(a > b, a, 0)}; }), ElementsAre("greater+where"));
+  EXPECT_THAT(chains([](In a, In b) { return Tensors{gelu(relu(matmul(a, b))) * a}; }),
+              ElementsAre("matmul+relu", "gelu+multiply"));
+}
+
+TEST(Fuse, EndsAChainAtAJumpAndAtAValueThatIsReadElsewhere) {
+  EXPECT_THAT(chains([](In a, In b) { return Tensors{tanh(a) > b}; }), ElementsAre("tanh", "greater"));
+  const auto function = [](In a, In b) {
+    const Tensor sum = a + b;
+    return Tensors{exp(-sum), sum};
+  };
+  EXPECT_THAT(chains(function), ElementsAre("add", "negate+exp"));
+}
+
+TEST(Fuse, AChainReadsStateWhereItsStepsDid) {
+  const Tensor state = Tensor::zeros({5, 5});
+  const auto function = [&](In a, In b) {
+    assign(state, a);
+    const Tensor before = tanh(state);
+    assign(state, b);
+    return Tensors{before * state};
+  };
+  EXPECT_THAT(chains(function), ElementsAre("assign", "tanh", "assign", "multiply"));
+}
+
+TEST(Fuse, TakesAReluGradientBeforeSpreadingAPooledOne) {
   for (const PoolOptions& options : {PoolOptions{.kernel = 2}, {.kernel = 3, .stride = 2, .padding = 1}}) {
     const std::vector<std::string> nodes = fused({{2, 3, 6, 6}, {4, 3, 1, 1}}, [&](const Tensors& in) {
       return gradients(sum(tanh(conv2d(max_pool2d(relu(in[0]), options), in[1]))), {in[0]});
     });
-    EXPECT_THAT(nodes, Contains("conv2d_grad_input+gate"));
+    EXPECT_THAT(nodes, Contains("conv2d_grad_input+relu_grad"));
     EXPECT_EQ(nodes.back(), "max_pool_grad");
     EXPECT_THAT(nodes, Not(Contains("relu_grad")));
   }
@@ -129,10 +172,10 @@ TEST(Fuse, TurnsASmallCnnIntoTheseKernels) {
                      {in[1], in[2], in[3]});
   };
   EXPECT_THAT(fused({{2, 1, 8, 8}, {3, 1, 3, 3}, {4, 3, 3, 3}, {3, 16}}, function),
-              ::testing::UnorderedElementsAreArray({"conv2d+relu", "conv2d+relu", "max_pool", "copy",
-                                                    "matmul", "cross_entropy", "matmul", "matmul", "copy",
-                                                    "relu_grad", "max_pool_grad", "conv2d_grad_input+gate",
-                                                    "conv2d_grad_weight", "conv2d_grad_weight"}));
+              ::testing::UnorderedElementsAreArray(
+                  {"conv2d+relu", "conv2d+relu", "max_pool", "copy", "matmul", "cross_entropy", "matmul",
+                   "matmul", "copy", "relu_grad", "max_pool_grad", "conv2d_grad_input+relu_grad",
+                   "conv2d_grad_weight", "conv2d_grad_weight"}));
 }
 
 }  // namespace

@@ -12,10 +12,8 @@ inline std::vector<std::string> outline(const Graph& graph) {
   std::vector<std::string> words;
   for (const Node& node : graph.nodes) {
     const std::string name(node.op.name());
-    std::string word = name == "unary" || name == "binary" ? node.op.attributes() : name;
-    if (node.epilogue.addend.present()) word += "+add";
-    if (node.epilogue.relu) word += "+relu";
-    if (node.epilogue.gate.present()) word += "+gate";
+    std::string word = name == "elementwise" ? node.op.attributes() : name;
+    for (const EpilogueStep& step : node.epilogue) word.append("+").append(step.function);
     words.push_back(word);
   }
   return words;

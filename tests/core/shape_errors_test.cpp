@@ -12,8 +12,8 @@ Tensor ids(const Shape& shape) { return Tensor::zeros(shape, DType::int64); }
 TEST(ShapeError, Elementwise) {
   EXPECT_TRUE(
       refuses([] { zeros({2, 3}) + zeros({4}); }, {"add", "float32[2, 3]", "float32[4]", "broadcast"}));
-  EXPECT_TRUE(refuses([] { zeros({2}) * ids({2}); }, {"multiply", "int64[2]", "same element type"}));
-  EXPECT_TRUE(refuses([] { tanh(ids({2})); }, {"tanh", "floating"}));
+  EXPECT_EQ((zeros({2}) * ids({2})).dtype(), DType::float32);
+  EXPECT_EQ(tanh(ids({2})).dtype(), DType::float32);
   EXPECT_TRUE(refuses([] { relu(Tensor()); }, {"relu", "none"}));
   EXPECT_TRUE(refuses([] { sum(zeros({2, 3}), {2}); }, {"[2, 3]", "no axis 2"}));
   EXPECT_TRUE(refuses([] { sum_to(zeros({2, 3}), {2}); }, {"sum_to", "[2, 3]"}));

@@ -62,7 +62,7 @@ TEST(AssignTypes, TablesStatisticsTargetsAndTheLossStayFloat32) {
               ElementsAre(float32, float32, float32, bfloat16, float32, float32));
   EXPECT_THAT(types_of(graph, "mse"), ElementsAre(bfloat16, float32, float32, float32));
   // The loss's gradient is rounded only as it is scaled.
-  EXPECT_THAT(types_of(graph, "binary"), ElementsAre(float32, float32, bfloat16));
+  EXPECT_THAT(types_of(graph, "elementwise"), ElementsAre(float32, float32, bfloat16));
 }
 
 TEST(AssignTypes, AValueIsRoundedOnlyWhereAProductReadsIt) {

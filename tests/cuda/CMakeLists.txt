@@ -33,7 +33,7 @@ endif()
 list(APPEND slow LongSum.*/cuda_library)
 plumb_tests(cuda ${in_place_of_a_gpu} plumb_models plumb_kernels FULL ${slow})
 plumb_sources(cuda_tests ../kernels/along_axes_test.cpp ../kernels/attention_test.cpp
-              ../kernels/long_sums_test.cpp ../kernels/pitfalls_test.cpp)
+              ../kernels/elementwise_test.cpp ../kernels/long_sums_test.cpp ../kernels/pitfalls_test.cpp)
 
 add_executable(plumb-double)
 target_link_libraries(plumb-double PRIVATE ${in_place_of_a_gpu} plumb_command)

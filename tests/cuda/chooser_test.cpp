@@ -98,7 +98,7 @@ TEST_F(KernelChooser, ReportsAnExceptionButTriesAgainOnTheNextRun) {
   cuda::Chooser run = chooser();
   EXPECT_EQ(chosen(run, {"throwing", "slow"}), "slow");
   EXPECT_THAT(run.failures(),
-              ElementsAre(AllOf(HasSubstr("'throwing' of unary{tanh}"), HasSubstr("refused"))));
+              ElementsAre(AllOf(HasSubstr("'throwing' of elementwise{tanh}"), HasSubstr("refused"))));
 }
 
 TEST_F(KernelChooser, WithoutAClockTakesTheFirstThatPasses) {
@@ -109,8 +109,8 @@ TEST_F(KernelChooser, WithoutAClockTakesTheFirstThatPasses) {
 
 TEST_F(KernelChooser, NamesTheNodeWhenNoKernelPasses) {
   for (const int expected_runs : {1, 0}) {
-    EXPECT_THAT([&] { chosen({"wrong"}); },
-                ThrowsMessage<Error>(AllOf(HasSubstr("unary{tanh}"), HasSubstr(cache_file().string()))));
+    EXPECT_THAT([&] { chosen({"wrong"}); }, ThrowsMessage<Error>(AllOf(HasSubstr("elementwise{tanh}"),
+                                                                       HasSubstr(cache_file().string()))));
     EXPECT_EQ(runs["wrong"], expected_runs);
   }
 }
@@ -230,8 +230,10 @@ TEST(Signature, HasEveryAttributeAndNoId) {
   nodes[2].tf32 = true;
   nodes[3].inputs[1].dtype = DType::float16;
   nodes[4].outputs[2].unread = true;
-  nodes[5].epilogue.relu = true;
-  nodes[6].epilogue.addend = nodes[7].epilogue.gate = nodes[0].inputs[0];
+  nodes[5].epilogue = {{"relu", {EpilogueStep::result}}};
+  nodes[6].epilogue = {{"subtract", {EpilogueStep::result, 3}}};
+  nodes[7].epilogue = {{"subtract", {3, EpilogueStep::result}}};
+  for (const int index : {6, 7}) nodes[index].inputs.push_back(nodes[0].inputs[0]);
   std::set<std::string> signatures;
   for (const Node& node : nodes) signatures.insert(cuda::signature_of(node));
   EXPECT_EQ(signatures.size(), nodes.size());

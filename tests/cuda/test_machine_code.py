@@ -15,8 +15,7 @@ STREAMING = [
             "normalize_columns",
             "differentiate_columns",
             "finish_product",
-            "map_unary",
-            "map_binary",
+            "map_floats",
             "drop_out",
         ),
         *("pool_largest", "pool_mean", "unpool_largest", "unpool_mean", "sum_columns"),
@@ -71,7 +70,7 @@ def test_nothing_is_spilled(machine_code):
     assert {
         kernel
         for kernel in with_stack
-        if not kernel.startswith(("map_unary", "draw_noise", "update_scalars"))
+        if not kernel.startswith(("map_floats", "draw_noise", "update_scalars"))
     } == set()
     assert "advance_bf16_sequences" in machine_code
 

@@ -87,6 +87,12 @@ TEST_F(TensorFileTest, WidensBooleansAndWholeNumbersAndLeavesOutEmptyTensors) {
   EXPECT_THAT([&] { read("U64", 8); }, Refuses("too large"));
 }
 
+TEST_F(TensorFileTest, KeepsAMask) {
+  const std::vector<bool> values{true, false, true};
+  write_tensor_file(folder / "mask", {.tensors = {{"m", Tensor::from({3}, values)}}});
+  EXPECT_EQ(read_tensor_file(folder / "mask").tensors.at("m").to_vector<bool>(), values);
+}
+
 TEST_F(TensorFileTest, RefusesAHeaderThatDoesNotMatchTheData) {
   const std::string two_floats = R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})";
   EXPECT_THAT(reading(two_floats, 7), Refuses("t.safetensors", "cut off", "'w'"));

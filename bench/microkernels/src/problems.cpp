@@ -42,16 +42,16 @@ std::string operands_text(const Node& node) {
   }
   // Where there are many, the rest follow from the first two.
   std::string text;
-  for (size_t index = 0; index < (node.inputs.size() > 3 ? 2 : node.inputs.size()); ++index) {
+  for (size_t index = 0; index < (node.own_inputs() > 3 ? 2U : node.own_inputs()); ++index) {
     if (node.inputs[index].present()) text += " " + node.inputs[index].shape.text();
   }
   return text;
 }
 
 std::string label_of(const Node& node) {
-  return fmt::format("{}{}{}{}{}", node.op.text(), operands_text(node),
-                     node.epilogue.addend.present() ? " +add" : "", node.epilogue.relu ? " +relu" : "",
-                     node.epilogue.gate.present() ? " +gate" : "");
+  std::string label = node.op.text() + operands_text(node);
+  for (const EpilogueStep& step : node.epilogue) label += fmt::format(" +{}", step.function);
+  return label;
 }
 
 /// Equal for nodes that differ only in which values they join, and for which module.
@@ -82,7 +82,7 @@ double Problem::bytes() const {
   for (const Value& value : node.reads()) total += value.bytes();
   for (const Value& value : node.outputs) total += value.unread ? 0 : value.bytes();
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
-    if (node.inputs[input].present() && node.op.writes(input)) total += node.inputs[input].bytes();
+    if (node.inputs[input].present() && node.writes(input)) total += node.inputs[input].bytes();
   }
   return static_cast<double>(total);
 }

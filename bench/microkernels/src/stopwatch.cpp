@@ -33,7 +33,7 @@ Launch launch_on(const Device& device, const Node& node, Operands operands) {
 
 Node sum_of_two(const Device& device) {
   const Value array{{{sweep_bytes(device) / 3 / int64_t{sizeof(float)}}, DType::float32}};
-  return {ops::Binary{ops::Binary::add}, {array, array}, {array}};
+  return {ops::Elementwise{"add"}, {array, array}, {array}};
 }
 
 bool another_thread_runs() {

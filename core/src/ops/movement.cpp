@@ -158,7 +158,9 @@ std::string Slice::attributes() const { return fmt::format("axis {}, {}:{}", axi
 }  // namespace ops
 
 Tensor constant(const TensorType& type, double value, const CallSite& /*site*/) {
-  return apply_op(ops::Fill{type, value}, {})[0];
+  // A mask stands for float32 values, but holds only two of them.
+  const bool is_too_narrow = type.dtype == DType::boolean && value != 0 && value != 1;
+  return apply_op(ops::Fill{{type.shape, is_too_narrow ? DType::float32 : type.dtype}, value}, {})[0];
 }
 
 void assign(const TensorArg& state, const Tensor& value) {

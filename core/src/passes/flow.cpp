@@ -17,14 +17,14 @@ Node* Flow::sole_source(Graph& graph, const Value& value) const {
                                                                      : nullptr;
 }
 
-bool is_relu(const Node& node) {
-  const auto* unary = node.op.as<ops::Unary>();
-  return unary != nullptr && unary->kind == ops::Unary::relu;
+bool is_function(const Node& node, std::string_view function) {
+  const auto* op = node.op.as<ops::Elementwise>();
+  return op != nullptr && op->function == function && node.epilogue.empty();
 }
 
-bool is_binary(const Node& node, ops::Binary::Kind kind) {
-  const auto* binary = node.op.as<ops::Binary>();
-  return binary != nullptr && binary->kind == kind && node.inputs[0].shape == node.inputs[1].shape;
+bool is_binary(const Node& node, std::string_view function) {
+  return is_function(node, function) && node.inputs[0].shape == node.inputs[1].shape &&
+         is_floating(node.inputs[0].dtype) == is_floating(node.inputs[1].dtype);
 }
 
 }  // namespace plumb

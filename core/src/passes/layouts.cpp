@@ -3,6 +3,7 @@
 
 #include "passes/views.h"
 #include "plumb/core/ops/cast.h"
+#include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/movement.h"
 #include "plumb/core/plan.h"
@@ -104,14 +105,16 @@ class LayoutAssigner {
   void add(Node node) {
     std::vector<int> written;
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
-      if (node.inputs[input].present() && node.op.writes(input)) written.push_back(node.inputs[input].id);
+      if (node.inputs[input].present() && node.writes(input)) written.push_back(node.inputs[input].id);
     }
     // One that is kept from step to step is made twice.
     for (const Value& output : node.outputs) written.push_back(output.id);
     for (const int id : written) prepare_to_overwrite(id);
 
     const Node traced = node;
-    for (size_t input = 0; input < node.inputs.size(); ++input) {
+    // Except in a chain, the operands of its epilogue lie as its result does.
+    const size_t by_layout = node.op.is<ops::Elementwise>() ? node.inputs.size() : node.own_inputs();
+    for (size_t input = 0; input < by_layout; ++input) {
       if (node.inputs[input].present()) node.inputs[input] = operand(traced, input);
     }
     for (size_t index = 0; index < node.outputs.size(); ++index) {
@@ -119,9 +122,8 @@ class LayoutAssigner {
       output = with_view(output, {result_strides(node, index), 0, output.shape.count()});
       facts_[output.id].place = Value{output, output.id, false, output.view};
     }
-    for (Value* extra : {&node.epilogue.addend, &node.epilogue.gate}) {
-      if (extra->present()) *extra = dense(*extra, node.outputs[0].strides());
-    }
+    for (Value& extra : std::span(node.inputs).subspan(by_layout))
+      extra = dense(extra, node.outputs[0].strides());
     for (const int id : written) facts_[id].copies.clear();
     graph_.nodes.push_back(std::move(node));
   }

@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 #include <numeric>
 
+#include "plumb/core/flow.h"
 #include "plumb/core/ops/cast.h"
-#include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/movement.h"
@@ -140,20 +140,18 @@ class MixingFinder {
   /// Nothing unless the result is linear in the means.
   std::optional<Term> linear_term(const Node& node) const {
     const Term a = term_of(node.inputs[0]);
-    const auto* unary = node.op.as<ops::Unary>();
     if (node.op.is<ops::Reshape, ops::SumTo, ops::Broadcast>() ||
-        (node.op.is<ops::Cast>() && node.inputs.size() == 1) ||
-        (unary != nullptr && unary->kind == ops::Unary::negate))
+        (node.op.is<ops::Cast>() && node.inputs.size() == 1) || is_function(node, "negate") ||
+        (is_function(node, "convert") && is_floating(node.outputs[0].dtype)))
       return a;
-    const auto* binary = node.op.as<ops::Binary>();
-    if (binary == nullptr) return std::nullopt;
+    if (node.inputs.size() != 2) return std::nullopt;
     const Term b = term_of(node.inputs[1]);
     const bool has_mean = a.has_mean || b.has_mean;
-    const bool adds = binary->kind == ops::Binary::add || binary->kind == ops::Binary::subtract;
+    const bool adds = is_function(node, "add") || is_function(node, "subtract");
     if (adds && a.power == b.power) return Term{a.power, has_mean};
-    if (binary->kind == ops::Binary::multiply && !(a.has_mean && b.has_mean))
+    if (is_function(node, "multiply") && !(a.has_mean && b.has_mean))
       return Term{a.power + b.power, has_mean};
-    if (binary->kind == ops::Binary::divide && !b.has_mean) return Term{a.power - b.power, has_mean};
+    if (is_function(node, "divide") && !b.has_mean) return Term{a.power - b.power, has_mean};
     return std::nullopt;
   }
 

@@ -295,10 +295,8 @@ void RowShare::span_batch(const StepFunction& forward, const Tensor& loss) const
       const Tensor growth = batch_rows_ / static_cast<double>(rows);
       return constant->second > 0 ? value * growth : value / growth;
     }
-    // The gate keeps out the rows of a rank that has no share.
-    const Tensor part = mixing.totals.at(id) == 0
-                            ? value * weight_
-                            : apply_op(ops::Binary{ops::Binary::relu_grad}, {value, weight_})[0];
+    // This keeps out the rows of a rank that has no share.
+    const Tensor part = mixing.totals.at(id) == 0 ? value * weight_ : where(weight_, value, 0);
     return apply_op(SumOverRanks{}, {part})[0];
   };
   for (const Node& node : std::exchange(trace.graph.nodes, {})) {

@@ -17,8 +17,7 @@ std::optional<double> constant_in(const Graph& graph, const Flow& flow, const Va
 void drop_factors_of_one(Graph& graph) {
   Flow flow(graph);
   for (Node& node : graph.nodes) {
-    const auto* binary = node.op.as<ops::Binary>();
-    if (binary == nullptr || binary->kind != ops::Binary::multiply) continue;
+    if (!is_function(node, "multiply")) continue;
     const Value& operand = node.inputs[0];
     Value& product = node.outputs[0];
     if (constant_in(graph, flow, node.inputs[1]) != 1.0 || operand.shape != product.shape) continue;
@@ -40,20 +39,20 @@ void accumulate_in_place(Graph& graph) {
   const Flow flow(graph);
   int last_write = -1;
   // Its operands will be read later than they were, and may be state.
-  const auto recent_binary = [&](const Value& value, ops::Binary::Kind kind) {
+  const auto recent_binary = [&](const Value& value, std::string_view function) {
     const Node* maker = flow.sole_source(graph, value);
-    const bool fits = maker != nullptr && is_binary(*maker, kind) && flow.maker[value.id] > last_write &&
+    const bool fits = maker != nullptr && is_binary(*maker, function) && flow.maker[value.id] > last_write &&
                       maker->inputs[0].dtype == value.dtype && maker->inputs[1].dtype == value.dtype;
     return fits ? maker : nullptr;
   };
   const auto accumulation = [&](const Value& state, const Value& total) -> std::optional<Node> {
-    const Node* sum = recent_binary(total, ops::Binary::add);
+    const Node* sum = recent_binary(total, "add");
     if (sum == nullptr || sum->inputs[0].id != state.id) return std::nullopt;
     const Value& term = sum->inputs[1];
     if (const std::optional<double> amount = constant_in(graph, flow, term))
       return Node{ops::Accumulate{*amount}, {state, {}}, {}};
     if (state.dtype != DType::float32) return std::nullopt;
-    const Node* product = recent_binary(term, ops::Binary::multiply);
+    const Node* product = recent_binary(term, "multiply");
     if (const auto factor = product != nullptr ? constant_in(graph, flow, product->inputs[1]) : std::nullopt)
       return Node{ops::Accumulate{*factor}, {state, product->inputs[0]}, {}};
     return Node{ops::Accumulate{1}, {state, term}, {}};

@@ -129,18 +129,18 @@ class TypeAssigner {
 
   DType type_to_move_in(const Node& node, const std::vector<Value*>& activations) const {
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
-      if (node.op.writes(input)) return node.inputs[input].dtype;
+      if (node.writes(input)) return node.inputs[input].dtype;
     }
     const bool is_rounded =
         std::ranges::all_of(activations, [&](const Value* value) { return value->dtype == activation_; });
     return is_rounded || is_factor_[node.outputs[0].id] ? activation_ : DType::float32;
   }
 
-  /// As in PyTorch, a float32 tensor makes the result float32, and a scalar does not.
+  /// As in PyTorch, a float32 tensor makes the result float32, unless it has no axes.
   bool are_rounded(const std::vector<Value*>& values) const {
     bool any = false;
     for (const Value* value : values) {
-      if (is_scalar(*value)) continue;
+      if (value->shape.rank() == 0) continue;
       if (value->dtype != activation_ && !facts_[value->id].counts_as_rounded) return false;
       any = true;
     }
@@ -153,7 +153,7 @@ class TypeAssigner {
       facts_[node.outputs[1].id].counts_as_rounded = node.inputs[0].dtype == activation_;
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       const Value& value = node.inputs[input];
-      if (value.present() && node.op.writes(input)) facts_[value.id] = {value.dtype};
+      if (value.present() && node.writes(input)) facts_[value.id] = {value.dtype};
     }
   }
 

@@ -121,8 +121,6 @@ class Emulation {
     for (const Value& input : node.inputs)
       inputs_.push_back(copy_of(input, node.tf32 && inputs_.size() < factor_count(node)));
     for (const Value& output : node.outputs) outputs_.push_back(copy_of(output));
-    addend_ = copy_of(node.epilogue.addend);
-    gate_ = copy_of(node.epilogue.gate);
     wide_workspace_ = workspace_.add<std::byte>(static_cast<int64_t>(wide.workspace_bytes));
     operands_.inputs.resize(inputs_.size());
     operands_.outputs.resize(outputs_.size());
@@ -135,15 +133,13 @@ class Emulation {
       operands_.inputs[i] = inputs_[i].fill(at.inputs[i], at, pool_);
     for (size_t i = 0; i < outputs_.size(); ++i)
       operands_.outputs[i] = outputs_[i].reserve(at.outputs[i], at);
-    operands_.addend = addend_.fill(at.addend, at, pool_);
-    operands_.gate = gate_.fill(at.gate, at, pool_);
     operands_.workspace = wide_workspace_.at(at);
     wide_.enqueue(operands_);
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (!node_.outputs[i].unread) outputs_[i].write_back(at.outputs[i], at, pool_);
     }
     for (int i = 0; i < std::ssize(inputs_); ++i) {
-      if (node_.op.writes(i)) inputs_[i].write_back(at.inputs[i], at, pool_);
+      if (node_.writes(i)) inputs_[i].write_back(at.inputs[i], at, pool_);
     }
   }
 
@@ -153,7 +149,6 @@ class Emulation {
   ThreadPool& pool_;
   Workspace workspace_;
   std::vector<Copy> inputs_, outputs_;
-  Copy addend_, gate_;
   Scratch<std::byte> wide_workspace_;
   /// A member, so that a run allocates nothing.
   Operands operands_;
@@ -169,8 +164,6 @@ Node in_float32(Node node) {
   const auto widen = [](Value& value) { value.dtype = widened(value).dtype; };
   std::ranges::for_each(node.inputs, widen);
   std::ranges::for_each(node.outputs, widen);
-  widen(node.epilogue.addend);
-  widen(node.epilogue.gate);
   node.tf32 = false;
   return node;
 }

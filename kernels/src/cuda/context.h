@@ -6,6 +6,7 @@
 
 #include "cuda/backend.h"
 #include "cuda/code/operands.h"
+#include "fusion.h"
 #include "plumb/core/device.h"
 #include "plumb/kernels/devices.h"
 
@@ -88,10 +89,12 @@ inline Buffer output_if_read(const Node& node, const Operands& operands, size_t 
   return is_read ? output_of(node, operands, index) : Buffer{};
 }
 
-inline Finish finish_of(const Node& node, const Operands& operands) {
-  return {{const_cast<void*>(operands.addend), node.epilogue.addend.dtype},
-          node.epilogue.relu,
-          {const_cast<void*>(operands.gate), node.epilogue.gate.dtype}};
+inline Epilogue epilogue_of(const FixedEpilogue& steps, DType type, const Operands& operands) {
+  return {{steps.addend_in(operands), type}, steps.relu, {steps.relu_output_in(operands), type}};
+}
+
+inline Epilogue epilogue_of(const Node& node, const Operands& operands) {
+  return epilogue_of(*FixedEpilogue::of(node), node.outputs[0].dtype, operands);
 }
 
 }  // namespace plumb::cuda

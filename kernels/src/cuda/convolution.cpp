@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <limits>
 
-#include "cuda/finish_in_place.h"
+#include "cuda/epilogue_pass.h"
 #include "cuda/kernels.h"
 #include "plumb/core/error.h"
 #include "plumb/core/ops/convolution.h"
@@ -214,7 +214,8 @@ Descriptor convolution_addresses(void* first, void* second, void* result, void* 
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::Conv2d, ops::Conv2dGradInput, ops::Conv2dGradWeight>()) return {};
   const bool has_bias = node.op.is<ops::Conv2d>() && node.inputs[2].present();
-  const FinishInPlace rest(node, has_bias, node.epilogue);
+  const FixedEpilogue epilogue = *FixedEpilogue::of(node);
+  const EpiloguePass rest(node, has_bias, epilogue);
   const Description* described = context.described;
   std::vector<Kernel> kernels;
   for (const EnginePlan& plan : described != nullptr ? plan_convolution(node, described->properties, 1)
@@ -225,10 +226,7 @@ std::vector<Kernel> convolution_kernels(const Node& node, const Context& context
     };
     kernels.push_back({plan.name, plan.workspace_bytes, enqueue, rest.moved_bytes()});
   }
-  const Epilogue& epilogue = node.epilogue;
-  if (described != nullptr || !has_bias || !epilogue.relu || epilogue.addend.present() ||
-      epilogue.gate.present())
-    return kernels;
+  if (described != nullptr || !has_bias || !epilogue.relu || epilogue.operand_count() > 0) return kernels;
   for (const EnginePlan& plan : plan_convolution_with_relu(node, context.cudnn, most_fused_engines)) {
     if (!keeps_nan(plan, node, context)) continue;
     const auto enqueue = [=](const Operands& at) { execute(plan, context, at, /*with_bias=*/true); };

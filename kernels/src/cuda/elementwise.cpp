@@ -1,53 +1,53 @@
 #include "cuda/code/elementwise.h"
 
+#include "cuda/code/chain.h"
 #include "cuda/kernels.h"
 #include "cuda/packings.h"
 #include "cuda/sum.h"
 #include "cuda/walks.h"
 #include "fused_ops.h"
-#include "plumb/core/ops/convert.h"
 #include "plumb/core/ops/noise.h"
 
 namespace plumb::cuda {
 namespace {
 
-std::vector<Kernel> unary(const Node& node, const Context& context, ops::Unary::Kind kind) {
-  const int64_t count = node.outputs[0].shape.count();
-  return in_each(packings_for(streamed_by(node, 1), count), [&](Packing packing) -> Kernel {
-    return {"unary", 0, [=](const Operands& at) {
-              context.launch_over(map_unary, packing, count,
-                                  {kind, input_of(node, at, 0), output_of(node, at), count});
-            }};
+std::vector<Kernel> chain(const Node& node, const Context& context, bool is_integer) {
+  const Value& y = node.outputs[0];
+  const std::vector<ChainStep> steps = chain_of(node);
+  ChainArguments planned{};
+  planned.step_count = static_cast<int>(steps.size());
+  planned.count = y.shape.count();
+  std::ranges::copy(steps, planned.steps);
+  std::vector<Value> streamed{y};
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    const Value& input = node.inputs[index];
+    const Walk& walk = planned.inputs[index].walk =
+        walk_of(y.shape, y.strides(), input.strides_within(y.shape));
+    if (walk.axes[0].stride != 0 || !is_floating(input.dtype)) streamed.push_back(input);
+  }
+  const auto fits = [&](int width) {
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const Walk& walk = planned.inputs[index].walk;
+      const bool is_aligned = moves_in_packs(walk, width) && node.inputs[index].offset() % width == 0;
+      if (walk.axes[0].stride == 0 ? walk.axes[0].size.value() % width != 0 : !is_aligned) return false;
+    }
+    return true;
+  };
+  const auto bound = [=](const Operands& at) {
+    ChainArguments arguments = planned;
+    for (size_t index = 0; index < node.inputs.size(); ++index)
+      arguments.inputs[index].buffer = input_of(node, at, index);
+    arguments.y = output_of(node, at);
+    return arguments;
+  };
+  const int64_t count = planned.count;
+  if (is_integer)
+    return {
+        {"integers", 0, [=](const Operands& at) { context.launch_over(map_integers, count, bound(at)); }}};
+  return in_each(packings_for(streamed, fits), [&](Packing packing) -> Kernel {
+    return {"elementwise", 0,
+            [=](const Operands& at) { context.launch_over(map_floats, packing, count, bound(at)); }};
   });
-}
-
-bool suits_packs(const Walk& walk, int width) {
-  return moves_in_packs(walk, width) || (walk.axes[0].stride == 0 && walk.axes[0].size.value() % width == 0);
-}
-
-std::vector<Kernel> binary(const Node& node, const Context& context, ops::Binary::Kind kind) {
-  const Shape& shape = node.outputs[0].shape;
-  const Walk a = walk_of(shape, shape.strides(), node.inputs[0].strides_within(shape));
-  const Walk b = walk_of(shape, shape.strides(), node.inputs[1].strides_within(shape));
-  const auto fits = [&](int width) { return suits_packs(a, width) && suits_packs(b, width); };
-  const int64_t count = shape.count();
-  return in_each(packings_for(streamed_by(node, 2), fits), [&](Packing packing) -> Kernel {
-    return {"binary", 0, [=](const Operands& at) {
-              const BinaryArguments arguments{
-                  kind,  input_of(node, at, 0), input_of(node, at, 1), output_of(node, at), a, b,
-                  count, finish_of(node, at)};
-              if (arguments.y.type == DType::int64)
-                return context.launch_over(add_integers, count, arguments);
-              context.launch_over(map_binary, packing, count, arguments);
-            }};
-  });
-}
-
-Kernel conversion(const Node& node, const Context& context) {
-  const int64_t count = node.outputs[0].shape.count();
-  return {"convert", 0, [=](const Operands& at) {
-            context.launch_over(convert_integers, count, {input_of(node, at, 0), output_of(node, at), count});
-          }};
 }
 
 std::vector<Kernel> masking(const Node& node, const Context& context, const ops::Dropout& op) {
@@ -57,7 +57,7 @@ std::vector<Kernel> masking(const Node& node, const Context& context, const ops:
               context.launch_over(
                   drop_out, packing, count,
                   {input_of(node, at, 0), output_of(node, at), at.in<int64_t>(1), count, op.threshold(),
-                   static_cast<float>(op.scale()), node.op.is<ops::ReluDropout>(), finish_of(node, at)});
+                   static_cast<float>(op.scale()), node.op.is<ops::ReluDropout>(), epilogue_of(node, at)});
             }};
   });
 }
@@ -72,12 +72,10 @@ Kernel noise(const Node& node, const Context& context, bool normal) {
 }  // namespace
 
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<ops::Unary>()) return unary(node, context, op->kind);
-  if (const auto* op = node.op.as<ops::Binary>()) return binary(node, context, op->kind);
+  if (const auto* op = node.op.as<ops::Elementwise>()) return chain(node, context, op->is_integer());
   if (const auto* op = node.op.as<ops::Dropout>()) return masking(node, context, *op);
   if (const auto* op = node.op.as<ops::ReluDropout>()) return masking(node, context, op->dropout);
   if (const auto* op = node.op.as<ops::Noise>()) return {noise(node, context, op->normal)};
-  if (node.op.is<ops::Convert>()) return {conversion(node, context)};
   if (node.op.is<ops::SumTo>()) return sum_kernels(node, context);
   return {};
 }

@@ -11,8 +11,6 @@ namespace plumb::cuda {
 
 /// Those of whichever family the node belongs to.
 std::vector<Kernel> kernels_for(const Node& node, const Context& context);
-/// Whether the node's kernels apply an Epilogue.
-bool takes_epilogue(const Node& node);
 
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context);
 std::vector<Kernel> attention_kernels(const Node& node, const Context& context);
@@ -21,7 +19,7 @@ std::vector<Kernel> attention_kernels(const Node& node, const Context& context);
 Node smaller_attention(Node node);
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
-/// Unary, Binary, SumTo, dropouts and Noise.
+/// Elementwise, SumTo, dropouts and Noise.
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context);
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);

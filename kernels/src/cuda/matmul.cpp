@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "cuda/code/batched_matmul.h"
-#include "cuda/finish_in_place.h"
+#include "cuda/epilogue_pass.h"
 #include "cuda/gemm.h"
 #include "cuda/kernels.h"
 #include "plumb/core/error.h"
@@ -15,18 +15,20 @@ constexpr size_t most_algorithms = 4;
 
 /// What `problem` leaves out of the node is done by a kernel of ours.
 Kernel kernel_of(const Gemm& gemm, const GemmProblem& problem, const Node& node, const Context& context) {
-  Epilogue epilogue = node.epilogue;
-  if (problem.has_addend) epilogue.addend = {};
-  const bool has_bias = node.inputs.size() > 2 && node.inputs[2].present();
-  const FinishInPlace rest(node, has_bias && !problem.has_bias, epilogue);
-  return {gemm.name() + (problem.has_bias ? "+bias" : "") + (problem.has_addend ? "+addend" : ""),
-          gemm.workspace_bytes(),
-          [=](const Operands& operands) {
-            gemm.enqueue({operands.inputs[0], operands.inputs[1], operands.outputs[0], operands.addend,
-                          has_bias ? operands.inputs[2] : nullptr, operands.workspace});
-            rest.enqueue(context, operands);
-          },
-          rest.moved_bytes()};
+  const FixedEpilogue whole = *FixedEpilogue::of(node);
+  FixedEpilogue epilogue = whole;
+  if (problem.has_addend) epilogue.addend = FixedEpilogue::absent;
+  const bool has_bias = node.own_inputs() > 2 && node.inputs[2].present();
+  const EpiloguePass rest(node, has_bias && !problem.has_bias, epilogue);
+  return {
+      gemm.name() + (problem.has_bias ? "+bias" : "") + (problem.has_addend ? "+addend" : ""),
+      gemm.workspace_bytes(),
+      [=](const Operands& operands) {
+        gemm.enqueue({operands.inputs[0], operands.inputs[1], operands.outputs[0], whole.addend_in(operands),
+                      has_bias ? operands.inputs[2] : nullptr, operands.workspace});
+        rest.enqueue(context, operands);
+      },
+      rest.moved_bytes()};
 }
 
 /// Without a bias or an addend.
@@ -88,7 +90,7 @@ std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
   const GemmProblem bare = problem_of(node, *op);
   GemmProblem whole = bare;
   whole.has_bias = node.inputs[2].present();
-  whole.has_addend = node.epilogue.addend.present();
+  whole.has_addend = FixedEpilogue::of(node)->addend != FixedEpilogue::absent;
 
   std::vector<Kernel> kernels;
   const auto fill_to = [&](size_t count, const GemmProblem& problem) {

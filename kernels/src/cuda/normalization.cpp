@@ -42,7 +42,7 @@ std::vector<Kernel> batch_forward(const Node& node, const Context& context, cons
     return {"batch norm", passes.workspace_bytes(),
             [=](const Operands& at) {
               passes.enqueue({forward_operands(node, at, op.eps), input_of(node, at, 3),
-                              input_of(node, at, 4), static_cast<float>(op.momentum), finish_of(node, at)},
+                              input_of(node, at, 4), static_cast<float>(op.momentum), epilogue_of(node, at)},
                              at.workspace);
             },
             operand_bytes(node) + (op.training && sweeps ? x.bytes() : 0)};
@@ -53,18 +53,19 @@ std::vector<Kernel> batch_backward(const Node& node, const Context& context, boo
   using Fused = ops::BatchNormReluGrad;
   const Shape& x = node.inputs[0].shape;
   const bool is_fused = node.op.is<Fused>();
-  const bool is_gated = is_fused && node.inputs[Fused::gate].present();
-  const bool is_given = !is_fused && node.inputs.size() > ops::BatchNormGrad::mean_dweight;
-  const bool sums = (training && !is_given) || is_gated || needs_weight_gradients(node);
+  const bool has_relu_output = is_fused && node.inputs[Fused::relu_output].present();
+  const bool is_given = !is_fused && node.own_inputs() > ops::BatchNormGrad::mean_dweight;
+  const bool sums = (training && !is_given) || has_relu_output || needs_weight_gradients(node);
   const bool sweeps = !node.outputs[0].unread;
   const auto arguments_of = [=](const Operands& at) {
-    BatchNormGradArguments arguments{gradient_operands(node, at), training, finish_of(node, at)};
+    BatchNormGradArguments arguments{gradient_operands(node, at), training, epilogue_of(node, at)};
     if (is_given) {
       arguments.mean_dweight = input_of(node, at, ops::BatchNormGrad::mean_dweight);
       arguments.mean_dbias = input_of(node, at, ops::BatchNormGrad::mean_dbias);
-    } else if (is_gated) {
-      arguments.gating = {input_of(node, at, Fused::addend), false, input_of(node, at, Fused::gate)};
-      arguments.gated = output_of(node, at, 3);
+    } else if (has_relu_output) {
+      arguments.relu_gradient = {input_of(node, at, Fused::addend), false,
+                                 input_of(node, at, Fused::relu_output)};
+      arguments.passed = output_of(node, at, 3);
     } else if (is_fused) {
       arguments.bias = input_of(node, at, Fused::bias);
     }
@@ -75,7 +76,7 @@ std::vector<Kernel> batch_backward(const Node& node, const Context& context, boo
     return {"batch norm gradient", passes.workspace_bytes(),
             [=](const Operands& at) { passes.enqueue(arguments_of(at), at.workspace); },
             operand_bytes(node) + (sums && sweeps ? node.inputs[0].bytes() + node.inputs[1].bytes() : 0) +
-                (is_gated && node.outputs[3].unread ? node.outputs[3].bytes() : 0)};
+                (has_relu_output && node.outputs[3].unread ? node.outputs[3].bytes() : 0)};
   });
 }
 

@@ -18,7 +18,7 @@ std::vector<Packing> packings_for(const std::vector<Value>& streamed, int64_t ru
 
 std::vector<Value> streamed_by(const Node& node, size_t inputs) {
   std::vector<Value> values(node.inputs.begin(), node.inputs.begin() + inputs);
-  values.insert(values.end(), {node.outputs[0], node.epilogue.addend, node.epilogue.gate});
+  values.push_back(node.outputs[0]);
   return values;
 }
 
@@ -36,7 +36,7 @@ size_t operand_bytes(const Node& node) {
   size_t bytes = 0;
   for (const Value& value : node.reads()) bytes += value.bytes();
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
-    if (node.inputs[input].present() && node.op.writes(input)) bytes += node.inputs[input].bytes();
+    if (node.inputs[input].present() && node.writes(input)) bytes += node.inputs[input].bytes();
   }
   for (const Value& output : node.outputs) bytes += output.unread ? 0 : output.bytes();
   return bytes;

@@ -10,7 +10,7 @@ std::vector<Packing> packings_for(const std::vector<Value>& streamed, const std:
 /// The same where a pack must divide `run` values.
 std::vector<Packing> packings_for(const std::vector<Value>& streamed, int64_t run);
 
-/// So many leading inputs of a node, its first output and the operands of its epilogue.
+/// So many leading inputs of a node, and its first output, whose type the operands of its epilogue have.
 std::vector<Value> streamed_by(const Node& node, size_t inputs);
 
 /// make(packing) for each, named apart.

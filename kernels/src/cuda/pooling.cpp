@@ -32,7 +32,7 @@ std::vector<Kernel> windows(const Node& node, const Context& context, const Pool
                   context.launch_over(kernel, packing, count,
                                       {input_of(node, at, 0), output_of(node, at), winners_of(node, at),
                                        has_relu, has_relu ? input_of(node, at, 1) : Buffer{}, h, w, channels,
-                                       count, finish_of(node, at)});
+                                       count, epilogue_of(node, at)});
                 }};
       });
 }

@@ -19,10 +19,7 @@ std::string signature_of(const Node& node) {
     if (node.outputs[index].unread) text += fmt::format(" unread({})", index);
   }
   if (node.tf32) text += " tf32";
-  if (node.epilogue.addend.present()) text += " +add " + node.epilogue.addend.text();
-  if (node.epilogue.relu) text += " +relu";
-  if (node.epilogue.gate.present()) text += " +gate " + node.epilogue.gate.text();
-  return text;
+  return text + node.epilogue_text([](int input) { return std::to_string(input); });
 }
 
 }  // namespace plumb::cuda

@@ -42,12 +42,9 @@ void Bench::load(const NodeInputs& given) {
     regions_.push_back({end + guard_bytes, bytes, contents, is_written});
     end = round_up(static_cast<int64_t>(end + bytes + 2 * guard_bytes), Memory::alignment);
   };
-  Tensors read = given.inputs;
-  read.insert(read.end(), {given.addend, given.gate});
+  const Tensors& read = given.inputs;
   for (int index = 0; index < std::ssize(read); ++index) {
-    if (read[index].defined())
-      add(read[index].type().bytes(), read[index],
-          index < std::ssize(given.inputs) && given.node.op.writes(index));
+    if (read[index].defined()) add(read[index].type().bytes(), read[index], given.node.writes(index));
   }
   for (const Value& output : given.node.outputs) add(output.bytes(), {}, true);
   used_bytes_ = end + 2 * guard_bytes;
@@ -57,9 +54,6 @@ void Bench::load(const NodeInputs& given) {
   operands_ = {};
   for (const Tensor& tensor : read)
     operands_.inputs.push_back(tensor.defined() ? start() + region++->offset : nullptr);
-  operands_.addend = operands_.inputs[given.inputs.size()];
-  operands_.gate = operands_.inputs.back();
-  operands_.inputs.resize(given.inputs.size());
   for (size_t index = 0; index < given.node.inputs.size(); ++index)
     operands_.inputs[index] = given.node.inputs[index].within(operands_.inputs[index]);
   while (region != regions_.end()) operands_.outputs.push_back(start() + region++->offset);

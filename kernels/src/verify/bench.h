@@ -11,7 +11,6 @@ namespace plumb::verify {
 struct NodeInputs {
   Node node;
   Tensors inputs;
-  Tensor addend{}, gate{};
 };
 
 /// Copies of a node's operands in any memory, each between two guard zones. What holds no values holds NaNs,

@@ -50,7 +50,7 @@ Tensor draw_input(const Node& node, int input, Random& random) {
   const Value& value = node.inputs[input];
   if (const auto* pool = node.op.as<ops::MaxPoolGrad>(); pool != nullptr && input == 1)
     return to_tensor(draw_winners(pool->geometry, random), value);
-  const InputRule rule = node.op.input(input, node.input_types());
+  const InputRule rule = node.rule_for(input);
   if (value.dtype == DType::boolean) return draw_mask(value.buffer(), random);
   if (rule.role != InputRule::index) return draw_tensor(value.buffer(), rule, random);
   Array array = draw_array(value.buffer().shape, rule, random);
@@ -64,10 +64,7 @@ Tensor draw_input(const Node& node, int input, Random& random) {
 
 NodeInputs draw_inputs(const Node& node) {
   Random random(0);
-  const auto draw_operand = [&](const Value& value) {
-    return value.present() ? draw_tensor(value.buffer(), {InputRule::activation}, random) : Tensor();
-  };
-  NodeInputs drawn{node, {}, draw_operand(node.epilogue.addend), draw_operand(node.epilogue.gate)};
+  NodeInputs drawn{node, {}};
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
     drawn.inputs.push_back(node.inputs[input].present() ? draw_input(node, input, random) : Tensor());
   }

@@ -73,7 +73,11 @@ double unit_roundoff(DType dtype) {
 /// TF32, or its partial sums and what goes into its epilogue to the type of its operands. This is what a
 /// relative error of 1 in those would do to a result.
 double spread_inside_products(const NodeRun& run, double norm) {
-  if (!is_recurrent(run.node)) return 4 * std::max(norm, largest_size(run.addend));
+  if (!is_recurrent(run.node)) {
+    // What is added comes first in the epilogue.
+    const bool adds = !run.node.epilogue.empty() && run.node.epilogue[0].function == "add";
+    return 4 * std::max(norm, adds ? largest_size(run.inputs[run.node.own_inputs()]) : 0);
+  }
   // Each step rounds its gates and state, whose size is 1 however small the result, and passes the errors on.
   double scale = run.node.op.is<ops::Recurrent>() ? 1 : 0;
   for (size_t index = ops::Recurrence::d_sequence; index < run.inputs.size(); ++index)
@@ -108,6 +112,9 @@ double norm_of_terms(const NodeRun& run) {
     return std::sqrt(terms) * root_mean_square(run.inputs[ops::Attention::value]) *
            (run.node.op.is<ops::Attention>() ? 1 : root_mean_square(run.inputs[ops::AttentionGrad::dy]));
   }
+  // The steps of a chain can cancel, which shows when it has only a few results.
+  if (run.node.op.is<ops::Elementwise>() && !run.node.epilogue.empty())
+    return root_mean_square(run.inputs[0]);
   if (run.node.flops() > 0 && !is_recurrent(run.node))
     return std::sqrt(run.node.flops() / 2) * root_mean_square(run.inputs[0]) *
            root_mean_square(run.inputs[1]);

@@ -52,13 +52,11 @@ std::optional<std::string> NodeCheck::stray_write(Bench& bench) const {
   };
   for (size_t index = 0; index < run_.inputs.size(); ++index) {
     const Value& input = run_.node.inputs[index];
-    if (!run_.node.op.writes(static_cast<int>(index)) &&
+    if (!run_.node.writes(static_cast<int>(index)) &&
         has_changed(static_cast<std::byte*>(operands.inputs[index]) - input.offset() * size_of(input.dtype),
                     run_.inputs[index]))
       return fmt::format("it changed input {}", index);
   }
-  if (has_changed(operands.addend, run_.addend) || has_changed(operands.gate, run_.gate))
-    return "it changed an operand of its epilogue";
   return std::nullopt;
 }
 

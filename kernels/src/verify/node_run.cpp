@@ -11,10 +11,10 @@ NodeRun run_on_reference(NodeInputs given) {
   const auto address_of = [](const Tensor& tensor) {
     return tensor.defined() ? tensor.storage()->data() : nullptr;
   };
-  Operands operands{{}, {}, address_of(run.addend), address_of(run.gate)};
+  Operands operands;
   for (int index = 0; index < std::ssize(run.inputs); ++index) {
     const Tensor& input = run.inputs[index];
-    const bool is_written = input.defined() && run.node.op.writes(index);
+    const bool is_written = input.defined() && run.node.writes(index);
     run.written.push_back(is_written ? input.clone() : Tensor());
     operands.inputs.push_back(
         run.node.inputs[index].within(address_of(is_written ? run.written.back() : input)));
@@ -68,7 +68,7 @@ std::vector<NodeRun> run_references(const Graph& graph, const Tensors& arguments
 
   std::vector<NodeRun> runs;
   for (const Node& node : graph.nodes) {
-    NodeInputs given{node, {}, buffer_of(node.epilogue.addend), buffer_of(node.epilogue.gate)};
+    NodeInputs given{node, {}};
     for (const Value& input : node.inputs) given.inputs.push_back(buffer_of(input));
     const NodeRun& run = runs.emplace_back(run_on_reference(std::move(given)));
     for (size_t index = 0; index < node.inputs.size(); ++index) {

@@ -93,8 +93,6 @@ NodeRun run_on_repeated_channels(NodeInputs given) {
     for (size_t index = 0; index < given.inputs.size(); ++index)
       visit_if_cut(given.inputs[index], few.inputs[index], few.node.inputs[index],
                    index < 2 ? channels->input_axes[index] : result_axis);
-    visit_if_cut(given.addend, few.addend, few.node.epilogue.addend, result_axis);
-    visit_if_cut(given.gate, few.gate, few.node.epilogue.gate, result_axis);
   };
   const auto narrow = [](Value& value, int axis) {
     value.shape = value.shape.with(axis_in(value.shape, axis), distinct_channels);

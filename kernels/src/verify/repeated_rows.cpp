@@ -84,8 +84,8 @@ NodeInputs spread_inputs(const NodeInputs& batch, const RowWise& rows, int64_t s
     value.shape = tensor.shape();
   };
   for (const size_t index : rows.inputs) narrow(single.inputs[index], node.inputs[index]);
-  narrow(single.addend, node.epilogue.addend);
-  narrow(single.gate, node.epilogue.gate);
+  for (size_t index = node.own_inputs(); index < node.inputs.size(); ++index)
+    narrow(single.inputs[index], node.inputs[index]);
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     Value& output = node.outputs[index];
     if (rows.has_rows(index)) {

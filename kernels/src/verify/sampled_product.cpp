@@ -99,12 +99,12 @@ std::optional<SampledProduct> SampledProduct::of(const NodeInputs& given, double
   };
   for (const int axis : {0, 1}) {
     narrow(sample.inputs[axis], node.inputs[axis], small->axes[axis], axis);
-    narrow(sample.addend, node.epilogue.addend, axis, axis);
-    narrow(sample.gate, node.epilogue.gate, axis, axis);
+    for (size_t index = node.own_inputs(); index < node.inputs.size(); ++index)
+      narrow(sample.inputs[index], node.inputs[index], axis, axis);
     node.outputs[0].shape = node.outputs[0].shape.with(axis, std::ssize(picks[axis]));
   }
-  constexpr size_t bias = 2;
-  if (sample.inputs.size() > bias) narrow(sample.inputs[bias], node.inputs[bias], 0, 1);
+  constexpr int bias = 2;
+  if (node.own_inputs() > bias) narrow(sample.inputs[bias], node.inputs[bias], 0, 1);
   const NodeRun run = run_on_reference(std::move(sample));
   return SampledProduct(std::move(picks), Expectation(run, run.outputs[0], norm_of_terms(run), tolerance));
 }

@@ -1,7 +1,7 @@
 #include "verify/trial.h"
 
 #include "plumb/core/autodiff.h"
-#include "plumb/core/ops/elementwise.h"
+#include "plumb/core/flow.h"
 #include "verify/node_run.h"
 #include "verify/values.h"
 
@@ -10,11 +10,6 @@ namespace {
 
 /// A gap of exactly zero comes from a ReLU or a mask, and stays zero.
 bool is_narrow(double gap) { return gap != 0 && std::abs(gap) < 3e-5; }
-
-bool is_relu(const Node& node) {
-  const auto* unary = node.op.as<ops::Unary>();
-  return unary != nullptr && unary->kind == ops::Unary::relu;
-}
 
 bool has_close_runner_up(const PoolGeometry& pool, const Tensor& input, const Tensor& output) {
   const std::vector<double> x = values_of(input);

@@ -2,22 +2,9 @@
 
 #include <optional>
 
-#include "plumb/core/tensor.h"
-
-// Attention, and the masks that it takes. As in functions.h, a mask is floating-point 1 or 0.
+#include "plumb/core/elementwise.h"
 
 namespace plumb {
-
-/// Integers as float32, which is exact up to 2^24, and anything else as it is. Comparisons call it.
-Tensor as_float(const TensorArg& x);
-/// float32 [count]: 0, 1, 2 and so on.
-Tensor arange(int64_t count, const CallSite& site = PLUMB_CALLER);
-Tensor eq(const TensorArg& a, const Tensor& b);
-Tensor ne(const TensorArg& a, const Tensor& b);
-Tensor eq(const TensorArg& a, double b);
-Tensor ne(const TensorArg& a, double b);
-/// Zero above the diagonal of the last two axes.
-Tensor tril(const TensorArg& x);
 
 struct AttentionOptions {
   /// Boolean: true where a query may attend to a key. It broadcasts to [..., queries, keys].

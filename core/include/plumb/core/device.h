@@ -14,8 +14,6 @@ namespace plumb {
 struct Operands {
   std::vector<void*> inputs;
   std::vector<void*> outputs;
-  const void* addend = nullptr;
-  const void* gate = nullptr;
   /// Holds anything on entry.
   void* workspace = nullptr;
 
@@ -56,7 +54,7 @@ class Target {
   virtual ~Target() = default;
   /// One line for reports, naming the processor, the kernels and the threads.
   virtual std::string description() const = 0;
-  /// Whether the kernels of this node apply an Epilogue.
+  /// Whether it has kernels for this node with this epilogue. Fusion asks before it adds each step.
   virtual bool fuses(const Node& node) const = 0;
   /// A pruned graph as it is to run here: fuse(), and whatever else this target has kernels for.
   virtual Graph rewrite(Graph graph) const;

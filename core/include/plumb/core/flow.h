@@ -24,8 +24,10 @@ struct Flow {
   std::vector<std::vector<int>> readers;
 };
 
-bool is_relu(const Node& node);
-/// Without broadcasting.
-bool is_binary(const Node& node, ops::Binary::Kind kind);
+/// Whether the node is that elementwise function alone.
+bool is_function(const Node& node, std::string_view function);
+inline bool is_relu(const Node& node) { return is_function(node, "relu"); }
+/// The same, of two operands that have one shape and are both floating-point or both not.
+bool is_binary(const Node& node, std::string_view function);
 
 }  // namespace plumb

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "plumb/core/elementwise.h"
 #include "plumb/core/loss.h"
 #include "plumb/core/norms.h"
 #include "plumb/core/ops/convolution.h"
@@ -14,55 +15,6 @@
 
 namespace plumb {
 
-// Elementwise, with NumPy's broadcasting.
-Tensor operator+(const TensorArg& a, const Tensor& b);
-Tensor operator-(const TensorArg& a, const Tensor& b);
-Tensor operator*(const TensorArg& a, const Tensor& b);
-Tensor operator/(const TensorArg& a, const Tensor& b);
-Tensor operator+(const TensorArg& a, double b);
-Tensor operator-(const TensorArg& a, double b);
-Tensor operator*(const TensorArg& a, double b);
-Tensor operator/(const TensorArg& a, double b);
-Tensor operator+(double a, const TensorArg& b);
-Tensor operator-(double a, const TensorArg& b);
-Tensor operator*(double a, const TensorArg& b);
-Tensor operator/(double a, const TensorArg& b);
-Tensor operator-(const TensorArg& x);
-Tensor abs(const TensorArg& x);
-Tensor exp(const TensorArg& x);
-Tensor log(const TensorArg& x);
-Tensor sqrt(const TensorArg& x);
-Tensor square(const TensorArg& x);
-Tensor pow(const TensorArg& x, double exponent);
-Tensor sin(const TensorArg& x);
-Tensor cos(const TensorArg& x);
-Tensor erf(const TensorArg& x);
-Tensor maximum(const TensorArg& a, const Tensor& b);
-Tensor minimum(const TensorArg& a, const Tensor& b);
-Tensor clamp(const TensorArg& x, double low, double high);
-
-// Masks of 1 and 0, in the operands' floating-point type.
-Tensor operator>(const TensorArg& a, const Tensor& b);
-Tensor operator<(const TensorArg& a, const Tensor& b);
-Tensor operator>=(const TensorArg& a, const Tensor& b);
-Tensor operator<=(const TensorArg& a, const Tensor& b);
-Tensor operator>(const TensorArg& a, double b);
-Tensor operator<(const TensorArg& a, double b);
-Tensor operator>=(const TensorArg& a, double b);
-Tensor operator<=(const TensorArg& a, double b);
-/// `a` where the mask is 1, and `b` where it is 0. What is not chosen may be infinite or NaN.
-Tensor where(const TensorArg& mask, const Tensor& a, const Tensor& b);
-Tensor masked_fill(const TensorArg& x, const Tensor& mask, double value);
-
-// Activations.
-Tensor relu(const TensorArg& x);
-Tensor leaky_relu(const TensorArg& x, double negative_slope = 0.01);
-Tensor tanh(const TensorArg& x);
-Tensor sigmoid(const TensorArg& x);
-Tensor softplus(const TensorArg& x);
-Tensor silu(const TensorArg& x);
-/// The exact form, with erf.
-Tensor gelu(const TensorArg& x);
 Tensor softmax(const TensorArg& x, int axis);
 Tensor log_softmax(const TensorArg& x, int axis);
 
@@ -134,8 +86,6 @@ Tensor randn_like(const TensorArg& x, const Tensor& generator);
 
 /// [..., features], from int64 ids of any shape.
 Tensor embedding(const TensorArg& ids, const Tensor& weight);
-/// float32 [..., classes], from int64 ids.
-Tensor one_hot(const TensorArg& ids, int64_t classes);
 
 struct RecurrentWeights {
   Tensor weight_ih, weight_hh, bias_ih, bias_hh;

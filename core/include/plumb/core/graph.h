@@ -46,17 +46,17 @@ struct Value : TensorType {
   std::optional<View> view{};
 };
 
-/// Elementwise work that fusion moved into the kernel that makes output 0, in this order.
-struct Epilogue {
-  /// out += addend
-  Value addend{};
-  /// out = out < 0 ? 0 : out
-  bool relu = false;
-  /// out = gate <= 0 ? 0 : out, which is the gradient of a ReLU whose result was `gate`
-  Value gate{};
+/// An elementwise function that fusion moved into the kernel that makes a node's output 0.
+struct EpilogueStep {
+  /// The operand that is the result so far.
+  static constexpr int result = -1;
 
-  bool empty() const { return !addend.present() && !relu && !gate.present(); }
+  /// An ops::Function's name.
+  std::string_view function;
+  /// Each is `result`, or a place among the node's inputs.
+  std::vector<int> operands;
 };
+using Epilogue = std::vector<EpilogueStep>;
 
 /// The part of the user's model that a node computes.
 struct Origin {
@@ -70,6 +70,7 @@ struct Origin {
 
 struct Node {
   Op op;
+  /// The op's own, and then those of the epilogue.
   std::vector<Value> inputs;
   std::vector<Value> outputs;
   Epilogue epilogue{};
@@ -80,13 +81,21 @@ struct Node {
   bool refreshes = false;
   Origin origin{};
 
-  Types input_types() const { return {inputs.begin(), inputs.end()}; }
-  /// The inputs that are present, and the operands of the epilogue.
+  /// How many inputs are the op's.
+  int own_inputs() const;
+  /// Of those.
+  Types input_types() const { return {inputs.begin(), inputs.begin() + own_inputs()}; }
+  /// These two say of any input what the op says of its own.
+  InputRule rule_for(int input) const;
+  bool writes(int input) const { return input < own_inputs() && op.writes(input); }
+  /// The inputs that are present.
   std::vector<Value> reads() const;
   bool writes_state() const;
   /// Whether any operand or result has this element type.
   bool uses(DType dtype) const;
   double flops() const;
+  /// Such as " +add(_, %3) +relu(_)", where name(place) stands for an input.
+  std::string epilogue_text(const std::function<std::string(int)>& name) const;
   std::string text() const;
 };
 

@@ -28,7 +28,12 @@ class Tensor {
   template <class T>
   static Tensor from(const Shape& shape, const std::vector<T>& values,
                      const CallSite& /*site*/ = PLUMB_CALLER) {
-    return from_bytes({shape, dtype_of<T>}, std::as_bytes(std::span(values)));
+    if constexpr (std::is_same_v<T, bool>) {
+      const std::vector<uint8_t> bytes(values.begin(), values.end());
+      return from_bytes({shape, DType::boolean}, std::as_bytes(std::span(bytes)));
+    } else {
+      return from_bytes({shape, dtype_of<T>}, std::as_bytes(std::span(values)));
+    }
   }
   /// Shares values that are on the host, in memory order (see Shape), for as long as `block` keeps them.
   static Tensor over(const TensorType& type, std::shared_ptr<void> block);
@@ -43,12 +48,19 @@ class Tensor {
 
   /// Copies the values out in PyTorch's order.
   void to_bytes(std::span<std::byte> bytes) const;
+  /// T must be the element type, but a mask can be read as any: its values are 1 and 0.
   template <class T = float>
   std::vector<T> to_vector(const CallSite& /*site*/ = PLUMB_CALLER) const {
-    expect(dtype_of<T>);
-    std::vector<T> values(shape().count());
-    to_bytes(std::as_writable_bytes(std::span(values)));
-    return values;
+    if (dtype() != DType::boolean) expect(dtype_of<T>);
+    if constexpr (std::is_same_v<T, bool>) {
+      const std::vector<uint8_t> bytes = to_vector<uint8_t>();
+      return {bytes.begin(), bytes.end()};
+    } else {
+      std::vector<T> values(shape().count());
+      (dtype() == dtype_of<T> ? *this : clone().to(dtype_of<T>))
+          .to_bytes(std::as_writable_bytes(std::span(values)));
+      return values;
+    }
   }
   /// The only value of a tensor that has one.
   double item(const CallSite& site = PLUMB_CALLER) const;
@@ -59,7 +71,7 @@ class Tensor {
   }
   /// A host copy that shares nothing with this tensor.
   Tensor clone(const CallSite& site = PLUMB_CALLER) const;
-  /// A host copy with another element type.
+  /// A host copy with another element type. Inside a trace it is cast(), and does not throw.
   Tensor to(DType dtype, const CallSite& site = PLUMB_CALLER) const;
   /// Changes the element type of this tensor and of every handle to it. Steps that use it are planned again.
   void store_as(DType dtype) const;

@@ -10,7 +10,6 @@
 namespace plumb::cpu::common {
 
 std::optional<Kernel> movement_kernel(const Node& node, ThreadPool& pool);
-std::optional<Kernel> binary_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> embedding_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> indexing_kernel(const Node& node, ThreadPool& pool);
@@ -20,6 +19,5 @@ std::optional<Kernel> line_sum_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> group_norm_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> resample_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& pool);
-std::optional<Kernel> convert_kernel(const Node& node, ThreadPool& pool);
 
 }  // namespace plumb::cpu::common

@@ -1,5 +1,5 @@
-#include "plumb/core/ops/elementwise.h"
-
+#include "cpu/common/chain.h"
+#include "cpu/common/vector_math.h"
 #include "cpu/library/arrays.h"
 #include "cpu/library/kernels.h"
 #include "cpu/library/select.h"
@@ -8,52 +8,18 @@
 namespace plumb::cpu::library {
 namespace {
 
-void apply(ops::Unary::Kind kind, const Floats& x, Floats y) {
-  switch (kind) {
-    case ops::Unary::relu:
-      y = x.unaryExpr([](float value) { return value < 0 ? 0 : value; });
-      break;
-    case ops::Unary::tanh:
-      y = x.tanh();
-      break;
-    case ops::Unary::sigmoid:
-      y = x.logistic();
-      break;
-    case ops::Unary::exp:
-      y = x.exp();
-      break;
-    case ops::Unary::log:
-      y = x.log();
-      break;
-    case ops::Unary::sqrt:
-      y = exact_sqrt(x);
-      break;
-    case ops::Unary::softplus:
-      y = x.unaryExpr(
-          [](float value) { return std::max(value, 0.0F) + std::log1p(std::exp(-std::abs(value))); });
-      break;
-    case ops::Unary::erf:
-      y = x.unaryExpr([](float value) { return std::erf(value); });
-      break;
-    case ops::Unary::sin:
-      y = x.sin();
-      break;
-    case ops::Unary::cos:
-      y = x.cos();
-      break;
-    case ops::Unary::negate:
-      y = -x;
-      break;
-  }
-}
+using Quad = float __attribute__((vector_size(16)));
 
-Kernel unary(ops::Unary::Kind kind, int64_t count, ThreadPool& pool) {
-  return {"eigen", 0, [=, &pool](const Operands& at) {
-            pool.for_ranges(count, grain_for(1), [&](int64_t begin, int64_t end) {
-              apply(kind, {at.in(0) + begin, end - begin}, {at.out() + begin, end - begin});
-            });
-          }};
-}
+struct EigenMath : VectorMath<Quad, EigenMath> {
+  static Eigen::Array4f unpacked(Quad x) { return {x[0], x[1], x[2], x[3]}; }
+  static Quad packed(const Eigen::Array4f& y) { return Quad{y[0], y[1], y[2], y[3]}; }
+
+  static Quad exp(Quad x) { return packed(unpacked(x).exp()); }
+  static Quad log(Quad x) { return packed(unpacked(x).log()); }
+  static Quad tanh(Quad x) { return packed(unpacked(x).tanh()); }
+  static Quad sin(Quad x) { return packed(unpacked(x).sin()); }
+  static Quad cos(Quad x) { return packed(unpacked(x).cos()); }
+};
 
 Kernel dropout(const ops::Dropout& op, int64_t count, ThreadPool& pool) {
   return {"loops", 0, [=, &pool](const Operands& at) {
@@ -74,7 +40,7 @@ Kernel dropout(const ops::Dropout& op, int64_t count, ThreadPool& pool) {
 }  // namespace
 
 std::optional<Kernel> elementwise_kernel(const Node& node, ThreadPool& pool) {
-  if (const auto* op = node.op.as<ops::Unary>()) return unary(op->kind, node.outputs[0].shape.count(), pool);
+  if (node.op.is<ops::Elementwise>()) return chain_kernel(node, pool, EigenMath::map_of);
   if (const auto* op = node.op.as<ops::Dropout>()) return dropout(*op, node.outputs[0].shape.count(), pool);
   return std::nullopt;
 }

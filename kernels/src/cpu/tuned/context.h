@@ -2,6 +2,7 @@
 
 #include "cpu/thread_pool.h"
 #include "cpu/tuned/simd/routines.h"
+#include "fusion.h"
 #include "workspace.h"
 
 namespace plumb::cpu::tuned {
@@ -16,10 +17,11 @@ struct Context {
 
 /// The node's epilogue, for a result that starts at output 0.
 inline simd::Epilogue epilogue_of(const Node& node, const Operands& operands, const float* bias = nullptr) {
+  const FixedEpilogue fixed = *FixedEpilogue::of(node);
   return {.bias = bias,
-          .addend = static_cast<const float*>(operands.addend),
-          .relu = node.epilogue.relu,
-          .relu_output = static_cast<const float*>(operands.gate)};
+          .addend = fixed.addend_in<float>(operands),
+          .relu = fixed.relu,
+          .relu_output = fixed.relu_output_in<float>(operands)};
 }
 
 /// The same for a part of the result, which starts `offset` values in, at column `column`.

@@ -1,3 +1,6 @@
+#include "plumb/core/ops/elementwise.h"
+
+#include "cpu/common/chain.h"
 #include "cpu/common/strided.h"
 #include "cpu/tuned/column_totals.h"
 #include "cpu/tuned/kernels.h"
@@ -85,22 +88,8 @@ std::optional<Kernel> transposition(const Node& node, const Context& context) {
 }  // namespace
 
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context) {
+  if (node.op.is<ops::Elementwise>()) return {chain_kernel(node, context.pool, context.simd.map_of)};
   if (node.inputs.empty() || node.outputs.empty() || node.outputs[0].dtype != DType::float32) return {};
-  const Shape& from = node.inputs[0].shape;
-  if (const auto* op = node.op.as<ops::Unary>()) {
-    return {in_pieces("unary", node, context,
-                      [=, kind = op->kind](const Operands& operands, int64_t offset, int64_t count, auto) {
-                        context.simd.unary(kind, operands.in(0) + offset, count, operands.out() + offset);
-                      })};
-  }
-  if (const auto* op = node.op.as<ops::Binary>(); op != nullptr && from == node.inputs[1].shape) {
-    return {in_pieces(
-        "binary", node, context,
-        [=, kind = op->kind](const Operands& operands, int64_t offset, int64_t count, auto epilogue) {
-          context.simd.binary(kind, operands.in(0) + offset, operands.in(1) + offset, count,
-                              operands.out() + offset, epilogue);
-        })};
-  }
   if (const auto* op = node.op.as<ops::Dropout>()) return {dropout(node, *op, context)};
   if (node.op.as<ops::SumTo>() != nullptr && sums_columns(node.inputs[0], node.outputs[0]))
     return {column_sums(node, context)};

@@ -66,7 +66,7 @@ Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Con
   Workspace workspace;
   const ColumnTotals column_totals(context, workspace, rows, columns);
   const Scratch<float> terms = workspace.add(columns, 3);
-  const bool is_given = node.inputs.size() > ops::BatchNormGrad::mean_dweight;
+  const bool is_given = node.own_inputs() > ops::BatchNormGrad::mean_dweight;
   const bool sums = !is_given || !node.outputs[1].unread || !node.outputs[2].unread;
   return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
             const float* dy = operands.in(0);

@@ -22,8 +22,7 @@ class PartialSums {
             const int64_t offset = (rows.begin + first) * columns_;
             float* const sum = at(operands, 0) + offset;
             for (int64_t part = 1; part < parts_; ++part)
-              context_.simd.binary(ops::Binary::add, sum, at(operands, part) + offset, height * columns_, sum,
-                                   {});
+              context_.simd.add(sum, at(operands, part) + offset, height * columns_, sum);
             context_.simd.transpose(sum, columns_, height, columns_, result + first, rows.size());
           }
         });

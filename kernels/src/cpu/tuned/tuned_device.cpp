@@ -2,11 +2,7 @@
 
 #include "cpu/cpu_device.h"
 #include "cpu/tuned/kernels.h"
-#include "plumb/core/ops/convolution.h"
-#include "plumb/core/ops/dropout.h"
-#include "plumb/core/ops/matmul.h"
-#include "plumb/core/ops/normalization.h"
-#include "plumb/core/ops/pooling.h"
+#include "fusion.h"
 
 namespace plumb::cpu {
 namespace {
@@ -15,13 +11,7 @@ class TunedDevice final : public CpuDevice {
  public:
   TunedDevice(int threads, const simd::Routines& routines) : CpuDevice(threads), routines_(routines) {}
 
-  bool fuses(const Node& node) const override {
-    if (node.op.is<ops::Binary>()) {
-      return node.inputs[0].shape == node.inputs[1].shape && widened(node.inputs[0]).dtype == DType::float32;
-    }
-    return node.op.is<ops::MatMul, ops::Conv2d, ops::Conv2dGradInput, ops::BatchNorm, ops::BatchNormGrad,
-                      ops::MaxPoolGrad, ops::AvgPoolGrad, ops::Dropout>();
-  }
+  bool fuses(const Node& node) const override { return takes_epilogue(node); }
 
  private:
   std::string path_description() const override {

@@ -52,7 +52,7 @@ __device__ void batch_norm_values(const BatchNormArguments& args) {
   const ColumnShare<width> share(args.tiling);
   const int64_t column = share.column();
   const Buffer input = fixed<type>(args.x);
-  const Finish finish = fixed<type>(args.finish);
+  const Epilogue epilogue = fixed<type>(args.epilogue);
   const bool training = args.tiling.pass != ColumnTiling::none;
   Moments<width> moments{};
   if (!training) {
@@ -78,17 +78,17 @@ __device__ void batch_norm_values(const BatchNormArguments& args) {
   const Floats<width> scale = each<width>([&](int lane) { return inverse_std[lane] * weight[lane]; });
   struct Row {
     Fetched<width> x;
-    FetchedFinish<width> extras;
+    FetchedEpilogue<width> extras;
   };
   share.sweep(
       [&](int64_t row) {
-        return Row{fetch<width>(input, share.offset(row)), fetch<width>(finish, share.offset(row))};
+        return Row{fetch<width>(input, share.offset(row)), fetch<width>(epilogue, share.offset(row))};
       },
       [&](int64_t row, const Row& fetched) {
         const Floats<width> x = widen(input, fetched.x);
         const Floats<width> y = each<width>(
             [&](int lane) { return affine(x[lane] - moments.mean[lane], scale[lane], bias[lane]); });
-        store(fixed<type>(args.y), share.offset(row), finished(y, finish, fetched.extras));
+        store(fixed<type>(args.y), share.offset(row), with_epilogue(y, epilogue, fetched.extras));
       });
 }
 
@@ -105,39 +105,39 @@ class NormGradient {
 
   /// Of a norm with no ReLU after it.
   __device__ void plain() const {
-    run(fixed<type>(args_.finish),
+    run(fixed<type>(args_.epilogue),
         [](const Floats<width>& dy, const Floats<width>& /*centred*/) { return dy; });
   }
 
   __device__ void through_relu() const {
     const Floats<width> bias = load<width>(args_.bias, share_.column());
     const Floats<width> scale = scales();
-    run(Finish{}, [&](const Floats<width>& dy, const Floats<width>& centred) {
+    run(Epilogue{}, [&](const Floats<width>& dy, const Floats<width>& centred) {
       return each<width>(
           [&](int lane) { return affine(centred[lane], scale[lane], bias[lane]) <= 0 ? 0 : dy[lane]; });
     });
   }
 
-  /// The sums are taken of the gated values as they are stored, which are what the sweep then reads.
+  /// The sums are taken of the passed values as they are stored, which are what the sweep then reads.
   __device__ void through_gate() const {
-    const Finish gating = fixed<type>(args_.gating);
-    const Buffer gated = fixed<type>(args_.gated);
-    struct GatedRow {
+    const Epilogue relu_gradient = fixed<type>(args_.relu_gradient);
+    const Buffer passed = fixed<type>(args_.passed);
+    struct RowWithRelu {
       Row operands;
-      FetchedFinish<width> extras;
+      FetchedEpilogue<width> extras;
     };
     const auto fetch_row = [&](int64_t row) {
-      return GatedRow{fetch_from(dy_, row), fetch<width>(gating, share_.offset(row))};
+      return RowWithRelu{fetch_from(dy_, row), fetch<width>(relu_gradient, share_.offset(row))};
     };
-    const auto add = [&](int64_t row, const GatedRow& fetched, Sums& sums) {
+    const auto add = [&](int64_t row, const RowWithRelu& fetched, Sums& sums) {
       const Fetched<width> bits =
-          narrow(gated, finished(widen(dy_, fetched.operands.dy), gating, fetched.extras));
-      store(gated, share_.offset(row), bits);
-      add_terms(widen(gated, bits), centred(fetched.operands), sums);
+          narrow(passed, with_epilogue(widen(dy_, fetched.operands.dy), relu_gradient, fetched.extras));
+      store(passed, share_.offset(row), bits);
+      add_terms(widen(passed, bits), centred(fetched.operands), sums);
     };
     Sums totals;
     if (!share_.template find_totals<2>(totals, fetch_row, add)) return;
-    conclude(totals, gated, Finish{},
+    conclude(totals, passed, Epilogue{},
              [](const Floats<width>& dy, const Floats<width>& /*centred*/) { return dy; });
   }
 
@@ -171,19 +171,19 @@ class NormGradient {
 
   /// pass(dy, centred) gives the gradient that reaches the norm.
   template <class Pass>
-  __device__ void run(const Finish& finish, const Pass& pass) const {
+  __device__ void run(const Epilogue& epilogue, const Pass& pass) const {
     const auto fetch_row = [&](int64_t row) { return fetch_from(dy_, row); };
     const auto add = [&](int64_t /*row*/, const Row& fetched, Sums& sums) {
       const Floats<width> x = centred(fetched);
       add_terms(pass(widen(dy_, fetched.dy), x), x, sums);
     };
     Sums totals;
-    if (share_.find_totals(totals, fetch_row, add)) conclude(totals, dy_, finish, pass);
+    if (share_.find_totals(totals, fetch_row, add)) conclude(totals, dy_, epilogue, pass);
   }
 
   /// Writes the three gradients.
   template <class Pass>
-  __device__ void conclude(const Sums& totals, const Buffer& source, const Finish& finish,
+  __device__ void conclude(const Sums& totals, const Buffer& source, const Epilogue& epilogue,
                            const Pass& pass) const {
     const int64_t column = share_.column();
     const Floats<width> inverse_std = load<width>(args_.inverse_std, column);
@@ -205,22 +205,22 @@ class NormGradient {
         each<width>([&](int lane) { return dweight[lane] / rows * inverse_std[lane]; });
     const Floats<width> shift = each<width>([&](int lane) { return dbias[lane] / rows; });
     const Floats<width> scale = scales();
-    struct FinishedRow {
+    struct RowWithExtras {
       Row operands;
-      FetchedFinish<width> extras;
+      FetchedEpilogue<width> extras;
     };
     share_.sweep(
         [&](int64_t row) {
-          return FinishedRow{fetch_from(source, row), fetch<width>(finish, share_.offset(row))};
+          return RowWithExtras{fetch_from(source, row), fetch<width>(epilogue, share_.offset(row))};
         },
-        [&](int64_t row, const FinishedRow& fetched) {
+        [&](int64_t row, const RowWithExtras& fetched) {
           const Floats<width> x = centred(fetched.operands);
           const Floats<width> dy = pass(widen(source, fetched.operands.dy), x);
           const Floats<width> dx = each<width>([&](int lane) {
             const float correction = args_.through_statistics ? shift[lane] + slope[lane] * x[lane] : 0;
             return (dy[lane] - correction) * scale[lane];
           });
-          store(fixed<type>(args_.dx), share_.offset(row), finished(dx, finish, fetched.extras));
+          store(fixed<type>(args_.dx), share_.offset(row), with_epilogue(dx, epilogue, fetched.extras));
         });
   }
 
@@ -235,7 +235,7 @@ __device__ void batch_norm_gradients(const BatchNormGradArguments& args) {
   const NormGradient<width, type> gradient(args);
   if (args.bias.data != nullptr) {
     gradient.through_relu();
-  } else if (args.gated.data != nullptr) {
+  } else if (args.passed.data != nullptr) {
     gradient.through_gate();
   } else {
     gradient.plain();

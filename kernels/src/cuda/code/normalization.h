@@ -22,7 +22,7 @@ struct NormGradOperands {
 struct BatchNormArguments : NormOperands {
   Buffer running_mean, running_var;
   float momentum;
-  Finish finish;
+  Epilogue epilogue;
   ColumnTiling tiling{};
 };
 extern const Packings<BatchNormArguments> normalize_columns;
@@ -30,12 +30,12 @@ extern const Packings<BatchNormArguments> normalize_columns;
 /// It needs two sums, except for `dx` alone in evaluation or from given means.
 struct BatchNormGradArguments : NormGradOperands {
   bool through_statistics = false;
-  Finish finish{};
+  Epilogue epilogue{};
   Buffer mean_dweight{}, mean_dbias{};
-  /// The two forms of ops::BatchNormReluGrad, neither of which takes `finish`. The second needs the sums.
+  /// The two forms of ops::BatchNormReluGrad, neither of which takes `epilogue`. The second needs the sums.
   Buffer bias{};
-  Finish gating{};
-  Buffer gated{};
+  Epilogue relu_gradient{};
+  Buffer passed{};
   ColumnTiling tiling{};
 };
 extern const Packings<BatchNormGradArguments> differentiate_columns;

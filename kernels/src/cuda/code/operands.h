@@ -12,11 +12,11 @@ struct Buffer {
   DType type = DType::none;
 };
 
-/// A node's Epilogue.
-struct Finish {
+/// A FixedEpilogue, with its operands.
+struct Epilogue {
   Buffer addend{};
   bool relu = false;
-  Buffer gate{};
+  Buffer relu_output{};
 };
 
 /// A kernel of ours, made by PLUMB_KERNEL. Each takes one struct.

@@ -112,31 +112,31 @@ __device__ void largest_values(const PoolArguments& args) {
 
 template <int width, DType type>
 __device__ void largest_gradients(const PoolArguments& args) {
-  const Finish finish = fixed<type>(args.finish);
+  const Epilogue epilogue = fixed<type>(args.epilogue);
   for_each_pack<width>(args.count, [&](int64_t i) {
-    const FetchedFinish<width> fetched = fetch<width>(finish, i);
+    const FetchedEpilogue<width> fetched = fetch<width>(epilogue, i);
     Floats<width> total{};
     for_each_tap<false>(args, i, [&](int64_t offset, uint32_t tap) {
       const Floats<width> dy = load<width>(fixed<type>(args.from), offset);
       const Taps<width> winner = load_winners<width>(args.winners, offset);
       total += each<width>([&](int lane) { return winner[lane] == tap ? dy[lane] : 0; });
     });
-    store(fixed<type>(args.to), i, finished(total, finish, fetched));
+    store(fixed<type>(args.to), i, with_epilogue(total, epilogue, fetched));
   });
 }
 
 /// The mean and its gradient differ only in which way the taps lead.
 template <int width, DType type, bool forward>
 __device__ void spread_evenly(const PoolArguments& args) {
-  const Finish finish = fixed<type>(args.finish);
+  const Epilogue epilogue = fixed<type>(args.epilogue);
   const float share = 1 / (static_cast<float>(args.h.kernel) * static_cast<float>(args.w.kernel));
   for_each_pack<width>(args.count, [&](int64_t i) {
-    const FetchedFinish<width> fetched = fetch<width>(finish, i);
+    const FetchedEpilogue<width> fetched = fetch<width>(epilogue, i);
     LongSum<width> sum;
     for_each_tap<forward>(
         args, i, [&](int64_t offset, int /*tap*/) { sum += load<width>(fixed<type>(args.from), offset); });
     store(fixed<type>(args.to), i,
-          finished(each<width>([&](int lane) { return sum.total[lane] * share; }), finish, fetched));
+          with_epilogue(each<width>([&](int lane) { return sum.total[lane] * share; }), epilogue, fetched));
   });
 }
 

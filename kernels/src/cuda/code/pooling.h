@@ -22,7 +22,7 @@ struct PoolArguments {
   Divisor channels;
   /// Of `to`.
   int64_t count;
-  Finish finish;
+  Epilogue epilogue;
 };
 extern const Packings<PoolArguments> pool_largest, pool_mean, unpool_largest, unpool_mean;
 

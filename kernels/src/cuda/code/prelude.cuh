@@ -128,8 +128,8 @@ __device__ inline Buffer fixed(const Buffer& buffer) {
 }
 
 template <DType type>
-__device__ inline Finish fixed(const Finish& finish) {
-  return {fixed<type>(finish.addend), finish.relu, fixed<type>(finish.gate)};
+__device__ inline Epilogue fixed(const Epilogue& epilogue) {
+  return {fixed<type>(epilogue.addend), epilogue.relu, fixed<type>(epilogue.relu_output)};
 }
 
 /// Values as they are in memory. A thread waits for a load only when it uses the result, so several can be
@@ -229,34 +229,36 @@ __device__ inline void store_if_read(const Buffer& buffer, int64_t index, const 
 
 /// Zeros for an operand that is not there.
 template <int width>
-struct FetchedFinish {
-  Fetched<width> addend, gate;
+struct FetchedEpilogue {
+  Fetched<width> addend, relu_output;
 };
 
 template <int width>
-__device__ inline FetchedFinish<width> fetch(const Finish& finish, int64_t index) {
-  return {finish.addend.data != nullptr ? fetch<width>(finish.addend, index) : Fetched<width>{},
-          finish.gate.data != nullptr ? fetch<width>(finish.gate, index) : Fetched<width>{}};
+__device__ inline FetchedEpilogue<width> fetch(const Epilogue& epilogue, int64_t index) {
+  return {
+      epilogue.addend.data != nullptr ? fetch<width>(epilogue.addend, index) : Fetched<width>{},
+      epilogue.relu_output.data != nullptr ? fetch<width>(epilogue.relu_output, index) : Fetched<width>{}};
 }
 
 /// Written so that NaN passes, which fmaxf would hide from the loss scaler.
 template <int width>
-__device__ inline Floats<width> finished(Floats<width> values, const Finish& finish,
-                                         const FetchedFinish<width>& fetched) {
-  const Floats<width> addend = widen(finish.addend, fetched.addend);
-  const Floats<width> gate = widen(finish.gate, fetched.gate);
+__device__ inline Floats<width> with_epilogue(Floats<width> values, const Epilogue& epilogue,
+                                              const FetchedEpilogue<width>& fetched) {
+  const Floats<width> addend = widen(epilogue.addend, fetched.addend);
+  const Floats<width> relu_output = widen(epilogue.relu_output, fetched.relu_output);
 #pragma unroll
   for (int lane = 0; lane < width; ++lane) {
     values[lane] += addend[lane];
-    if (finish.relu && values[lane] < 0) values[lane] = 0;
-    if (finish.gate.data != nullptr && gate[lane] <= 0) values[lane] = 0;
+    if (epilogue.relu && values[lane] < 0) values[lane] = 0;
+    if (epilogue.relu_output.data != nullptr && relu_output[lane] <= 0) values[lane] = 0;
   }
   return values;
 }
 
 template <int width>
-__device__ inline Floats<width> finished(const Floats<width>& values, const Finish& finish, int64_t index) {
-  return finished(values, finish, fetch<width>(finish, index));
+__device__ inline Floats<width> with_epilogue(const Floats<width>& values, const Epilogue& epilogue,
+                                              int64_t index) {
+  return with_epilogue(values, epilogue, fetch<width>(epilogue, index));
 }
 
 /// In a fixed order. Every lane of the warp must call it, and each gets the sum.

@@ -18,8 +18,8 @@ Node* maker_of(Graph& graph, const Flow& flow, const Value& value) {
 }
 
 /// A ReLU's gradient whose three values have one type.
-bool is_plain_gate(const Node& node) {
-  return is_binary(node, ops::Binary::relu_grad) && node.inputs[0].dtype == node.outputs[0].dtype &&
+bool is_plain_relu_grad(const Node& node) {
+  return is_binary(node, "relu_grad") && node.inputs[0].dtype == node.outputs[0].dtype &&
          node.inputs[1].dtype == node.outputs[0].dtype;
 }
 
@@ -36,7 +36,7 @@ void fold_into_dropouts(Graph& graph) {
     const auto can_do_without = [&](int index) {
       if (index == Flow::outside) return false;
       const Node& reader = graph.nodes[index];
-      return &reader == &node || (is_binary(reader, ops::Binary::relu_grad) && reader.inputs[0].id != y.id);
+      return &reader == &node || (is_binary(reader, "relu_grad") && reader.inputs[0].id != y.id);
     };
     if (product == nullptr || !product->op.is<ops::MatMul>() || x.dtype != y.dtype ||
         !std::ranges::all_of(flow.readers[y.id], can_do_without))
@@ -54,12 +54,13 @@ bool is_written_between(const Graph& graph, const Value& state, int first, int l
 }
 
 /// The node that takes the ReLU's gradient of what flows back through `pool`, if that is all it does.
-Node* gate_behind(Graph& graph, const Flow& flow, const Node& pool, int reader) {
-  Node* gate = reader != Flow::outside && is_plain_gate(graph.nodes[reader]) ? &graph.nodes[reader] : nullptr;
-  const Node* spread = gate != nullptr ? flow.sole_source(graph, gate->inputs[0]) : nullptr;
+Node* relu_grad_behind(Graph& graph, const Flow& flow, const Node& pool, int reader) {
+  Node* relu_grad =
+      reader != Flow::outside && is_plain_relu_grad(graph.nodes[reader]) ? &graph.nodes[reader] : nullptr;
+  const Node* spread = relu_grad != nullptr ? flow.sole_source(graph, relu_grad->inputs[0]) : nullptr;
   const bool fits = spread != nullptr && spread->op.is<ops::MaxPoolGrad>() &&
                     flow.sole_source(graph, spread->inputs[1]) == &pool;
-  return fits ? gate : nullptr;
+  return fits ? relu_grad : nullptr;
 }
 
 /// A ReLU and a bias keep the order of a channel's values, so they can wait until the map is small.
@@ -72,16 +73,17 @@ void fold_into_pools(Graph& graph) {
     const Value x = relu->inputs[0];
     Node* maker = flow.sole_source(graph, x);
     const std::vector<int>& readers = flow.readers[pool.inputs[0].id];
-    Node* gate = readers.size() == 2 ? gate_behind(graph, flow, pool, readers[1]) : nullptr;
+    Node* relu_grad = readers.size() == 2 ? relu_grad_behind(graph, flow, pool, readers[1]) : nullptr;
     const bool has_no_gradient = readers.size() == 1 && pool.outputs[1].unread;
-    if (maker == nullptr || x.dtype != pool.inputs[0].dtype || (gate == nullptr && !has_no_gradient))
+    if (maker == nullptr || x.dtype != pool.inputs[0].dtype || (relu_grad == nullptr && !has_no_gradient))
       continue;
 
     pool.op = ops::ReluMaxPool{*pool.op.as<ops::MaxPool>()};
     pool.inputs = {x, {}};
     if (maker->op.is<ops::Conv2d>() && !is_written_between(graph, maker->inputs[2], flow.maker[x.id], index))
       std::swap(pool.inputs[1], maker->inputs[2]);
-    if (gate != nullptr) std::swap(maker_of(graph, flow, gate->inputs[0])->outputs[0], gate->outputs[0]);
+    if (relu_grad != nullptr)
+      std::swap(maker_of(graph, flow, relu_grad->inputs[0])->outputs[0], relu_grad->outputs[0]);
   }
 }
 
@@ -101,32 +103,31 @@ std::optional<Value> bias_behind(Graph& graph, const Flow& flow, const Value& y,
 void fold_into_norms(Graph& graph) {
   const Flow flow(graph);
   const auto is_made = [&](const Value& value) { return flow.maker[value.id] != Flow::outside; };
-  for (Node& gate : graph.nodes) {
-    if (!is_plain_gate(gate) || !std::ranges::all_of(gate.inputs, is_made)) continue;
-    const Value gated = gate.outputs[0];
-    const std::vector<int>& readers = flow.readers[gated.id];
+  for (Node& relu_grad : graph.nodes) {
+    if (!is_plain_relu_grad(relu_grad) || !std::ranges::all_of(relu_grad.inputs, is_made)) continue;
+    const Value passed = relu_grad.outputs[0];
+    const std::vector<int>& readers = flow.readers[passed.id];
     if (readers[0] == Flow::outside) continue;
     Node& node = graph.nodes[readers[0]];
     const auto* gradient = node.op.as<ops::BatchNormGrad>();
     if (gradient == nullptr || node.inputs.size() > ops::BatchNormGrad::mean_dweight ||
-        node.inputs[0].id != gated.id || std::ranges::count(readers, readers[0]) > 1)
+        node.inputs[0].id != passed.id || std::ranges::count(readers, readers[0]) > 1)
       continue;
-    const std::optional<Value> bias = bias_behind(graph, flow, gate.inputs[1], node);
+    const std::optional<Value> bias = bias_behind(graph, flow, relu_grad.inputs[1], node);
     const bool recomputes = bias && readers.size() == 1;
-    // The second form writes the gated values while it sums them.
+    // The second form writes the passed values while it sums them.
     if (!recomputes && !gradient->training) continue;
-    node.op = ops::BatchNormReluGrad{*gradient, gated.dtype};
-    node.inputs[0] = gate.inputs[0];
+    node.op = ops::BatchNormReluGrad{*gradient, passed.dtype};
+    node.inputs[0] = relu_grad.inputs[0];
     if (recomputes) {
       node.inputs.insert(node.inputs.end(), {*bias, {}, {}});
       continue;
     }
-    node.inputs.insert(node.inputs.end(), {{}, {}, gate.inputs[1]});
-    node.outputs.push_back(std::exchange(gate.outputs[0], graph.add_value(gated)));
-    const Node* sum = flow.sole_source(graph, gate.inputs[0]);
-    const auto fits = [&](const Value& term) { return is_made(term) && term.dtype == gated.dtype; };
-    if (sum == nullptr || !is_binary(*sum, ops::Binary::add) || !std::ranges::all_of(sum->inputs, fits))
-      continue;
+    node.inputs.insert(node.inputs.end(), {{}, {}, relu_grad.inputs[1]});
+    node.outputs.push_back(std::exchange(relu_grad.outputs[0], graph.add_value(passed)));
+    const Node* sum = flow.sole_source(graph, relu_grad.inputs[0]);
+    const auto fits = [&](const Value& term) { return is_made(term) && term.dtype == passed.dtype; };
+    if (sum == nullptr || !is_binary(*sum, "add") || !std::ranges::all_of(sum->inputs, fits)) continue;
     node.inputs[0] = sum->inputs[0];
     node.inputs[ops::BatchNormReluGrad::addend] = sum->inputs[1];
   }

@@ -28,7 +28,7 @@ class Accesses {
   static void for_each(const Node& node, const Visit& visit) {
     for (const Value& value : node.reads()) visit(value.id, false);
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
-      if (node.inputs[input].present() && node.op.writes(input)) visit(node.inputs[input].id, true);
+      if (node.inputs[input].present() && node.writes(input)) visit(node.inputs[input].id, true);
     }
     for (const Value& output : node.outputs) visit(output.id, true);
   }

@@ -16,7 +16,7 @@ std::optional<int> update_of(const Graph& graph, const Flow& flow, const Value& 
     if (index == Flow::outside) continue;
     const Node& node = graph.nodes[index];
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
-      if (node.inputs[input].id != weight.id || !node.op.writes(input)) continue;
+      if (node.inputs[input].id != weight.id || !node.writes(input)) continue;
       if (update || !node.op.is<ops::Update>() || input < ops::Update::first_weight) return std::nullopt;
       update = index;
     }

@@ -1,7 +1,6 @@
-#include "plumb/core/ops/elementwise.h"
-
 #include <fmt/core.h>
 
+#include "plumb/core/autodiff.h"
 #include "verify/cases.h"
 #include "verify/values.h"
 
@@ -32,11 +31,24 @@ void add_unary(Cases& cases) {
                                          {"softplus", softplus, -30, 30},
                                          {"erf", erf, -3, 3},
                                          {"sin", sin, -9, 9},
-                                         {"cos", cos, -9, 9}}) {
+                                         {"cos", cos, -9, 9},
+                                         {"abs", abs, -3, 3},
+                                         {"floor", floor, -4, 4},
+                                         {"square", square, -3, 3},
+                                         {"log1p", log1p, -0.9, 9},
+                                         {"rsqrt", rsqrt, 0.1, 9},
+                                         {"reciprocal", reciprocal, 0.1, 9},
+                                         {"silu", silu, -9, 9},
+                                         {"gelu", gelu, -6, 6},
+                                         {"gelu_tanh", gelu_tanh, -6, 6},
+                                         {"hardswish", hardswish, -4, 4},
+                                         {"hardsigmoid", hardsigmoid, -4, 4}}) {
     const auto apply = [function = row.function](const Tensors& in) { return function(in[0]); };
     for (const Shape& shape : std::vector<Shape>{{7}, {2, 3, 5, 4}, {20011}}) {
       cases.add(row.name + "_" + label(shape), {uniform(shape, row.low, row.high)}, apply);
     }
+    cases.add(row.name + "_slope", {uniform({3, 8}, row.low, row.high)},
+              [=](const Tensors& in) { return gradients(sum(apply(in) * in[0]), in)[0]; });
     cases.add(row.name + "_non_finite", {repeated({not_a_number, infinity, -infinity, 0, -1, 1, -200})},
               apply);
   }
@@ -83,10 +95,19 @@ void add_choices(Cases& cases) {
     return Tensors{maximum(in[0], in[1]), minimum(in[0], in[1]), clamp(in[0], -1, 2), abs(in[0]),
                    leaky_relu(in[0], 0.25)};
   });
+  cases.add_with_results("powers", {uniform({3, 11}, 0.5, 2), uniform({3, 11}, -2, 2)},
+                         [](const Tensors& in) {
+                           return Tensors{pow(in[0], -1.5), pow(in[1], 3), pow(in[0], in[1]), pow(2, in[1])};
+                         });
   cases.add_with_results(
-      "powers", {uniform({3, 11}, 0.5, 2), uniform({3, 11}, -2, 2)}, [](const Tensors& in) {
-        return Tensors{pow(in[0], -1.5), pow(in[1], 3), apply_op(ops::Binary{ops::Binary::power}, in)[0]};
+      "slopes_of_two_operands", {uniform({3, 8}, 0.5, 2), uniform({3, 8}, 0.5, 2)}, [](const Tensors& in) {
+        return gradients(
+            sum(pow(in[0], in[1]) * maximum(in[0], in[1]) * leaky_relu(in[0] - 1) * clamp(in[1], 1, 1.5)),
+            in);
       });
+  cases.add_with_results(
+      "whole_division", {repeated({-7.5F, 7.25F, 1, -0.25F}), repeated({2, -2, 0.3F, -3})},
+      [](const Tensors& in) { return Tensors{floor_divide(in[0], in[1]), remainder(in[0], in[1])}; });
   cases.add_with_results("softmaxes", {normal({3, 5, 7})}, [](const Tensors& in) {
     return Tensors{softmax(in[0], -1), log_softmax(in[0], 1)};
   });
@@ -94,6 +115,59 @@ void add_choices(Cases& cases) {
                          [](const Tensors& in) { return Tensors{argmax(in[0], 1)}; });
   cases.add_with_results("argmax_of_one_hot", {indices({7, 45}, 11)},
                          [](const Tensors& in) { return Tensors{argmax(one_hot(in[0], 11), -1)}; });
+}
+
+void add_masks_and_integers(Cases& cases) {
+  for (const auto& [a, b] :
+       ShapePairs{{{37}, {37}}, {{6, 8}, {6, 1}}, {{3, 4, 5, 8}, {8}}, {{7, 3001}, {3001}}}) {
+    const std::string sizes = "_" + label(a) + "_with_" + label(b);
+    cases.add_with_results("integers" + sizes, {indices(a, 200), indices(b, 9)}, [](const Tensors& in) {
+      const Tensor x = in[0] - 100;
+      const Tensor y = cast(in[1], DType::int32) - 4;
+      return Tensors{x * y,
+                     -y,
+                     abs(x),
+                     floor_divide(x, y),
+                     remainder(x, y),
+                     maximum(x, y),
+                     clamp(x, -3, 50),
+                     pow(y, in[1]),
+                     where(x > y, x, y),
+                     x / 8,
+                     cast(x, DType::uint8),
+                     cast(x * 0.75, DType::int32)};
+    });
+    cases.add_with_results("masks" + sizes, {indices(a, 3), indices(b, 3)}, [](const Tensors& in) {
+      const Tensor p = eq(in[0], 1);
+      const Tensor q = cast(in[1], DType::boolean);
+      return Tensors{logical_and(p, q), logical_or(p, in[1]), logical_not(q), ne(p, q), p * q, 1 - p + q};
+    });
+    cases.add("where" + sizes, {normal(a), normal(b), indices(b, 2)}, [](const Tensors& in) {
+      return where(in[2], in[0], in[1] * 2) * eq(in[2], 0) + masked_fill(in[0], in[2], 3);
+    });
+  }
+}
+
+void add_views_and_chains(Cases& cases) {
+  for (const Shape& shape : std::vector<Shape>{{5, 7}, {2, 3, 8, 16}, {70, 264}}) {
+    const int64_t columns = shape[-1];
+    cases.add_with_results("elementwise_views_" + label(shape),
+                           {normal(shape), normal(shape.with(-1, shape[-2]).with(-2, columns)),
+                            normal(shape.with(-1, 2 * columns))},
+                           [=](const Tensors& in) {
+                             return Tensors{silu(transpose(in[1], -1, -2)) * in[0],
+                                            slice(in[2], -1, 1, columns + 1) - in[0],
+                                            gelu(slice(in[2], -1, columns, 2 * columns)),
+                                            tanh(broadcast_to(select(in[0], 0, 1), shape))};
+                           });
+    // Longer than a node can hold.
+    cases.add("elementwise_chain_" + label(shape),
+              {normal(shape), normal({columns}), normal(shape.with(-1, 1))}, [](const Tensors& in) {
+                Tensor y = in[0];
+                for (int round = 0; round < 3; ++round) y = 0.5 - tanh(y * in[1] + in[2]) / 2;
+                return y * y;
+              });
+  }
 }
 
 void add_sums(Cases& cases) {
@@ -154,7 +228,9 @@ void add_dropout(Cases& cases) {
 }  // namespace
 
 void add_elementwise_cases(Cases& cases) {
-  for (const auto add : {add_unary, add_binary, add_choices, add_sums, add_losses, add_dropout}) add(cases);
+  for (const auto add : {add_unary, add_binary, add_choices, add_masks_and_integers, add_views_and_chains,
+                         add_sums, add_losses, add_dropout})
+    add(cases);
 }
 
 }  // namespace plumb::verify

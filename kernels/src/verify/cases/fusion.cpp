@@ -3,7 +3,7 @@
 #include "verify/cases.h"
 #include "verify/values.h"
 
-// Chains that fuse() turns into epilogues. A ReLU ahead of an op puts a gate on that op's input gradient, and
+// Chains that fuse() turns into epilogues. A ReLU ahead of an op puts its gradient after that op's, and
 // an input that is used twice puts an addend there.
 
 namespace plumb::verify {

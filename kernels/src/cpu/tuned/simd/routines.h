@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "plumb/core/ops/elementwise.h"
+#include "cpu/common/map.h"
 #include "plumb/core/ops/window.h"
 
 // The inner loops of the tuned path. This folder is compiled once for each instruction set, and each build
@@ -229,9 +229,8 @@ struct Routines {
 
   /// These work in place too. A bias has a value for each of `count`.
   void (*apply_epilogue)(const float* x, int64_t count, float* y, const Epilogue& epilogue);
-  void (*unary)(ops::Unary::Kind kind, const float* x, int64_t count, float* y);
-  void (*binary)(ops::Binary::Kind kind, const float* a, const float* b, int64_t count, float* y,
-                 const Epilogue& epilogue);
+  void (*add)(const float* a, const float* b, int64_t count, float* y);
+  MapOf map_of;
   /// `counter` and `key` are the two words that ops::Dropout::bits() mixes, for the first value.
   void (*dropout)(const float* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold,
                   float scale, float* y, const Epilogue& epilogue);

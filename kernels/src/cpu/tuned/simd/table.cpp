@@ -18,6 +18,7 @@ Routines make_routines() {  // NOLINT(misc-use-internal-linkage): declared where
   add_cells(routines);
   add_attention(routines);
   add_elementwise(routines);
+  add_maps(routines);
   add_updates(routines);
   return routines;
 }

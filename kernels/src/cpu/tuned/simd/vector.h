@@ -155,6 +155,7 @@ void add_loss(Routines& routines);
 void add_cells(Routines& routines);
 void add_attention(Routines& routines);
 void add_elementwise(Routines& routines);
+void add_maps(Routines& routines);
 void add_updates(Routines& routines);
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA

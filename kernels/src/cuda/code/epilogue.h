@@ -5,16 +5,16 @@
 
 namespace plumb::cuda {
 
-/// y = finish(y + bias), for what a library call could not do itself. A pack divides `count`, and with a bias
-/// `columns` too.
-struct FinishArguments {
+/// y = epilogue(y + bias), for what a library call could not do itself. A pack divides `count`, and with a
+/// bias `columns` too.
+struct EpilogueArguments {
   Buffer y;
   int64_t count;
   /// Optional, and repeated every `columns` values.
   Buffer bias;
   Divisor columns;
-  Finish finish;
+  Epilogue epilogue;
 };
-extern const Packings<FinishArguments> finish_product;
+extern const Packings<EpilogueArguments> finish_product;
 
 }  // namespace plumb::cuda
