@@ -33,7 +33,7 @@ Tensor random_view(const Tensor& x, Random& random) {
     case 2:
       return shape[axis] == 1 && shape.count() < 300 ? broadcast_to(x, shape.with(axis, 3)) : tanh(x);
     case 3:
-      return shape.count() < 300 ? concat({x, sin(x)}, axis) : sum(x, {axis}, true);
+      return shape.count() < 300 ? concat({slice(x, axis, 0, 1), sin(x)}, axis) : sum(x, {axis}, true);
     case 4:
       return x * sum(x, {axis}, true) * 0.1;
     case 5:
@@ -50,6 +50,31 @@ Tensor random_view(const Tensor& x, Random& random) {
   }
 }
 
+/// The reference reads any strides, so it would not notice.
+void expect_one_order(const Node& node) {
+  const Value& result = node.outputs[0];
+  for (const Value& input : node.inputs) {
+    for (int a = 0; input.shape.rank() == result.shape.rank() && a < result.shape.rank(); ++a) {
+      for (int b = 0; b < a; ++b) {
+        if (std::min({input.shape[a], input.shape[b], result.shape[a], result.shape[b]}) == 1) continue;
+        EXPECT_EQ(input.strides()[a] < input.strides()[b], result.strides()[a] < result.strides()[b])
+            << node.text();
+      }
+    }
+  }
+}
+
+TEST(Layouts, PartsOfSize1DoNotHideTheOrderOfTheOthers) {
+  const Graph graph = laid_out({{2, 60}}, [](const Tensors& in) {
+    const Tensor maps = reshape(in[0], {2, 3, 4, 5});
+    return Tensors{concat({slice(maps, 1, 0, 1), slice(maps, 1, 2, 3)}, 1),
+                   concat({slice(maps, 1, 0, 1), maps}, 1)};
+  });
+  for (const Node& node : graph.nodes) {
+    if (node.op.layout() == Layout::same_order) expect_one_order(node);
+  }
+}
+
 TEST(Layouts, RandomViewsGiveWhatCopiesWould) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     const StepFunction function = [=](const Tensors& in) {
@@ -60,7 +85,11 @@ TEST(Layouts, RandomViewsGiveWhatCopiesWould) {
     };
     Random random(seed);
     const Tensors inputs{random_normal({2, 3, 4, 6}, random).to(DType::float64)};
-    const Tensors found = Step(reference_device(), function).run(inputs);
+    Step step(reference_device(), function);
+    const Tensors found = step.run(inputs);
+    for (const Node& node : step.plan(inputs).graph.nodes) {
+      if (node.op.layout() == Layout::same_order) expect_one_order(node);
+    }
 
     // Without the pass, each view op's own reference copies.
     const Graph plain = prune(trace(function, {inputs[0].type()}));

@@ -119,7 +119,7 @@ class LayoutAssigner {
     }
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       Value& output = node.outputs[index];
-      output = with_view(output, {result_strides(node, index), 0, output.shape.count()});
+      output = with_view(output, {result_strides(traced, index), 0, output.shape.count()});
       facts_[output.id].place = Value{output, output.id, false, output.view};
     }
     for (Value& extra : std::span(node.inputs).subspan(by_layout))
@@ -142,36 +142,45 @@ class LayoutAssigner {
       case Layout::row_major:
         return dense(input, shape.row_major_strides());
       case Layout::same_order:
-        // A cast has no rank of its own: each result goes with one input.
-        return dense(input,
-                     dense_strides_like(shape, node.op.is<ops::Cast>() ? here : first_like(node, shape)));
+        return dense(input, common_strides(node, index, shape));
       default:
         return dense(input, shape.strides());
     }
   }
 
-  Value first_like(const Node& node, const Shape& shape) const {
-    return place_of(*std::ranges::find_if(node.inputs, [&](const Value& input) {
-      return input.present() && input.shape.rank() == shape.rank();
-    }));
+  /// For an op whose layout is `same_order`. Of each rank, the largest input is the one that stays as it is.
+  Shape::Index common_strides(const Node& node, size_t index, const Shape& shape) const {
+    // Each result of a cast goes with one input.
+    if (node.op.is<ops::Cast>()) return dense_strides_like(shape, place_of(node.inputs[index]));
+    return strides_like_best(node, shape, [](const Value& input) { return input.shape.count(); });
   }
 
-  /// Of a node whose inputs have their places.
-  static Shape::Index result_strides(const Node& node, size_t index) {
-    const Shape& shape = node.outputs[index].shape;
-    const Layout layout = node.op.layout();
-    if (layout == Layout::as_tensor) return shape.strides();
-    if (layout == Layout::row_major || layout == Layout::matrices) return shape.row_major_strides();
-    if (node.op.is<ops::Cast>()) return node.inputs[index].strides();
-
-    // An input that has all the result's axes says most about their order.
-    const auto likeness = [&](const Value& input) {
-      if (!input.present() || input.shape.rank() != shape.rank()) return 0;
-      return layout == Layout::strided && input.shape == shape && !repeats_values(input) ? 2 : 1;
+  /// Dense, in the order of the first input of this rank that has the highest score.
+  template <class Score>
+  Shape::Index strides_like_best(const Node& node, const Shape& shape, const Score& score) const {
+    const auto merit = [&](const Value& input) -> int64_t {
+      return input.present() && input.shape.rank() == shape.rank() ? score(place_of(input)) : -1;
     };
-    const auto model = std::ranges::max_element(node.inputs, {}, likeness);
-    return model == node.inputs.end() || likeness(*model) == 0 ? shape.strides()
-                                                               : dense_strides_like(shape, *model);
+    const auto best = std::ranges::max_element(node.inputs, {}, merit);
+    return best == node.inputs.end() || merit(*best) < 0 ? shape.strides()
+                                                         : dense_strides_like(shape, place_of(*best));
+  }
+
+  /// Where a traced node is to write a result.
+  Shape::Index result_strides(const Node& node, size_t index) const {
+    const Shape& shape = node.outputs[index].shape;
+    switch (node.op.layout()) {
+      case Layout::strided:
+        // An input that has all the result's axes says most about their order.
+        return strides_like_best(
+            node, shape, [&](const Value& input) { return input.shape == shape && !repeats_values(input); });
+      case Layout::same_order:
+        return common_strides(node, index, shape);
+      case Layout::as_tensor:
+        return shape.strides();
+      default:
+        return shape.row_major_strides();
+    }
   }
 
   Graph graph_;

@@ -77,6 +77,10 @@ void add_readers_of_views(Cases& cases) {
   }
   cases.add("concat_of_permutations", {normal({4, 6, 10}), normal({10, 4, 3})},
             [](const Tensors& in) { return concat({permute(in[0], {2, 0, 1}), in[1]}, 2); });
+  cases.add("concat_of_one_map_and_all", {normal({2, 60})}, [](const Tensors& in) {
+    const Tensor maps = reshape(in[0], {2, 3, 4, 5});
+    return concat({slice(maps, 1, 0, 1), maps}, 1);
+  });
   cases.add("transposition_of_a_slice", {normal({3, 40, 37})},
             [](const Tensors& in) { return transpose(slice(in[0], 2, 1, -1), 1, 2); });
   cases.add("overlapping_slices", {normal({5, 12})}, [](const Tensors& in) {
