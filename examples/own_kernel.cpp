@@ -12,7 +12,8 @@ namespace {
 std::vector<plumb::Kernel> my_kernels(const plumb::Node& node, int /*threads*/) {
   // Offer nothing for what the kernel does not compute.
   const auto* op = node.op.as<plumb::ops::MatMul>();
-  if (op == nullptr || op->transpose_a || op->transpose_b) return {};
+  if (op == nullptr || op->transpose_a || op->transpose_b || node.inputs[0].view || node.inputs[1].view)
+    return {};
   if (node.inputs[2].present() || !node.epilogue.empty() || node.outputs[0].dtype != plumb::DType::float32)
     return {};
 
