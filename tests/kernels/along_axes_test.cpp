@@ -69,9 +69,11 @@ TEST_P(AlongAxes, IntegersAreExact) {
 TEST_P(AlongAxes, Masks) {
   const Tensor mask = integers({3, 3}, {0, 1, 1, 1, 1, 1, 0, 0, 0}).to(DType::boolean);
   EXPECT_EQ(cumsum(mask, 1).to_vector<int64_t>(), (std::vector<int64_t>{0, 1, 2, 1, 2, 3, 0, 0, 0}));
+  EXPECT_EQ(sum(mask, {1}).to_vector(), (std::vector<float>{2, 3, 0}));
   EXPECT_TRUE(holds(any(mask, {1}), {1, 1, 0}));
   EXPECT_TRUE(holds(all(mask, {1}), {0, 1, 0}));
   EXPECT_EQ(any(mask).type(), (TensorType{{}, DType::boolean}));
+  EXPECT_EQ(any(counting({2})).dtype(), DType::boolean);
   EXPECT_TRUE(holds(all(floats({2}, {-0.5, not_a_number})), {1}));
 }
 

@@ -7,7 +7,6 @@
 #include "axes.h"
 #include "check.h"
 #include "ops/line.h"
-#include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/indexing.h"
 #include "plumb/core/reductions.h"

@@ -5,7 +5,6 @@
 #include "axes.h"
 #include "check.h"
 #include "ops/line.h"
-#include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/reductions.h"
 

@@ -3,10 +3,7 @@
 #include "axes.h"
 #include "check.h"
 #include "ops/line.h"
-#include "plumb/core/attention.h"
 #include "plumb/core/functions.h"
-#include "plumb/core/ops/cast.h"
-#include "plumb/core/plan.h"
 #include "plumb/core/reductions.h"
 
 namespace plumb {
@@ -62,9 +59,7 @@ Tensor variance(std::string_view function, const Tensor& x, const std::vector<in
                 const VarianceOptions& options) {
   const ReducedAxes over(function, x, axes);
   require(is_floating(x.dtype()), "{}({}): the operand must be floating-point", function, x.type().text());
-  const Tensor wide = is_half(activation_type(traced_precision())) || is_half(x.dtype())
-                          ? apply_op(ops::Cast{DType::float32}, {x})[0]
-                          : x;
+  const Tensor wide = x.dtype() == DType::float64 ? x : cast(x, DType::float32);
   // The second mean takes out what the first rounded off, so that equal values give exactly 0.
   const Tensor near_zero = wide - detach(mean_over(over, wide, /*keep_axes=*/true));
   const Tensor deviations = near_zero - mean_over(over, near_zero, /*keep_axes=*/true);

@@ -72,14 +72,12 @@ void add_ties(Cases& cases) {
       const int64_t high = dtype == DType::boolean ? 1 : 200;
       return generate<int64_t>(shape, [&] { return between(random, low, high); }).to(dtype);
     };
-    cases.add_with_results(fmt::format("reductions_of_{}", name_of(dtype)), {{draw, Input::fixed}},
-                           [=](const Tensors& in) {
-                             Tensors results = ranked(in[0]);
-                             results.push_back(cumsum(in[0], 1));
-                             if (dtype != DType::boolean)
-                               results.insert(results.end(), {sum(in[0], {1}), sum(in[0])});
-                             return results;
-                           });
+    cases.add_with_results(
+        fmt::format("reductions_of_{}", name_of(dtype)), {{draw, Input::fixed}}, [=](const Tensors& in) {
+          Tensors results = ranked(in[0]);
+          results.insert(results.end(), {cumsum(in[0], 1), sum(in[0], {1}), sum(in[0]), all(in[0], {2})});
+          return results;
+        });
   }
   const auto extremes = [=](Random& random) {
     const std::array values{-infinity, -1.0F, -0.0F, 0.0F, 2.0F, infinity};
