@@ -20,10 +20,10 @@ template <int width, DType type>
 class StepOperand {
  public:
   __device__ StepOperand(const ChainArguments& args, int place, int64_t position)
-      : input_(place >= 0 ? &args.inputs[place] : nullptr) {
-    if (input_ == nullptr) return;
-    const Buffer& buffer = input_->buffer;
-    const int64_t offset = input_->walk.offset(position);
+      : is_input_(place >= 0), input_(args.inputs[is_input_ ? place : 0]) {
+    if (!is_input_) return;
+    const Buffer& buffer = input_.buffer;
+    const int64_t offset = input_.walk.offset(position);
     if (type == DType::none && !holds_floats(buffer)) {
       fetched_ = each<width>([&](int lane) {
         return std::bit_cast<uint32_t>(
@@ -36,16 +36,18 @@ class StepOperand {
   }
 
   __device__ Floats<width> values(const Floats<width>& so_far) const {
-    if (input_ == nullptr) return so_far;
-    if (!is_repeated()) return widen(fixed<type>(input_->buffer), fetched_);
-    const float value = widen(input_->buffer, Fetched<1>{fetched_[0]})[0];
+    if (!is_input_) return so_far;
+    if (!is_repeated()) return widen(fixed<type>(input_.buffer), fetched_);
+    const float value = widen(input_.buffer, Fetched<1>{fetched_[0]})[0];
     return each<width>([&](int /*lane*/) { return value; });
   }
 
  private:
-  __device__ bool is_repeated() const { return input_->walk.axes[0].stride == 0; }
+  __device__ bool is_repeated() const { return input_.walk.axes[0].stride == 0; }
 
-  const ChainArguments::Input* input_;
+  bool is_input_;
+  /// Never null: that would hide from the compiler which memory the arguments and the values are in.
+  const ChainArguments::Input& input_;
   Fetched<width> fetched_{};
 };
 
