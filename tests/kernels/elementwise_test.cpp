@@ -121,6 +121,41 @@ TEST_P(Elementwise, AMaskStandsForOnesAndZeros) {
   }
 }
 
+TEST_P(Elementwise, LayersTakeAMaskAsTheyTakeItsFloats) {
+  const auto uses = [](const Tensor& x) {
+    const Tensor images = reshape(x, {1, 1, 2, 2});
+    const Tensor row = select(x, 0, 0);
+    const Tensor generator = make_generator(1);
+    const auto ones = [] { return Tensor::full({2}, 1); };
+    return Tensors{conv2d(images, images),
+                   conv_transpose2d(images, images),
+                   max_pool2d(images, {.kernel = 2}),
+                   avg_pool2d(images, {.kernel = 2}),
+                   global_avg_pool(images),
+                   layer_norm(x, row, row),
+                   batch_norm(x, row, row, ones(), ones(), {.training = true}),
+                   softmax(x, 1),
+                   log_softmax(x, 1),
+                   argmax(x, 1),
+                   dropout(x, 0.5, generator),
+                   rand_like(x, generator),
+                   randn_like(x, generator),
+                   embedding(integers({1}, {1}), x),
+                   cross_entropy(x, integers({2}, {0, 1})),
+                   mse(x, 1 - x),
+                   binary_cross_entropy_with_logits(x, x),
+                   scaled_dot_product_attention(x, x, x),
+                   sum_to(x, {2}),
+                   pow(x, 2),
+                   clamp(x, 0.25, 0.5),
+                   leaky_relu(-x)};
+  };
+  const Tensor mask = Tensor::from<bool>({2, 2}, {true, false, true, true});
+  const Tensors found = uses(mask), expected = uses(as_float(mask));
+  for (size_t index = 0; index < expected.size(); ++index)
+    EXPECT_TRUE(holds(found[index], values_of(expected[index]), 1e-6)) << index;
+}
+
 TEST_P(Elementwise, AutocastsListIsComputedInFloat32) {
   const Tensor identity = floats({2, 2}, {1, 0, 0, 1});
   const Tensors found = step_in(Precision::mixed_fp16, [&](const Tensor& input) {

@@ -8,7 +8,9 @@ namespace plumb {
 namespace {
 
 Tensor noise_like(const Tensor& x, const Tensor& generator, bool normal) {
-  return apply_op(ops::Noise{widened(x.type()), normal}, apply_op(ops::DrawKey{}, {generator}))[0];
+  const TensorType type =
+      x.dtype() == DType::boolean ? TensorType{x.shape(), DType::float32} : widened(x.type());
+  return apply_op(ops::Noise{type, normal}, apply_op(ops::DrawKey{}, {generator}))[0];
 }
 
 }  // namespace
