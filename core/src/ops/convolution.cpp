@@ -3,6 +3,7 @@
 #include "check.h"
 #include "ops/taps.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/indexing.h"
 #include "plumb/core/precision.h"
 
 namespace plumb {
@@ -135,7 +136,8 @@ Tensor conv_transpose2d(const TensorArg& x, const Tensor& weight, const Tensor& 
   const auto side = [&](int axis, int64_t Size2::* along) {
     const int64_t stride = options.stride.*along;
     const int64_t extra = output_padding.*along;
-    require(extra >= 0 && extra < stride, "{}: the output padding must be from 0 to below the stride", call);
+    require(extra >= 0 && extra < std::max(stride, options.dilation.*along),
+            "{}: the output padding must be from 0 to below the stride or the dilation", call);
     const int64_t size = (in[axis] - 1) * stride - 2 * (options.padding.*along) +
                          options.dilation.*along * (filters[axis] - 1) + extra + 1;
     require(size >= 1, "{}: the padding leaves no output", call);
@@ -143,7 +145,11 @@ Tensor conv_transpose2d(const TensorArg& x, const Tensor& weight, const Tensor& 
   };
   const Shape out{in[0], filters[1] * options.groups, side(2, &Size2::h), side(3, &Size2::w)};
   require_optional(widened(bias.type()), widened({{out[1]}, x.dtype()}), call + ": the bias");
-  const Tensor y = apply_op(ops::Conv2dGradInput{{ConvGeometry::of(out, filters, options)}}, {x, weight})[0];
+  const ConvGeometry geometry = ConvGeometry::of(out, filters, options);
+  // An output padding of a stride or more makes room for windows that `x` has no values for.
+  const Size2 more{geometry.output.h - in[2], geometry.output.w - in[3]};
+  const Tensor whole = more == 0 ? Tensor(x) : pad(x, {0, more.w, 0, more.h});
+  const Tensor y = apply_op(ops::Conv2dGradInput{{geometry}}, {whole, weight})[0];
   return bias.defined() ? y + reshape(bias, {1, out[1], 1, 1}) : y;
 }
 
