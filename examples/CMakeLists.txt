@@ -6,7 +6,7 @@ if(PROJECT_IS_TOP_LEVEL)
   enable_testing()
 endif()
 
-foreach(example first_cnn sentiment_lstm autoencoder fine_tune data_parallel)
+foreach(example first_cnn sentiment_lstm autoencoder fine_tune gpt2 data_parallel)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE plumb::plumb)
   if(NOT PROJECT_IS_TOP_LEVEL)
@@ -14,7 +14,7 @@ foreach(example first_cnn sentiment_lstm autoencoder fine_tune data_parallel)
   endif()
 endforeach()
 
-# Each fails unless it has learnt. fine_tune needs a checkpoint, so the Python tests run it.
+# Each fails unless it has learnt. fine_tune and gpt2 need a checkpoint, so the Python tests run them.
 foreach(example first_cnn sentiment_lstm autoencoder data_parallel)
   add_test(NAME ${example} COMMAND ${example})
 endforeach()
