@@ -35,3 +35,4 @@ else()
   # The sanitize preset names it.
   add_custom_target(cuda_tests)
 endif()
+add_subdirectory(parity)

@@ -1,0 +1,12 @@
+add_executable(plumb-calls)
+plumb_sources(plumb-calls calls/functions.cpp calls/main.cpp)
+plumb_configure(plumb-calls)
+target_compile_options(plumb-calls PRIVATE -O0)
+if(PLUMB_WITH_CUDA)
+  # Before plumb_kernels, so that they take the place of a GPU.
+  target_link_libraries(plumb-calls PRIVATE plumb_cuda_double plumb_cuda_shim)
+  target_compile_definitions(plumb-calls PRIVATE PLUMB_ON_DOUBLE)
+  target_include_directories(plumb-calls PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/kernels/src)
+endif()
+target_link_libraries(plumb-calls PRIVATE plumb_kernels nlohmann_json::nlohmann_json)
+set_target_properties(plumb-calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
