@@ -14,7 +14,7 @@ STREAMING = [
         *(
             "normalize_columns",
             "differentiate_columns",
-            "finish_product",
+            "apply_epilogue",
             "map_floats",
             "drop_out",
         ),

@@ -225,6 +225,10 @@ TEST(SharedRows, OtherMixingIsRefused) {
        [](const Tensor& y, const Tensor& t) { return sum(y * t) / static_cast<double>(y.shape()[0] - 1); }},
       {"values depend on the rows",
        [](const Tensor& y, const Tensor& t) { return mean(sum(y * t, {1}) * arange(y.shape()[0])); }},
+      {"slices a table",
+       [](const Tensor& y, const Tensor& t) {
+         return mean(sum(y * t, {1}) * slice(arange(100), 0, 0, y.shape()[0]));
+       }},
       {"does not take 5 rows", [](const Tensor& y, const Tensor& t) { return mean(reshape(y * t, {16})); }}};
   for (const auto& [cause, loss] : losses) {
     Meeting meeting;

@@ -73,6 +73,9 @@ class MixingFinder {
     if (read_axis && runs_along_rows(node, longer, *read_axis))
       refuse_to_share(fmt::format("its {} runs along the rows", node.op.name()));
 
+    // Each rank would take the first places, whichever rows it has.
+    if (!read_axis && keeps_rows && node.op.is<ops::Slice>())
+      refuse_to_share("it slices a table by the number of rows");
     const bool reads_term =
         std::ranges::any_of(node.inputs, [&](const Value& input) { return terms_.contains(input.id); });
     if (reads_term) {

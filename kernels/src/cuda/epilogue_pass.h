@@ -22,7 +22,7 @@ class EpiloguePass {
 
   void enqueue(const Context& context, const Operands& at) const {
     if (is_idle()) return;
-    context.launch_over(finish_product, packing_, y_.shape.count(),
+    context.launch_over(apply_epilogue, packing_, y_.shape.count(),
                         {{at.outputs[0], y_.dtype},
                          y_.shape.count(),
                          {bias_.present() ? at.inputs[2] : nullptr, bias_.dtype},

@@ -5,7 +5,7 @@
 
 #include "cpu/common/common.h"
 #include "cpu/common/kernels.h"
-#include "cpu/library/select.h"
+#include "cpu/select.h"
 
 namespace plumb::cpu::common {
 namespace {
@@ -144,8 +144,8 @@ Kernel largest_sources(const PixelLinks& links, ThreadPool& pool) {
                 for (int64_t c = 0; c < to.width; ++c) {
                   const bool wins =
                       (x[c] > y[c]) != std::isnan(x[c]);  // Never both, so this is an eager "or".
-                  y[c] = library::select(wins, x[c], y[c]);
-                  winners[c] = library::select(wins, winner, winners[c]);
+                  y[c] = select(wins, x[c], y[c]);
+                  winners[c] = select(wins, winner, winners[c]);
                 }
               });
             });
@@ -157,7 +157,7 @@ Kernel sums_of_won(const PixelLinks& links, ThreadPool& pool) {
       links, pool, [](const Operands& at, const PixelLinks::Strip& to, int64_t offset, float /*weight*/) {
         return [dy = at.in(0) + offset, winners = at.in<int32_t>(1) + offset,
                 own = static_cast<int32_t>(to.place)](int64_t c) {
-          return library::select(winners[c] == own, dy[c], 0.0F);
+          return select(winners[c] == own, dy[c], 0.0F);
         };
       });
 }

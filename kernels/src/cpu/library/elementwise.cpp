@@ -2,7 +2,7 @@
 #include "cpu/common/vector_math.h"
 #include "cpu/library/arrays.h"
 #include "cpu/library/kernels.h"
-#include "cpu/library/select.h"
+#include "cpu/select.h"
 #include "plumb/core/ops/dropout.h"
 
 namespace plumb::cpu::library {

@@ -4,7 +4,7 @@
 
 #include "cpu/common/common.h"
 #include "cpu/library/kernels.h"
-#include "cpu/library/select.h"
+#include "cpu/select.h"
 
 namespace plumb::cpu::library {
 namespace {

@@ -1,13 +1,10 @@
 #include "cuda/code/chain.h"
+#include "cuda/code/elements.cuh"
 #include "cuda/code/prelude.cuh"
 #include "plumb/core/ops/elementwise_definitions.h"
 
 namespace plumb::cuda {
 namespace {
-
-__device__ inline bool holds_floats(const Buffer& buffer) {
-  return buffer.type == DType::float32 || buffer.type == DType::float16 || buffer.type == DType::bfloat16;
-}
 
 __device__ inline int64_t load_integer(const Buffer& buffer, int64_t index) {
   if (buffer.type == DType::int64) return static_cast<const int64_t*>(buffer.data)[index];

@@ -19,6 +19,6 @@ __device__ void epilogue_values(const EpilogueArguments& args) {
 
 }  // namespace
 
-PLUMB_KERNEL_TYPES(finish_product, EpilogueArguments, 256, 4, 4, epilogue_values);
+PLUMB_KERNEL_TYPES(apply_epilogue, EpilogueArguments, 256, 4, 4, epilogue_values);
 
 }  // namespace plumb::cuda

@@ -15,6 +15,6 @@ struct EpilogueArguments {
   Divisor columns;
   Epilogue epilogue;
 };
-extern const Packings<EpilogueArguments> finish_product;
+extern const Packings<EpilogueArguments> apply_epilogue;
 
 }  // namespace plumb::cuda

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-namespace plumb::cpu::library {
+namespace plumb::cpu {
 
 /// `condition ? a : b` by bits. Compilers turn the plain form into branches, which random data defeats.
 template <class T>
@@ -12,4 +12,4 @@ T select(bool condition, T a, T b) {
   return std::bit_cast<T>((std::bit_cast<int32_t>(a) & mask) | (std::bit_cast<int32_t>(b) & ~mask));
 }
 
-}  // namespace plumb::cpu::library
+}  // namespace plumb::cpu
