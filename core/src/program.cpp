@@ -1,10 +1,13 @@
 #include "program.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "first_nan.h"
+#include "passes/views.h"
 #include "plumb/core/ops/collective.h"
+#include "plumb/core/ops/movement.h"
 
 namespace plumb {
 namespace {
@@ -40,8 +43,18 @@ Step::Program::Program(Device& device, Plan plan)
       places_(movable_.size()) {
   const Graph& graph = plan_.graph;
   std::set<int> refreshed;
+  // By id, what each copy was made from, as shifted labels are from an input.
+  std::map<int, Value> sources;
+  const auto source_of = [&](const Value& value) {
+    const auto source = sources.find(value.id);
+    return source != sources.end() && fills_buffer(value, dense_strides_like(value.shape, value))
+               ? source->second
+               : value;
+  };
   for (const Node& node : graph.nodes) {
-    for (const IndexCheck& check : IndexCheck::of(node)) {
+    if (node.op.is<ops::Copy>()) sources[node.outputs[0].id] = source_of(node.inputs[0]);
+    for (IndexCheck& check : IndexCheck::of(node)) {
+      check.value = source_of(check.value);
       const auto input = std::ranges::find(graph.inputs, check.value.id, &Value::id);
       if (input != graph.inputs.end())
         index_inputs_.push_back({static_cast<size_t>(input - graph.inputs.begin()), check});

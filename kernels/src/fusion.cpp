@@ -50,8 +50,9 @@ std::vector<ChainStep> chain_of(const Node& node) {
   const auto add = [&](const EpilogueStep& step) {
     ChainStep& added = chain.emplace_back();
     added.function = static_cast<uint8_t>(ops::Function::named(step.function).index);
-    std::ranges::fill(added.operands, ChainStep::unused);
-    std::ranges::copy(step.operands, added.operands);
+    for (size_t i = 0; i < std::size(added.operands); ++i)
+      added.operands[i] =
+          i < step.operands.size() ? static_cast<int8_t>(step.operands[i]) : ChainStep::unused;
   };
   EpilogueStep own{node.op.as<ops::Elementwise>()->function, std::vector<int>(node.own_inputs())};
   std::iota(own.operands.begin(), own.operands.end(), 0);

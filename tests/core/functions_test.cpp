@@ -1,5 +1,6 @@
 #include "plumb/core/functions.h"
 
+#include <atomic>
 #include <dlpack/dlpack.h>
 #include <sstream>
 
@@ -18,6 +19,12 @@ Tensors value_and_slope(const std::function<Tensor(const Tensor&)>& function, co
     const Tensor y = function(x);
     return Tensors{y, gradients(sum(y), {x})[0]};
   })(at);
+}
+
+TEST(Functions, TakeWhatConvertsToANumber) {
+  const std::atomic<int> count = 4;
+  const std::vector<bool> flags{true};
+  EXPECT_TRUE(holds(count * (Tensor::full({}, 3) / count) * std::vector(flags)[0], {3}));
 }
 
 TEST(Functions, HavePyTorchsValuesAndSlopesAtTheirKinks) {

@@ -149,6 +149,19 @@ TEST(Layouts, TheGradientOfEverySelectMovesEachValueAFewTimes) {
   EXPECT_LE(values_made(200), 10 * values_made(20));
 }
 
+TEST(Layouts, ShiftedLabelsAreCheckedBeforeAnythingRuns) {
+  const Tensor calls = Tensor::zeros({});
+  auto step = compile(reference_device(), [&](const Tensor& ids) {
+    assign(calls, calls + 1);
+    return cross_entropy(constant({{2, 4, 2}, DType::float32}, 0), slice(ids, 1, 1, 3));
+  });
+  EXPECT_TRUE(refuses([&] { step(integers({2, 3}, {0, 1, 2, 0, 1, 99})); }, {"label 99 in row 1"}));
+  EXPECT_EQ(calls.item(), 0);
+  // That one is not read.
+  step(integers({2, 3}, {99, 1, 2, 0, 1, 2}));
+  EXPECT_EQ(calls.item(), 1);
+}
+
 TEST(Layouts, SizesAndPlacesMayCountFromTheEnd) {
   const Tensor x = counting({2, 6});
   EXPECT_EQ(reshape(x, {3, -1, 2}).shape(), (Shape{3, 2, 2}));

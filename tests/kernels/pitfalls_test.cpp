@@ -62,7 +62,7 @@ TEST_P(Pitfall, LargeLogits) {
 
 TEST_P(Pitfall, IgnoredLabelsAndInfiniteLogits) {
   const auto loss_at = [](const std::vector<int64_t>& labels, const CrossEntropyOptions& options = {}) {
-    return with_gradient([&](const Tensor& x) { return cross_entropy(x, integers({2}, labels), options); },
+    return with_gradient([&](const Tensor& x) { return CrossEntropyLoss(options)(x, integers({2}, labels)); },
                          floats({2, 3}, {0, -infinity, 0, 0, 0, 0}));
   };
   const Tensors one = loss_at({0, -100});
@@ -77,7 +77,7 @@ TEST_P(Pitfall, IgnoredLabelsAndInfiniteLogits) {
   EXPECT_TRUE(holds(loss_at({-100, 1}, {.reduction = Reduction::none, .label_smoothing = 0.1})[0],
                     {0, 1.098612}, 1e-6));
   EXPECT_TRUE(
-      refuses([&] { cross_entropy(Tensor::zeros({1, 3}), integers({1}, {-100}), {.ignore_index = 0}); },
+      refuses([&] { CrossEntropyLoss({.ignore_index = 0})(Tensor::zeros({1, 3}), integers({1}, {-100})); },
               {"label -100"}));
 }
 

@@ -102,19 +102,21 @@ TEST(SharedRows, SumsOverThemSpanTheBatch) {
          return mse(slice(both, 1, 0, rows), slice(both, 1, rows, 2 * rows));
        }},
       {"ignored labels",
-       [](const Tensor& y, const Tensor& t) { return cross_entropy(y, argmax(t, 1), {.ignore_index = 0}); }},
+       [](const Tensor& y, const Tensor& t) {
+         return CrossEntropyLoss({.ignore_index = 0})(y, argmax(t, 1));
+       }},
       {"a rank whose labels are all ignored",
        [](const Tensor& y, const Tensor& t) {
          const Tensor labels = argmax(concat({slice(t, 1, 0, 1) * 0 + 0.4, slice(t, 1, 1, 4)}, 1), 1);
-         return cross_entropy(y, labels, {.ignore_index = 0});
+         return CrossEntropyLoss({.ignore_index = 0})(y, labels);
        }},
       {"the root of weighted classes",
        [weight = floats({4}, {1, 3, 0.5, 2})](const Tensor& y, const Tensor& t) {
-         return sqrt(cross_entropy(y, argmax(t, 1), {.weight = weight, .label_smoothing = 0.1}));
+         return sqrt(CrossEntropyLoss({.weight = weight, .label_smoothing = 0.1})(y, argmax(t, 1)));
        }},
       {"a sum over classes",
        [](const Tensor& y, const Tensor& t) {
-         return cross_entropy(y, argmax(t, 1), {.reduction = Reduction::sum}) / 8;
+         return CrossEntropyLoss({.reduction = Reduction::sum})(y, argmax(t, 1)) / 8;
        }},
       {"rows last",
        [](const Tensor& y, const Tensor& t) { return mean(square(mean(transpose(y - t, 0, 1), {1}))); }}};
@@ -161,7 +163,7 @@ TEST(SharedRows, AMeanNeedsNoFurtherSum) {
   EXPECT_EQ(sums_in(mse), 7);
   const auto classifying = [](std::optional<int64_t> ignored) {
     return [=](const Tensor& y, const Tensor& t) {
-      return cross_entropy(y, argmax(t, 1), {.ignore_index = ignored});
+      return CrossEntropyLoss({.ignore_index = ignored})(y, argmax(t, 1));
     };
   };
   EXPECT_EQ(sums_in(classifying(std::nullopt)), 7);

@@ -114,8 +114,7 @@ Tensors MeanSquaredError::gradient(const Backward& backward) {
 
 }  // namespace ops
 
-Tensor CrossEntropyFunction::operator()(const TensorArg& logits, const Tensor& labels,
-                                        const CrossEntropyOptions& options) const {
+Tensor CrossEntropyLoss::operator()(const TensorArg& logits, const Tensor& labels) const {
   Tensor classes_last = logits;
   if (const Shape& shape = logits.shape(); shape.rank() > 2) {
     std::vector<int64_t> places(shape.begin(), shape.end());
@@ -125,12 +124,12 @@ Tensor CrossEntropyFunction::operator()(const TensorArg& logits, const Tensor& l
                              logits.type().text(), labels.type().text()));
     classes_last = move_axis(logits, 1, -1);
   }
-  return apply_op(ops::CrossEntropy{options.ignore_index, options.reduction, options.label_smoothing},
-                  {classes_last, labels, options.weight})[0];
+  return apply_op(ops::CrossEntropy{options_.ignore_index, options_.reduction, options_.label_smoothing},
+                  {classes_last, labels, options_.weight})[0];
 }
 
-CrossEntropyFunction::operator Pointer() const {
-  return [](const TensorArg& logits, const Tensor& labels) { return cross_entropy(logits, labels); };
+Tensor cross_entropy(const TensorArg& logits, const Tensor& labels) {
+  return CrossEntropyLoss()(logits, labels);
 }
 
 Tensor mse(const TensorArg& prediction, const Tensor& target) {

@@ -225,7 +225,7 @@ const std::map<std::string, Call>& functions() {
       {"rms_norm", call(rms_norm)},
       {"group_norm", call(group_norm)},
       {"cross_entropy",
-       call(+[](X x, X labels, const CrossEntropyOptions& o) { return cross_entropy(x, labels, o); })},
+       call(+[](X x, X labels, const CrossEntropyOptions& o) { return CrossEntropyLoss(o)(x, labels); })},
       {"mse", call(mse)},
       {"l1_loss", call(l1_loss)},
       {"binary_cross_entropy_with_logits", call(binary_cross_entropy_with_logits)},

@@ -20,6 +20,10 @@ class Number {
   Number(double value) : value_(value) {}
   template <std::integral T>
   Number(T value) : value_(static_cast<int64_t>(value)) {}
+  /// Such as a std::atomic.
+  template <class T>
+    requires std::is_class_v<T> && std::convertible_to<const T&, double>
+  Number(const T& value) : Number(+value) {}
   // NOLINTEND(google-explicit-constructor)
 
   bool is_integer() const { return std::holds_alternative<int64_t>(value_); }
@@ -33,8 +37,9 @@ class Number {
 struct TensorOrNumber {
   // NOLINTBEGIN(google-explicit-constructor)
   TensorOrNumber(Tensor values) : value(std::move(values)) {}
-  template <std::convertible_to<Number> T>
-  TensorOrNumber(T number) : value(Number(number)) {}
+  template <class T>
+    requires std::convertible_to<const T&, Number>
+  TensorOrNumber(const T& number) : value(Number(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
   std::variant<Tensor, Number> value;

@@ -19,31 +19,17 @@ struct CrossEntropyOptions {
   double label_smoothing = 0;
 };
 
-/// The type of cross_entropy. A function with an optional argument could not be passed as a loss.
-struct CrossEntropyFunction {
-  using Pointer = Tensor (*)(const TensorArg&, const Tensor&);
-
-  Tensor operator()(const TensorArg& logits, const Tensor& labels,
-                    const CrossEntropyOptions& options = {}) const;
-  operator Pointer() const;  // NOLINT(google-explicit-constructor)
-};
-
-// In a namespace of its own, or GCC would warn that enumerators of this name shadow it.
-inline namespace function_objects {
 /// From logits [N, classes, ...] and int64 labels [N, ...], or from logits [classes] and one label. The
 /// logits are not copied if the classes are innermost in memory, as in images and in transpose([N, T,
 /// classes], 1, 2).
-inline constexpr CrossEntropyFunction cross_entropy;
-}  // namespace function_objects
+Tensor cross_entropy(const TensorArg& logits, const Tensor& labels);
 
-/// cross_entropy with these options, as the loss of a TrainingStep or an EvaluationStep.
+/// cross_entropy with these options. A function with an optional argument could not be passed as a loss.
 class CrossEntropyLoss {
  public:
   explicit CrossEntropyLoss(CrossEntropyOptions options = {}) : options_(std::move(options)) {}
 
-  Tensor operator()(const TensorArg& logits, const Tensor& labels) const {
-    return cross_entropy(logits, labels, options_);
-  }
+  Tensor operator()(const TensorArg& logits, const Tensor& labels) const;
 
  private:
   CrossEntropyOptions options_;

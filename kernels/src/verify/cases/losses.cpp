@@ -25,7 +25,7 @@ void add_class_loss(Cases& cases, const std::string& name, const Shape& logits, 
             [=](const Tensors& in) {
               CrossEntropyOptions weighted = options;
               weighted.weight = in[2];
-              return cross_entropy(in[0], in[1], weighted);
+              return CrossEntropyLoss(weighted)(in[0], in[1]);
             });
 }
 
