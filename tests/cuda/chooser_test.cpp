@@ -219,6 +219,15 @@ TEST_F(KernelChooser, KnowsEveryValueOfALargeConvolutionAndItsGradients) {
   EXPECT_EQ(untimed.failures().size(), 5);
 }
 
+TEST(Signature, SlicesThatAreAlignedAlikeShareOne) {
+  const auto signature_at = [](int64_t row) {
+    const auto function = [=](const Tensors& in) { return Tensors{tanh(select(in[0], 0, row))}; };
+    return cuda::signature_of(assign_layouts(prune(trace(function, {{{9, 6}, DType::float32}}))).nodes.at(0));
+  };
+  EXPECT_EQ(signature_at(1), signature_at(7));
+  EXPECT_NE(signature_at(1), signature_at(2));
+}
+
 TEST(Signature, HasEveryAttributeAndNoId) {
   const auto norm = [](double eps) {
     const TensorType vector{{3}, DType::float32};

@@ -68,8 +68,7 @@ def test_the_logits_are_those_of_transformers(gpt2, weights, model, tmp_path):
     pairs = [(actual, exact), (actual, in_float32), (in_float32, exact)]
     errors = [(a - b).abs().max().item() for a, b in pairs]
     print("from float64 {:.2g}, from float32 {:.2g}; transformers' own {:.2g}".format(*errors))
-    # The logits reach 93, where float32's steps are 8e-6, so the bound is relative to the largest.
-    assert max(errors) < 1e-5 * exact.abs().max()
+    assert max(errors[:2]) < 1e-4
 
 
 @pytest.mark.full

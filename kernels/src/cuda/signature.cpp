@@ -1,13 +1,19 @@
 #include "cuda/signature.h"
 
 #include <fmt/core.h>
+#include <numeric>
 
 namespace plumb::cuda {
 namespace {
 
 std::string types_of(const std::vector<Value>& values) {
   std::string text;
-  for (const Value& value : values) text += " " + (value.present() ? value.text() + value.view_text() : "_");
+  for (Value value : values) {
+    // Only the alignment of an offset matters, so the slices of one tensor share a choice.
+    if (value.view && value.view->offset > 0)
+      value.view->offset = std::gcd(value.view->offset, int64_t{Memory::alignment});
+    text += " " + (value.present() ? value.text() + value.view_text() : "_");
+  }
   return text;
 }
 

@@ -57,6 +57,8 @@ void multiply_by_dots(const simd::Routines& simd, const GemmCall& call) {
 /// C' = B' A', so that the large B is read once, where it lies, and only the small A is packed. Some rows of
 /// C' are made in the buffer for tiles, and then transposed into C.
 void multiply_transposed(const simd::Routines& simd, const GemmCall& call, GemmBuffers buffers) {
+  constexpr int64_t longest_run = 256;
+  constexpr int64_t rows_at_a_time = 8 * tile_rows;
   const int64_t width = round_up(call.m, simd.lanes);
   const int64_t depth = even_block(call.k, block_floats / round_up(call.m, simd.panel));
   const int64_t height = even_block(call.n, GemmBuffers::tile_floats / width - tile_rows, tile_rows);
@@ -68,14 +70,23 @@ void multiply_transposed(const simd::Routines& simd, const GemmCall& call, GemmB
       const int64_t k = std::min(depth, call.k - p);
       if (j == 0 || !a_is_one_block)
         packed_a = pack_panels(simd, transpose_of(submatrix(call.a, 0, p)), k, call.m, buffers.panels);
-      simd.multiply({.m = part.n,
-                     .n = width,
-                     .k = k,
-                     .a = tiles_of(transpose_of(submatrix(part.b, p, 0))),
-                     .b = packed_a,
-                     .c = buffers.tiles,
-                     .c_row = width,
-                     .accumulate = p > 0});
+      // A block can be thousands deep, and a float32 sum that long loses bits. So a few rows at a time, while
+      // they are in the cache, are summed in shorter runs.
+      const int64_t run = even_block(k, longest_run);
+      for (int64_t i = 0; i < part.n; i += rows_at_a_time) {
+        for (int64_t q = 0; q < k; q += run) {
+          simd::Panels b = packed_a;
+          b.data += q * b.step;
+          simd.multiply({.m = std::min(rows_at_a_time, part.n - i),
+                         .n = width,
+                         .k = std::min(run, k - q),
+                         .a = tiles_of(transpose_of(submatrix(part.b, p + q, i))),
+                         .b = b,
+                         .c = buffers.tiles + i * width,
+                         .c_row = width,
+                         .accumulate = p + q > 0});
+        }
+      }
     }
     simd.transpose(buffers.tiles, width, part.n, part.m, part.c, part.c_row);
     apply_epilogue_to_c(simd, part);

@@ -54,12 +54,14 @@ bool make_group(std::vector<Node>& nodes) {
     passed.add(nodes[index]);
   }
 
-  std::vector<Node> group;
-  group.reserve(members.size());
-  for (const size_t index : members) group.push_back(nodes[index]);
-  nodes.insert(nodes.begin() + due, ops::Group::of(group));
-  std::ranges::reverse(members);
-  for (const size_t index : members) nodes.erase(nodes.begin() + index + (index >= due ? 1 : 0));
+  std::vector<Node> group, before, after;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const bool is_member = std::ranges::binary_search(members, index);
+    (is_member ? group : index < due ? before : after).push_back(std::move(nodes[index]));
+  }
+  nodes = std::move(before);
+  nodes.push_back(ops::Group::of(group));
+  std::ranges::move(after, std::back_inserter(nodes));
   return true;
 }
 
