@@ -58,6 +58,8 @@ Tensor Tensor::over(const TensorType& type, std::shared_ptr<void> block) {
 }
 
 Tensor Tensor::full(const Shape& shape, double value, DType dtype) {
+  // A mask stands for float32 values, but holds only two of them.
+  if (dtype == DType::boolean && value != 0 && value != 1) dtype = DType::float32;
   Tensor tensor = empty({shape, dtype});
   with_type(dtype, tensor.storage_->data(),
             [&]<class T>(T* values) { std::fill_n(values, shape.count(), static_cast<T>(value)); });

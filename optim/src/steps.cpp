@@ -225,8 +225,10 @@ void TrainingStep::load_state(const TensorMap& saved) {
   }
   for (const auto& [name, tensor] : own) {
     if (!given.contains(name)) throw InputError(fmt::format("the saved state has no \"{}\"", name));
-    if (const TensorType& type = given.at(name).type();
-        type != tensor.type() && type != widened(tensor.type())) {
+    // Version 1 holds masks as float32.
+    const bool is_mask = tensor.dtype() == DType::boolean;
+    const TensorType wide = is_mask ? TensorType{tensor.shape(), DType::float32} : widened(tensor.type());
+    if (const TensorType& type = given.at(name).type(); type != tensor.type() && type != wide) {
       throw InputError(
           fmt::format("the saved \"{}\" is {}, but must be {}", name, type.text(), tensor.type().text()));
     }

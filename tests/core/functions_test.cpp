@@ -25,6 +25,8 @@ TEST(Functions, TakeWhatConvertsToANumber) {
   const std::atomic<int> count = 4;
   const std::vector<bool> flags{true};
   EXPECT_TRUE(holds(count * (Tensor::full({}, 3) / count) * std::vector(flags)[0], {3}));
+  EXPECT_TRUE(holds(Tensor::full({}, 0x1p-64) * UINT64_MAX, {1}));
+  EXPECT_TRUE(holds(Tensor::full({}, 0.25, DType::boolean), {0.25}));
 }
 
 TEST(Functions, HavePyTorchsValuesAndSlopesAtTheirKinks) {

@@ -91,6 +91,20 @@ TEST_F(Checkpoints, AnotherModelsStateIsRefusedAndChangesNothing) {
   EXPECT_EQ(bytes_of(step, {}), before);
 }
 
+TEST_F(Checkpoints, AMaskThatWasSavedAsFloatsIsRestored) {
+  struct Masked : Module {
+    Tensor forward(const Tensor& x, const Context& /*context*/) const override { return x * weight * keep; }
+    Tensor weight = add_parameter("weight", Tensor::zeros({2}));
+    Tensor keep = add_buffer("keep", weight > 0);
+  };
+  const Masked model;
+  TrainingStep step(cpu_device(), model, mse, SGD(model.parameters()));
+  TensorMap saved = step.state();
+  saved["model.keep"] = Tensor::from<float>({2}, {0, 1});
+  step.load_state(saved);
+  EXPECT_EQ(model.keep.to_vector(), (std::vector<float>{0, 1}));
+}
+
 TEST_F(Checkpoints, OtherFilesAndVersionsAreNamed) {
   const auto reading = [&](const Metadata& metadata) {
     write_tensor_file(file_, {.metadata = metadata});

@@ -19,7 +19,9 @@ class Number {
   // NOLINTBEGIN(google-explicit-constructor)
   Number(double value) : value_(value) {}
   template <std::integral T>
-  Number(T value) : value_(static_cast<int64_t>(value)) {}
+  Number(T value) : value_(static_cast<int64_t>(value)) {
+    if (value > 0 && integer() < 0) value_ = static_cast<double>(value);
+  }
   /// Such as a std::atomic.
   template <class T>
     requires std::is_class_v<T> && std::convertible_to<const T&, double>

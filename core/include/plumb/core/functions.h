@@ -56,7 +56,8 @@ Tensors split_with_sizes(const TensorArg& x, const std::vector<int64_t>& sizes, 
 Tensors unbind(const TensorArg& x, int axis = 0);
 /// The same values, through which no gradient flows.
 Tensor detach(const TensorArg& x);
-/// Overwrites a real tensor, at every replay when traced. It must have been made outside the step.
+/// Overwrites a real tensor, at every replay when traced. One that was made inside the step starts afresh at
+/// each call.
 void assign(const TensorArg& state, const Tensor& value);
 
 /// Of matrices, or of stacks of them whose leading axes broadcast.
