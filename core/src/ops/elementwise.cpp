@@ -24,7 +24,7 @@ Tensors ops::SumTo::gradient(const Backward& backward) {
 }
 
 Tensor sum_to(const TensorArg& x, const Shape& shape) {
-  if (x.is_traced() && x.shape() == shape) return x;
+  if (x.is_traced() && x.shape() == shape && is_floating(x.dtype())) return x;
   return apply_op(ops::SumTo{shape}, {x})[0];
 }
 
