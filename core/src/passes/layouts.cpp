@@ -31,6 +31,10 @@ bool repeats_values(const Value& value) {
   return false;
 }
 
+bool has_contiguous_rows(const Shape& shape, const Shape::Index& strides) {
+  return shape.rank() == 0 || shape[-1] == 1 || strides[shape.rank() - 1] == 1;
+}
+
 /// Goes through the nodes in order. Values stay where they are made until a reader needs them otherwise.
 class LayoutAssigner {
  public:
@@ -136,6 +140,11 @@ class LayoutAssigner {
     switch (node.op.layout()) {
       case Layout::strided:
         return here;
+      case Layout::strided_rows:
+        if (has_contiguous_rows(shape, here.strides()) ||
+            node.rule_for(static_cast<int>(index)).role != InputRule::activation)
+          return here;
+        return dense(input, shape.row_major_strides());
       case Layout::matrices:
         if (shape.rank() >= 2 && ops::StoredMatrix::of(shape, here.strides())) return here;
         [[fallthrough]];
@@ -171,9 +180,13 @@ class LayoutAssigner {
     const Shape& shape = node.outputs[index].shape;
     switch (node.op.layout()) {
       case Layout::strided:
+      case Layout::strided_rows: {
         // An input that has all the result's axes says most about their order.
-        return strides_like_best(
+        const Shape::Index strides = strides_like_best(
             node, shape, [&](const Value& input) { return input.shape == shape && !repeats_values(input); });
+        const bool fits = node.op.layout() == Layout::strided || has_contiguous_rows(shape, strides);
+        return fits ? strides : shape.row_major_strides();
+      }
       case Layout::same_order:
         return common_strides(node, index, shape);
       case Layout::as_tensor:

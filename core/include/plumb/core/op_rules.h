@@ -52,6 +52,8 @@ enum class Layout : uint8_t {
   matrices,
   /// An input has any strides, 0 included. A result is dense, with its axes in the order of an input's.
   strided,
+  /// The same, but its kernels are much quicker on contiguous rows, so an activation that has none is copied.
+  strided_rows,
   /// It has no kernel: its readers find the values in its input's buffer.
   view,
 };

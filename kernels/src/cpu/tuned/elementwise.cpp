@@ -65,19 +65,24 @@ std::optional<Kernel> transposition(const Node& node, const Context& context) {
   // Of the source.
   const int64_t rows = walk.joined_axis(0).size;
   const int64_t columns = walk.joined_axis(1).size;
-  const int64_t matrices = walk.count() / (rows * columns);
-  const int64_t block = even_block(columns, ceil_div(columns * matrices, context.threads()), 16);
-  const int64_t blocks = ceil_div(columns, block);
+  // A task takes a tile that stays in cache. It is long if the matrix is narrow.
+  constexpr int64_t tile_values = 1 << 14;
+  const int64_t width = even_block(columns, std::max<int64_t>(tile_values / rows, 128), 16);
+  const int64_t height = even_block(rows, std::max<int64_t>(tile_values / std::min(width, columns), 16), 16);
+  const int64_t across = ceil_div(columns, width);
+  const int64_t down = ceil_div(rows, height);
   const auto transpose = [=](const Operands& operands, int64_t task) {
-    const int64_t column = task % blocks * block;
-    const int64_t first = (task / blocks * columns + column) * rows;
+    const int64_t row = task % down * height;
+    const int64_t column = task / down % across * width;
+    const int64_t first = (task / down / across * columns + column) * rows + row;
     walk.for_runs(first, first + 1, [&](const auto& offsets, int64_t /*length*/) {
-      context.simd.transpose(operands.in(0) + offsets[1], walk.steps()[1], rows,
-                             std::min(block, columns - column), operands.out() + offsets[0], rows);
+      context.simd.transpose(operands.in(0) + offsets[1], walk.steps()[1], std::min(height, rows - row),
+                             std::min(width, columns - column), operands.out() + offsets[0], rows);
     });
   };
+  const int64_t tiles = walk.count() / (rows * columns) * down * across;
   return Kernel{"transpose", 0, [=](const Operands& operands) {
-                  context.pool.for_ranges(matrices * blocks, grain_for(rows * block),
+                  context.pool.for_ranges(tiles, grain_for(walk.count() / tiles),
                                           [&](int64_t begin, int64_t end) {
                                             for (int64_t task = begin; task < end; ++task)
                                               transpose(operands, task);

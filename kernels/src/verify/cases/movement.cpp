@@ -81,6 +81,8 @@ void add_readers_of_views(Cases& cases) {
     const Tensor maps = reshape(in[0], {2, 3, 4, 5});
     return concat({slice(maps, 1, 0, 1), maps}, 1);
   });
+  cases.add("transposition_in_several_tiles", {normal({2, 301, 150})},
+            [](const Tensors& in) { return transpose(in[0], 1, 2); });
   cases.add("transposition_of_a_slice", {normal({3, 40, 37})},
             [](const Tensors& in) { return transpose(slice(in[0], 2, 1, -1), 1, 2); });
   cases.add("overlapping_slices", {normal({5, 12})}, [](const Tensors& in) {

@@ -31,7 +31,7 @@ struct Attention {
   double flops(const Types& in, const Types& out) const;
   std::string attributes() const;
   static Rounding rounding() { return Rounding::product; }
-  static Layout layout() { return Layout::strided; }
+  static Layout layout() { return Layout::strided_rows; }
   static InputRule input(int index, const Types& in);
   bool runs_along(int input, int axis, const Types& in) const;
 };
@@ -50,7 +50,7 @@ struct AttentionGrad {
   double flops(const Types& in, const Types& out) const;
   std::string attributes() const;
   Rounding rounding() const { return {Rounding::product, of_bias ? 0 : 3}; }
-  static Layout layout() { return Layout::strided; }
+  static Layout layout() { return Layout::strided_rows; }
   static InputRule input(int index, const Types& in);
 };
 
