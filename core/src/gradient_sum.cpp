@@ -26,7 +26,7 @@ Tensor GradientSum::total(const TensorType& whole) {
     std::multimap<int64_t, Tensors> rows;
     while (piece != slices_.end() && piece->slice.axis == axis) {
       Piece same = *piece;
-      while (++piece != slices_.end() && range_of(*piece) == range_of(same))
+      for (++piece; piece != slices_.end() && range_of(*piece) == range_of(same); ++piece)
         same.values = same.values + piece->values;
       const auto after = rows.upper_bound(same.slice.begin);
       auto row = rows.extract(after == rows.begin() ? rows.emplace(0, Tensors()) : std::prev(after));

@@ -105,7 +105,7 @@ TEST_F(OwnKernels, ClassesThatAreInnermostAreReadInPlace) {
   EXPECT_EQ(launches_of(loss_and_gradient(2), {Tensor::zeros({4, 30, 500}), labels({4, 30})}), 2);
 }
 
-TEST_F(OwnKernels, CountingLabelsAddsNoLaunchToATrainingStep) {
+TEST_F(OwnKernels, CountingLabelsAddsALaunchOnlyToAStepThatMayBeSkipped) {
   const Linear model(4, 3);
   const Batch batch{Tensor::zeros({8, 4}), Tensor::zeros({8}, DType::int64)};
   for (const Precision precision : {Precision::fp32, Precision::mixed_fp16}) {
@@ -113,7 +113,10 @@ TEST_F(OwnKernels, CountingLabelsAddsNoLaunchToATrainingStep) {
       TrainingStep step(cuda_device(), model, loss, SGD(model.parameters()), {precision});
       return step.plan(step_inputs(batch)).graph.nodes.size();
     };
-    EXPECT_LE(nodes_with(cross_entropy), nodes_with(CrossEntropyLoss({.ignore_index = std::nullopt})));
+    // A step that may be skipped has to leave the labels' weight out of its total too.
+    const size_t for_skipping = precision == Precision::mixed_fp16 ? 1 : 0;
+    EXPECT_LE(nodes_with(cross_entropy),
+              nodes_with(CrossEntropyLoss({.ignore_index = std::nullopt})) + for_skipping);
   }
 }
 

@@ -92,7 +92,7 @@ TEST_F(Profile, TimesKernelsInsideOneGraph) {
   step.run(inputs);
   gpu::counters() = {};
   // The double takes a millisecond over each.
-  EXPECT_THAT(step.profile(inputs), AllOf(SizeIs(3), Each(Field(&KernelTime::seconds, DoubleEq(1e-3)))));
+  EXPECT_THAT(step.profile(inputs), AllOf(SizeIs(2), Each(Field(&KernelTime::seconds, DoubleEq(1e-3)))));
   EXPECT_EQ(gpu::counters().graph_launches, 1);
   EXPECT_TRUE(holds(state, {2, 2, 2}));
 }

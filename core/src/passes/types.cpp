@@ -61,6 +61,7 @@ class TypeAssigner {
   Graph finish() && {
     for (Node& node : std::exchange(graph_.nodes, {})) add(std::move(node));
     std::vector<Value*> outputs;
+    outputs.reserve(graph_.outputs.size());
     for (Value& output : graph_.outputs) outputs.push_back(&look_up(output));
     cast(outputs, DType::float32, {});
     for (auto& [to, node] : first_casts_) graph_.nodes.insert(graph_.nodes.begin(), std::move(node));

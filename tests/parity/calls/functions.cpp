@@ -54,6 +54,7 @@ T parse(const Argument& argument) {
     return value.is_null() ? T() : T(parse<typename T::value_type>(argument));
   } else if constexpr (std::ranges::range<T>) {
     T list;
+    list.reserve(value.size());
     for (size_t i = 0; i < value.size(); ++i) list.push_back(parse<typename T::value_type>(argument[i]));
     return list;
   } else {

@@ -101,7 +101,7 @@ class Chain {
       for (size_t i = 0; i < steps_.size(); ++i) {
         const auto operand = [&](int which) -> const T* {
           const int8_t* places = steps_[i].operands;
-          const int place = places[places[which] == ChainStep::unused ? 0 : which];
+          const int8_t place = places[places[which] == ChainStep::unused ? 0 : which];
           return place == EpilogueStep::result ? so_far : values[place];
         };
         const bool is_stored = i + 1 == steps_.size() && dtype_ == dtype_of<T>;

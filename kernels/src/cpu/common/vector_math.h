@@ -8,7 +8,7 @@ namespace plumb::cpu {
 /// ops::StandardMath for a compiler's vector of floats. Each path derives its `Math` from this, and adds exp,
 /// log and tanh. `Math` is a parameter so that builds for different instruction sets share no symbol.
 template <class V, class Math>
-struct VectorMath {
+struct VectorMath {  // NOLINT(bugprone-crtp-constructor-accessibility): `Math` must be an aggregate
   using Number = V;
   static constexpr int64_t width = sizeof(V) / sizeof(float);
 
