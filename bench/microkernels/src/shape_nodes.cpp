@@ -149,13 +149,16 @@ Call batch_normalization(Fields& fields) {
 }
 
 Call update(Fields& fields, const ops::UpdateRule& rule, Precision precision) {
-  return {{{fields.number("n")}}, [=](const Tensors& in) {
-            const ops::Update op{rule};
-            Tensors operands{Tensor::zeros({}, DType::int64), Tensor::zeros({}), {}, {}};
-            const TensorType moments{{ops::Update::slot_size(in[0].shape())}, DType::float32};
-            for (int slot = 0; slot < 3; ++slot)
-              operands.push_back(op.uses_slot(slot) ? Tensor::empty(moments) : Tensor());
-            operands.insert(operands.end(), {Tensor::empty({in[0].shape(), weight_type(precision)}), in[0]});
+  const Shape shape{fields.number("n")};
+  const ops::Update op{rule};
+  Tensors state{Tensor::zeros({}, DType::int64), Tensor::zeros({}), {}, {}};
+  const TensorType moments{{ops::Update::slot_size(shape)}, DType::float32};
+  for (int slot = 0; slot < 3; ++slot)
+    state.push_back(op.uses_slot(slot) ? Tensor::empty(moments) : Tensor());
+  state.push_back(Tensor::empty({shape, weight_type(precision)}));
+  return {{shape}, [=](const Tensors& in) {
+            Tensors operands = state;
+            operands.push_back(in[0]);
             return apply_op(op, operands);
           }};
 }
