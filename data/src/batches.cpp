@@ -37,7 +37,6 @@ void check_rows(int64_t first, int64_t rows, const Batch& batch) {
 
 /// It shares the values, if they are on the host.
 Tensor rows_of(const Tensor& tensor, int64_t first, int64_t rows) {
-  if (!tensor.defined()) return {};
   const Tensor all = tensor.storage()->on_host() ? tensor : tensor.clone();
   const size_t offset = all.type().bytes() / all.shape()[0] * first;
   return Tensor::over({all.shape().with(0, rows), all.dtype()},
@@ -45,8 +44,7 @@ Tensor rows_of(const Tensor& tensor, int64_t first, int64_t rows) {
 }
 
 Batch rows_of(const Batch& batch, int64_t first, int64_t rows) {
-  return {rows_of(batch.input, first, rows), rows_of(batch.target, first, rows),
-          rows_of(batch.lengths, first, rows)};
+  return batch.map([&](const Tensor& tensor) { return rows_of(tensor, first, rows); });
 }
 
 class GatheredBatches final : public Batches {

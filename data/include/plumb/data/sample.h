@@ -1,14 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "plumb/core/tensor.h"
 
 namespace plumb {
 
+/// One sample of an input after a model's first, such as an attention mask.
+struct InputFormat {
+  std::string name{};
+  Shape shape{};
+  /// If positive, it is int64, from 0 to below this. Otherwise it is float32.
+  int64_t vocabulary = 0;
+
+  TensorType type(int64_t rows) const;
+};
+
 /// What a model takes and predicts, for one sample.
 struct SampleFormat {
+  static constexpr size_t max_inputs = 8;
+
   Shape input{};
   /// If positive, the input is int64 token ids below this. Otherwise it is float32.
   int64_t vocabulary = 0;
@@ -16,7 +30,20 @@ struct SampleFormat {
   int64_t classes = 0;
   Shape target{};
 
+  // Only imported models set the rest.
+
+  /// The shape of a sample's classes, where it has one for each pixel or token.
+  Shape labels{};
+  /// A label that is no class, and that the loss passes over.
+  std::optional<int64_t> ignored_label{};
+  /// False for a loss that needs none, such as an autoencoder's.
+  bool has_target = true;
+  /// What files may call these, besides `input` and `target`.
+  std::string input_name = "input", target_name = "target";
+  std::vector<InputFormat> other_inputs{};
+
   TensorType input_type(int64_t rows) const;
+  /// Not present() without a target.
   TensorType target_type(int64_t rows) const;
 };
 
@@ -25,8 +52,20 @@ struct Batch {
   Tensor target{};
   /// int64 [rows], for texts only: how many of each row's tokens come before the padding.
   Tensor lengths{};
+  /// In the order of SampleFormat::other_inputs.
+  Tensors other_inputs{};
 
   int64_t rows() const { return input.shape()[0]; }
+  /// A batch with `change(tensor)` in place of each tensor that is defined.
+  template <class Change>
+  Batch map(Change change) const {
+    Batch changed = *this;
+    for (Tensor* tensor : {&changed.input, &changed.target, &changed.lengths}) {
+      if (tensor->defined()) *tensor = change(*tensor);
+    }
+    for (Tensor& tensor : changed.other_inputs) tensor = change(tensor);
+    return changed;
+  }
 };
 
 /// (pixel / 255 - mean) / std. Each list is empty, or has one value for all channels, or one for each.

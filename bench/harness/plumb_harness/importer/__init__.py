@@ -1,0 +1,1 @@
+"""`plumb import`: from a PyTorch module to a graph file."""

@@ -1,0 +1,106 @@
+"""Runs a model file, and checks what its function gives."""
+
+import dataclasses
+import importlib.util
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..errors import UsageError
+from .objective import Objective
+from .source import Source
+
+_KEYS = ("model", "inputs", "target", "loss", "optimizer", "time_first", "preprocessing", "tokenizer")
+# Not the file's stem, which may be that of a library: timm.py, say.
+_MODULE_NAME = "plumb_model_file"
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelFile:
+    source: Source
+    objective: Objective
+    optimizer: torch.optim.Optimizer
+    # All that the function gave.
+    given: Mapping[str, Any]
+
+    @property
+    def model(self) -> torch.nn.Module:
+        return self.objective.model
+
+
+def user_traceback(error: BaseException) -> str:
+    """Without the harness's own frames."""
+    package = str(Path(__file__).parents[1])
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((package, "<frozen"))
+    ]
+    return "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
+
+
+def _call(source: Source) -> object:
+    spec = importlib.util.spec_from_file_location(_MODULE_NAME, source.path)
+    assert spec and spec.loader
+    module = sys.modules[_MODULE_NAME] = importlib.util.module_from_spec(spec)
+    # As `python FILE.py` would have them, so that it finds its neighbours and parses no options of ours.
+    sys.path.insert(0, str(source.path.parent))
+    sys.argv = [str(source.path)]
+    # Every process that runs the file then gets the same weights and example, unless it seeds them itself.
+    torch.manual_seed(0)
+    try:
+        spec.loader.exec_module(module)
+        function = getattr(module, source.function, None)
+        given = function() if callable(function) else None
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{source.path} failed:\n{user_traceback(error)}") from None
+    if not callable(function):
+        raise UsageError(f"{source.path} has no function {source.function}()")
+    return given
+
+
+def _inputs(given: object) -> tuple[Any, ...] | dict[str, Any]:
+    if isinstance(given, Mapping):
+        return dict(given)
+    return tuple(given) if isinstance(given, tuple | list) else (given,)
+
+
+def _checked(source: Source, given: object) -> ModelFile:
+    if not isinstance(given, Mapping):
+        raise UsageError(
+            f'it must return a dict with "model", "inputs" and "loss", not a {type(given).__name__}'
+        )
+    for key in given:
+        if key not in _KEYS:
+            raise UsageError(f"unknown key {key!r}; the keys are {', '.join(_KEYS)}")
+    for key, kind, wanted, required in (
+        ("model", torch.nn.Module, "a torch.nn.Module", True),
+        ("inputs", tuple | list | Mapping | torch.Tensor, "a tuple or a dict of tensors", True),
+        ("target", torch.Tensor, "a tensor", False),
+        ("optimizer", torch.optim.Optimizer, "a torch.optim.Optimizer", False),
+        ("time_first", bool, "True or False", False),
+    ):
+        if not isinstance(given.get(key), kind) and (required or given.get(key) is not None):
+            raise UsageError(f'"{key}" must be {wanted}, not {type(given.get(key)).__name__}')
+    if not callable(given.get("loss")):
+        raise UsageError('"loss" must be a function, such as torch.nn.functional.cross_entropy')
+    model = given["model"]
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise UsageError("the model has no parameter to train")
+    objective = Objective(
+        model, _inputs(given["inputs"]), given.get("target"), given["loss"], given.get("time_first")
+    )
+    return ModelFile(source, objective, given.get("optimizer") or torch.optim.Adam(model.parameters()), given)
+
+
+def load(source: Source) -> ModelFile:
+    """Raises UsageError if the file fails, or gives something else than docs/import.md describes."""
+    given = _call(source)
+    try:
+        return _checked(source, given)
+    except UsageError as error:
+        raise UsageError(f"{source}: {error}") from None

@@ -1,0 +1,212 @@
+"""The user's model and loss as one module, which takes a batch as Plumb's files hold it."""
+
+import dataclasses
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
+from typing import Any
+
+import torch
+
+from ..errors import UsageError
+
+# A model that is given its target, as transformers' are, calls it one of these.
+_TARGET_NAMES = ("labels", "label", "target", "targets")
+
+
+class Rows(Enum):
+    """Where the samples lie in one of the user's tensors. In Plumb's they are always on the first axis."""
+
+    FIRST = "[rows, ...]"
+    SECOND = "[time, rows, ...]"
+    OUTER = "[rows × time, ...]"
+    INNER = "[time × rows, ...]"
+
+    @staticmethod
+    def of(tensor: torch.Tensor, rows: int, time_first: bool) -> "Rows | None":
+        shape = tensor.shape
+        if time_first and shape[1:2] == (rows,):
+            return Rows.SECOND
+        if shape[:1] == (rows,):
+            return Rows.FIRST
+        return None
+
+    @staticmethod
+    def of_target_or_output(tensor: torch.Tensor, rows: int, time_first: bool) -> "Rows | None":
+        """These are often flattened for the loss."""
+        found = Rows.of(tensor, rows, time_first)
+        if found is None and tensor.dim() > 0 and tensor.shape[0] % rows == 0:
+            return Rows.INNER if time_first else Rows.OUTER
+        return found
+
+    def for_plumb(self, tensor: torch.Tensor, rows: int) -> torch.Tensor:
+        if self is Rows.OUTER:
+            return tensor.unflatten(0, (rows, -1))  # type: ignore[no-any-return,no-untyped-call]
+        if self is Rows.INNER:
+            tensor = tensor.unflatten(0, (-1, rows))  # type: ignore[no-untyped-call]
+        return tensor if self is Rows.FIRST else tensor.transpose(0, 1)
+
+    def for_user(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self in (Rows.SECOND, Rows.INNER):
+            tensor = tensor.transpose(0, 1).contiguous()
+        return tensor.flatten(0, 1) if self in (Rows.OUTER, Rows.INNER) else tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """A tensor that changes from batch to batch."""
+
+    name: str
+    # The model's positional or keyword argument. None for a target that only the loss is given.
+    argument: int | str | None
+    rows: Rows
+    dtype: torch.dtype
+
+    def for_user(self, tensor: torch.Tensor) -> torch.Tensor:
+        return self.rows.for_user(tensor if self.dtype.is_floating_point else tensor.to(self.dtype))
+
+
+def _tensors_in(value: object) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from _tensors_in(list(value.values()))
+    elif isinstance(value, tuple | list):
+        for item in value:
+            yield from _tensors_in(item)
+    elif dataclasses.is_dataclass(value):
+        yield from _tensors_in(vars(value))
+
+
+def _find_rows(tensors: list[torch.Tensor]) -> tuple[int, bool]:
+    """The number of samples, and whether time comes before them, as in PyTorch's sequence layers."""
+    first = tensors[0].shape
+    sizes = Counter(size for tensor in tensors for size in set(tensor.shape[:2]))
+    on_first_axis = sum(tensor.shape[0] == first[0] for tensor in tensors)
+    if len(first) > 1 and sizes[first[1]] == len(tensors) > on_first_axis and sizes[first[0]] < len(tensors):
+        return first[1], True
+    return first[0], False
+
+
+def _positional_names(model: torch.nn.Module, count: int) -> list[str]:
+    named = [
+        parameter.name
+        for parameter in inspect.signature(model.forward).parameters.values()
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+    ]
+    if count > 1 and count <= len(named):
+        return named[:count]
+    return ["input", *(f"input_{place}" for place in range(1, count))]
+
+
+class Objective(torch.nn.Module):
+    """Called with a tensor for each of `slots`, it gives the output and the loss.
+
+    The slots are the inputs and then any target. An argument that has no rows, such as a causal mask or a
+    flag, is part of the model, and keeps its example value.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        inputs: tuple[Any, ...] | dict[str, Any],
+        target: torch.Tensor | None,
+        loss: Callable[..., torch.Tensor],
+        time_first: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.loss = loss
+        self._arguments: dict[int | str, Any] = (
+            {**inputs} if isinstance(inputs, dict) else dict(enumerate(inputs))
+        )
+        names = list(inputs) if isinstance(inputs, dict) else _positional_names(model, len(inputs))
+        given: list[tuple[str, int | str | None, torch.Tensor]] = [
+            (name, argument, value)
+            for name, (argument, value) in zip(names, self._arguments.items(), strict=True)
+            if isinstance(value, torch.Tensor) and value.dim() > 0
+        ]
+        if not given:
+            raise UsageError('"inputs" must hold a tensor with a row for each sample')
+        if target is not None:
+            given.append(("target", None, target))
+        elif len(given) > 1:
+            given.sort(key=lambda entry: entry[0] in _TARGET_NAMES)
+        self.has_target = len(given) > 1 and given[-1][0] in _TARGET_NAMES
+
+        rows, self._time_first = _find_rows([tensor for _, _, tensor in given if tensor.dim() > 0])
+        if time_first is not None:
+            rows, self._time_first = given[0][2].shape[time_first], time_first
+        self.slots: list[Slot] = []
+        self.example: dict[str, torch.Tensor] = {}
+        for name, argument, tensor in given:
+            is_target = self.has_target and name == given[-1][0]
+            place = (Rows.of_target_or_output if is_target else Rows.of)(tensor, rows, self._time_first)
+            if place is None and is_target:
+                raise UsageError(
+                    f"{name} is {list(tensor.shape)}, so it has no row for each of the {rows} samples"
+                )
+            if place is not None:
+                self.slots.append(Slot(name, argument, place, tensor.dtype))
+                stored = torch.float32 if tensor.is_floating_point() else torch.int64
+                self.example[name] = (
+                    place.for_plumb(tensor.detach(), rows).to("cpu", stored, copy=True).contiguous()
+                )
+        if len(self.example) < len(self.slots):
+            raise UsageError('an input is named "target", and so is the target; rename that argument')
+
+    @property
+    def fixed_inputs(self) -> list[int | str]:
+        """The arguments that are tensors with no rows."""
+        changing = [slot.argument for slot in self.slots]
+        return [
+            key
+            for key, value in self._arguments.items()
+            if key not in changing and any(True for _ in _tensors_in(value))
+        ]
+
+    def forward(self, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        result = self._result(batch)
+        target = [
+            slot.for_user(tensor)
+            for slot, tensor in zip(self.slots, batch, strict=True)
+            if slot.argument is None
+        ]
+        loss = self.loss(result, *target)
+        if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
+            raise UsageError('"loss" must give a tensor with one value')
+        return self._output(result, batch[0].shape[0], loss), loss.reshape(())
+
+    def predict(self, *batch: torch.Tensor) -> torch.Tensor:
+        """The output alone. A target that only the loss is given may be left out."""
+        return self._output(self._result(batch), batch[0].shape[0], None)
+
+    def _result(self, batch: tuple[torch.Tensor, ...]) -> object:
+        like = next(self.model.parameters())
+
+        def moved(value: object) -> object:
+            if isinstance(value, torch.Tensor):
+                return value.to(like) if value.is_floating_point() else value.to(like.device)
+            return tuple(map(moved, value)) if type(value) is tuple else value
+
+        changing = {
+            slot.argument: slot.for_user(tensor)
+            for slot, tensor in zip(self.slots, batch, strict=False)
+            if slot.argument is not None
+        }
+        arguments = {
+            key: changing[key] if key in changing else moved(value) for key, value in self._arguments.items()
+        }
+        return self.model(
+            *(value for key, value in arguments.items() if isinstance(key, int)),
+            **{key: value for key, value in arguments.items() if isinstance(key, str)},
+        )
+
+    def _output(self, result: object, rows: int, loss: torch.Tensor | None) -> torch.Tensor:
+        """The first floating-point tensor with rows. A model that gives only its loss predicts that."""
+        floating = [tensor for tensor in _tensors_in(result) if tensor.is_floating_point()]
+        for tensor in floating:
+            if place := Rows.of_target_or_output(tensor, rows, self._time_first):
+                return place.for_plumb(tensor, rows)
+        return (floating[0].mean() if loss is None else loss).reshape(1, 1).expand(rows, 1)
