@@ -1,73 +1,10 @@
 #include "plumb/bench/exact_steps.h"
 
-#include <algorithm>
 #include <fmt/core.h>
 
 #include "plumb/optim/checkpoint.h"
 
 namespace plumb {
-namespace {
-
-/// Other widths of the right kind of number are converted, since NumPy writes float64 unless told otherwise.
-Tensor expect_tensor(const TensorMap& tensors, const std::string& name, const TensorType& type) {
-  const auto found = tensors.find(name);
-  if (found == tensors.end())
-    throw InputError(fmt::format("'{}' is missing; it must be {}", name, type.text()));
-  const Tensor& tensor = found->second;
-  if (tensor.shape() != type.shape || is_floating(tensor.dtype()) != is_floating(type.dtype)) {
-    throw InputError(
-        fmt::format("'{}' is {}, but the workload needs {}", name, tensor.type().text(), type.text()));
-  }
-  return tensor.dtype() == type.dtype ? tensor : tensor.to(type.dtype);
-}
-
-void check_range(const Tensor& tensor, std::string_view name, std::string_view meaning, int64_t largest) {
-  const std::span<int64_t> values = tensor.data<int64_t>();
-  const auto wrong =
-      std::ranges::find_if(values, [&](int64_t value) { return value < 0 || value > largest; });
-  if (wrong == values.end()) return;
-  const int64_t row = (wrong - values.begin()) / (tensor.shape().count() / tensor.shape()[0]);
-  throw InputError(fmt::format("{} {} in row {} of '{}' is out of range: it must be from 0 to {}", meaning,
-                               *wrong, row, name, largest));
-}
-
-Batch to_batch(const TensorMap& tensors, const SampleFormat& format, Mode mode) {
-  for (const auto& [name, tensor] : tensors) {
-    if (name != "input" && name != "target" && name != "lengths") {
-      throw InputError(fmt::format("unknown tensor '{}'; a batch has 'input', 'target' and 'lengths'", name));
-    }
-  }
-  if (!tensors.contains("input")) throw InputError("'input' is missing");
-  const Shape& given = tensors.at("input").shape();
-  const int64_t rows = given.rank() > format.input.rank() ? given[0] : 1;
-
-  Batch batch{.input = expect_tensor(tensors, "input", format.input_type(rows))};
-  if (format.vocabulary > 0) check_range(batch.input, "input", "token id", format.vocabulary - 1);
-  if (mode == Mode::train || tensors.contains("target")) {
-    batch.target = expect_tensor(tensors, "target", format.target_type(rows));
-    if (format.classes > 0) check_range(batch.target, "target", "label", format.classes - 1);
-  }
-  if (tensors.contains("lengths")) {
-    if (format.vocabulary == 0 && format.input.rank() != 2) {
-      throw InputError(
-          fmt::format("'lengths' is for sequences, but the workload's input is {}", format.input.text()));
-    }
-    batch.lengths = expect_tensor(tensors, "lengths", {{rows}, DType::int64});
-    check_range(batch.lengths, "lengths", "length", format.input[0]);
-  }
-  return batch;
-}
-
-}  // namespace
-
-Batch read_batch_file(const std::filesystem::path& path, const SampleFormat& format, Mode mode) {
-  const TensorFile file = read_tensor_file(path);
-  try {
-    return to_batch(file.tensors, format, mode);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
-  }
-}
 
 Metadata load_weights(const Module& model, const std::filesystem::path& path) {
   TensorFile file = read_weights(path);
@@ -85,13 +22,22 @@ Metadata load_weights(const Module& model, const std::filesystem::path& path) {
   return std::move(file.metadata);
 }
 
+std::vector<std::string> trained_names(const TrainingStep& step) {
+  std::map<const Storage*, std::string> name_of;
+  for (const auto& [name, tensor] : step.model().named_parameters()) name_of[tensor.storage().get()] = name;
+  std::vector<std::string> names;
+  for (const Tensor& tensor : step.optimizer().parameters())
+    names.push_back(name_of.at(tensor.storage().get()));
+  return names;
+}
+
 TensorMap take_exact_steps(TrainingStep& step, const Batch& batch, int64_t steps) {
   TrainingStep detailed = step.with_details();
   const auto take = [&](bool details) -> const Tensors& { return (details ? detailed : step)(batch); };
-  return take_exact_steps(step.model(), take, steps);
+  return take_exact_steps(step, take, steps);
 }
 
-TensorMap take_exact_steps(const Module& model, const std::function<const Tensors&(bool details)>& take,
+TensorMap take_exact_steps(const TrainingStep& step, const std::function<const Tensors&(bool details)>& take,
                            int64_t steps) {
   if (steps < 1) throw InputError(fmt::format("cannot take {} steps; take at least 1", steps));
   TensorMap written;
@@ -103,14 +49,15 @@ TensorMap take_exact_steps(const Module& model, const std::function<const Tensor
 
   const Tensors& details = take(/*details=*/true);
   add("output", details[TrainingStep::output]);
-  size_t gradient = TrainingStep::first_gradient;
-  for (const NamedTensor& parameter : model.named_parameters())
-    add("grad." + parameter.name, details[gradient++]);
+  const std::vector<std::string> names = trained_names(step);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (step.optimizer().has_gradient(i)) add("grad." + names[i], details[TrainingStep::first_gradient + i]);
+  }
 
   std::vector<double> losses{details[TrainingStep::loss].item()};
   while (std::ssize(losses) < steps) losses.push_back(take(/*details=*/false)[TrainingStep::loss].item());
   add("loss", Tensor::from({steps}, losses));
-  for (const auto& [name, tensor] : model.state_dict()) add(name, tensor);
+  for (const auto& [name, tensor] : step.model().state_dict()) add(name, tensor);
   return written;
 }
 

@@ -62,6 +62,9 @@ const Batch& OrderedBatches::get(int64_t /*epoch*/, int64_t index) {
   gather(set_.input, indices, batch.input);
   gather(set_.target, indices, batch.target);
   gather(set_.lengths, indices, batch.lengths);
+  batch.other_inputs.resize(set_.other_inputs.size());
+  for (size_t i = 0; i < set_.other_inputs.size(); ++i)
+    gather(set_.other_inputs[i], indices, batch.other_inputs[i]);
   return batch;
 }
 

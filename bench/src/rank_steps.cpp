@@ -39,7 +39,7 @@ TensorMap RankSteps::exact_steps(int64_t steps) {
     ranks.take(repeated_, 0, 0);
     return ranks.results();
   };
-  return take_exact_steps(detailed_step.model(), take, steps);
+  return take_exact_steps(detailed_step, take, steps);
 }
 
 }  // namespace plumb

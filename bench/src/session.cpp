@@ -4,6 +4,7 @@
 
 #include "plumb/bench/exact_steps.h"
 #include "plumb/models/build.h"
+#include "plumb/models/imported.h"
 
 namespace plumb {
 namespace {
@@ -37,7 +38,6 @@ StepFunction applying(Optimizer optimizer) {
 
 /// Rows are the outermost axis in memory, so the first ones are a prefix.
 Tensor leading_rows(const Tensor& whole, int64_t rows, const std::shared_ptr<Memory>& memory) {
-  if (!whole.defined()) return {};
   Tensor part = Tensor::empty({whole.shape().with(0, rows), whole.dtype()}, memory);
   memory->copy(part.storage()->data(), whole.storage()->data(), part.storage()->bytes());
   return part;
@@ -75,14 +75,18 @@ TensorMap Session::exact_steps(int64_t steps) {
 
 void Session::update(const std::filesystem::path& gradients) {
   const TensorMap given = read_tensor_file(gradients).tensors;
-  Tensors ordered;
-  for (const auto& [name, parameter] : model_.named_parameters()) {
-    const auto found = given.find(name);
-    if (found == given.end() || found->second.shape() != parameter.shape()) {
-      throw InputError(fmt::format("{}: there must be a gradient '{}' of shape {}", gradients.string(), name,
-                                   parameter.shape().text()));
+  const std::vector<std::string> names = trained_names(training_);
+  Tensors ordered(names.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Shape& shape = training_.optimizer().parameters()[i].shape();
+    const auto found = given.find(names[i]);
+    // Only an imported model can have parameters that its loss does not use.
+    if (found == given.end() && workload_.graph) continue;
+    if (found == given.end() || found->second.shape() != shape) {
+      throw InputError(fmt::format("{}: there must be a gradient '{}' of shape {}", gradients.string(),
+                                   names[i], shape.text()));
     }
-    ordered.push_back(found->second.to(DType::float32));
+    ordered[i] = found->second.to(DType::float32);
   }
   update_.run(ordered);
 }
@@ -92,8 +96,9 @@ Batch Session::first_rows(int64_t rows) const {
   if (rows > whole.rows())
     throw InputError(fmt::format("'rows' is {}, but the first batch has {}", rows, whole.rows()));
   const std::shared_ptr<Memory>& memory = evaluation_.device().memory();
-  return {.input = leading_rows(whole.input, rows, memory),
-          .lengths = leading_rows(whole.lengths, rows, memory)};
+  Batch first = whole.map([&](const Tensor& tensor) { return leading_rows(tensor, rows, memory); });
+  if (!workload_.graph || !workload_.graph->output_needs_target) first.target = {};
+  return first;
 }
 
 }  // namespace plumb

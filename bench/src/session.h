@@ -29,7 +29,7 @@ class Session {
   TensorMap exact_steps(int64_t steps);
   /// One step of the optimiser alone. The file has a gradient under each parameter's name.
   void update(const std::filesystem::path& gradients);
-  /// The first rows of the first batch, on the device and with no target.
+  /// The first rows of the first batch, on the device and with no target unless the output needs it.
   Batch first_rows(int64_t rows) const;
   /// Enqueues a forward pass in evaluation mode, and returns its output.
   const Tensor& predict(const Batch& batch) { return evaluation_(batch)[EvaluationStep::output]; }

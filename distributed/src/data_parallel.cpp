@@ -20,7 +20,7 @@ int64_t rows_to_step_on(int64_t share, int64_t batch_rows) {
 }
 
 Tensor with_rows(const Tensor& tensor, int64_t rows) {
-  return tensor.defined() ? Tensor::empty({tensor.shape().with(0, rows), tensor.dtype()}) : Tensor();
+  return Tensor::empty({tensor.shape().with(0, rows), tensor.dtype()});
 }
 
 }  // namespace
@@ -45,8 +45,8 @@ class DataParallel::Rank {
     const Batch sample = batches.get_rows(0, 0, 0, 1);
     const auto plan_for = [&](int64_t share) -> const Plan& {
       const int64_t rows = rows_to_step_on(share, full_rows_);
-      return step_.plan(step_inputs(
-          {with_rows(sample.input, rows), with_rows(sample.target, rows), with_rows(sample.lengths, rows)}));
+      return step_.plan(
+          step_inputs(sample.map([&](const Tensor& tensor) { return with_rows(tensor, rows); })));
     };
     if (options_.balance == Balance::equal) return plan_for(equal);
 

@@ -164,8 +164,8 @@ Tensor Module::add_buffer(std::string name, Tensor tensor) {
   return add(std::move(name), std::move(tensor), Role::buffer);
 }
 
-Tensor Module::add_counter(std::string name) {
-  return add(std::move(name), Tensor::zeros({}, DType::int64), Role::counter);
+Tensor Module::add_counter(std::string name, Tensor tensor) {
+  return add(std::move(name), std::move(tensor), Role::counter);
 }
 
 Tensor Module::add_generator(uint64_t seed) { return generators_.emplace_back(make_generator(seed)); }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "plumb/models/imported.h"
+
 namespace plumb {
 namespace {
 
@@ -31,6 +33,23 @@ int64_t outputs_of(const SampleFormat& format) {
 
 std::vector<int64_t> sizes_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
+/// Its weights must load back into the module, so nothing in it may change.
+void require_fit_as_imported(const Workload& workload, const SampleFormat& data) {
+  const SampleFormat& model = workload.graph->summary.format;
+  if (data.input != model.input) {
+    throw InputError(
+        fmt::format("the data's samples are {}, but {} was imported for {}; give the model file's \"inputs\" "
+                    "the data's shape, and import it again",
+                    data.input.text(), workload.name, model.input.text()));
+  }
+  if (model.classes > 0 && data.classes > model.classes) {
+    throw InputError(
+        fmt::format("the data has {} classes, but {} was imported with {}; give the model file's \"model\" "
+                    "{} outputs, and import it again",
+                    data.classes, workload.name, model.classes, data.classes));
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> head_name(const Workload& workload) {
@@ -40,13 +59,18 @@ std::optional<std::string> head_name(const Workload& workload) {
 }
 
 std::optional<std::string> embedding_name(const Workload& workload) {
-  if (!std::holds_alternative<spec::Embedding>(workload.layers.front().kind)) return std::nullopt;
+  if (workload.layers.empty() || !std::holds_alternative<spec::Embedding>(workload.layers.front().kind))
+    return std::nullopt;
   return name_at(workload.layers, 0);
 }
 
 Adaptation Adaptation::between(const Workload& workload, const Data& data) {
   const Summary summary = summarize(workload);
   Adaptation needed;
+  if (workload.graph) {
+    require_fit_as_imported(workload, data.format);
+    return needed;
+  }
   if (data.format.input != summary.format.input) needed.input = data.format.input;
   if (outputs_of(data.format) != outputs_of(summary.format)) needed.outputs = outputs_of(data.format);
   if (data.embedding.defined() &&
@@ -57,6 +81,8 @@ Adaptation Adaptation::between(const Workload& workload, const Data& data) {
 
 Workload Adaptation::apply_to(Workload workload) const {
   try {
+    if (workload.graph && (input || outputs || embedding))
+      throw InputError("it is imported, so change the model file and import it again");
     workload.input = input.value_or(workload.input);
     if (outputs) {
       const std::optional<size_t> head = head_position(workload.layers);

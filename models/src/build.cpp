@@ -1,5 +1,9 @@
 #include "plumb/models/build.h"
 
+#include <map>
+
+#include "graph/graph_module.h"
+#include "naming.h"
 #include "plumb/layers/layers.h"
 
 namespace plumb {
@@ -78,10 +82,50 @@ class Builder {
   uint64_t dropouts_ = 0;
 };
 
-LossFunction loss_function(Loss loss) {
-  if (loss == Loss::mse) return mse;
+LossFunction loss_function(const Workload& workload) {
+  if (workload.graph) return {};
+  if (workload.loss == Loss::mse) return mse;
   // Every sample has a class, so ranks need not count their labels.
   return CrossEntropyLoss({.ignore_index = std::nullopt});
+}
+
+/// The workload's groups, and then one of the other parameters.
+std::vector<ParameterGroup> parameter_groups(const Workload& workload, const Layer& model) {
+  const std::vector<NamedGroup>& named = workload.parameter_groups;
+  if (named.empty()) return {{model.parameters()}};
+  // By storage, since a tied weight has several names.
+  std::map<const Storage*, size_t> group_of;
+  std::vector<ParameterGroup> groups;
+  const TensorMap state = model.state_dict();
+  for (const NamedGroup& group : named) {
+    for (const std::string& part : group.parameters) {
+      // The names under a part lie together, since '/' follows '.'.
+      TensorMap tensors(state.lower_bound(part + '.'), state.lower_bound(part + '/'));
+      if (state.contains(part)) tensors[part] = state.at(part);
+      if (tensors.empty()) {
+        throw InputError(fmt::format("parameter group {}: the model has no tensor at or under \"{}\"",
+                                     groups.size(), part));
+      }
+      for (const auto& [name, tensor] : tensors) {
+        const size_t first = group_of.emplace(tensor.storage().get(), groups.size()).first->second;
+        if (first == groups.size()) continue;
+        throw InputError(fmt::format("\"{}\" is in parameter groups {} and {}, but may be in one only", name,
+                                     first, groups.size()));
+      }
+    }
+    groups.push_back({{}, group.lr_scale, group.weight_decay});
+  }
+  groups.emplace_back();
+  for (const Tensor& parameter : model.parameters()) {
+    const auto found = group_of.find(parameter.storage().get());
+    groups[found != group_of.end() ? found->second : named.size()].parameters.push_back(parameter);
+  }
+  return groups;
+}
+
+Sequential imported_model(const Workload& workload, uint64_t seed) {
+  summarize(workload);
+  return Sequential(graph::GraphModule(workload.graph, workload.random_ops, seed));
 }
 
 }  // namespace
@@ -91,24 +135,27 @@ void store_weights_for(Precision precision, const Layer& model) {
 }
 
 Sequential build_model(const Workload& workload, uint64_t seed) {
-  Sequential model = Builder(workload, seed).build(workload.layers);
+  Sequential model =
+      workload.graph ? imported_model(workload, seed) : Builder(workload, seed).build(workload.layers);
   for (const std::string& part : workload.ignored_weights) model.ignore_when_loading(part);
+  for (const std::string& part : workload.freeze) with_label("freeze", [&] { model.freeze(part); });
   return model;
 }
 
 TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
                            int64_t run_steps, Precision precision) {
   store_weights_for(precision, model);
-  return {std::move(device),
-          model,
-          loss_function(workload.loss),
-          Optimizer(model.parameters(), workload.optimizer, update_options(workload, run_steps)),
-          {precision}};
+  return {
+      std::move(device),
+      model,
+      loss_function(workload),
+      Optimizer(parameter_groups(workload, model), workload.optimizer, update_options(workload, run_steps)),
+      {precision}};
 }
 
 EvaluationStep evaluation_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
                                Precision precision) {
-  return {std::move(device), model, loss_function(workload.loss), {precision}};
+  return {std::move(device), model, loss_function(workload), {precision}};
 }
 
 }  // namespace plumb

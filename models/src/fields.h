@@ -172,15 +172,26 @@ void fields(auto& visit, Resizing& resize) {
   visit("crop", resize.crop, {.unused = !resize.crop});
 }
 
+void fields(auto& visit, NamedGroup& group) {
+  visit("parameters", group.parameters, required);
+  visit("lr_scale", group.lr_scale, {.least = 0});
+  visit("weight_decay", group.weight_decay, {.least = 0, .unused = !group.weight_decay});
+}
+
 void fields(auto& visit, Workload& workload) {
   Schedule& schedule = workload.update.schedule;
   visit("name", workload.name, {.unused = workload.name.empty()});
-  visit("input", workload.input, required_size);
-  visit("layers", workload.layers, required);
-  visit("loss", workload.loss, required);
+  visit("graph", workload.graph, {.unused = !workload.graph});
+  if (workload.graph) {
+    visit("random_ops", workload.random_ops, {.unused = workload.random_ops});
+  } else {
+    visit("input", workload.input, required_size);
+    visit("layers", workload.layers, required);
+    visit("loss", workload.loss, required);
+  }
   visit("optimizer", workload.optimizer);
   visit("batch", workload.batch, optional_size);
-  visit("init", workload.init, {.unused = workload.init == Init::pytorch});
+  if (!workload.graph) visit("init", workload.init, {.unused = workload.init == Init::pytorch});
   visit("clip_norm", workload.update.clip_norm, {.unused = !workload.update.clip_norm});
   visit("schedule", schedule, {.unused = schedule.kind == Schedule::constant && schedule.warmup_steps == 0});
   visit("resize", workload.images.resize, {.unused = !workload.images.resize});
@@ -189,6 +200,8 @@ void fields(auto& visit, Workload& workload) {
   visit("augment", workload.augment, {.unused = workload.augment.empty()});
   visit("normalize", workload.normalize, {.unused = workload.normalize.empty()});
   visit("ignored_weights", workload.ignored_weights, {.unused = workload.ignored_weights.empty()});
+  visit("parameter_groups", workload.parameter_groups, {.unused = workload.parameter_groups.empty()});
+  visit("freeze", workload.freeze, {.unused = workload.freeze.empty()});
 }
 
 }  // namespace plumb

@@ -48,8 +48,11 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
 
   bool null() override { return add({nullptr}); }
   bool boolean(bool value) override { return add({value}); }
-  bool number_integer(int64_t value) override { return add({static_cast<double>(value)}); }
-  bool number_unsigned(uint64_t value) override { return add({static_cast<double>(value)}); }
+  bool number_integer(int64_t value) override { return add({static_cast<double>(value), value}); }
+  bool number_unsigned(uint64_t value) override {
+    return value <= INT64_MAX ? number_integer(static_cast<int64_t>(value))
+                              : add({static_cast<double>(value)});
+  }
   bool number_float(double value, const std::string& /*text*/) override { return add({value}); }
   bool string(std::string& value) override { return add({std::move(value)}); }
   bool binary(binary_t& /*value*/) override { return false; }

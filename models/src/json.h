@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -28,6 +30,8 @@ struct Json {
   std::string brief() const;
 
   std::variant<std::nullptr_t, bool, double, std::string, List, Object> value;
+  /// A number that is written with no point or exponent, exactly, if int64 holds it.
+  std::optional<int64_t> whole{};
 };
 
 struct Json::Member {

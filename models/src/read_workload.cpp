@@ -7,6 +7,7 @@
 #include "naming.h"
 #include "plumb/core/files.h"
 #include "plumb/models/catalogue.h"
+#include "plumb/models/imported.h"
 #include "plumb/models/workload_file.h"
 
 namespace plumb {
@@ -27,9 +28,9 @@ struct Field {
 /// Reads the members of one object, as a visitor for fields().
 class ObjectReader {
  public:
-  /// `label` starts each message, and is empty for the workload itself.
-  ObjectReader(const Json& json, std::string label)
-      : members_(json.as<Json::Object>()), label_(std::move(label)) {
+  /// `label` starts each message, and is empty for the workload itself. Paths start at `folder`.
+  ObjectReader(const Json& json, std::string label, std::filesystem::path folder = {})
+      : members_(json.as<Json::Object>()), label_(std::move(label)), folder_(std::move(folder)) {
     if (members_ == nullptr) fail(fmt::format("expected an object in {{}}, not {}", json.brief()));
   }
 
@@ -177,6 +178,20 @@ class ObjectReader {
     ObjectReader(field.json, fmt::format("\"{}\"", field.key)).read_all(value);
   }
 
+  void read(const Field& field, std::shared_ptr<const ImportedModel>& value) {
+    constexpr std::string_view wanted = "the path of a graph file";
+    const auto& path = expect<std::string>(field, wanted);
+    if (path.empty() || path.find('\0') != std::string::npos) refuse(field, wanted);
+    value = ImportedModel::read(folder_ / path);
+  }
+
+  void read(const Field& field, std::vector<NamedGroup>& value) {
+    for (const Json& json : expect<Json::List>(field, "a list of groups")) {
+      ObjectReader reader(json, fmt::format("parameter group {}", value.size()));
+      reader.read_all(value.emplace_back());
+    }
+  }
+
   void read(const Field& field, OptimizerOptions& value) {
     ObjectReader reader(field.json, "\"optimizer\"");
     reader.read_type(value);
@@ -214,6 +229,7 @@ class ObjectReader {
 
   const Json::Object* members_;
   std::string label_;
+  std::filesystem::path folder_;
   /// Empty unless the object is a layer.
   std::string layer_name_;
   std::vector<std::string_view> keys_;
@@ -234,7 +250,8 @@ Workload parse_workload(std::string_view json, const std::filesystem::path& sour
     check_size(json.size());
     Workload workload{.name = source.stem().string()};
     const Json tree = Json::parse(json);
-    ObjectReader(tree, "").read_all(workload);
+    ObjectReader(tree, "", source.parent_path()).read_all(workload);
+    if (workload.graph) workload.input = workload.graph->summary.format.input;
     summarize(workload);
     return workload;
   });

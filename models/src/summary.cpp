@@ -5,7 +5,7 @@
 #include "layer_shapes.h"
 #include "naming.h"
 #include "plumb/layers/containers.h"
-#include "plumb/models/workload.h"
+#include "plumb/models/imported.h"
 
 namespace plumb {
 namespace {
@@ -206,6 +206,11 @@ void check_training_options(const Workload& workload) {
 }  // namespace
 
 Summary summarize(const Workload& workload) {
+  if (workload.graph) {
+    check_training_options(workload);
+    check_image_options(workload);
+    return workload.graph->summary;
+  }
   if (workload.input.rank() < 1 || workload.input.rank() > 3) {
     throw InputError(fmt::format("\"input\" must have 1 to 3 sizes, not {}", workload.input.text()));
   }
@@ -217,6 +222,7 @@ Summary summarize(const Workload& workload) {
   summary.format.input = workload.input;
   const Shape output = Walk(summary).through(workload.layers, "", 0, {workload.input, true}).shape;
   check_names(summary.layers);
+  summary.output = output;
 
   if (workload.loss == Loss::mse) {
     summary.format.target = output;

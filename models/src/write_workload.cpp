@@ -2,6 +2,7 @@
 
 #include "fields.h"
 #include "json.h"
+#include "plumb/models/imported.h"
 #include "plumb/models/workload_file.h"
 
 namespace plumb {
@@ -35,6 +36,9 @@ struct ObjectWriter {
 
   static std::string text(OneOf<bool, int64_t> auto value) { return fmt::to_string(value); }
   static std::string text(std::string_view value) { return Json::quote(value); }
+  static std::string text(const std::shared_ptr<const ImportedModel>& model) {
+    return Json::quote(model->path.string());
+  }
   static std::string text(const PixelRange& range) {
     return fmt::format("[{}, {}]", range.black, range.white);
   }
@@ -69,7 +73,8 @@ struct ObjectWriter {
     return fmt::format("[{}]", fmt::join(items, ", "));
   }
 
-  static std::string text(OneOf<spec::Layers, std::vector<spec::Layers>> auto& list) {
+  static std::string text(
+      OneOf<spec::Layers, std::vector<spec::Layers>, std::vector<NamedGroup>> auto& list) {
     std::vector<std::string> items;
     items.reserve(list.size());
     for (auto& item : list) items.push_back(text(item));
@@ -79,6 +84,8 @@ struct ObjectWriter {
   static std::string text(OneOf<Schedule, Resizing, Augmentation, Normalization> auto& object) {
     return ObjectWriter().on_one_line(object);
   }
+
+  static std::string text(OneOf<NamedGroup> auto& group) { return ObjectWriter().on_one_line(group); }
 
   static std::string text(OneOf<OptimizerOptions> auto& optimizer) {
     ObjectWriter writer;

@@ -6,18 +6,23 @@
 namespace plumb {
 namespace {
 
-/// Appends the place of each row's first largest score, and returns how many of those are the row's label,
-/// unless that is ignored.
-int64_t predict_classes(std::span<const float> scores, std::span<const int64_t> labels,
-                        std::optional<int64_t> ignored, std::vector<int64_t>& classes) {
-  const size_t width = scores.size() / labels.size();
-  int64_t correct = 0;
-  for (size_t row = 0; row < labels.size(); ++row) {
+/// The place of each row's first largest score.
+std::vector<int64_t> largest_places(std::span<const float> scores, size_t rows) {
+  const size_t width = scores.size() / rows;
+  std::vector<int64_t> places(rows);
+  for (size_t row = 0; row < rows; ++row) {
     const std::span<const float> row_scores = scores.subspan(row * width, width);
-    classes.push_back(std::ranges::max_element(row_scores) - row_scores.begin());
-    correct += classes.back() == labels[row] && labels[row] != ignored ? 1 : 0;
+    places[row] = std::ranges::max_element(row_scores) - row_scores.begin();
   }
-  return correct;
+  return places;
+}
+
+/// One for each label, or none if the targets are no classes.
+std::vector<int64_t> predicted_classes(const EvaluationStep& step, const Batch& batch,
+                                       const Tensors& results) {
+  if (results.size() > EvaluationStep::classes) return results[EvaluationStep::classes].to_vector<int64_t>();
+  if (step.has_own_loss() || batch.target.type() != TensorType{{batch.rows()}, DType::int64}) return {};
+  return largest_places(results[EvaluationStep::output].to_vector(), batch.rows());
 }
 
 }  // namespace
@@ -28,40 +33,49 @@ Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOption
   double loss_sum = 0;
   int64_t correct = 0;
   Shape output_shape;
+  std::optional<Shape> labels_shape;
   std::vector<float> outputs;
   std::vector<int64_t> classes;
 
   for (int64_t index = 0; index < batches.count(); ++index) {
     const Batch& batch = batches.get(0, index);
-    if (!batch.target.defined() && !options.keep_predictions) throw InputError("evaluation needs targets");
     const Tensors& results = step(batch);
+    const auto result_or = [&](size_t place, double otherwise) {
+      return place < results.size() && results[place].defined() ? results[place].item() : otherwise;
+    };
+    if (results.size() <= EvaluationStep::loss && !options.keep_predictions)
+      throw InputError("evaluation needs targets");
     evaluation.samples += batch.rows();
-    const double loss = batch.target.defined() ? results[EvaluationStep::loss].item()
-                                               : std::numeric_limits<double>::quiet_NaN();
-    const double weight = results.size() > EvaluationStep::loss_weight
-                              ? results[EvaluationStep::loss_weight].item()
-                              : static_cast<double>(batch.rows());
+    const double loss = result_or(EvaluationStep::loss, std::numeric_limits<double>::quiet_NaN());
+    const double weight = result_or(EvaluationStep::loss_weight, static_cast<double>(batch.rows()));
     if (weight != 0) loss_sum += loss * weight;
     evaluation.loss_weight += weight;
 
-    output_shape = results[EvaluationStep::output].shape();
-    const std::vector<float> output = results[EvaluationStep::output].to_vector();
-    if (batch.target.type() == TensorType{{batch.rows()}, DType::int64}) {
+    const std::vector<int64_t> predicted = predicted_classes(step, batch, results);
+    if (!predicted.empty()) {
+      labels_shape = batch.target.shape();
       const std::vector<int64_t> labels = batch.target.to_vector<int64_t>();
-      correct += predict_classes(output, labels, step.ignored_label(), classes);
-      evaluation.labelled_samples +=
-          std::ranges::count_if(labels, [&](int64_t label) { return label != step.ignored_label(); });
+      for (size_t place = 0; place < labels.size(); ++place) {
+        if (labels[place] == step.ignored_label()) continue;
+        ++evaluation.labelled_samples;
+        correct += predicted.at(place) == labels[place] ? 1 : 0;
+      }
     }
-    if (options.keep_predictions) outputs.insert(outputs.end(), output.begin(), output.end());
+    if (options.keep_predictions) {
+      output_shape = results[EvaluationStep::output].shape();
+      const std::vector<float> output = results[EvaluationStep::output].to_vector();
+      outputs.insert(outputs.end(), output.begin(), output.end());
+      classes.insert(classes.end(), predicted.begin(), predicted.end());
+    }
     if (options.should_stop && options.should_stop()) break;
   }
 
   evaluation.loss = loss_sum / evaluation.loss_weight;
-  if (!classes.empty())
+  if (labels_shape)
     evaluation.accuracy = static_cast<double>(correct) / static_cast<double>(evaluation.labelled_samples);
   if (options.keep_predictions) {
     evaluation.outputs = Tensor::from(output_shape.with(0, evaluation.samples), outputs);
-    if (!classes.empty()) evaluation.classes = Tensor::from({evaluation.samples}, classes);
+    if (labels_shape) evaluation.classes = Tensor::from(labels_shape->with(0, evaluation.samples), classes);
   }
   return evaluation;
 }

@@ -129,7 +129,9 @@ Tensors Optimizer::minimize(const TensorArg& loss, const std::function<Tensors(T
   Tensors used = gradients_if_used(loss, parameters_, scaled ? loss_scale_ : Tensor());
   require_a_gradient(used);
   Tensors found = used;
+  reached_->clear();
   for (size_t i = 0; i < found.size(); ++i) {
+    reached_->push_back(found[i].defined());
     if (!found[i].defined()) found[i] = constant(widened(parameters_[i].type()), 0);
   }
   if (combine) found = combine(std::move(found));

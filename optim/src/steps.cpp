@@ -13,10 +13,25 @@ namespace {
 
 /// The reverse of step_inputs().
 Batch batch_of(const Tensors& inputs) {
-  if (inputs.size() != 3 || !inputs[0].defined() || inputs[0].shape().rank() == 0) {
+  if (inputs.size() < 3 || !inputs[0].defined() || inputs[0].shape().rank() == 0) {
     throw InputError("a step takes an input with one or more rows, a target and lengths");
   }
-  return {inputs[0], inputs[1], inputs[2]};
+  return {inputs[0], inputs[1], inputs[2], Tensors(inputs.begin() + 3, inputs.end())};
+}
+
+/// Returns the output. The loss stays undefined if it needs a target and the batch has none.
+Tensor run_model(const Layer& model, const LossFunction& loss_function, const Batch& batch, Mode mode,
+                 OwnLoss& loss) {
+  Tensor output = model(batch.input, {.mode = mode,
+                                      .lengths = batch.lengths,
+                                      .other_inputs = batch.other_inputs,
+                                      .target = batch.target,
+                                      .loss = loss_function ? nullptr : &loss});
+  if (!batch.target.defined()) return output;
+  if (loss_function) loss.value = loss_function(output, batch.target);
+  if (!loss_function && !loss.value.defined())
+    throw InputError("the step has no loss function, and the model has no loss of its own");
+  return output;
 }
 
 constexpr std::string_view optimizer_prefix = "optimizer.";
@@ -51,6 +66,19 @@ struct SumsByLabels {
 
 }  // namespace
 
+StepInputs::StepInputs(const Batch& batch)
+    : tensors_{batch.input, batch.target, batch.lengths}, size_(3 + batch.other_inputs.size()) {
+  if (size_ > tensors_.size())
+    throw InputError(fmt::format("a batch may have at most {} inputs", SampleFormat::max_inputs));
+  std::ranges::copy(batch.other_inputs, tensors_.begin() + 3);
+}
+
+Types step_input_types(const SampleFormat& format, int64_t rows) {
+  Types types{format.input_type(rows), format.target_type(rows), {}};
+  for (const InputFormat& input : format.other_inputs) types.push_back(input.type(rows));
+  return types;
+}
+
 struct TrainingStep::Parts {
   std::shared_ptr<Device> device;
   Layer model;
@@ -80,8 +108,10 @@ struct TrainingStep::Parts {
 
   /// The loss, and the model's output.
   Tensors forward(const Batch& batch) const {
-    const Tensor y = model(batch.input, {.mode = Mode::train, .lengths = batch.lengths});
-    return {loss_function(y, batch.target), y};
+    OwnLoss found;
+    const Tensor y = run_model(model, loss_function, batch, Mode::train, found);
+    if (!found.value.defined()) throw InputError("a training step needs a target");
+    return {found.value, y};
   }
 
   /// Replaces this rank's mean loss, and its weight if it has one, by those of the whole batch.
@@ -103,7 +133,6 @@ struct TrainingStep::Parts {
   }
 
   Tensors trace(const Batch& batch, bool details) const {
-    if (!batch.target.defined()) throw InputError("a training step needs a target");
     Tensors results = forward(batch);
     Tensor& mean_loss = results[loss];
     Tensor weight = weight_of_loss(mean_loss);
@@ -171,7 +200,9 @@ Graph TrainingStep::graph(const Types& inputs) const {
 }
 
 double TrainingStep::flops(const Batch& batch) const {
-  return graph({batch.input.type(), batch.target.type(), batch.lengths.type()}).flops();
+  Types types;
+  for (const Tensor& input : step_inputs(batch)) types.push_back(input.type());
+  return graph(types).flops();
 }
 
 double TrainingStep::loss_sum() const {
@@ -244,27 +275,26 @@ const Optimizer& TrainingStep::optimizer() const { return parts_->optimizer; }
 
 const Layer& TrainingStep::model() const { return parts_->model; }
 
-EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, const LossFunction& loss_function,
                                const CompileOptions& options)
-    : EvaluationStep(std::move(device), std::move(model), std::move(loss_function), options,
+    : EvaluationStep(std::move(device), std::move(model), loss_function, options,
                      std::make_shared<std::optional<int64_t>>()) {}
 
-EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+EvaluationStep::EvaluationStep(std::shared_ptr<Device> device, Layer model, const LossFunction& loss_function,
                                const CompileOptions& options, const SharedLabel& ignored_label)
     : Step(
           std::move(device),
-          [model = std::move(model), loss_function = std::move(loss_function),
-           ignored_label](const Tensors& inputs) {
-            const Batch batch = batch_of(inputs);
-            Tensors results{model(batch.input, {.mode = Mode::eval, .lengths = batch.lengths})};
-            if (!batch.target.defined()) return results;
-            results.push_back(loss_function(results[output], batch.target));
-            if (const Tensor weight = weight_of_loss(results[loss]); weight.defined())
-              results.push_back(weight);
-            *ignored_label = plumb::ignored_label();
+          [model = std::move(model), loss_function, ignored_label](const Tensors& inputs) {
+            OwnLoss found;
+            Tensors results{run_model(model, loss_function, batch_of(inputs), Mode::eval, found)};
+            if (!found.value.defined()) return results;
+            results.insert(results.end(), {found.value, weight_of_loss(found.value), found.classes});
+            while (!results.back().defined()) results.pop_back();
+            *ignored_label = found.ignored_label ? found.ignored_label : plumb::ignored_label();
             return results;
           },
           options),
-      ignored_label_(ignored_label) {}
+      ignored_label_(ignored_label),
+      has_own_loss_(!loss_function) {}
 
 }  // namespace plumb

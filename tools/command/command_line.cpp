@@ -99,8 +99,8 @@ void add_eval(CLI::App& app) {
   auto [command, options] =
       add_command(app, "eval", "Score saved weights on a test part, or predict on new files", eval);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
-  add_path(command, "--weights", options.weights, "A safetensors file from `plumb train` or PyTorch")
-      ->required();
+  add_path(command, "--weights", options.weights,
+           "A safetensors file from `plumb train` or PyTorch; needed unless the model is imported");
   options.data.add_options(command, /*training=*/false);
   add_path(command, "--predictions", options.predictions, "Write each sample's prediction to this CSV file");
 }

@@ -7,6 +7,7 @@
 #include "cli/shared_options.h"
 #include "plumb/core/ops/update.h"
 #include "plumb/models/build.h"
+#include "plumb/models/workload_batches.h"
 #include "shape_nodes.h"
 
 namespace plumb::race {
@@ -67,9 +68,7 @@ std::string identity_of(Node node) {
 
 std::vector<Node> nodes_of(const Workload& workload, const std::shared_ptr<Device>& device,
                            Precision precision) {
-  const SampleFormat format = summarize(workload).format;
-  const Batch batch{.input = Tensor::empty(format.input_type(workload.batch)),
-                    .target = Tensor::empty(format.target_type(workload.batch))};
+  const Batch batch = empty_batch(summarize(workload).format, workload.batch);
   TrainingStep step =
       training_step(device, workload, build_model(workload, /*seed=*/0), cli::endless_run, precision);
   return step.plan(step_inputs(batch)).graph.nodes;

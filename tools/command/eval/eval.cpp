@@ -7,7 +7,9 @@
 #include "eval/scores.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
+#include "plumb/models/imported.h"
 #include "plumb/models/saved_weights.h"
+#include "plumb/models/workload_batches.h"
 
 namespace plumb::cli {
 namespace {
@@ -74,9 +76,12 @@ void print_forecast(EvaluationStep& forward, const Data& data) {
 
 }  // namespace
 
-void eval(const EvalOptions& options, const SharedOptions& shared) {
+void eval(const EvalOptions& given, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
-  const Workload written = shared.workload(options.workload);
+  const Workload written = shared.workload(given.workload);
+  EvalOptions options = given;
+  if (options.weights.empty() && !written.graph) throw InputError("--weights is required");
+  if (options.weights.empty()) options.weights = written.graph->weights_path();
   if (options.data.synthetic())
     throw InputError("--data synthetic has no test part to score; give a data set");
   if (options.predictions) {
@@ -101,6 +106,8 @@ void eval(const EvalOptions& options, const SharedOptions& shared) {
   }
   const Workload workload = saved.adaptation_for(written, data).apply_to(written);
   check_classes(workload, data, options);
+  if (data.test && workload.graph)
+    require_rows(workload, *evaluation_batches(data.test, workload.batch), "test");
 
   const MemoryBudget budget(*device, workload, shared.precision,
                             {.mode = Mode::eval,

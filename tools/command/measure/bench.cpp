@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
+#include "plumb/models/workload_batches.h"
 #include "records.h"
 
 namespace plumb::cli {
@@ -17,8 +18,7 @@ BenchRecord measure(const std::shared_ptr<Device>& device, const Workload& workl
   TrainingStep training =
       training_step(device, workload, build_model(workload, /*seed=*/0), endless_run, precision);
   budget.check(training);
-  const std::unique_ptr<Batches> batches =
-      synthetic_batches(summarize(workload).format, workload.batch, /*seed=*/0, device);
+  const std::unique_ptr<Batches> batches = synthetic_batches(workload, /*seed=*/0, device);
   const auto inputs = step_inputs(batches->get(0, 0));
   int64_t taken = 0;
   const auto enqueue_step = [&] { training(batches->get(0, taken++ % batches->count())); };

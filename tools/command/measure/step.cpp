@@ -5,6 +5,7 @@
 #include "model/memory_budget.h"
 #include "plumb/bench/exact_steps.h"
 #include "plumb/models/build.h"
+#include "plumb/models/imported.h"
 
 namespace plumb::cli {
 
@@ -12,6 +13,10 @@ void step(const StepOptions& options, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   const Workload workload = shared.workload(options.workload);
   check_output("--out", options.out, {options.workload, options.batch, options.weights.value_or("")});
+  if (const auto& model = workload.graph) {
+    check_output("--out", options.out,
+                 {model->path, model->weights_path(), model->constants_path(), model->batch_path()});
+  }
   const Mode mode = options.eval ? Mode::eval : Mode::train;
   require_room_for(options.batch);
   const Batch batch = read_batch_file(options.batch, summarize(workload).format, mode);

@@ -14,6 +14,7 @@
 #include "plumb/data/batches.h"
 #include "plumb/kernels/gpu_exchange.h"
 #include "plumb/models/build.h"
+#include "plumb/models/workload_batches.h"
 
 namespace plumb::cli {
 namespace {
@@ -98,7 +99,7 @@ std::vector<NamedTensor> train_briefly(const std::shared_ptr<Device>& device, co
     share->place(0, workload.batch, workload.batch);
     step = step.on_share(share);
   }
-  const auto batches = synthetic_batches(summarize(workload).format, workload.batch, /*seed=*/0);
+  const auto batches = synthetic_batches(workload, /*seed=*/0);
   std::vector<NamedTensor> results;
   // The first step is eager on any device. Nothing waits until the last, as in training.
   for (int64_t taken = 0; taken <= replays; ++taken) {

@@ -7,6 +7,7 @@
 #include "plumb/kernels/described_gpu.h"
 #include "plumb/kernels/untuned.h"
 #include "plumb/models/build.h"
+#include "plumb/models/workload_batches.h"
 #include "plumb/models/workload_file.h"
 
 namespace plumb::cli {
@@ -19,8 +20,12 @@ std::shared_ptr<Device> device_to_plan_for(SharedOptions shared) {
 }
 
 void print_layers(const Summary& summary) {
-  std::vector<Row> rows{{"layer", "name", "output", "parameters"},
-                        {"input", "", summary.format.input.text(), ""}};
+  const SampleFormat& format = summary.format;
+  std::vector<Row> rows{
+      {"layer", "name", "output", "parameters"},
+      {"input", format.input_name == "input" ? "" : format.input_name, format.input.text(), ""}};
+  for (const InputFormat& input : format.other_inputs)
+    rows.push_back({"input", input.name, input.shape.text(), ""});
   for (const LayerSummary& layer : summary.layers) {
     rows.push_back({fmt::format("{:{}}{}", "", 2 * layer.depth, layer.type), layer.name, layer.output.text(),
                     layer.parameters > 0 ? with_commas(layer.parameters) : ""});
@@ -45,7 +50,10 @@ void add_names_and_shapes(nlohmann::json& layers, std::vector<LayerSummary>::con
 }
 
 void print_layers_as_json(const Workload& workload, const Summary& summary) {
-  nlohmann::json layers = nlohmann::json::parse(to_json(workload)).at("layers");
+  nlohmann::json layers = nlohmann::json::parse(to_json(workload)).value("layers", nlohmann::json::array());
+  if (workload.graph) {
+    for (const LayerSummary& layer : summary.layers) layers.push_back({{"type", layer.type}});
+  }
   auto next = summary.layers.begin();
   add_names_and_shapes(layers, next);
   fmt::print("{}\n", layers.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/true));
@@ -54,9 +62,7 @@ void print_layers_as_json(const Workload& workload, const Summary& summary) {
 /// Takes real steps, on a batch that is already there, so the count is of whatever the step would enqueue.
 void print_plan_for_h100(const Workload& workload, Precision precision) {
   const std::shared_ptr<DescribedGpu> gpu = described_h100();
-  const SampleFormat format = summarize(workload).format;
-  const Batch batch{.input = Tensor::empty(format.input_type(workload.batch), gpu->memory()),
-                    .target = Tensor::empty(format.target_type(workload.batch), gpu->memory())};
+  const Batch batch = empty_batch(summarize(workload).format, workload.batch, gpu->memory());
   TrainingStep training =
       training_step(gpu, workload, build_model(workload, /*seed=*/0), endless_run, precision);
   // The first moves the weights there.
@@ -83,8 +89,7 @@ void describe(const DescribeOptions& options, const SharedOptions& shared) {
   require_room_for(*device, workload, shared.precision);
   if (!options.described_gpu.empty()) return print_plan_for_h100(workload, shared.precision);
   const Layer model = build_model(workload, /*seed=*/0);
-  const Batch batch{.input = Tensor::empty(summary.format.input_type(workload.batch)),
-                    .target = Tensor::empty(summary.format.target_type(workload.batch))};
+  const Batch batch = empty_batch(summary.format, workload.batch);
   TrainingStep training = training_step(device, workload, model, endless_run, shared.precision);
   const Plan& plan = training.plan(step_inputs(batch));
   if (options.plan) {
@@ -94,8 +99,9 @@ void describe(const DescribeOptions& options, const SharedOptions& shared) {
   EvaluationStep evaluation = evaluation_step(device, workload, model, shared.precision);
   const double forward_flops = evaluation.plan(step_inputs(batch)).graph.flops();
 
-  fmt::print("{}: {} loss, {}, batch {}\n\n", workload.name, name_of(workload.loss),
-             name_of(workload.optimizer), workload.batch);
+  fmt::print("{}: {} loss, {}, batch {}\n\n", workload.name,
+             workload.graph ? "its own" : name_of(workload.loss), name_of(workload.optimizer),
+             workload.batch);
   print_layers(summary);
   fmt::print("\n");
   print_table(

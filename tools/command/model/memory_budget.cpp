@@ -45,11 +45,15 @@ MemoryBudget::MemoryBudget(const Device& device, const Workload& workload, Preci
       free_on_host_(free_host_bytes() / use.ranks),
       free_on_gpu_(free_gpu_bytes(device)) {
   // No plan can need less than this.
-  int64_t largest = 0;
-  for (const LayerSummary& layer : summary_.layers) largest = std::max(largest, layer.output.count());
+  int64_t largest = summary_.output.count();
+  // A graph's layers may be views, or have no rows.
+  if (!workload.graph) {
+    for (const LayerSummary& layer : summary_.layers) largest = std::max(largest, layer.output.count());
+  }
   Need least{.state = bytes_of(summary_.parameters, weight_type(precision)),
              .steps = static_cast<double>(use.rows) * bytes_of(largest, activation_type(precision))};
-  if (use.mode == Mode::train) {
+  // Parameters that are frozen have neither moments nor gradients.
+  if (use.mode == Mode::train && workload.freeze.empty()) {
     const int moments =
         std::visit([](const auto& options) { return moments_of(options); }, workload.optimizer);
     least.state += moments * bytes_of(summary_.parameters, DType::float32);
@@ -65,13 +69,15 @@ MemoryBudget::Need MemoryBudget::planned(Graph graph) const {
 }
 
 MemoryBudget::Need MemoryBudget::planned_evaluation(const Layer& model) const {
-  const auto forward = [&](const Tensors& inputs) { return Tensors{model(inputs[0], Mode::eval)}; };
-  return planned(trace(forward, {summary_.format.input_type(use_.rows)}, precision_));
+  const auto forward = [&](const Tensors& inputs) {
+    const Tensors others(inputs.begin() + 3, inputs.end());
+    return Tensors{model(inputs[0], {.mode = Mode::eval, .other_inputs = others, .target = inputs[1]})};
+  };
+  return planned(trace(forward, step_input_types(summary_.format, use_.rows), precision_));
 }
 
 void MemoryBudget::check(const TrainingStep& step) const {
-  const SampleFormat& format = summary_.format;
-  Need need = planned(step.graph({format.input_type(use_.rows), format.target_type(use_.rows), {}}));
+  Need need = planned(step.graph(step_input_types(summary_.format, use_.rows)));
   if (use_.evaluates) need.steps += planned_evaluation(step.model()).steps;
   require(need);
 }

@@ -21,6 +21,7 @@ class DataLoaders {
   void score(EpochRecord& epoch);
 
  private:
+  const Workload& workload_;
   const Data& data_;
   const Team& team_;
   int64_t batch_;

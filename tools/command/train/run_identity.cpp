@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "plumb/core/random.h"
+#include "plumb/models/imported.h"
 #include "plumb/models/workload_file.h"
 
 namespace plumb::cli {
@@ -31,6 +32,14 @@ void add_differences(const Json& saved, const Json& given, std::string_view owne
   }
 }
 
+/// In place of its path, so that its folder may move.
+std::string contents_of(const ImportedModel& model) {
+  std::error_code unreadable;
+  const bool has_constants = std::filesystem::exists(model.constants_path(), unreadable);
+  return fmt::format("{:016x}{}", model.fingerprint,
+                     has_constants ? "-" + digest_of(read_tensor_file(model.constants_path()).tensors) : "");
+}
+
 }  // namespace
 
 std::string RunIdentity::text() const {
@@ -41,6 +50,7 @@ std::string RunIdentity::text() const {
   Json described = Json::parse(to_json(nameless));
   described.erase("name");
   described.erase("batch");
+  if (workload.graph) described["graph"] = contents_of(*workload.graph);
   const Json identity = {{"run",
                           {{"data set", data},
                            {"number of training samples", training_samples},

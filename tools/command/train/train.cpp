@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
+#include "plumb/models/imported.h"
 #include "progress.h"
 #include "train/data_loaders.h"
 #include "train/resumption.h"
@@ -41,10 +42,19 @@ void require_one_run(const Team& team, const RunIdentity& identity, const TrainO
   team.require_same("--out", options.saves() ? "one" : "none");
 }
 
+void refuse_import_folder(const std::filesystem::path& out, const Workload& workload) {
+  std::error_code absent;
+  if (!workload.graph || !std::filesystem::equivalent(out, workload.graph->folder(), absent)) return;
+  throw InputError(fmt::format(
+      "--out {} holds the imported model, whose weights the run would replace; choose another folder",
+      out.string()));
+}
+
 /// False, with nothing done, if the run starts afresh but has read its data in order to resume.
 bool train_rank(const TrainOptions& options, const Team& team, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   const Workload written = shared.workload(options.workload);
+  if (options.out) refuse_import_folder(*options.out, written);
   std::optional<RunFolder> folder;
   if (options.out && team.leads()) {
     folder.emplace(*options.out, RunFolder::Permissions{options.resume, options.overwrite});

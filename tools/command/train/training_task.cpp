@@ -118,6 +118,7 @@ Layer TrainingTask::build(uint64_t seed) {
     if (!name) throw InputError("--word-vectors can only start an embedding that is the first layer");
     model.state_dict().at(*name + ".weight").copy_from(std::exchange(data_.embedding, {}));
   }
+  if (!start_ && workload_.graph) start_digest_ = digest_of(model.state_dict());
   if (!start_) return model;
 
   LoadOptions loading;

@@ -18,7 +18,7 @@ class TrainingTask {
   bool reads_as_before() const { return reads_as_before_; }
   /// To be saved with the weights.
   Metadata metadata() const { return SavedWeights::metadata_for(data_.encoding, adaptation_); }
-  /// The digest of --weights, or "none".
+  /// The digest of --weights, or after build() of the imported weights, or "none".
   const std::string& start_digest() const { return start_digest_; }
   /// What was skipped, assumed or changed.
   const std::vector<std::string>& notices() const { return notices_; }

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,12 +15,26 @@ namespace plumb {
 
 enum class Mode : uint8_t { train, eval };
 
+/// What a model that computes its own loss, as an imported one does, hands back beside its output.
+struct OwnLoss {
+  /// Undefined if it needs a target and has none.
+  Tensor value{};
+  /// In evaluation, if an accuracy has a meaning: the int64 class that is predicted for each label.
+  Tensor classes{};
+  std::optional<int64_t> ignored_label{};
+};
+
 /// What a forward pass needs beside its input. The mode is an argument, never a module's state, because a
 /// compiled step would not see that state change.
 struct Context {
   Mode mode;
   /// For recurrent layers: int64 [rows], the steps of each row that count. Undefined means all of them.
   Tensor lengths{};
+  /// Those of a Batch.
+  Tensors other_inputs{};
+  /// For a model that computes its own loss, which it writes to `loss` unless that is null.
+  Tensor target{};
+  OwnLoss* loss = nullptr;
 };
 
 struct NamedTensor {
@@ -75,8 +90,8 @@ class Module {
   /// These return what they are given, so that they can initialise a member.
   Tensor add_parameter(std::string name, Tensor tensor);
   Tensor add_buffer(std::string name, Tensor tensor);
-  /// A buffer that is an int64 scalar, starting at 0.
-  Tensor add_counter(std::string name);
+  /// A buffer that is an int64 scalar, which a state_dict may leave out.
+  Tensor add_counter(std::string name, Tensor tensor = Tensor::zeros({}, DType::int64));
   /// For dropout(), rand_like() and randn_like().
   Tensor add_generator(uint64_t seed = default_random().bits());
   /// The module's tensors become `name.TENSOR`, or keep their names if `name` is empty.

@@ -19,7 +19,7 @@ struct Adaptation {
   std::optional<Shape> embedding{};
 
   /// What must change for the workload to take `data`. The embedding changes only for word vectors. Throws
-  /// what summarize() throws.
+  /// what summarize() throws. An imported model never changes, so it throws InputError if that would have to.
   static Adaptation between(const Workload& workload, const Data& data);
   /// Throws InputError if the workload has no such layer, or its shapes then do not fit.
   Workload apply_to(Workload workload) const;
@@ -34,7 +34,7 @@ struct Adaptation {
 
 /// The name of the last layer but for activations and dropout, if it is a linear one.
 std::optional<std::string> head_name(const Workload& workload);
-/// The name of the first layer, if it is an embedding. The workload must have a layer.
+/// The name of the first layer, if it is an embedding.
 std::optional<std::string> embedding_name(const Workload& workload);
 
 }  // namespace plumb

@@ -8,7 +8,8 @@
 
 namespace plumb {
 
-/// The workload's model with new weights. Throws what summarize() throws, before making any.
+/// The workload's model with new weights, or an imported one with its imported weights. The parts in `freeze`
+/// are frozen. Throws what summarize() throws, before making any weight.
 ///
 /// The k-th dropout layer, depth first and from 0, draws from make_generator(random_at(seed, k)). The weights
 /// come from another stream of the same seed.

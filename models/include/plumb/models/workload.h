@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,15 @@
 namespace plumb {
 
 enum class Loss : uint8_t { cross_entropy, mse };
+
+struct ImportedModel;
+
+/// A ParameterGroup, by the names of its tensors or of the parts that they lie in.
+struct NamedGroup {
+  std::vector<std::string> parameters{};
+  double lr_scale = 1;
+  std::optional<double> weight_decay{};
+};
 
 /// A model and how to train it: the one description from which Plumb and every framework build it.
 struct Workload {
@@ -31,6 +41,14 @@ struct Workload {
   std::vector<std::string> ignored_weights{};
   /// For image files only.
   ImageOptions images{};
+  /// An imported model, in place of `layers`, `loss` and `init`. `input` is its first. See imported.h.
+  std::shared_ptr<const ImportedModel> graph{};
+  /// False gives each random draw of an imported model its mean.
+  bool random_ops = true;
+  /// Parameters in none of them take the optimiser's own options.
+  std::vector<NamedGroup> parameter_groups{};
+  /// Parts for Module::freeze().
+  std::vector<std::string> freeze{};
 };
 
 /// The names that a workload file uses.
@@ -55,6 +73,8 @@ struct Summary {
   int64_t parameters = 0;
   /// What the model takes and predicts. It also describes synthetic batches.
   SampleFormat format;
+  /// Of one sample.
+  Shape output;
 };
 
 /// Works out every name and shape without making a weight. Throws InputError, naming the layer or field, for

@@ -93,11 +93,12 @@ struct Evaluation {
   /// The mean over the samples; see LossFunction. NaN if they have no targets.
   double loss = 0;
   /// When the targets are classes: the share of samples whose first largest output is at the target, 0 to 1.
-  /// Those whose label the loss ignores are left out.
+  /// Those whose label the loss ignores are left out. An imported model may have a label for each pixel or
+  /// token, and it is then the share of those.
   std::optional<double> accuracy{};
   /// With keep_predictions: float32 [samples, ...], the model's output for each sample in the batches' order.
   Tensor outputs{};
-  /// With keep_predictions, when the targets are classes: int64 [samples], the class predicted for each.
+  /// With keep_predictions, when the targets are classes: int64, the class predicted for each label.
   Tensor classes{};
   /// The divisors of `loss` and of `accuracy`, for putting several evaluations together.
   double loss_weight = 0;

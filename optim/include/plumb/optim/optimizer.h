@@ -126,6 +126,11 @@ class Optimizer {
   /// After minimize(), in the same step: the scalar `value`, or 0 if the step is skipped.
   Tensor unless_skipped(const Tensor& value) const;
 
+  /// Group by group.
+  const Tensors& parameters() const { return parameters_; }
+  /// Whether the loss of the last minimize() to be traced depends on that one of parameters().
+  bool has_gradient(size_t index) const { return index < reached_->size() && (*reached_)[index]; }
+
   /// Sets the rate that the schedule multiplies, for the steps that follow. Call it outside compile().
   void set_rate(double lr) const;
   /// The rate of the next step, schedule included.
@@ -173,6 +178,7 @@ class Optimizer {
   Tensor steps_, base_rate_;
   Tensor loss_scale_, clean_steps_, skips_;
   std::shared_ptr<Accumulated> accumulated_ = std::make_shared<Accumulated>();
+  std::shared_ptr<std::vector<bool>> reached_ = std::make_shared<std::vector<bool>>();
 };
 
 /// An Optimizer whose type says which options the braces hold: `Adam(parameters, {.lr = 1e-4})`.

@@ -15,13 +15,31 @@ namespace plumb {
 class RowShare;
 
 /// A mean, such as cross_entropy or mse. In a mean over several batches, each counts by its rows, or by the
-/// total weight of its labels if the loss is made from cross_entropy's mean.
+/// total weight of its labels if the loss is made from cross_entropy's mean. An empty one stands for the
+/// model's OwnLoss.
 using LossFunction = std::function<Tensor(const TensorArg& output, const Tensor& target)>;
 
+/// An input, a target, lengths and any other inputs, in a list that allocates nothing.
+class StepInputs {
+ public:
+  /// Throws InputError for more than SampleFormat::max_inputs inputs.
+  explicit StepInputs(const Batch& batch);
+
+  const Tensor* begin() const { return tensors_.data(); }
+  const Tensor* end() const { return begin() + size_; }
+  const Tensor* data() const { return begin(); }
+  size_t size() const { return size_; }
+  const Tensor& operator[](size_t index) const { return tensors_[index]; }
+
+ private:
+  std::array<Tensor, SampleFormat::max_inputs + 2> tensors_;
+  size_t size_;
+};
+
 /// A batch as the inputs of the steps below, for Step::plan() and Step::profile().
-inline std::array<Tensor, 3> step_inputs(const Batch& batch) {
-  return {batch.input, batch.target, batch.lengths};
-}
+inline StepInputs step_inputs(const Batch& batch) { return StepInputs(batch); }
+/// Their types, for a batch of that format with no lengths.
+Types step_input_types(const SampleFormat& format, int64_t rows);
 
 /// Forward pass in training mode, backward pass and update, compiled as one step.
 class TrainingStep : public Step {
@@ -80,11 +98,12 @@ class TrainingStep : public Step {
 /// A forward pass in evaluation mode, which changes nothing.
 class EvaluationStep : public Step {
  public:
-  /// Places in the list of results. A batch with no target gives only the output. There is a
-  /// `loss_weight` if the batch counts by its labels; see LossFunction.
-  enum Result : uint8_t { output, loss, loss_weight };
+  /// Places in the list of results. A batch that lacks a target for the loss gives only the output. There is
+  /// a `loss_weight` if the batch counts by its labels; see LossFunction. Only an OwnLoss gives `classes`,
+  /// and the `loss_weight` before them may be undefined.
+  enum Result : uint8_t { output, loss, loss_weight, classes };
 
-  EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+  EvaluationStep(std::shared_ptr<Device> device, Layer model, const LossFunction& loss_function,
                  const CompileOptions& options = {});
 
   /// See Step::run() for how long the results last.
@@ -94,13 +113,15 @@ class EvaluationStep : public Step {
 
   /// The ignore_index of the loss's cross_entropy, once the step has met a batch with targets.
   std::optional<int64_t> ignored_label() const { return *ignored_label_; }
+  bool has_own_loss() const { return has_own_loss_; }
 
  private:
   using SharedLabel = std::shared_ptr<std::optional<int64_t>>;
-  EvaluationStep(std::shared_ptr<Device> device, Layer model, LossFunction loss_function,
+  EvaluationStep(std::shared_ptr<Device> device, Layer model, const LossFunction& loss_function,
                  const CompileOptions& options, const SharedLabel& ignored_label);
 
   SharedLabel ignored_label_;
+  bool has_own_loss_;
 };
 
 }  // namespace plumb
