@@ -12,7 +12,8 @@ namespace {
 
 constexpr const char* workload_help = "A name from `plumb list`, or the path of a workload file";
 /// The names and help of the commands that the Python harness runs.
-constexpr std::array<std::pair<const char*, const char*>, 4> harness_commands{{
+constexpr std::array<std::pair<const char*, const char*>, 5> harness_commands{{
+    {"import", "Turn a PyTorch model into a workload"},
     {"compare", "Check and time workloads on Plumb and other frameworks"},
     {"sweep", "Find the best power cap, clock cap, threads, batch size or precision for a workload"},
     {"install", "Install frameworks for `plumb compare`, in environments of Plumb's own"},

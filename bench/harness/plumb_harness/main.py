@@ -11,6 +11,7 @@ from .exits import exit_status
 # The module that has each one's `main`.
 COMMANDS = {
     "compare": ".compare.cli",
+    "import": ".importer.cli",
     "install": ".install.cli",
     "report": ".reports.cli",
     "sweep": ".sweep.cli",

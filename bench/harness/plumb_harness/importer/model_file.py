@@ -33,14 +33,13 @@ class ModelFile:
 
 
 def user_traceback(error: BaseException) -> str:
-    """Without the harness's own frames."""
-    package = str(Path(__file__).parents[1])
+    """The calls outside Plumb and PyTorch, and the first paragraph of the error."""
+    hidden = (f"{Path(__file__).parents[1]}/", f"{Path(torch.__file__).parent}/", "<")
     frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((package, "<frozen"))
+        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(hidden)
     ]
-    return "".join([*traceback.format_list(frames), *traceback.format_exception_only(error)]).rstrip()
+    message = "".join(traceback.format_exception_only(error)).partition("\n\n")[0]
+    return "".join([*traceback.format_list(frames), message]).rstrip()
 
 
 def _call(source: Source) -> object:
@@ -57,7 +56,11 @@ def _call(source: Source) -> object:
         function = getattr(module, source.function, None)
         given = function() if callable(function) else None
     except (Exception, SystemExit) as error:
-        raise UsageError(f"{source.path} failed:\n{user_traceback(error)}") from None
+        is_missing = isinstance(error, ModuleNotFoundError)
+        hint = (
+            f"\nIt ran in {sys.executable}. Install the package there, or name another Python with --python."
+        )
+        raise UsageError(f"{source.path} failed:\n{user_traceback(error)}{hint * is_missing}") from None
     if not callable(function):
         raise UsageError(f"{source.path} has no function {source.function}()")
     return given

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from typing import Any
@@ -79,14 +78,14 @@ def _tensors_in(value: object) -> Iterator[torch.Tensor]:
         yield from _tensors_in(vars(value))
 
 
-def _find_rows(tensors: list[torch.Tensor]) -> tuple[int, bool]:
-    """The number of samples, and whether time comes before them, as in PyTorch's sequence layers."""
-    first = tensors[0].shape
-    sizes = Counter(size for tensor in tensors for size in set(tensor.shape[:2]))
-    on_first_axis = sum(tensor.shape[0] == first[0] for tensor in tensors)
-    if len(first) > 1 and sizes[first[1]] == len(tensors) > on_first_axis and sizes[first[0]] < len(tensors):
-        return first[1], True
-    return first[0], False
+def _is_time_first(inputs: list[torch.Tensor], target: torch.Tensor | None) -> bool:
+    """As PyTorch's sequence layers have it by default. It shows only where the first axes differ."""
+    first, others = inputs[0].shape, [target] if target is not None else inputs[1:]
+    if len(first) < 2 or any(tensor.shape[:1] == first[:1] for tensor in others):
+        return False
+    if target is not None:
+        return first[1] in target.shape[:2]
+    return any(tensor.dim() > 2 and tensor.shape[1] == first[1] for tensor in others)
 
 
 def _positional_names(model: torch.nn.Module, count: int) -> list[str]:
@@ -135,9 +134,12 @@ class Objective(torch.nn.Module):
             given.sort(key=lambda entry: entry[0] in _TARGET_NAMES)
         self.has_target = len(given) > 1 and given[-1][0] in _TARGET_NAMES
 
-        rows, self._time_first = _find_rows([tensor for _, _, tensor in given if tensor.dim() > 0])
-        if time_first is not None:
-            rows, self._time_first = given[0][2].shape[time_first], time_first
+        if time_first is None:
+            tensors = [tensor for _, _, tensor in given]
+            time_first = _is_time_first(tensors, tensors.pop() if self.has_target else None)
+        elif time_first and given[0][2].dim() < 2:
+            raise UsageError('"time_first" is for a first input of [time, rows, ...]')
+        rows, self._time_first = given[0][2].shape[time_first], time_first
         self.slots: list[Slot] = []
         self.example: dict[str, torch.Tensor] = {}
         for name, argument, tensor in given:

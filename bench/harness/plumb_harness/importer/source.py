@@ -42,7 +42,7 @@ class Source:
         if not (found := _NAME.fullmatch(text)):
             model = _SAVED_MODELS.get(Path(text).suffix.lower(), "model = MyModel()").format(name=text)
             raise UsageError(
-                f"{text} is not a model file, and was not opened. Plumb needs the module itself, with its loss. "
+                f"{text} is not a model file, and was not opened. Plumb needs the module and its loss. "
                 f"Write a .py file like this one, and name that:\n\n{_TEMPLATE.format(model=model)}"
             )
         path = Path(found["path"])
