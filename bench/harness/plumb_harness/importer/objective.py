@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ..errors import UsageError
 
@@ -24,18 +25,23 @@ class Rows(Enum):
 
     @staticmethod
     def of(tensor: torch.Tensor, rows: int, time_first: bool) -> "Rows | None":
-        shape = tensor.shape
-        if time_first and shape[1:2] == (rows,):
+        # A plain comparison would tie a trace to the example's rows.
+        has_rows = [statically_known_true(size == rows) for size in (*tensor.shape, 0, 0)[:2]]
+        if time_first and has_rows[1]:
             return Rows.SECOND
-        if shape[:1] == (rows,):
-            return Rows.FIRST
-        return None
+        return Rows.FIRST if has_rows[0] else None
 
     @staticmethod
     def of_target_or_output(tensor: torch.Tensor, rows: int, time_first: bool) -> "Rows | None":
         """These are often flattened for the loss."""
         found = Rows.of(tensor, rows, time_first)
-        if found is None and tensor.dim() > 0 and tensor.shape[0] % rows == 0:
+        # Scores of [time × rows, classes] may have as many classes as rows.
+        is_scores = found is Rows.SECOND and tensor.dim() == 2 and tensor.is_floating_point()
+        if (
+            (found is None or is_scores)
+            and tensor.dim() > 0
+            and statically_known_true(tensor.shape[0] % rows == 0)
+        ):
             return Rows.INNER if time_first else Rows.OUTER
         return found
 
