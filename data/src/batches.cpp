@@ -96,15 +96,22 @@ class GatheredBatches final : public Batches {
     const int64_t first = index * batch_size_ + first_row;
     if (seed_ && epoch != shuffled_epoch_) shuffle(epoch);
     if (on_device_) return &on_device_->gather(first, batch.rows());
-    if (seed_) {
-      const uint64_t stream = stream_seed(*seed_, Stream::augment, epoch);
-      keys_.clear();
-      for (int64_t row = 0; row < batch.rows(); ++row) keys_.push_back(random_at(stream, first + row));
+    dataset_->gather(std::span(order_).subspan(first, batch.rows()), keys_for(epoch, first, batch.rows()),
+                     batch);
+    if (const int64_t next = first + batch_size_; index + 1 < count_ && next < samples()) {
+      const int64_t rows = std::min(batch.rows(), samples() - next);
+      dataset_->prepare(std::span(order_).subspan(next, rows), keys_for(epoch, next, rows));
     }
-    dataset_->gather(std::span(order_).subspan(first, batch.rows()), keys_, batch);
-    if (const int64_t next = first + batch_size_; index + 1 < count_ && next < samples())
-      dataset_->prefetch(std::span(order_).subspan(next, std::min(batch.rows(), samples() - next)));
     return nullptr;
+  }
+
+  /// None outside training. They last until the next call.
+  std::span<const uint64_t> keys_for(int64_t epoch, int64_t first, int64_t rows) {
+    if (!seed_) return {};
+    const uint64_t stream = stream_seed(*seed_, Stream::augment, epoch);
+    keys_.clear();
+    for (int64_t row = 0; row < rows; ++row) keys_.push_back(random_at(stream, first + row));
+    return keys_;
   }
 
   void hold_on_device(const Placement& placement) {

@@ -157,7 +157,14 @@ void fields(auto& visit, Schedule& schedule) {
   }
 }
 
+void fields(auto& visit, ResizedCrop& crop) {
+  visit("scale", crop.scale);
+  visit("ratio", crop.ratio);
+  visit("filter", crop.filter);
+}
+
 void fields(auto& visit, Augmentation& augment) {
+  visit("resized_crop", augment.resized_crop, {.unused = !augment.resized_crop});
   visit("crop", augment.crop_padding, optional_padding);
   visit("flip", augment.flip);
 }

@@ -174,7 +174,8 @@ class ObjectReader {
     value = with_label("\"input\"", [&] { return Shape(sizes); });
   }
 
-  void read(const Field& field, OneOf<Schedule, Resizing, Augmentation, Normalization> auto& value) {
+  void read(const Field& field,
+            OneOf<Schedule, Resizing, ResizedCrop, Augmentation, Normalization> auto& value) {
     ObjectReader(field.json, fmt::format("\"{}\"", field.key)).read_all(value);
   }
 

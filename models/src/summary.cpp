@@ -173,6 +173,7 @@ void check_image_options(const Workload& workload) {
   require_images(!workload.augment.empty(), "augment");
   require_images(!workload.normalize.empty(), "normalize");
   workload.images.validate();
+  if (workload.augment.resized_crop) workload.augment.resized_crop->validate();
 
   const int64_t crop = workload.augment.crop_padding;
   if (crop != 0 && (crop < 0 || crop > std::max(input[1], input[2]))) {

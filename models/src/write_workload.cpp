@@ -81,7 +81,7 @@ struct ObjectWriter {
     return on_lines('[', items, ']');
   }
 
-  static std::string text(OneOf<Schedule, Resizing, Augmentation, Normalization> auto& object) {
+  static std::string text(OneOf<Schedule, Resizing, ResizedCrop, Augmentation, Normalization> auto& object) {
     return ObjectWriter().on_one_line(object);
   }
 

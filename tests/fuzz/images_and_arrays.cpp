@@ -10,7 +10,7 @@
 #include <zlib.h>
 
 #include "data/src/arrays/array.h"
-#include "data/src/images/bitmap.h"
+#include "data/src/images/resized_crop.h"
 #include "data/src/readers.h"
 #include "target.h"
 
@@ -135,7 +135,9 @@ void read_image(std::string_view bytes) {
   for (const ImageReading& reading :
        {ImageReading{{3, 5, 2}}, ImageReading{{1, 2, 7}, {Resizing::Filter::lanczos, 0.5}}}) {
     std::vector<uint8_t> pixels(reading.shape.count());
-    fit_image(image, ground_for(image), reading, pixels);
+    const Bitmap shown = as_shown(image, ground_for(image), reading.shape[0]);
+    write_planes(resized(shown, reading.shape[2], reading.shape[1], reading.resize), pixels);
+    write_planes(resized_crop(shown, {}, /*key=*/bytes.size(), reading.shape[2], reading.shape[1]), pixels);
   }
 }
 

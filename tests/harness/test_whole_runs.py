@@ -149,11 +149,13 @@ def test_every_data_option_of_export_is_an_option_of_compare(plumb, harness):
         ("--data nowhere --epochs 1", "nowhere"),
         ("lstm-simple --data idx --target-accuracy 0.5", "use --target-loss"),
         ("augmented.json --data idx --epochs 1", "has 'augment'"),
+        ("cropped.json --data idx --epochs 1", "has 'augment'"),
     ],
 )
 def test_a_wrong_call_is_refused_before_anything_is_written(harness, arguments, message):
-    harness.write_workload(augment={"flip": True})
-    (harness.folder / "tiny.json").rename(harness.folder / "augmented.json")
+    for name, augment in [("augmented", {"flip": True}), ("cropped", {"resized_crop": {}})]:
+        harness.write_workload(augment=augment)
+        (harness.folder / "tiny.json").rename(harness.folder / f"{name}.json")
     done = harness.run("--with", "plumb", *arguments.split())
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert message in done.stderr

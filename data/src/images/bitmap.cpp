@@ -115,13 +115,15 @@ uint8_t ground_for(const Bitmap& image) {
   return dark <= visible / 4 ? 0 : 128;
 }
 
-void fit_image(Bitmap image, uint8_t ground, const ImageReading& reading, std::span<uint8_t> out) {
-  const Shape& shape = reading.shape;
+Bitmap as_shown(Bitmap image, uint8_t ground, int64_t channels) {
   if (image.channels % 2 == 0) show_over(ground, image);
-  if (image.channels > shape[0]) make_grey(image);
-  image = resized(upright(std::move(image)), shape[2], shape[1], reading.resize);
+  if (image.channels > channels) make_grey(image);
+  return upright(std::move(image));
+}
+
+void write_planes(const Bitmap& image, std::span<uint8_t> out) {
   const int64_t area = image.width * image.height, channels = image.channels;
-  for (int64_t channel = 0; channel < shape[0]; ++channel) {
+  for (int64_t channel = 0; channel < std::ssize(out) / area; ++channel) {
     const uint8_t* const from = &image.pixels[channel % channels];
     for (int64_t pixel = 0; pixel < area; ++pixel) out[channel * area + pixel] = from[pixel * channels];
   }

@@ -68,7 +68,9 @@ constexpr uint8_t white_ground = 255;
 /// The grey to show through what is transparent: white, unless that would hide a good part of the picture.
 uint8_t ground_for(const Bitmap& image);
 
-/// Writes the image to `out`: over that grey, upright, at the reading's shape, and in PyTorch's order.
-void fit_image(Bitmap image, uint8_t ground, const ImageReading& reading, std::span<uint8_t> out);
+/// Over that grey and upright, with at most that many channels.
+Bitmap as_shown(Bitmap image, uint8_t ground, int64_t channels);
+/// In PyTorch's order. A grey image fills every channel that `out` has.
+void write_planes(const Bitmap& image, std::span<uint8_t> out);
 
 }  // namespace plumb

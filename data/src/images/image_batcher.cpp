@@ -20,6 +20,7 @@ ImageBatcher::ImageBatcher(const Shape& shape, const DataOptions& options)
     throw InputError(fmt::format("the crop's padding is {}; for images of {} it must be from 0 to {}",
                                  augmentation_.crop_padding, shape_.text(), largest_padding));
   }
+  if (augmentation_.resized_crop) augmentation_.resized_crop->validate();
   if (options.normalization.empty()) return;
   means_ = spread(options.normalization.mean, "mean", 0);
   deviations_ = spread(options.normalization.std, "std", 1);
@@ -50,7 +51,7 @@ Batch ImageBatcher::make_batch(int64_t rows, bool labelled) const {
 void ImageBatcher::fill(const Batch& batch, int64_t row, const uint8_t* image,
                         std::span<const uint64_t> keys) const {
   float* const out = static_cast<float*>(batch.input.storage()->data()) + row * shape_.count();
-  if (keys.empty() || augmentation_.empty()) {
+  if (keys.empty() || (augmentation_.crop_padding == 0 && !augmentation_.flip)) {
     std::transform(image, image + shape_.count(), out, [](uint8_t pixel) { return scaled(pixel); });
   } else {
     augment(image, draw_crop(augmentation_, keys[row]), out);

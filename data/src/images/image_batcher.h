@@ -15,7 +15,7 @@ class ImageBatcher {
   /// From PyTorch's order to that in which a batch stores an image, so that fill() is one vectorised loop.
   void arrange(std::span<uint8_t> images) const;
   Batch make_batch(int64_t rows, bool labelled) const;
-  /// From an arranged image, which is augmented if there are `keys`.
+  /// From an arranged image, which gets the padded crop and the flip if there are `keys`.
   void fill(const Batch& batch, int64_t row, const uint8_t* image, std::span<const uint64_t> keys) const;
   /// All but the inputs and labels.
   SampleTables tables(const std::shared_ptr<Memory>& memory) const;

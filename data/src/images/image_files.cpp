@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <fmt/format.h>
-#include <future>
 #include <mutex>
 
-#include "images/image_batcher.h"
 #include "images/image_set.h"
+#include "images/resized_crop.h"
+#include "images/streamed_images.h"
 #include "plumb/core/files.h"
 #include "readers.h"
 
@@ -34,98 +34,61 @@ std::string read_image_file(const fs::path& path) {
   return read_file(path);
 }
 
-/// Calls `work` with each number below `count`. Returns the messages of its InputErrors, in that order.
-std::vector<std::string> for_each_file(size_t count, int threads, const std::function<void(size_t)>& work) {
-  std::vector<std::string> errors(count);
-  std::atomic<size_t> next = 0;
-  const auto take_turns = [&] {
-    for (size_t index = next++; index < count; index = next++) {
-      try {
-        work(index);
-      } catch (const InputError& error) {
-        errors[index] = error.what();
-      }
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(std::max(threads, 1), count))
-    helpers.push_back(std::async(std::launch::async, take_turns));
-  take_turns();
-  for (std::future<void>& helper : helpers) helper.get();
-  std::erase(errors, "");
-  return errors;
+Bitmap decode_file(const std::string& path, const ImageReading& reading) {
+  const std::string bytes = read_image_file(path);
+  return naming(path, [&] { return decode_image(bytes, reading.range); });
 }
 
-/// Into `pixels` in PyTorch's order, or, if that is empty, only to fill `found`.
+uint8_t ground_in(const ImageReading& reading, const Bitmap& image) {
+  return reading.always_over_white ? white_ground : ground_for(image);
+}
+
+void fit_image(Bitmap shown, const ImageReading& reading, std::span<uint8_t> out) {
+  write_planes(resized(std::move(shown), reading.shape[2], reading.shape[1], reading.resize), out);
+}
+
+/// Fills `found`, and hands each image as it is shown to any `take`, on several threads.
 void decode_files(const std::vector<std::string>& paths, const ImageReading& reading, int threads,
-                  std::span<uint8_t> pixels, Findings& found) {
-  const size_t values = reading.shape.count();
+                  Findings& found, const std::function<void(size_t, Bitmap)>& take) {
   std::vector<uint8_t> ends_early(paths.size());
   std::atomic<int64_t> lost_on_white = 0;
   const auto decode = [&](size_t index) {
-    const std::string bytes = read_image_file(paths[index]);
-    Bitmap image = naming(paths[index], [&] { return decode_image(bytes, reading.range); });
+    Bitmap image = decode_file(paths[index], reading);
     ends_early[index] = image.ends_early ? 1 : 0;
-    const uint8_t ground = reading.always_over_white ? white_ground : ground_for(image);
+    const uint8_t ground = ground_in(reading, image);
     if (ground != white_ground) ++lost_on_white;
-    if (!pixels.empty()) fit_image(std::move(image), ground, reading, pixels.subspan(index * values, values));
+    if (take) take(index, as_shown(std::move(image), ground, reading.shape[0]));
   };
-  std::ranges::move(for_each_file(paths.size(), threads, decode), std::back_inserter(found.unreadable));
+  std::ranges::move(for_each_image(paths.size(), threads, decode), std::back_inserter(found.unreadable));
   found.lost_on_white += lost_on_white;
   for (size_t index = 0; index < paths.size(); ++index) {
     if (ends_early[index] != 0) found.end_early.push_back(paths[index]);
   }
 }
 
-class StreamedImages final : public Dataset {
- public:
-  StreamedImages(LabelledFiles files, const ImageReading& reading, const DataOptions& options)
-      : files_(std::move(files)),
-        reading_(reading),
-        threads_(options.threads),
-        batcher_(reading.shape, options) {}
-
-  int64_t size() const override { return files_.size(); }
-  Batch make_batch(int64_t rows) const override { return batcher_.make_batch(rows, !files_.labels.empty()); }
-
-  void prefetch(std::span<const int64_t> indices) const override {
-    const std::scoped_lock lock(mutex_);
-    start_decoding(indices);
-  }
-
-  void gather(std::span<const int64_t> indices, std::span<const uint64_t> keys,
-              const Batch& batch) const override {
-    const std::scoped_lock lock(mutex_);
-    if (!decoding_.valid() || !std::ranges::equal(indices, indices_)) start_decoding(indices);
-    decoding_.get();
-    for (int64_t row = 0; row < std::ssize(indices); ++row) {
-      batcher_.fill(batch, row, &pixels_[row * reading_.shape.count()], keys);
-      if (!files_.labels.empty()) batch.target.data<int64_t>()[row] = files_.labels[indices[row]];
+/// ImageSource::write for files.
+struct FileImages {
+  void operator()(int64_t index, std::optional<uint64_t> key, std::span<uint8_t> out) const {
+    const bool is_held = !held.empty() && !held[index].pixels.empty();
+    Bitmap read;
+    if (!is_held) {
+      read = decode_file(paths[index], reading);
+      const uint8_t ground = ground_in(reading, read);
+      read = as_shown(std::move(read), ground, reading.shape[0]);
+    }
+    if (crop && key) {
+      write_planes(
+          resized_crop(is_held ? held[index] : read, *crop, *key, reading.shape[2], reading.shape[1]), out);
+    } else {
+      fit_image(is_held ? Bitmap(held[index]) : std::move(read), reading, out);
     }
   }
 
- private:
-  void start_decoding(std::span<const int64_t> indices) const {
-    if (decoding_.valid()) decoding_.wait();
-    indices_.assign(indices.begin(), indices.end());
-    decoding_ = std::async(std::launch::async, [this] {
-      pixels_.resize(indices_.size() * reading_.shape.count());
-      Findings found;
-      decode_files(select_rows(files_.paths, indices_), reading_, threads_, pixels_, found);
-      found.require_readable();
-      batcher_.arrange(pixels_);
-    });
-  }
-
-  LabelledFiles files_;
-  ImageReading reading_;
-  int threads_;
-  ImageBatcher batcher_;
-  mutable std::mutex mutex_;
-  mutable std::vector<int64_t> indices_;
-  mutable std::vector<uint8_t> pixels_;
-  /// Last, so that its destructor waits for the threads while the rest is still there.
-  mutable std::future<void> decoding_;
+  std::vector<std::string> paths;
+  ImageReading reading;
+  std::optional<ResizedCrop> crop;
+  /// As they are shown, at their own size. Those with no pixels are read from their files.
+  std::vector<Bitmap> held{};
 };
 
 }  // namespace
@@ -158,7 +121,7 @@ ValuesByFile values_in_images(const std::vector<std::string>& paths, int threads
   ValuesByFile all;
   std::mutex mutex;
   // A damaged file is named when it is decoded.
-  for_each_file(paths.size(), threads, [&](size_t index) {
+  for_each_image(paths.size(), threads, [&](size_t index) {
     if (!is_16_bit_png(start_of(paths[index]))) return;
     const std::optional<PixelRange> own = values_in_png(read_image_file(paths[index]));
     const std::scoped_lock lock(mutex);
@@ -176,15 +139,34 @@ void Findings::require_readable() const {
 
 std::shared_ptr<const Dataset> hold_images(const LabelledFiles& files, const ImageReading& reading,
                                            const DataOptions& options, Findings& found) {
-  Images images{reading.shape, std::vector<uint8_t>(files.size() * reading.shape.count()), files.labels};
-  decode_files(files.paths, reading, options.threads, images.pixels, found);
+  const size_t values = reading.shape.count();
+  Images images{reading.shape, std::vector<uint8_t>(files.size() * values), files.labels};
+  decode_files(files.paths, reading, options.threads, found, [&](size_t index, Bitmap shown) {
+    fit_image(std::move(shown), reading, std::span(images.pixels).subspan(index * values, values));
+  });
   return make_image_set(std::move(images), options);
 }
 
 std::shared_ptr<const Dataset> stream_images(const LabelledFiles& files, const ImageReading& reading,
-                                             const DataOptions& options, Findings& found) {
-  decode_files(files.paths, reading, options.threads, {}, found);
-  return std::make_shared<StreamedImages>(files, reading, options);
+                                             const DataOptions& options, int64_t room, Findings& found) {
+  FileImages images{files.paths, reading, options.augmentation.resized_crop};
+  std::mutex mutex;
+  std::function<void(size_t, Bitmap)> hold;
+  if (room > 0) {
+    images.held.resize(files.size());
+    hold = [&](size_t index, Bitmap shown) {
+      shown.pixels.shrink_to_fit();
+      const std::scoped_lock lock(mutex);
+      if (std::ssize(shown.pixels) > room) return;
+      room -= std::ssize(shown.pixels);
+      images.held[index] = std::move(shown);
+    };
+  }
+  decode_files(files.paths, reading, options.threads, found, hold);
+  found.streamed += files.size() - std::ranges::count_if(images.held, [](const Bitmap& image) {
+                      return !image.pixels.empty();
+                    });
+  return stream_from({reading.shape, files.size(), files.labels, std::move(images)}, options);
 }
 
 }  // namespace plumb

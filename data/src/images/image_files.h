@@ -24,6 +24,8 @@ struct Findings {
   std::vector<std::string> end_early{};
   /// How many are not shown over white.
   int64_t lost_on_white = 0;
+  /// How many will be decoded again for each batch.
+  int64_t streamed = 0;
 
   /// Throws InputError, naming all the unreadable files.
   void require_readable() const;
@@ -31,10 +33,11 @@ struct Findings {
 
 // Both decode every file now, and add to `found`. Their batches have the same bits.
 
+/// At the reading's shape, and so not for a resized crop.
 std::shared_ptr<const Dataset> hold_images(const LabelledFiles& files, const ImageReading& reading,
                                            const DataOptions& options, Findings& found);
-/// Keeps no pixels, and decodes each batch's files again while the one before it is in use.
+/// Keeps the images that fit in `room` bytes at their own size, and decodes the others again for each batch.
 std::shared_ptr<const Dataset> stream_images(const LabelledFiles& files, const ImageReading& reading,
-                                             const DataOptions& options, Findings& found);
+                                             const DataOptions& options, int64_t room, Findings& found);
 
 }  // namespace plumb

@@ -102,15 +102,19 @@ Data load_images(const fs::path& path, const DataOptions& options) {
 
   // Half of the free memory is left to the model.
   const int64_t room = std::min(options.image_memory, options.memory / 2);
-  const bool streamed = std::ssize(paths) > room / reading.shape.count();
-  if (streamed) {
-    data.notices.push_back(fmt::format(
-        "the images would take more than {} MiB, so they are read again for each batch; see --image-memory",
-        room >> 20));
-  }
+  // A resized crop needs the training images at their own size. They get the room that the others leave.
+  const bool crops = options.augmentation.resized_crop && parts.train;
+  const int64_t resized_images = std::ssize(paths) - (crops ? parts.train->size() : 0);
+  const bool streamed = resized_images > room / reading.shape.count();
+  const int64_t room_to_crop = streamed ? room : room - resized_images * reading.shape.count();
+  DataOptions uncropped = options;
+  uncropped.augmentation.resized_crop.reset();
   Findings found;
   const auto make = [&](const LabelledFiles& files, Fingerprint& fingerprint) {
-    auto set = (streamed ? stream_images : hold_images)(files, reading, options, found);
+    // The training part is made first.
+    auto set = crops && !data.train ? stream_images(files, reading, options, room_to_crop, found)
+               : streamed           ? stream_images(files, reading, uncropped, /*room=*/0, found)
+                                    : hold_images(files, reading, uncropped, found);
     if (found.unreadable.empty()) add_images(fingerprint, files);
     // The same files are other data if they are read otherwise than in version 1.
     if (reading.resize != Resizing() || reading.range != PixelRange()) fingerprint.add(settled.to_json());
@@ -119,6 +123,12 @@ Data load_images(const fs::path& path, const DataOptions& options) {
   };
   make_sets(std::move(parts), make, data);
   found.require_readable();
+  if (found.streamed > 0) {
+    data.notices.push_back(fmt::format(
+        "the images would take more than {} MiB, so {} are read again for each batch; see --image-memory",
+        room >> 20,
+        found.streamed == std::ssize(paths) ? "they" : fmt::format("{} of them", found.streamed)));
+  }
   data.description.push_back("  " + reading_text(reading, settled.pixel_range.has_value(), found));
   if (const std::vector<std::string>& files = found.end_early; !files.empty()) {
     data.notices.push_back(

@@ -1,12 +1,25 @@
 #include "plumb/data/image_options.h"
 
 #include <algorithm>
+#include <cmath>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include "plumb/core/error.h"
 
 namespace plumb {
+
+void ResizedCrop::validate() const {
+  if (!(scale[0] > 0 && scale[0] <= scale[1] && scale[1] <= 1)) {
+    throw InputError(
+        fmt::format(R"("resized_crop": "scale" must be [least, most], above 0 and up to 1, not [{}, {}])",
+                    scale[0], scale[1]));
+  }
+  if (!(ratio[0] > 0 && ratio[0] <= ratio[1] && std::isfinite(ratio[1]))) {
+    throw InputError(fmt::format(R"("resized_crop": "ratio" must be [least, most], above 0, not [{}, {}])",
+                                 ratio[0], ratio[1]));
+  }
+}
 
 void ImageOptions::validate() const {
   if (const double crop = resize ? resize->crop.value_or(1) : 1;

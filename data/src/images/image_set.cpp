@@ -1,6 +1,8 @@
 #include "images/image_set.h"
 
 #include "images/image_batcher.h"
+#include "images/resized_crop.h"
+#include "images/streamed_images.h"
 #include "readers.h"
 #include "upload.h"
 
@@ -41,6 +43,24 @@ class ImageSet final : public Dataset {
   ImageBatcher batcher_;
 };
 
+/// Channel by channel, since an array may have any number of them.
+ImageSource with_resized_crop(Images images, const ResizedCrop& crop) {
+  const Shape shape = images.shape;
+  const int64_t count = images.size();
+  auto write = [shape, crop, pixels = std::move(images.pixels)](int64_t index, std::optional<uint64_t> key,
+                                                                std::span<uint8_t> out) {
+    std::copy_n(&pixels[index * shape.count()], shape.count(), out.begin());
+    if (!key) return;
+    const int64_t height = shape[1], width = shape[2];
+    for (int64_t channel = 0; channel < shape[0]; ++channel) {
+      const std::span<uint8_t> plane = out.subspan(channel * height * width, height * width);
+      write_planes(resized_crop({width, height, 1, {plane.begin(), plane.end()}}, crop, *key, width, height),
+                   plane);
+    }
+  };
+  return {shape, count, std::move(images.labels), std::move(write)};
+}
+
 }  // namespace
 
 void check_classifies_images(const std::filesystem::path& file, const SampleFormat& format) {
@@ -60,6 +80,8 @@ void check_image_shape(const std::filesystem::path& file, const Shape& image, co
 }
 
 std::shared_ptr<const Dataset> make_image_set(Images images, const DataOptions& options) {
+  if (const std::optional<ResizedCrop>& crop = options.augmentation.resized_crop; crop && !options.test_only)
+    return stream_from(with_resized_crop(std::move(images), *crop), options);
   return std::make_shared<ImageSet>(std::move(images), options);
 }
 

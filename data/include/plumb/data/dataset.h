@@ -46,6 +46,10 @@ class Dataset {
                       const Batch& batch) const = 0;
   /// A hint that these will be the next indices gathered, for a set that reads its samples from files.
   virtual void prefetch(std::span<const int64_t> /*indices*/) const {}
+  /// The same hint with their keys, for a set that also augments ahead.
+  virtual void prepare(std::span<const int64_t> indices, std::span<const uint64_t> /*keys*/) const {
+    prefetch(indices);
+  }
   /// A copy of the set in `memory`. Without one, batches are always gathered on the host.
   virtual std::optional<SampleTables> tables(const std::shared_ptr<Memory>& /*memory*/) const {
     return std::nullopt;

@@ -23,6 +23,18 @@ struct Resizing {
   bool operator==(const Resizing&) const = default;
 };
 
+/// torchvision's RandomResizedCrop: a random part of the image, stretched to the model's input.
+struct ResizedCrop {
+  /// The range of the part's share of the image's area.
+  std::array<double, 2> scale{0.08, 1};
+  /// The range of its width over its height.
+  std::array<double, 2> ratio{3.0 / 4, 4.0 / 3};
+  Resizing::Filter filter = Resizing::Filter::bilinear;
+
+  /// Throws InputError for a range that is empty or impossible.
+  void validate() const;
+};
+
 /// The values in a 16-bit file that become 0 and 255. Those beyond them are clipped.
 struct PixelRange {
   static constexpr int64_t most = 65535;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "plumb/core/tensor.h"
+#include "plumb/data/image_options.h"
 
 namespace plumb {
 
@@ -82,8 +83,10 @@ struct Augmentation {
   int64_t crop_padding = 0;
   /// Mirrors half of the images left to right.
   bool flip = false;
+  /// It comes before those two, and cuts from an image file at its own size.
+  std::optional<ResizedCrop> resized_crop{};
 
-  bool empty() const { return crop_padding == 0 && !flip; }
+  bool empty() const { return crop_padding == 0 && !flip && !resized_crop; }
 };
 
 }  // namespace plumb
