@@ -55,7 +55,7 @@ void SavedWeights::load_into(const Module& model, const LoadOptions& options) co
   try {
     model.load_state_dict(tensors, options);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+    throw InputError(fmt::format("{}: {}{}", path.string(), error.what(), built_in_hint()));
   }
 }
 

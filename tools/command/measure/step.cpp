@@ -6,8 +6,20 @@
 #include "plumb/bench/exact_steps.h"
 #include "plumb/models/build.h"
 #include "plumb/models/imported.h"
+#include "plumb/models/saved_weights.h"
 
 namespace plumb::cli {
+namespace {
+
+void load_or_name_model(const Module& model, const std::string& path) {
+  try {
+    load_weights(model, path);
+  } catch (const InputError& error) {
+    throw InputError(error.what() + SavedWeights::read(path).built_in_hint());
+  }
+}
+
+}  // namespace
 
 void step(const StepOptions& options, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
@@ -31,7 +43,7 @@ void step(const StepOptions& options, const SharedOptions& shared) {
       *device, workload, shared.precision,
       {.mode = mode, .rows = batch.rows(), .batches = 0, .weight_copies = options.eval ? 0 : 3});
   const Layer model = build_model(workload, options.seed);
-  if (options.weights) load_weights(model, *options.weights);
+  if (options.weights) load_or_name_model(model, *options.weights);
 
   TensorFile results;
   if (options.eval) {

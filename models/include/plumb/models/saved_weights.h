@@ -33,6 +33,8 @@ struct SavedWeights {
   Adaptation adaptation_for(const Workload& written, const Data& data) const;
   /// Throws InputError, naming the file, unless they fit.
   void load_into(const Module& model, const LoadOptions& options = {}) const;
+  /// To end such a message: "; they fit the built-in resnet50", or nothing. It builds no model.
+  std::string built_in_hint() const;
 
   std::filesystem::path path;
   TensorMap tensors;
