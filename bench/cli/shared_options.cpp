@@ -1,6 +1,7 @@
 #include "cli/shared_options.h"
 
 #include <fmt/format.h>
+#include <set>
 
 #include "cli/devices.h"
 #include "plumb/models/workload_file.h"
@@ -32,6 +33,22 @@ std::shared_ptr<Device> SharedOptions::open_device(bool graphs) const {
 Workload SharedOptions::workload(const std::string& name_or_path) const {
   Workload loaded = load_workload(name_or_path);
   loaded.batch = batch_size.value_or(loaded.batch);
+  std::visit(
+      [&](auto& optimizer) {
+        optimizer.lr = lr.value_or(optimizer.lr);
+        optimizer.weight_decay = weight_decay.value_or(optimizer.weight_decay);
+      },
+      loaded.optimizer);
+  for (NamedGroup& group : loaded.parameter_groups) {
+    if (weight_decay && group.weight_decay.value_or(0) != 0) group.weight_decay = weight_decay;
+  }
+  if (!freeze.empty()) {
+    // In order, so that a run resumes however they are typed.
+    std::set<std::string> parts(freeze.begin(), freeze.end());
+    if (parts.contains("")) throw InputError("--freeze has an empty name; give a part of the model");
+    parts.insert(loaded.freeze.begin(), loaded.freeze.end());
+    loaded.freeze.assign(parts.begin(), parts.end());
+  }
   return loaded;
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "plumb/kernels/devices.h"
 #include "plumb/models/workload.h"
@@ -23,10 +24,13 @@ struct SharedOptions {
   /// Whether --threads was given.
   bool has_threads = false;
   std::optional<int64_t> batch_size;
+  /// Only where a command trains.
+  std::optional<double> lr, weight_decay;
+  std::vector<std::string> freeze;
 
   /// Throws InputError for a device or kind of kernels that is unknown or not in this build.
   std::shared_ptr<Device> open_device(bool graphs = true) const;
-  /// With `batch_size` in place of its own.
+  /// With the batch size, rate and decay in place of its own, and those parts frozen too.
   Workload workload(const std::string& name_or_path) const;
 };
 

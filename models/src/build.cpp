@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "freeze.h"
 #include "graph/graph_module.h"
 #include "naming.h"
 #include "plumb/layers/layers.h"
@@ -138,12 +139,14 @@ Sequential build_model(const Workload& workload, uint64_t seed) {
   Sequential model =
       workload.graph ? imported_model(workload, seed) : Builder(workload, seed).build(workload.layers);
   for (const std::string& part : workload.ignored_weights) model.ignore_when_loading(part);
-  for (const std::string& part : workload.freeze) with_label("freeze", [&] { model.freeze(part); });
+  freeze_parts(model, workload.freeze);
   return model;
 }
 
 TrainingStep training_step(std::shared_ptr<Device> device, const Workload& workload, const Layer& model,
                            int64_t run_steps, Precision precision) {
+  if (!workload.freeze.empty() && model.parameters().empty())
+    throw InputError("every parameter is frozen, so there is nothing to train; freeze fewer parts");
   store_weights_for(precision, model);
   return {
       std::move(device),

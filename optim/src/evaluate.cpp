@@ -43,7 +43,7 @@ Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOption
     const auto result_or = [&](size_t place, double otherwise) {
       return place < results.size() && results[place].defined() ? results[place].item() : otherwise;
     };
-    if (results.size() <= EvaluationStep::loss && !options.keep_predictions)
+    if (results.size() <= EvaluationStep::loss && !options.keep_predictions && !options.on_batch)
       throw InputError("evaluation needs targets");
     evaluation.samples += batch.rows();
     const double loss = result_or(EvaluationStep::loss, std::numeric_limits<double>::quiet_NaN());
@@ -67,6 +67,7 @@ Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOption
       outputs.insert(outputs.end(), output.begin(), output.end());
       classes.insert(classes.end(), predicted.begin(), predicted.end());
     }
+    if (options.on_batch) options.on_batch(batch, results[EvaluationStep::output]);
     if (options.should_stop && options.should_stop()) break;
   }
 

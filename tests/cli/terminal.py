@@ -7,12 +7,13 @@ import subprocess
 import termios
 
 
-def on_terminal(command, columns):
-    """What the command writes to standard error when that is a terminal."""
+def on_terminal(command, columns, stream="stderr"):
+    """What the command writes to that stream when it is a terminal."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     shown = b""
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs) as process:
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, stream: theirs}
+    with subprocess.Popen(command, **streams) as process:
         os.close(theirs)
         # Linux reports the end of a terminal's output as an error.
         with contextlib.suppress(OSError):

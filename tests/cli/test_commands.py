@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -63,8 +64,29 @@ def test_bench(plumb, mlp):
     assert sum(kernel["flops"] for kernel in result["profile"]) == result["flops"] > 0
 
     text = plumb(*command).stdout
-    assert all(kernel["node"] in text for kernel in result["profile"])
+    assert all(
+        kernel["node"] and kernel["kernel"] and kernel["layer"] in text for kernel in result["profile"]
+    )
     assert text.splitlines()[-1].split()[:2] == ["mlp", "4"]
+
+
+def test_a_profile_has_a_row_for_each_layer_and_phase(plumb, mlp):
+    command = ["bench", mlp, "--seconds", 0.01, "--threads", 1, "--profile"]
+    kernels = json.loads(plumb(*command, "--json").stdout)["results"][0]["profile"]
+    flops = Counter()
+    for kernel in kernels:
+        flops[kernel["layer"], kernel["phase"]] += kernel["flops"]
+    assert flops["hidden", "forward"] == flops["hidden", "backward"] == 2 * 10 * 16 * 12
+    assert flops["head", "backward"] == 2 * flops["head", "forward"] > 0
+    phases = {re.match(r"\w+", kernel["node"])[0]: kernel["phase"] for kernel in kernels}
+    assert (phases["cross_entropy"], phases["update"]) == ("forward", "update")
+
+    rows = re.findall(r"(\S+) +\S+% .*?(\(.+?\)|\S+) +(forward|backward|update) ", plumb(*command).stdout)
+    assert sorted(
+        (layer.replace("(optimizer)", "").replace("(no layer)", ""), phase) for _, layer, phase in rows
+    ) == sorted(flops)
+    times = [float(ms) for ms, *_ in rows]
+    assert times == sorted(times, reverse=True)
 
 
 @pytest.mark.parametrize(

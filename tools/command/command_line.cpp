@@ -24,10 +24,24 @@ void add_seed(CLI::App& command, uint64_t& seed, const std::string& help) {
   add_number(command, "--seed", seed, uint64_t{0}, std::numeric_limits<uint64_t>::max(), help);
 }
 
+void add_optimizer_options(CLI::App& command, SharedOptions& shared) {
+  add_number(command, "--lr", shared.lr, 0.0, 1e30, "The learning rate (default: the workload's)");
+  add_number(command, "--weight-decay", shared.weight_decay, 0.0, 1e30,
+             "The optimiser's weight decay (default: the workload's)");
+  command
+      .add_option("--freeze", shared.freeze,
+                  "Parts of the model not to train, such as layer1; may be repeated")
+      ->type_name("PART,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+enum class Trains : bool { no, yes };
+
 /// A command on workloads, whose own options are returned for the caller to add to.
 template <class Options>
 std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& name, const std::string& help,
-                                           void (*run)(const Options&, const SharedOptions&)) {
+                                           void (*run)(const Options&, const SharedOptions&), Trains trains) {
   const auto options = std::make_shared<Options>();
   const auto shared = std::make_shared<SharedOptions>();
   CLI::App& command = *app.add_subcommand(name, help);
@@ -35,6 +49,7 @@ std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& nam
   command.option_defaults()->group("Shared options");
   add_device_options(command, *shared);
   add_count(command, "--batch-size", shared->batch_size, "Rows in a batch (default: the workload's)");
+  if (trains == Trains::yes) add_optimizer_options(command, *shared);
   command.option_defaults()->group("Options");
   return {command, *options};
 }
@@ -52,8 +67,9 @@ void add_job_options(CLI::App& command, JobOptions& job) {
 }
 
 void add_describe(CLI::App& app) {
-  auto [command, options] = add_command(
-      app, "describe", "Print a workload's layers, shapes, parameters, FLOPs and memory", describe);
+  auto [command, options] =
+      add_command(app, "describe", "Print a workload's layers, shapes, parameters, FLOPs and memory",
+                  describe, Trains::yes);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   CLI::Option* json = command.add_flag("--json", options.json, "Print the workload file instead");
   CLI::Option* layers = command
@@ -72,7 +88,7 @@ void add_describe(CLI::App& app) {
 
 void add_train(CLI::App& app) {
   auto [command, options] =
-      add_command(app, "train", "Train a workload, and score it after each epoch", train);
+      add_command(app, "train", "Train a workload, and score it after each epoch", train, Trains::yes);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   options.data.add_options(command, /*training=*/true);
   CLI::Option* out =
@@ -97,17 +113,21 @@ void add_train(CLI::App& app) {
 }
 
 void add_eval(CLI::App& app) {
-  auto [command, options] =
-      add_command(app, "eval", "Score saved weights on a test part, or predict on new files", eval);
+  auto [command, options] = add_command(
+      app, "eval", "Score saved weights on a test part, or predict on new files", eval, Trains::no);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   add_path(command, "--weights", options.weights,
            "A safetensors file from `plumb train` or PyTorch; needed unless the model is imported");
   options.data.add_options(command, /*training=*/false);
   add_path(command, "--predictions", options.predictions, "Write each sample's prediction to this CSV file");
+  add_count(command, "--top", options.top,
+            "Give this many likeliest classes, with their probabilities (default: 5 on a terminal)");
+  add_path(command, "--confusion", options.confusion, "Write the confusion matrix to this CSV file");
 }
 
 void add_step(CLI::App& app) {
-  auto [command, options] = add_command(app, "step", "Take exact steps on given tensors, for checking", step);
+  auto [command, options] =
+      add_command(app, "step", "Take exact steps on given tensors, for checking", step, Trains::yes);
   command.add_option("WORKLOAD", options.workload, workload_help)->required();
   add_path(command, "--weights", options.weights,
            "A safetensors file of weights (default: drawn from the seed)");
@@ -122,17 +142,18 @@ void add_step(CLI::App& app) {
 }
 
 void add_bench(CLI::App& app) {
-  auto [command, options] = add_command(app, "bench", "Time Plumb's training step on synthetic data", bench);
+  auto [command, options] =
+      add_command(app, "bench", "Time Plumb's training step on synthetic data", bench, Trains::yes);
   command.add_option("WORKLOAD", options.workloads, workload_help)->required();
   add_number(command, "--seconds", options.seconds, 0.001, 86400.0,
              "How long to time each workload (default: 2)");
-  command.add_flag("--profile", options.profile, "Also give the time of each kernel");
+  command.add_flag("--profile", options.profile, "Also give the time of each layer");
   command.add_flag("--json", options.json, "Print the results as JSON");
 }
 
 void add_verify(CLI::App& app) {
-  auto [command, options] =
-      add_command(app, "verify", "Check every kernel of a device against the float64 reference", verify);
+  auto [command, options] = add_command(
+      app, "verify", "Check every kernel of a device against the float64 reference", verify, Trains::no);
   CLI::Option* filter =
       command.add_option("--filter", options.filter, "Only the cases with this in their name");
   CLI::Option* small = command.add_flag("--small", options.small, "Only the small cases, as for a sanitizer");

@@ -53,6 +53,8 @@ struct EvalOptions {
   std::string weights;
   DataArguments data;
   std::optional<std::string> predictions;
+  std::optional<int64_t> top;
+  std::optional<std::string> confusion;
 };
 void eval(const EvalOptions& options, const SharedOptions& shared);
 

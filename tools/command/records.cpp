@@ -4,6 +4,9 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "measure/profile.h"
+#include "plumb/models/workload_file.h"
+
 namespace plumb::cli {
 namespace {
 
@@ -78,6 +81,15 @@ EpochRecord epoch_from(const Json& row) {
   return epoch;
 }
 
+/// In the words of a workload file, with the keys that it would leave out.
+Json optimizer_of(const Workload& workload) {
+  const Json file = Json::parse(to_json(workload));
+  Json optimizer = file.at("optimizer");
+  for (const char* key : {"schedule", "clip_norm"}) optimizer[key] = file.value(key, Json());
+  for (const char* key : {"parameter_groups", "freeze"}) optimizer[key] = file.value(key, Json::array());
+  return optimizer;
+}
+
 Json bench_result(const BenchRecord& record) {
   const StepTime& time = record.time;
   Json result = {
@@ -89,8 +101,12 @@ Json bench_result(const BenchRecord& record) {
       {"windows", time.windows},
       {"steps_per_window", time.steps_per_window},
       {"skipped_steps", time.skipped_steps}};
-  for (const KernelTime& kernel : record.kernels) {
-    result["profile"].push_back({{"node", kernel.node},
+  const std::vector<std::string_view> phases = phases_of(record.kernels);
+  for (size_t i = 0; i < phases.size(); ++i) {
+    const KernelTime& kernel = record.kernels[i];
+    result["profile"].push_back({{"layer", kernel.origin.module},
+                                 {"phase", phases[i]},
+                                 {"node", kernel.node},
                                  {"kernel", kernel.kernel},
                                  {"ms", 1e3 * kernel.seconds},
                                  {"flops", kernel.flops}});
@@ -119,10 +135,11 @@ std::string to_json(const std::vector<BenchRecord>& records, const Setting& sett
 
 std::string to_json(const TrainingRecord& record) {
   const EpochRecord& last = record.history.rows.back();
-  Json body = {{"workload", record.workload},
+  Json body = {{"workload", record.workload.name},
                {"data", record.data},
                {"batch_size", record.batch_size},
                {"seed", record.seed},
+               {"optimizer", optimizer_of(record.workload)},
                {"seconds", record.seconds},
                {"train_seconds", record.train_seconds},
                {"samples_per_second", static_cast<double>(record.samples) / record.train_seconds},

@@ -28,7 +28,8 @@ struct TrainingRecord {
   void add_training(double elapsed);
 
   Setting setting;
-  std::string workload;
+  /// With its schedule laid out for the run.
+  Workload workload;
   std::string data;
   int64_t batch_size = 0;
   uint64_t seed = 0;

@@ -52,6 +52,11 @@ class DryRun {
 
   bool output_needs_target() const { return known(pass_.output).needs_target; }
 
+  bool loss_is_mse() const {
+    const Known& loss = known(pass_.loss);
+    return loss.is_made_by({"mse"}) && loss.operands == std::vector{&known(pass_.output), target_};
+  }
+
   /// Up to the output.
   std::vector<LayerSummary> layers() const {
     std::vector<LayerSummary> found;
@@ -198,7 +203,8 @@ void check(Program& program, ImportedModel& model) {
   const int64_t rows = std::max(model.least_rows, std::min<int64_t>(13, model.most_rows.value_or(13)));
   const DryRun training(program, program.train, summary.format, rows);
   const DryRun evaluation(program, program.eval, summary.format, rows);
-  program.class_axis = evaluation.class_axis();
+  model.class_axis = evaluation.class_axis();
+  model.loss_is_mse = evaluation.loss_is_mse();
   model.output_needs_target = evaluation.output_needs_target();
   summary.layers = evaluation.layers();
   summary.output = evaluation.output();

@@ -107,8 +107,8 @@ Tensor GraphModule::forward(const Tensor& x, const Context& context) const {
   if (context.loss != nullptr && values.contains(pass.loss)) {
     context.loss->value = values.at(pass.loss);
     context.loss->ignored_label = format.ignored_label;
-    if (!trains && program.class_axis && context.target.defined())
-      context.loss->classes = argmax(output, *program.class_axis);
+    if (!trains && model_->class_axis && context.target.defined())
+      context.loss->classes = argmax(output, *model_->class_axis);
   }
   return output;
 }

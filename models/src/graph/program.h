@@ -40,8 +40,6 @@ struct Pass {
 struct Program {
   std::vector<StoredTensor> tensors;
   Pass train, eval;
-  /// Set by check(): the axis of the output whose largest place is to be compared with the target.
-  std::optional<int> class_axis;
 };
 
 /// How nodes refer to an input or the target.

@@ -189,8 +189,7 @@ std::shared_ptr<const ImportedModel> ImportedModel::parse(std::string_view json,
     model.summary.format = graph::read_format(file);
     graph::Program program{.tensors = graph::read_tensors(file),
                            .train = graph::read_pass(file, "train"),
-                           .eval = graph::read_pass(file, "eval"),
-                           .class_axis = {}};
+                           .eval = graph::read_pass(file, "eval")};
     graph::check(program, model);
     model.program = std::make_shared<const graph::Program>(std::move(program));
     return std::make_shared<const ImportedModel>(std::move(model));

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
 #include "cli/outputs.h"
-#include "cli/text.h"
 #include "commands.h"
 #include "eval/predictions.h"
 #include "eval/scores.h"
+#include "eval/test_part.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
 #include "plumb/models/imported.h"
@@ -17,17 +17,30 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Any file in a data set's folder may be part of it, but for earlier predictions.
-void check_not_part_of_data(const fs::path& predictions, const fs::path& data) {
+void check_not_part_of_data(std::string_view option, const fs::path& output, const fs::path& data) {
   std::error_code unreadable;
-  if (!fs::is_regular_file(predictions, unreadable) || holds_predictions(predictions)) return;
-  const fs::path file = fs::canonical(predictions, unreadable);
+  if (!fs::is_regular_file(output, unreadable) || holds_predictions(output)) return;
+  const fs::path file = fs::canonical(output, unreadable);
   for (fs::path folder = file.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
     if (fs::equivalent(folder, data, unreadable)) {
-      throw InputError(
-          fmt::format("--predictions would overwrite {}, in the data set's folder; choose another path",
-                      predictions.string()));
+      throw InputError(fmt::format("{} would overwrite {}, in the data set's folder; choose another path",
+                                   option, output.string()));
     }
   }
+}
+
+void check_outputs(const EvalOptions& options) {
+  for (const auto& [option, output] :
+       {std::pair{"--predictions", options.predictions}, {"--confusion", options.confusion}}) {
+    if (!output) continue;
+    check_not_part_of_data(option, *output, options.data.path);
+    check_output(option, *output,
+                 {options.workload, options.weights, options.data.path, options.data.word_vectors});
+  }
+  const auto place_of = [](const fs::path& file) { return fs::weakly_canonical(fs::absolute(file)); };
+  if (options.predictions && options.confusion &&
+      place_of(*options.predictions) == place_of(*options.confusion))
+    throw InputError("--predictions and --confusion name the same file; choose another path for one");
 }
 
 void check_classes(const Workload& workload, const Data& data, const EvalOptions& options) {
@@ -35,37 +48,6 @@ void check_classes(const Workload& workload, const Data& data, const EvalOptions
   if (data.format.classes <= known) return;
   throw InputError(fmt::format("{} has {} classes, but {} predicts only {}", options.data.path,
                                data.format.classes, options.weights, known));
-}
-
-void print_scores(const Evaluation& evaluation, const Data& data, int64_t batch_size) {
-  const Scores scores = Scores::of(evaluation, data.encoding);
-  fmt::print("{} samples  {}\n", with_commas(evaluation.samples), scores.text("test"));
-  if (const std::optional<double> plain = last_value_rmse(data, batch_size))
-    fmt::print("{}\n", beside_last_value(scores, *plain));
-}
-
-/// Scores the test part, or predicts it if it has no labels.
-void report_test_part(EvaluationStep& forward, const std::shared_ptr<Device>& device, const Data& data,
-                      int64_t batch_size, const EvalOptions& options) {
-  // These stay on the host, for planning and for the labels of the predictions.
-  const std::unique_ptr<Batches> batches = evaluation_batches(data.test, batch_size);
-  const bool labelled = batches->get(0, 0).target.defined();
-  const Placement placement{device, room_for(forward.plan(step_inputs(batches->get(0, 0))))};
-  const Evaluation evaluation = evaluate(forward, *evaluation_batches(data.test, batch_size, placement),
-                                         {.keep_predictions = options.predictions || !labelled});
-
-  const auto predictions = [&](const AppendBytes& append) {
-    write_predictions(append, data, *batches, evaluation.outputs);
-  };
-  if (options.predictions) write_file(*options.predictions, predictions);
-  if (labelled) {
-    print_scores(evaluation, data, batch_size);
-  } else if (options.predictions) {
-    fmt::print("{} samples with no labels  wrote {}\n", with_commas(evaluation.samples),
-               *options.predictions);
-  } else {
-    predictions([](std::string_view text) { fmt::print("{}", text); });
-  }
 }
 
 void print_forecast(EvaluationStep& forward, const Data& data) {
@@ -84,11 +66,7 @@ void eval(const EvalOptions& given, const SharedOptions& shared) {
   if (options.weights.empty()) options.weights = written.graph->weights_path();
   if (options.data.synthetic())
     throw InputError("--data synthetic has no test part to score; give a data set");
-  if (options.predictions) {
-    check_not_part_of_data(*options.predictions, options.data.path);
-    check_output("--predictions", *options.predictions,
-                 {options.workload, options.weights, options.data.path, options.data.word_vectors});
-  }
+  check_outputs(options);
   require_room_for(*device, written, shared.precision, {.mode = Mode::eval});
   require_room_for(options.weights);
   SavedWeights saved = SavedWeights::read(options.weights);
@@ -106,6 +84,7 @@ void eval(const EvalOptions& given, const SharedOptions& shared) {
   }
   const Workload workload = saved.adaptation_for(written, data).apply_to(written);
   check_classes(workload, data, options);
+  check_class_options(workload, data, options);
   if (data.test && workload.graph)
     require_rows(workload, *evaluation_batches(data.test, workload.batch), "test");
 
@@ -128,7 +107,7 @@ void eval(const EvalOptions& given, const SharedOptions& shared) {
   if (device->emulates(shared.precision))
     fmt::print(stderr, "{}\n", device->description_in(shared.precision));
 
-  if (data.test) report_test_part(forward, device, data, workload.batch, options);
+  if (data.test) report_test_part(forward, device, workload, data, options);
   if (data.forecast) print_forecast(forward, data);
 }
 

@@ -2,16 +2,43 @@
 
 #include <filesystem>
 
-#include "plumb/core/files.h"
-#include "plumb/data/batches.h"
+#include "eval/class_scores.h"
+#include "plumb/data/dataset.h"
 
 namespace plumb::cli {
 
-/// Appends a CSV table with a row for each test sample. `batches` are those samples, on the host, and
-/// `outputs` are the model's for them.
-void write_predictions(const AppendBytes& append, const Data& data, Batches& batches, const Tensor& outputs);
+/// What a model made of one test sample.
+struct Prediction {
+  int64_t sample;
+  std::span<const float> output;
+  /// The first for a model of classes, and the second for any other. Both are empty if it is not known.
+  std::span<const int64_t> labels;
+  std::span<const float> target;
+};
 
-/// Whether the file starts as write_predictions() starts one.
+/// Predictions as text, one sample at a time. docs/command.md has the columns.
+class PredictionText {
+ public:
+  /// `top` is how many of the likeliest classes to give. `data` must outlive this.
+  PredictionText(const Data& data, const std::optional<ClassLayout>& layout, int64_t top);
+
+  /// For a CSV file. The header comes before the rows of sample 0.
+  std::string csv_rows(const Prediction& prediction) const;
+  /// For a terminal, and only for classes.
+  std::string line(const Prediction& prediction) const;
+
+ private:
+  std::string header(const Prediction& first) const;
+  std::string class_cells(const Prediction& prediction, const ClassLayout& layout, int64_t position) const;
+  std::string number_cells(const Prediction& prediction) const;
+
+  const Data& data_;
+  std::optional<ClassLayout> layout_;
+  int64_t top_;
+  size_t name_width_ = 0;
+};
+
+/// Whether the file starts as one that `plumb eval` writes.
 bool holds_predictions(const std::filesystem::path& file);
 
 }  // namespace plumb::cli

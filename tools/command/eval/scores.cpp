@@ -3,16 +3,18 @@
 #include <cmath>
 #include <fmt/core.h>
 
+#include "plumb/models/imported.h"
+
 namespace plumb::cli {
 
 Scaling target_scaling(const Encoding& encoding) {
   return encoding.target ? encoding.target->scaling : Scaling();
 }
 
-Scores Scores::of(const Evaluation& evaluation, const Encoding& encoding) {
+Scores Scores::of(const Evaluation& evaluation, const Encoding& encoding, const Workload& workload) {
   Scores scores{evaluation.loss, evaluation.accuracy};
-  // A workload that does not predict classes has the loss mse.
-  if (!scores.accuracy) scores.rmse = std::sqrt(evaluation.loss) * target_scaling(encoding).deviation;
+  if (workload.graph ? workload.graph->loss_is_mse : workload.loss == Loss::mse)
+    scores.rmse = std::sqrt(evaluation.loss) * target_scaling(encoding).deviation;
   return scores;
 }
 
@@ -37,8 +39,8 @@ std::optional<double> last_value_rmse(const Data& data, int64_t batch_size) {
 }
 
 std::string beside_last_value(const Scores& test, double last_value_rmse) {
-  return fmt::format("test rmse {:.6g}, and {:.6g} by repeating the last value", test.rmse.value_or(NAN),
-                     last_value_rmse);
+  if (!test.rmse) return fmt::format("repeating the last value gives a test rmse of {:.6g}", last_value_rmse);
+  return fmt::format("test rmse {:.6g}, and {:.6g} by repeating the last value", *test.rmse, last_value_rmse);
 }
 
 }  // namespace plumb::cli

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "plumb/models/workload.h"
 #include "plumb/optim/fit.h"
 
 namespace plumb::cli {
@@ -12,14 +13,14 @@ Scaling target_scaling(const Encoding& encoding);
 
 /// How well a model does on one part of the data. All are empty if there is no such part.
 struct Scores {
-  static Scores of(const Evaluation& evaluation, const Encoding& encoding);
+  static Scores of(const Evaluation& evaluation, const Encoding& encoding, const Workload& workload);
   /// Such as "test loss 0.3512  test accuracy 87.80%".
   std::string text(std::string_view part) const;
 
   std::optional<double> loss{};
   /// For classes, from 0 to 1.
   std::optional<double> accuracy{};
-  /// For numbers: the root mean square error, in the target's own units.
+  /// For the loss mse: the root mean square error, in the target's own units.
   std::optional<double> rmse{};
 };
 

@@ -4,6 +4,8 @@
 
 #include "cli/text.h"
 #include "commands.h"
+#include "measure/profile.h"
+#include "model/frozen_parts.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_batches.h"
@@ -33,26 +35,6 @@ BenchRecord measure(const std::shared_ptr<Device>& device, const Workload& workl
   return record;
 }
 
-std::string milliseconds(double seconds) { return fmt::format("{:.3f}", 1e3 * seconds); }
-
-std::string gigaflops(double flops, double seconds) {
-  return flops > 0 ? fmt::format("{:.1f}", flops / seconds / 1e9) : "";
-}
-
-void print_profile(const BenchRecord& record) {
-  double total = 0;
-  for (const KernelTime& kernel : record.kernels) total += kernel.seconds;
-  std::vector<Row> rows{{"ms", "share", "GFLOP/s", "kernel", "node"}};
-  for (const KernelTime& kernel : record.kernels) {
-    rows.push_back({milliseconds(kernel.seconds), fmt::format("{:.1f}%", 100 * kernel.seconds / total),
-                    gigaflops(kernel.flops, kernel.seconds), kernel.kernel, kernel.node});
-  }
-  rows.push_back({milliseconds(total), "100.0%", gigaflops(record.flops, total), "total"});
-  fmt::print("{}, kernel by kernel:\n", record.workload);
-  print_table("rrrll", rows);
-  fmt::print("\n");
-}
-
 void print_times(const std::vector<BenchRecord>& records) {
   std::vector<Row> rows{{"workload", "batch", "step ms", "low", "high", "samples/s", "GFLOP/s"}};
   for (const BenchRecord& record : records) {
@@ -79,6 +61,7 @@ void bench(const BenchOptions& options, const SharedOptions& shared) {
   for (const std::string& name : options.workloads) {
     const Workload& workload = workloads.emplace_back(shared.workload(name));
     require_room_for(*device, workload, shared.precision, MemoryUse::synthetic(workload));
+    check_freeze(device, workload, shared);
   }
 
   std::vector<BenchRecord> records;

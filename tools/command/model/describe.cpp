@@ -3,6 +3,7 @@
 
 #include "cli/text.h"
 #include "commands.h"
+#include "model/frozen_parts.h"
 #include "model/memory_budget.h"
 #include "plumb/kernels/described_gpu.h"
 #include "plumb/kernels/untuned.h"
@@ -79,6 +80,7 @@ void print_plan_for_h100(const Workload& workload, Precision precision) {
 void describe(const DescribeOptions& options, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = device_to_plan_for(shared);
   const Workload workload = shared.workload(options.workload);
+  if (options.json || options.layers) check_freeze(device, workload, shared);
   if (options.json) {
     fmt::print("{}", to_json(workload));
     return;

@@ -40,8 +40,9 @@ std::string learning_curves(const TrainingRecord& record) {
   add_scores(error, history, &Scores::rmse);
   add(error, {"repeating the last value", "#777777"}, history,
       [&](const EpochRecord& /*row*/) { return record.last_value_rmse; });
-  return plot({.title = record.workload, .when_empty = "No epoch has ended yet.", .columns = panels.size()},
-              panels);
+  return plot(
+      {.title = record.workload.name, .when_empty = "No epoch has ended yet.", .columns = panels.size()},
+      panels);
 }
 
 }  // namespace plumb::cli

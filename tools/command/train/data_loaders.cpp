@@ -38,7 +38,7 @@ void DataLoaders::place(const Placement& placement) {
 
 void DataLoaders::score(EpochRecord& epoch) {
   const auto scores_on = [&](Batches& part) {
-    return Scores::of(evaluate(team_, forward_, part, was_interrupted), data_.encoding);
+    return Scores::of(evaluate(team_, forward_, part, was_interrupted), data_.encoding, workload_);
   };
   if (validation_) epoch.validation = scores_on(*validation_);
   if (test_) epoch.test = scores_on(*test_);

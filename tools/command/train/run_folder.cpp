@@ -133,7 +133,7 @@ void RunFolder::write_metrics(const TrainingRecord& record) const {
   write_file(path_ / curves_file, learning_curves(record));
   if (record.ranks == nullptr || record.ranks->timeline().windows().empty()) return;
   write_file(path_ / rank_times_file, to_csv(record.ranks->timeline()));
-  write_file(path_ / rank_curves_file, rank_curves(record.ranks->timeline(), record.workload));
+  write_file(path_ / rank_curves_file, rank_curves(record.ranks->timeline(), record.workload.name));
 }
 
 void RunFolder::finish(const TensorFile& weights, const TrainingRecord& record) const {

@@ -5,6 +5,7 @@
 #include "cli/devices.h"
 #include "cli/text.h"
 #include "commands.h"
+#include "model/frozen_parts.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
 #include "plumb/models/imported.h"
@@ -65,6 +66,7 @@ bool train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   if (options.saves()) std::signal(SIGPIPE, SIG_IGN);
   // Reading the data may take minutes, which a model that is too large anyway need not wait for.
   require_room_for(*device, written, shared.precision);
+  check_freeze(device, written, shared);
 
   TrainingTask task(written, options, {.threads = shared.threads, .ranks = team.local_size()});
   const Workload& workload = task.workload();
@@ -93,7 +95,7 @@ bool train_rank(const TrainOptions& options, const Team& team, const SharedOptio
                    .identity = identity.text(),
                    .metadata = task.metadata()},
                   {.setting = Setting::of(shared, *device),
-                   .workload = workload.name,
+                   .workload = workload,
                    .data = options.data.path,
                    .batch_size = workload.batch,
                    .seed = options.seed,

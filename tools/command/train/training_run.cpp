@@ -30,7 +30,9 @@ TrainingRun::TrainingRun(const TrainOptions& options, Parts parts, TrainingRecor
       setting_(record_.setting),
       progress_{.total_steps = parts_.total_steps},
       epochs_(ceil_div(progress_.total_steps, parts_.epoch_steps)),
-      timer_(options.checkpoint_seconds) {}
+      timer_(options.checkpoint_seconds) {
+  record_.workload.update = update_options(record_.workload, parts_.total_steps);
+}
 
 void TrainingRun::resume(const Checkpoint& checkpoint) {
   checkpoint.restore(parts_.step);

@@ -34,6 +34,10 @@ struct ImportedModel {
   std::optional<int64_t> most_rows{};
   /// As that of a model whose decoder reads the labels does.
   bool output_needs_target = false;
+  /// The axis of a batch's output whose largest place is to be compared with the target, if there is one.
+  std::optional<int> class_axis{};
+  /// Whether it is mse(output, target), so that its root is the error.
+  bool loss_is_mse = false;
   /// A layer is a run of nodes of one module, and has the type of its main op.
   Summary summary{};
   std::shared_ptr<const graph::Program> program{};

@@ -86,6 +86,8 @@ struct EvaluateOptions {
   bool keep_predictions = false;
   /// Asked after each batch. If it returns true, the result is that of the batches so far.
   std::function<bool()> should_stop{};
+  /// Called with each batch and the model's output for it, which the next batch overwrites.
+  std::function<void(const Batch&, const Tensor& output)> on_batch{};
 };
 
 struct Evaluation {
@@ -105,7 +107,7 @@ struct Evaluation {
   int64_t labelled_samples = 0;
 };
 
-/// Scores one epoch of `batches`, which must have targets unless the predictions are kept.
+/// Scores one epoch of `batches`, which must have targets unless the predictions are kept or watched.
 Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOptions& options = {});
 
 }  // namespace plumb
