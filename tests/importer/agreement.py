@@ -1,11 +1,11 @@
 """Imports a model file, and holds Plumb's steps to those of the module and its own optimiser in float64."""
 
 import json
+import subprocess
 
 import torch
 from safetensors.torch import load_file, save_file
 
-from plumb_harness.compare.binary import run_plumb
 from plumb_harness.importer.model import import_model
 from plumb_harness.importer.model_file import load
 from plumb_harness.importer.random_ops import RandomOpsOff
@@ -32,7 +32,9 @@ def plumb_steps(binary, workload, *options, batch=None):
         "--out",
         folder / "out.safetensors",
     )
-    run_plumb(binary, "step", workload, "--weights", folder / "model.safetensors", *files, *options)
+    subprocess.run(
+        [binary, "step", workload, "--weights", folder / "model.safetensors", *files, *options], check=True
+    )
     return load_file(folder / "out.safetensors")
 
 
@@ -63,7 +65,7 @@ def pytorch_steps(name, steps, batch=None, dtype=torch.float64):
 
 
 def errors(found, expected):
-    """Of each tensor, relative to its length. Tiny gradients, which may be only rounding, count by the others'."""
+    """Of each tensor, relative to its length. A tiny gradient may be all rounding, so its length has a floor."""
     assert set(found) == set(expected)
     lengths = {name: tensor.double().norm().item() for name, tensor in expected.items()}
     floor = 1e-2 * max(length for name, length in lengths.items() if name.startswith("grad."))

@@ -1,4 +1,4 @@
-"""A model file whose models call ATen in many ways. Each case has a weight of its own, which names a failure."""
+"""Models that call ATen in many ways. Each case has a weight of its own, which names a failure."""
 
 import torch
 from torch import nn

@@ -8,9 +8,30 @@ from importer.agreement import assert_agrees, imported, plumb_steps, pytorch_ste
 
 FILE = Path(__file__).with_name("families.py")
 FAMILIES = (
-    "mobilenet_v3 efficientnet convnext vit swin regnet mixer shufflenet squeezenet mnasnet lraspp "
-    "gpt2 llama bert t5 transformer lstm unet lstm_language_model"
-).split()
+    *(
+        "mobilenet_v3",
+        "efficientnet",
+        "convnext",
+        "vit",
+        "swin",
+        "regnet",
+        "mixer",
+        "shufflenet",
+        "squeezenet",
+    ),
+    *(
+        "mnasnet",
+        "lraspp",
+        "gpt2",
+        "llama",
+        "bert",
+        "t5",
+        "transformer",
+        "lstm",
+        "unet",
+        "lstm_language_model",
+    ),
+)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -66,7 +66,7 @@ class Check:
         self._plumb, self._folder, self._graph = plumb, folder, graph
         self._objective, self._state = objective, state
         # Only the gradients are compared, so the optimiser need keep no moments.
-        self._workload = {key: workload[key] for key in ("name", "graph", "freeze") if key in workload}
+        self._workload: Json = {key: workload[key] for key in ("name", "graph", "freeze") if key in workload}
         self._workload |= {"random_ops": False, "optimizer": {"type": "sgd"}}
 
     def run(self) -> Checked:
@@ -79,8 +79,9 @@ class Check:
                 listed = "".join(f"\n  {line}" for line in differences[:_SHOWN])
                 listed += f"\n  and {len(differences) - _SHOWN} more" * (len(differences) > _SHOWN)
                 raise UsageError(
-                    f"in {'training' if training else 'evaluation'} mode the graph does not compute what the module does:{listed}\n"
-                    "Tracing does not see the backward of an autograd.Function, a hook on a gradient, or state that is kept in Python."
+                    f"in {'training' if training else 'evaluation'} mode the graph does not compute what the "
+                    f"module does:{listed}\nTracing does not see the backward of an autograd.Function, "
+                    "a hook on a gradient, or state that is kept in Python."
                 )
         try:
             return Checked(rows, least <= 2 and not self._differences(1, training=False))
@@ -182,7 +183,8 @@ class Check:
         finally:
             torch.set_default_dtype(torch.float32)
             objective.zero_grad()
-            objective.model.load_state_dict(before, strict=False)
+            for name, tensor in before.items():
+                objective.model.get_buffer(name).detach().copy_(tensor)
             objective.float()
 
 

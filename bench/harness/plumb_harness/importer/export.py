@@ -1,6 +1,7 @@
 """Traces the model and its loss into functional ATen calls, for any number of rows."""
 
 import logging
+import pickle
 import random
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from torch.overrides import TorchFunctionMode
 from ..errors import UsageError
 from .aten.table import lowering_for
 from .graph import ROWS
-from .model_file import user_traceback
+from .model_file import PYTORCH_FOLDER, user_traceback
 from .objective import Objective
 from .rewrites import REWRITES, detach
 
@@ -81,18 +82,22 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 def row_symbols(program: ExportedProgram) -> dict[sympy.Symbol, sympy.Symbol]:
     """Each tensor of the batch has its own. There are none if the model takes one number of rows only."""
     rows = _traced_rows(program)
-    return (
-        dict.fromkeys(rows.node.shape_env.backed_var_to_val, ROWS) if isinstance(rows, torch.SymInt) else {}
-    )
+    return {} if isinstance(rows, int) else dict.fromkeys(rows.node.shape_env.backed_var_to_val, ROWS)
+
+
+def _is_shortcut(guard: Any) -> bool:
+    """PyTorch often asks whether two sizes happen to be equal, and computes the same either way."""
+    file = getattr(guard.sloc.framework_loc, "filename", "")
+    return isinstance(guard.expr, sympy.Ne) and file.startswith(PYTORCH_FOLDER)
 
 
 def rows_allowed(program: ExportedProgram) -> tuple[int, int | None]:
-    """The least and the most for which the model takes the branches that it took. Tracing assumes 2 or more."""
+    """The least and the most for which the model takes the branches that it took, from 2 up."""
     rows = _traced_rows(program)
-    if not isinstance(rows, torch.SymInt):
+    if isinstance(rows, int):
         return rows, rows
     symbols, example = row_symbols(program), int(rows.node.hint)
-    guards = [guard.expr.xreplace(symbols) for guard in rows.node.shape_env.guards]
+    guards = [guard.expr.xreplace(symbols) for guard in rows.node.shape_env.guards if not _is_shortcut(guard)]
     guards = [guard for guard in guards if guard.free_symbols == {ROWS}]
 
     def fails(count: int) -> bool:
@@ -110,7 +115,7 @@ def _traced_rows(program: ExportedProgram) -> Any:
 
 
 def _host_generators() -> object:
-    return random.getstate(), repr(np.random.get_state()[1:3])
+    return random.getstate(), pickle.dumps(np.random.get_state())
 
 
 def export(objective: Objective, batch: Sequence[torch.Tensor], training: bool) -> ExportedProgram:
@@ -140,6 +145,7 @@ def export(objective: Objective, batch: Sequence[torch.Tensor], training: bool) 
         ) from None
     if _host_generators() != generators:
         raise UsageError(
-            "the model draws from Python's or NumPy's random numbers, and a graph would repeat one draw; use torch.rand"
+            "the model draws from Python's or NumPy's random numbers, and a graph would repeat one draw; "
+            "use torch.rand"
         )
     return program

@@ -1,7 +1,6 @@
 """Walks an exported program, and writes each ATen call as calls of Plumb's functions."""
 
 import dataclasses
-import inspect
 import math
 import operator
 import re
@@ -18,12 +17,13 @@ from ..protocol import Json
 from .aten.table import lowering_for, name_of, need
 from .export import row_symbols
 from .graph import ROWS, Calls, Constants, Size, Type, Unsupported, Value, is_linear
+from .model_file import PYTORCH_FOLDER
 from .state import State
 
 _MOST_AXES = 6
 # They say where or how a result is stored. Its type is in the node's own description.
 _STORAGE_OPTIONS = ("device", "layout", "pin_memory", "memory_format", "non_blocking", "dtype", "generator")
-_NOT_THE_MODELS = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parent), "<")
+_NOT_THE_MODELS = (PYTORCH_FOLDER, str(Path(__file__).parent), "<")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,10 +58,19 @@ def _arguments(op: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tup
     return positional, named
 
 
+def _symbols_in(size: Size) -> set[object]:
+    return getattr(size, "free_symbols", set())
+
+
+def _stand_in(described: object) -> Value | list[Value]:
+    """For the result of a call that is refused, so that the walk can go on and find the others."""
+    return [Value("")] * len(described) if isinstance(described, list | tuple) else Value("")
+
+
 def _is_known(argument: Any) -> bool:
     if isinstance(argument, list | tuple):
         return all(map(_is_known, argument))
-    return not isinstance(argument, Value) and not hasattr(argument, "free_symbols")
+    return not isinstance(argument, Value) and not _symbols_in(argument)
 
 
 def _draws(op: Any, args: Any) -> bool:
@@ -81,12 +90,13 @@ class Lowering:
         self._state = state
         self._values: dict[Node, Any] = {}
         placeholders = program.graph.find_nodes(op="placeholder")
+        self._unknown_sizes: set[object] = set()
         self._symbols = row_symbols(program)
         self._bind(program, placeholders, names)
 
         results = list(
             zip(program.graph_signature.output_specs, program.graph.output_node().args[0], strict=True)
-        )  # type: ignore[arg-type]
+        )
         results = [(spec, node) for spec, node in results if spec.kind != OutputKind.USER_INPUT_MUTATION]
         needed = {node for _, node in results}
         for node in reversed(program.graph.nodes):
@@ -120,7 +130,7 @@ class Lowering:
 
     @property
     def values_a_row(self) -> int:
-        counts = (math.prod(shape) for shape in self.shapes.values())
+        counts: list[Size] = [math.prod(shape) for shape in self.shapes.values()]
         return sum(int(count.subs(ROWS, 1)) for count in counts if not isinstance(count, int))
 
     def _bind(self, program: ExportedProgram, placeholders: list[Node], names: list[str]) -> None:
@@ -185,45 +195,40 @@ class Lowering:
             assert isinstance(source, Node)
             what = name_of(source.target).removesuffix(".default") + (f" with {error}" if str(error) else "")
             self.refusals.append(Refusal(what, _module_of(source), _line_of(source)))
-            # It goes on, to find the others.
-            return self._typed(
-                [Value("")] * len(described) if isinstance(described, list | tuple) else Value(""), described
-            )
+            return self._typed(_stand_in(described), described)
 
     def _lower(self, node: Node, described: Any) -> Any:
         if node.op != "call_function":
             return None
         op: Any = node.target
-        args, kwargs = torch.fx.map_arg((node.args, node.kwargs), self._values.__getitem__)
+        args: Any = torch.fx.map_arg(node.args, self._values.__getitem__)
+        kwargs: Any = torch.fx.map_arg(node.kwargs, self._values.__getitem__)
         if op is operator.getitem:
             need(args[1] < len(args[0]) and args[0][args[1]] is not None, f"a use of its result {args[1]}")
             return args[0][args[1]]
-        if isinstance(described, torch.SymInt) and is_linear(self._size(described)):
-            return self._size(described)
+        if isinstance(described, torch.SymInt):
+            size = self._size(described)
+            if is_linear(size) or _symbols_in(size) & self._unknown_sizes:
+                return size
         if _is_known([*args, *kwargs.values()]) and not _draws(op, args):
             return op(*args, **kwargs)
 
         out = self._type(described)
         if 0 in out.shape:
             return torch.empty(0, dtype=out.dtype)
-        if any(getattr(size, "free_symbols", set()) - {ROWS} for size in out.shape):
-            # Only the first such call is to blame.
-            need(
-                any(
-                    isinstance(value, Value) and not value.name
-                    for value in map(self._values.get, node.all_input_nodes)
-                ),
-                "a shape that depends on a tensor's values",
-            )
-            return [Value("")] * len(described) if isinstance(described, list | tuple) else Value("")
+        if unknown := {symbol for size in out.shape for symbol in _symbols_in(size)} - {ROWS}:
+            # Only the call that first makes such a size is to blame.
+            is_first, self._unknown_sizes = unknown - self._unknown_sizes, unknown | self._unknown_sizes
+            need(not is_first, "a shape that depends on a tensor's values")
+            return _stand_in(described)
         need(len(out.shape) <= _MOST_AXES, f"more than {_MOST_AXES} axes")
         lowering = lowering_for(op)
         if lowering is None:
             raise Unsupported
         positional, named = _arguments(op, args, kwargs)
-        try:
-            inspect.signature(lowering).bind(self._calls, *positional, **named)
-        except TypeError:
-            raise Unsupported from None
         self._calls.module, self._calls.out = _module_of(node), out
-        return lowering(self._calls, *positional, **named)
+        try:
+            return lowering(self._calls, *positional, **named)
+        except TypeError:
+            # Another overload than the row was written for, or a size that follows the batch in a new place.
+            raise Unsupported("these arguments") from None

@@ -48,7 +48,8 @@ def _notes_on(model_file: ModelFile) -> list[str]:
     model, notes = model_file.model, []
     if fixed := model_file.objective.fixed_inputs:
         notes.append(
-            f"these inputs have no row for each sample, so they keep the example's values: {', '.join(map(str, fixed))}"
+            "these inputs have no row for each sample, so they keep the example's values: "
+            + ", ".join(map(str, fixed))
         )
     if kinds := {tensor.dtype for tensor in model.parameters() if tensor.is_floating_point()} - {
         torch.float32
@@ -57,7 +58,8 @@ def _notes_on(model_file: ModelFile) -> list[str]:
     still = [name for name, module in model.named_modules() if not module.training]
     if model.training and still:
         notes.append(
-            f"{still[0]} is in evaluation mode, but training calls model.train(); override train() to keep it so"
+            f"{still[0]} is in evaluation mode, but training calls model.train(); "
+            "override train() to keep it so"
         )
     return notes
 

@@ -17,6 +17,7 @@ from .source import Source
 _KEYS = ("model", "inputs", "target", "loss", "optimizer", "time_first", "preprocessing", "tokenizer")
 # Not the file's stem, which may be that of a library: timm.py, say.
 _MODULE_NAME = "plumb_model_file"
+PYTORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +35,7 @@ class ModelFile:
 
 def user_traceback(error: BaseException) -> str:
     """The calls outside Plumb and PyTorch, and the first paragraph of the error."""
-    hidden = (f"{Path(__file__).parents[1]}/", f"{Path(torch.__file__).parent}/", "<")
+    hidden = (f"{Path(__file__).parents[1]}/", PYTORCH_FOLDER, "<")
     frames = [
         frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(hidden)
     ]

@@ -47,9 +47,9 @@ class Rows(Enum):
 
     def for_plumb(self, tensor: torch.Tensor, rows: int) -> torch.Tensor:
         if self is Rows.OUTER:
-            return tensor.unflatten(0, (rows, -1))  # type: ignore[no-any-return,no-untyped-call]
+            return tensor.unflatten(0, (rows, -1))
         if self is Rows.INNER:
-            tensor = tensor.unflatten(0, (-1, rows))  # type: ignore[no-untyped-call]
+            tensor = tensor.unflatten(0, (-1, rows))
         return tensor if self is Rows.FIRST else tensor.transpose(0, 1)
 
     def for_user(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -123,9 +123,7 @@ class Objective(torch.nn.Module):
         super().__init__()
         self.model = model
         self.loss = loss
-        self._arguments: dict[int | str, Any] = (
-            {**inputs} if isinstance(inputs, dict) else dict(enumerate(inputs))
-        )
+        self._arguments: dict[Any, Any] = dict(inputs if isinstance(inputs, dict) else enumerate(inputs))
         names = list(inputs) if isinstance(inputs, dict) else _positional_names(model, len(inputs))
         given: list[tuple[str, int | str | None, torch.Tensor]] = [
             (name, argument, value)

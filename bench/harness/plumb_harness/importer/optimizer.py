@@ -42,7 +42,8 @@ def optimizer_keys(optimizer: torch.optim.Optimizer, state: State) -> Json:
     if type(optimizer) not in _KINDS:
         kind = type(optimizer)
         raise UsageError(
-            f"the optimiser is {kind.__module__}.{kind.__name__}; Plumb has torch.optim's Adam, AdamW, SGD and RMSprop"
+            f"the optimiser is {kind.__module__}.{kind.__name__}; "
+            "Plumb has torch.optim's Adam, AdamW, SGD and RMSprop"
         )
     if any(optimizer.state.values()):
         raise UsageError("the optimiser has taken steps, and its moments are not imported; give a new one")
@@ -52,7 +53,7 @@ def optimizer_keys(optimizer: torch.optim.Optimizer, state: State) -> Json:
         entries = [state.entry_of(parameter) for parameter in group["params"] if parameter.requires_grad]
         if any(entry is None for entry in entries):
             raise UsageError(
-                "the optimiser trains a tensor that is not in the model's state_dict; make it part of the model"
+                "the optimiser trains a tensor that is not in the state_dict; make it part of the model"
             )
         if entries:
             groups.append({**group, "names": [entry.names[0] for entry in entries if entry]})

@@ -45,7 +45,7 @@ def _of_timm(model: torch.nn.Module, images: torch.Tensor) -> Json:
         return {}
     import timm.data
 
-    config = timm.data.resolve_model_data_config(found.pop())  # type: ignore[attr-defined,no-untyped-call]
+    config = timm.data.resolve_model_data_config(found.pop())  # type: ignore[attr-defined]
     if images.shape[1] != len(config["mean"]):
         return {}
     resize = {"filter": config["interpolation"], "crop": min(config["crop_pct"], 1.0)}

@@ -89,7 +89,7 @@ def _binary_cross_entropy(
     # PyTorch's gradient, which is finite where a sigmoid has reached 0 or 1.
     losses = losses + (x - fixed) * detach((x - target) / ((1 - x) * x).clamp(min=1e-12))
     losses = losses if weight is None else losses * weight
-    return getattr(losses, REDUCTIONS[reduction])() if reduction else losses  # type: ignore[no-any-return]
+    return getattr(losses, REDUCTIONS[reduction])() if reduction else losses
 
 
 @rewrites(aten._native_batch_norm_legit.no_stats)
@@ -122,7 +122,7 @@ def _slice_scatter(
 ) -> Tensor:
     size, count = x.shape[dim], new.shape[dim]
     if not isinstance(size, int):
-        return new.clone() if start in (None, 0) and count == size else NotImplemented  # type: ignore[no-any-return]
+        return new.clone() if start in (None, 0) and count == size else NotImplemented
     begin = slice(start, end, step).indices(size)[0]
     if step == 1:
         return torch.cat(
@@ -144,7 +144,7 @@ def _select_scatter(x: Tensor, new: Tensor, dim: int, index: int) -> Tensor:
 def _unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     dim %= x.dim()
     places = torch.arange(0, x.shape[dim] - size + 1, step)[:, None] + torch.arange(size)
-    return x.index_select(dim, places.flatten()).unflatten(dim, places.shape).movedim(dim + 1, -1)  # type: ignore[no-any-return,no-untyped-call]
+    return x.index_select(dim, places.flatten()).unflatten(dim, places.shape).movedim(dim + 1, -1)
 
 
 class _Indexing:

@@ -40,15 +40,16 @@ def _logical(op: str) -> Lowering:
     return combine
 
 
-for _op in "exp log log1p sqrt rsqrt reciprocal square sin cos erf abs neg floor".split():
+for _op in (
+    *("exp", "log", "log1p", "sqrt", "rsqrt", "reciprocal", "square", "sin", "cos", "erf"),
+    *("abs", "neg", "floor", "relu", "tanh", "sigmoid", "silu", "hardswish", "hardsigmoid"),
+):
     lowers(_op)(_unary(_op))
-for _op in "relu tanh sigmoid silu hardswish hardsigmoid".split():
-    lowers(_op)(_unary(_op))
-for _op in "maximum minimum remainder floor_divide".split():
+for _op in ["maximum", "minimum", "remainder", "floor_divide"]:
     lowers(_op)(_arithmetic(_op))
-for _op in "eq ne gt lt ge le".split():
+for _op in ["eq", "ne", "gt", "lt", "ge", "le"]:
     lowers(_op)(_comparison(_op))
-for _op in "and or not".split():
+for _op in ["and", "or", "not"]:
     lowers(f"logical_{_op}", f"bitwise_{_op}", f"__{_op}__")(_logical(f"logical_{_op}"))
 lowers("logical_xor", "bitwise_xor")(_logical("ne"))
 lowers("python.truediv")(_arithmetic("div"))
