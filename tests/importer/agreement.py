@@ -65,7 +65,7 @@ def pytorch_steps(name, steps, batch=None, dtype=torch.float64):
 
 
 def errors(found, expected):
-    """Of each tensor, relative to its length. A tiny gradient may be all rounding, so its length has a floor."""
+    """Relative to the lengths, which have a floor, since a tiny gradient may be all rounding."""
     assert set(found) == set(expected)
     lengths = {name: tensor.double().norm().item() for name, tensor in expected.items()}
     floor = 1e-2 * max(length for name, length in lengths.items() if name.startswith("grad."))

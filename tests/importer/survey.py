@@ -77,8 +77,9 @@ def smallest_of(family):
         return float("inf")
 
     # The first in a family's own order, since building them all takes minutes.
-    defined = [name for name in vars(getattr(timm.models, family)) if name in timm.list_models(module=family)]
-    return min(defined[:6], key=size)
+    members = timm.list_models(module=family)
+    defined = [name for name in vars(sys.modules[f"timm.models.{family}"]) if name in members]
+    return min(defined[:6] or members, key=size)
 
 
 def outcome(binary, builder, name):

@@ -31,6 +31,8 @@ _KINKS = {"relu", "leaky_relu", "clamp", "abs", "l1_loss", "hardswish", "hardsig
 _KINKS |= {"max_pool2d", "adaptive_max_pool2d", "max", "min", "amax", "amin", "topk", "gt", "lt", "ge", "le"}
 # A deep model magnifies rounding, so Plumb may also be this many times as far off as PyTorch's own float32.
 _TIMES_PYTORCHS_ERROR = 10
+# No further, or a module that differs from call to call would pass.
+_MOST_WIDENING = 20
 # Some gradients are 0 but for rounding, such as a bias's before batch norm.
 _SHARE_OF_ALL_GRADIENTS = 1e-5
 _SHOWN = 5
@@ -123,7 +125,7 @@ class Check:
             if name.startswith("grad."):
                 bound = self._gradient_bound * lengths[name] + _SHARE_OF_ALL_GRADIENTS * all_gradients
             distance = _distance(found.get(name, torch.zeros(tensor.shape)), tensor)
-            if not distance <= bound + rounding(name):
+            if not distance <= min(bound + rounding(name), _MOST_WIDENING * bound):
                 differences.append(f"{name} is off by {distance:.3g}, and its length is {lengths[name]:.3g}")
         return differences
 
@@ -133,19 +135,9 @@ class Check:
         )
         workload.write_text(json.dumps({**self._workload, "batch": len(next(iter(batch.values())))}))
         save_file(batch, rows)
+        mode = [] if training else ["--eval"]
         try:
-            run_plumb(
-                self._plumb,
-                "step",
-                workload,
-                "--device",
-                "cpu",
-                "--batch",
-                rows,
-                "--out",
-                out,
-                *["--eval"] * (not training),
-            )
+            run_plumb(self._plumb, "step", workload, "--device=cpu", f"--batch={rows}", f"--out={out}", *mode)
         except StackError as error:
             raise UsageError(
                 f"Plumb cannot run the model: {last_words(error).replace(f'{self._folder}/', '')}"

@@ -8,10 +8,11 @@ import torch
 
 from ..errors import UsageError
 from ..protocol import Json
-from .export import export, rows_allowed
+from .export import export
 from .graph import Constants, names_in
 from .lowering import Lowering, Refusal
 from .objective import Objective
+from .rows import rows_allowed
 from .state import Entry, State
 
 VERSION = 1

@@ -5,7 +5,6 @@ import math
 import operator
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,15 +14,13 @@ from torch.fx import Node
 
 from ..protocol import Json
 from .aten.table import lowering_for, name_of, need
-from .export import row_symbols
 from .graph import ROWS, Calls, Constants, Size, Type, Unsupported, Value, is_linear
-from .model_file import PYTORCH_FOLDER
+from .rows import row_symbols
 from .state import State
 
 _MOST_AXES = 6
 # They say where or how a result is stored. Its type is in the node's own description.
 _STORAGE_OPTIONS = ("device", "layout", "pin_memory", "memory_format", "non_blocking", "dtype", "generator")
-_NOT_THE_MODELS = (PYTORCH_FOLDER, str(Path(__file__).parent), "<")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,10 +37,9 @@ def _module_of(node: Node) -> str:
 
 
 def _line_of(node: Node) -> str:
-    """The innermost call outside PyTorch, or else the innermost of all."""
-    frames = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if not frame[0].startswith(_NOT_THE_MODELS)]
-    return ":".join((own or frames or [()])[-1])
+    """Empty for a call in one of PyTorch's own modules."""
+    found = re.search(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
+    return ":".join(found.groups()) if found else ""
 
 
 def _arguments(op: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -73,6 +69,15 @@ def _is_known(argument: Any) -> bool:
     return not isinstance(argument, Value) and not _symbols_in(argument)
 
 
+def _calls_for(graph: torch.fx.Graph, results: list[Node]) -> list[Node]:
+    """Leaves out the rest, such as assertions."""
+    needed = set(results)
+    for node in reversed(graph.nodes):
+        if node in needed:
+            needed.update(node.all_input_nodes)
+    return [node for node in graph.nodes if node in needed and node.op != "placeholder"]
+
+
 def _draws(op: Any, args: Any) -> bool:
     if name_of(op) == "scaled_dot_product_attention.default":
         return len(args) > 4 and args[4] > 0
@@ -97,24 +102,18 @@ class Lowering:
         results = list(
             zip(program.graph_signature.output_specs, program.graph.output_node().args[0], strict=True)
         )
-        results = [(spec, node) for spec, node in results if spec.kind != OutputKind.USER_INPUT_MUTATION]
-        needed = {node for _, node in results}
-        for node in reversed(program.graph.nodes):
-            if node in needed:
-                needed.update(node.all_input_nodes)
-        for node in program.graph.nodes:
-            if node in needed and node.op != "placeholder":
-                self._values[node] = self._result_of(node)
-
-        outputs = [
-            self._calls.name_of(self._values[node])
+        outputs = [node for spec, node in results if spec.kind == OutputKind.USER_OUTPUT]
+        changes = {
+            str(spec.target).removeprefix("model."): node
             for spec, node in results
-            if spec.kind == OutputKind.USER_OUTPUT
-        ]
-        self.output, self.loss = outputs
-        for spec, node in results:
-            if spec.kind != OutputKind.USER_OUTPUT:
-                self._assign(str(spec.target).removeprefix("model."), node, training)
+            if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION)
+        }
+        self._copy_what_changes(changes)
+        for node in _calls_for(program.graph, [*outputs, *changes.values()]):
+            self._values[node] = self._result_of(node)
+        self.output, self.loss = (self._calls.name_of(self._values[node]) for node in outputs)
+        for name, node in changes.items():
+            self._assign(name, node, training)
 
     def to_json(self) -> Json:
         return {
@@ -147,6 +146,24 @@ class Lowering:
                 )
             else:
                 self._values[node] = tensor.detach() if isinstance(tensor, torch.Tensor) else tensor
+
+    def _copy_what_changes(self, changes: dict[str, Node]) -> None:
+        """A buffer is assigned after the loss, and the backward pass may need the values that it had."""
+        for name, result in changes.items():
+            entry = self._state.by_name.get(name)
+            is_statistic = result.target is operator.getitem and "batch_norm" in str(
+                result.all_input_nodes[0].target
+            )
+            if entry is None or is_statistic or name.endswith("num_batches_tracked"):
+                continue
+            for node, value in self._values.items():
+                if isinstance(value, Value) and value.name == entry.names[0]:
+                    copy = (
+                        self._calls.logical_or(value, value)
+                        if value.dtype == torch.bool
+                        else self._calls.add(value, 0)
+                    )
+                    self._values[node] = Value(copy.name, value.shape, value.dtype)
 
     def _assign(self, name: str, node: Node, training: bool) -> None:
         entry, value = self._state.by_name.get(name), self._values[node]

@@ -17,6 +17,7 @@ from .source import Source
 _KEYS = ("model", "inputs", "target", "loss", "optimizer", "time_first", "preprocessing", "tokenizer")
 # Not the file's stem, which may be that of a library: timm.py, say.
 _MODULE_NAME = "plumb_model_file"
+_OWN_FOLDER = f"{Path(__file__).parents[1]}/"
 PYTORCH_FOLDER = f"{Path(torch.__file__).parent}/"
 
 
@@ -33,12 +34,14 @@ class ModelFile:
         return self.objective.model
 
 
+def is_users(file: str) -> bool:
+    """Whether a source file is neither Plumb's nor PyTorch's."""
+    return not file.startswith((_OWN_FOLDER, PYTORCH_FOLDER, "<"))
+
+
 def user_traceback(error: BaseException) -> str:
-    """The calls outside Plumb and PyTorch, and the first paragraph of the error."""
-    hidden = (f"{Path(__file__).parents[1]}/", PYTORCH_FOLDER, "<")
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(hidden)
-    ]
+    """The user's calls, and the first paragraph of the error."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
     message = "".join(traceback.format_exception_only(error)).partition("\n\n")[0]
     return "".join([*traceback.format_list(frames), message]).rstrip()
 

@@ -180,6 +180,15 @@ def _index(x: Tensor, indices: Sequence[Tensor | None]) -> Any:
     return picked.joined.index_select(picked.axis, picked.index.flatten()).reshape(picked.shape)
 
 
+def index_each_row(x: Tensor, indices: Sequence[Tensor], rank: int) -> Tensor:
+    """`x[rows, *indices]`, where `rows` is arange(len(x)) with that rank."""
+    picked = _Indexing(x, [None, *indices])
+    rows, rest = x.shape[0], x.shape[1 + len(indices) :]
+    index = picked.index.reshape(*[1] * (rank - picked.index.dim()), *picked.index.shape)
+    places = index.expand(rows, *index.shape[1:]).reshape(rows, -1, *[1] * len(rest))
+    return picked.joined.gather(1, places.expand(rows, -1, *rest)).reshape(rows, *index.shape[1:], *rest)
+
+
 @rewrites(aten.scatter.src, aten.scatter.value)
 def _scatter(x: Tensor, dim: int, index: Tensor, new: Any) -> Tensor:
     zeros = torch.zeros(x.shape)
