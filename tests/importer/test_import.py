@@ -32,7 +32,7 @@ def test_buffers_ties_groups_and_frozen_weights_follow_pytorch(plumb_binary, tmp
 
 def test_trained_weights_load_back_and_predict_alike(plumb, plumb_binary, tmp_path):
     workload = imported(plumb_binary, f"{FILE}:stateful", tmp_path)
-    plumb("train", workload, "--data", "synthetic", "--steps", 30, "--out", tmp_path / "run")
+    plumb("train", workload, "--data", "synthetic", "--steps", 10, "--out", tmp_path / "run")
     weights, out = tmp_path / "run/model.safetensors", tmp_path / "predicted.safetensors"
     plumb(
         "step",
@@ -48,11 +48,16 @@ def test_trained_weights_load_back_and_predict_alike(plumb, plumb_binary, tmp_pa
 
     torch.manual_seed(0)
     model, batch = behaviours.stateful()["model"], load_file(tmp_path / "batch.safetensors")
-    before = torch.nn.functional.cross_entropy(model(batch["input"]), batch["target"])
     model.load_state_dict(load_file(weights), strict=True)
-    assert model.norm.num_batches_tracked == 30
+    trained = pytorch_steps(f"{FILE}:stateful", 10)
+    torch.testing.assert_close(
+        model.state_dict(),
+        {key: trained[key] for key in model.state_dict()},
+        check_dtype=False,
+        rtol=1e-4,
+        atol=1e-5,
+    )
     torch.testing.assert_close(load_file(out)["output"], model.eval()(batch["input"]))
-    assert torch.nn.functional.cross_entropy(model.train()(batch["input"]), batch["target"]) < before / 2
 
 
 def test_dropout_and_stochastic_depth_drop_what_pytorchs_do(take, plumb_binary, tmp_path):

@@ -75,7 +75,7 @@ def _calls_for(graph: torch.fx.Graph, results: list[Node]) -> list[Node]:
     for node in reversed(graph.nodes):
         if node in needed:
             needed.update(node.all_input_nodes)
-    return [node for node in graph.nodes if node in needed and node.op != "placeholder"]
+    return [node for node in graph.nodes if node in needed]
 
 
 def _draws(op: Any, args: Any) -> bool:
@@ -110,10 +110,12 @@ class Lowering:
         }
         self._copy_what_changes(changes)
         for node in _calls_for(program.graph, [*outputs, *changes.values()]):
-            self._values[node] = self._result_of(node)
+            if node not in self._values:
+                self._values[node] = self._result_of(node)
+            # At once, so that a counter's addition and assignment become one kernel.
+            for name in (name for name, result in changes.items() if result is node):
+                self._assign(name, node, training)
         self.output, self.loss = (self._calls.name_of(self._values[node]) for node in outputs)
-        for name, node in changes.items():
-            self._assign(name, node, training)
 
     def to_json(self) -> Json:
         return {
@@ -148,7 +150,7 @@ class Lowering:
                 self._values[node] = tensor.detach() if isinstance(tensor, torch.Tensor) else tensor
 
     def _copy_what_changes(self, changes: dict[str, Node]) -> None:
-        """A buffer is assigned after the loss, and the backward pass may need the values that it had."""
+        """Later calls, and the backward pass, may need the values that a buffer had."""
         for name, result in changes.items():
             entry = self._state.by_name.get(name)
             is_statistic = result.target is operator.getitem and "batch_norm" in str(
