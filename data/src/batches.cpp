@@ -115,6 +115,8 @@ class GatheredBatches final : public Batches {
   }
 
   void hold_on_device(const Placement& placement) {
+    // Tables have no place for them.
+    if (!full_.other_inputs.empty()) return;
     const std::shared_ptr<Memory>& memory = placement.device->memory();
     try {
       const Storage room(memory, placement.room);
@@ -170,9 +172,13 @@ class SyntheticBatches final : public Batches {
     Random random(stream_seed(seed, Stream::synthetic));
     for (Batch& batch : batches_) {
       batch.input = draw(format.input_type(batch_size), format.vocabulary, random);
-      batch.target = draw(format.target_type(batch_size), format.classes, random);
-      batch.input.storage()->move_to(memory);
-      batch.target.storage()->move_to(memory);
+      if (format.has_target) batch.target = draw(format.target_type(batch_size), format.classes, random);
+      for (const InputFormat& other : format.other_inputs)
+        batch.other_inputs.push_back(draw(other.type(batch_size), other.vocabulary, random));
+      batch.map([&](const Tensor& tensor) {
+        tensor.storage()->move_to(memory);
+        return tensor;
+      });
     }
   }
 

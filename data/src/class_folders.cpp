@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fmt/format.h>
 #include <map>
+#include <utility>
 
 #include "numbered_classes.h"
 #include "readers.h"
@@ -170,10 +171,16 @@ LabelledFiles files_to_score(const SampleKind& kind, const fs::path& path, Parts
   return labelled(listing, classes, skipped);
 }
 
-}  // namespace
+void note_skipped(const SampleKind& kind, const std::vector<std::string>& skipped,
+                  std::vector<std::string>& notices) {
+  if (skipped.empty()) return;
+  notices.push_back(fmt::format(
+      "skipped {}{}: only {} files are read, and beside folders of classes only those in them", skipped[0],
+      skipped.size() > 1 ? fmt::format(" and {} more", skipped.size() - 1) : "", kind.formats));
+}
 
-Parts<LabelledFiles> list_class_folders(const fs::path& path, const SampleKind& kind,
-                                        const DataOptions& options, Data& data) {
+Parts<LabelledFiles> list_labelled(const fs::path& path, const SampleKind& kind, const DataOptions& options,
+                                   Data& data) {
   if (options.encoding) data.encoding.classes = options.encoding->classes;
   std::vector<std::string> skipped;
   const Parts<fs::path> folders = find_parts(kind, path, data.notices);
@@ -181,11 +188,37 @@ Parts<LabelledFiles> list_class_folders(const fs::path& path, const SampleKind& 
       options.test_only ? Parts<LabelledFiles>{.test = files_to_score(kind, path, folders, skipped, data)}
                         : files_to_train_on(kind, path, folders, skipped, data);
   if (!data.encoding.classes.empty()) data.format.classes = std::ssize(data.encoding.classes);
-  if (!skipped.empty()) {
-    data.notices.push_back(fmt::format(
-        "skipped {}{}: only {} files are read, and beside folders of classes only those in them", skipped[0],
-        skipped.size() > 1 ? fmt::format(" and {} more", skipped.size() - 1) : "", kind.formats));
+  note_skipped(kind, skipped, data.notices);
+  return parts;
+}
+
+}  // namespace
+
+Parts<LabelledFiles> list_unlabelled(const fs::path& path, const SampleKind& kind, const DataOptions& options,
+                                     std::vector<std::string>& notices) {
+  Parts<fs::path> folders = find_parts(kind, path, notices);
+  if (options.test_only && !folders.test && !folders.validation)
+    notices.push_back(path.string() + " has no test part, so all of it is scored, even what was trained on");
+  if (options.test_only) folders.keep_test_only(path, notices);
+  if (!options.test_only && !folders.train) reject(path, "it has no train folder");
+  Parts<LabelledFiles> parts;
+  std::vector<std::string> skipped;
+  for (const Part part : {Part::train, Part::validation, Part::test}) {
+    if (!folders[part]) continue;
+    Listing listing = list_classes(kind, *folders[part], skipped);
+    // Such as aclImdb's lists of addresses.
+    if (listing.by_class.size() > 1)
+      std::ranges::move(std::exchange(listing.loose, {}), std::back_inserter(skipped));
+    parts[part] = unlabelled(listing);
   }
+  note_skipped(kind, skipped, notices);
+  return parts;
+}
+
+Parts<LabelledFiles> list_class_folders(const fs::path& path, const SampleKind& kind,
+                                        const DataOptions& options, Data& data) {
+  Parts<LabelledFiles> parts = options.format.has_target ? list_labelled(path, kind, options, data)
+                                                         : list_unlabelled(path, kind, options, data.notices);
   hold_out(path, parts, options, data.notices);
   if (parts.test) {
     const fs::path base = fs::is_directory(path) ? path : path.parent_path();

@@ -25,8 +25,13 @@ struct LabelledFiles {
 };
 
 /// The files of each part, with any that is missing held out. With `options.test_only` they need no classes,
-/// and `path` may be one of them. Gives `data` its classes, test names and notices.
+/// and `path` may be one of them; a model with no target takes none. Gives `data` its classes, test names and
+/// notices.
 Parts<LabelledFiles> list_class_folders(const std::filesystem::path& path, const SampleKind& kind,
                                         const DataOptions& options, Data& data);
+
+/// The files of each part that the set has, whatever folders they are in. None is held out.
+Parts<LabelledFiles> list_unlabelled(const std::filesystem::path& path, const SampleKind& kind,
+                                     const DataOptions& options, std::vector<std::string>& notices);
 
 }  // namespace plumb

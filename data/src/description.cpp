@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "text/strings.h"
+#include "text_and_tables.h"
 
 namespace plumb {
 namespace {
@@ -21,13 +22,13 @@ std::string scaling_text(const Scaling& scaling) {
   return fmt::format("mean {:.4g}, deviation {:.4g}", scaling.mean, scaling.deviation);
 }
 
-std::string kind_and_size(const Data& data) {
+std::string kind_and_size(const Data& data, bool texts) {
   const Encoding& encoding = data.encoding;
-  const char* kind = encoding.series                                         ? "a series"
-                     : !encoding.columns.empty()                             ? "a table"
-                     : encoding.vocabulary || !encoding.word_vectors.empty() ? "texts"
-                     : data.format.input.rank() == 3                         ? "images"
-                                                                             : "arrays";
+  const char* kind = encoding.series                 ? "a series"
+                     : !encoding.columns.empty()     ? "a table"
+                     : texts                         ? "texts"
+                     : data.format.input.rank() == 3 ? "images"
+                                                     : "arrays";
   std::vector<std::string> parts;
   if (data.train) parts.push_back(fmt::format("{} to train on", data.train->size()));
   if (data.validation) parts.push_back(fmt::format("{} to validate", data.validation->size()));
@@ -39,6 +40,13 @@ std::string kind_and_size(const Data& data) {
 std::string target_text(const Data& data) {
   const Encoding& encoding = data.encoding;
   const std::string column = encoding.target ? "column " + in_quotes(encoding.target->name) + ", " : "";
+  if (!data.format.has_target) return "";
+  if (data.format.labels.rank() > 0)
+    return fmt::format("labels of {}, in {} classes", data.format.labels.text(), data.format.classes);
+  if (const int64_t named = std::ssize(encoding.classes); named > 0 && named < data.format.classes) {
+    return fmt::format("{}{} classes, the first of the model's {}: {}", column, named, data.format.classes,
+                       in_quotes(encoding.classes));
+  }
   if (data.format.classes > 0) {
     return fmt::format("{}{} classes{}{}", column, data.format.classes, encoding.classes.empty() ? "" : ": ",
                        in_quotes(encoding.classes));
@@ -50,6 +58,11 @@ std::string target_text(const Data& data) {
       divisor == 1 ? "as they are" : fmt::format("divided by {} (see --target-scale)", divisor));
 }
 
+std::string token_labels_text(const std::optional<TokenLabels>& labels) {
+  if (!labels) return "";
+  return labels == TokenLabels::next ? "the next token" : "the same tokens, for the model to shift";
+}
+
 std::string time_text(const SeriesEncoding& series) {
   if (series.time.empty()) return "no column (see --time), so the rows are even steps, oldest first";
   return fmt::format(
@@ -59,10 +72,11 @@ std::string time_text(const SeriesEncoding& series) {
       fmt::join(series.cycles, " and "));
 }
 
-std::string words_text(const Data& data) {
+std::string words_text(const Data& data, const TextOptions& options) {
   const Encoding& encoding = data.encoding;
   const std::string column =
       encoding.text_column.empty() ? "" : "column " + in_quotes(encoding.text_column) + ", ";
+  if (!options.tokenizer.empty()) return column + "as the tokens of " + options.tokenizer.filename().string();
   if (encoding.vocabulary)
     return column + "a vocabulary of " +
            counted(encoding.vocabulary->size() - Vocabulary::first_word_id, "word");
@@ -83,9 +97,9 @@ std::string pixels_text(const PixelEncoding& pixels, const Normalization& normal
 
 }  // namespace
 
-std::vector<std::string> describe_reading(const Data& data, const DataOptions& options) {
+std::vector<std::string> describe_reading(const Data& data, const DataOptions& options, bool texts) {
   const Encoding& encoding = data.encoding;
-  std::vector<std::string> lines{kind_and_size(data)};
+  std::vector<std::string> lines{kind_and_size(data, texts)};
   const auto add = [&](std::string_view label, const std::string& text) {
     if (!text.empty()) lines.push_back(fmt::format("  {}: {}", label, text));
   };
@@ -104,9 +118,10 @@ std::vector<std::string> describe_reading(const Data& data, const DataOptions& o
   for (const UnusedColumn& column : encoding.left_out)
     left_out.push_back(fmt::format("{} ({})", in_quotes(column.name), column.reason));
 
-  add("target", target_text(data));
+  add("target", texts && models_language(data.format) ? token_labels_text(options.texts.token_labels)
+                                                      : target_text(data));
   if (encoding.series) add("time", time_text(*encoding.series));
-  add("texts", words_text(data));
+  if (texts) add("texts", words_text(data, options.texts));
   add("numbers", first_few(numbers));
   add("categories", first_few(categories));
   add("left out", first_few(left_out));

@@ -5,6 +5,6 @@
 namespace plumb {
 
 /// What `data.encoding` says, and then the lines that the reader has put in `data.description`.
-std::vector<std::string> describe_reading(const Data& data, const DataOptions& options);
+std::vector<std::string> describe_reading(const Data& data, const DataOptions& options, bool texts);
 
 }  // namespace plumb

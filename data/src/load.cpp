@@ -35,14 +35,18 @@ constexpr SampleFiles images{is_image_file, load_images}, texts{is_text_file, lo
 bool holds_samples(const fs::path& folder, FileKind is_sample, const DataOptions& options) {
   const std::vector<fs::path> folders = folders_of(is_sample, folder);
   if (folders.size() > 1) return true;
+  const bool needs_no_classes = !options.format.has_target || models_language(options.format);
   if (folders.size() == 1) {
     // A lone folder only wraps the set, unless it is a part or a known class.
     const std::string name = folders[0].filename();
-    return part_named(name) || (options.encoding && std::ranges::count(options.encoding->classes, name) > 0);
+    if (part_named(name) || (options.encoding && std::ranges::count(options.encoding->classes, name) > 0))
+      return true;
+    if (!needs_no_classes) return false;
   }
   // A picture or a note may lie beside other data.
   const std::vector<fs::directory_entry> entries = visible_entries(folder);
-  return options.test_only && 2 * std::ranges::count_if(entries, is_sample) > std::ssize(entries);
+  return (options.test_only || needs_no_classes) &&
+         2 * std::ranges::count_if(entries, is_sample) > std::ssize(entries);
 }
 
 /// Adds the sets in a folder, or else those further down, until there are enough to be ambiguous.
@@ -51,7 +55,7 @@ void find_sets(const fs::path& folder, const SampleFiles& samples, const DataOpt
   const size_t before = found.size();
   if (holds_idx(folder)) found.push_back({folder, load_idx});
   if (holds_cifar(folder)) found.push_back({folder, load_cifar});
-  if (holds_arrays(folder)) found.push_back({folder, load_arrays});
+  if (holds_arrays(folder, options)) found.push_back({folder, load_arrays});
   if (found.size() == before && holds_samples(folder, samples.is_sample, options))
     found.push_back({folder, samples.read});
   if (found.size() > before) return;
@@ -95,7 +99,8 @@ Found recognise_folder(const fs::path& folder, const DataOptions& options) {
 Reader reader_of_file(const fs::path& file, const DataOptions& options) {
   if (is_array_file(file)) return load_arrays;
   if (is_image_file(file)) return load_images;
-  if (is_text_file(file) && takes_texts(options) && options.test_only && options.table == TableOptions())
+  if (is_text_file(file) && takes_texts(options) && (options.test_only || models_language(options.format)) &&
+      options.table == TableOptions())
     return load_text_files;
   if (is_csv_file(file) ||
       std::ranges::count(std::array{".txt", ".tab", ".dat", ".data"}, extension_of(file)) > 0)
@@ -145,7 +150,9 @@ Data read_set(const Found& set, const DataOptions& options) {
   Data data = set.read(set.path, options);
   if (holds_pixels) data.encoding.pixels.emplace();
   if (saved != nullptr) data.encoding.version = saved->version;
-  data.description = describe_reading(data, options);
+  if (options.imported) data.format.classes = std::max(data.format.classes, options.format.classes);
+  const bool holds_texts = set.read == load_text_files || (set.read == load_csv && takes_texts(options));
+  data.description = describe_reading(data, options, holds_texts);
   return data;
 }
 

@@ -24,6 +24,9 @@ class NumberedClasses {
 
  private:
   std::vector<std::string> saved_;
+  std::optional<int64_t> ignored_;
+  /// The model has no target.
+  bool unused_;
   int64_t count_;
   /// Whether no class can be added, as when weights already exist.
   bool fixed_;

@@ -18,7 +18,7 @@ Data load_cifar(const std::filesystem::path& folder, const DataOptions& options)
 
 bool is_array_file(const std::filesystem::path& file);
 /// Whether it has files such as x_train.npy or test.npz.
-bool holds_arrays(const std::filesystem::path& folder);
+bool holds_arrays(const std::filesystem::path& folder, const DataOptions& options);
 Data load_arrays(const std::filesystem::path& path, const DataOptions& options);
 
 bool is_image_file(const std::filesystem::path& file);

@@ -1,7 +1,7 @@
+#include "tensor_set.h"
+
 #include <cstring>
 #include <fmt/core.h>
-
-#include "plumb/data/dataset.h"
 
 namespace plumb {
 namespace {
@@ -15,26 +15,25 @@ class TensorSet final : public Dataset {
   int64_t size() const override { return all_.rows(); }
 
   Batch make_batch(int64_t rows) const override {
-    Batch batch;
-    for (const auto part : parts) {
-      const Tensor& all = all_.*part;
-      if (all.defined()) batch.*part = Tensor::empty({all.shape().with(0, rows), all.dtype()});
-    }
-    return batch;
+    return all_.map(
+        [&](const Tensor& all) { return Tensor::empty({all.shape().with(0, rows), all.dtype()}); });
   }
 
   void gather(std::span<const int64_t> indices, std::span<const uint64_t> /*keys*/,
               const Batch& batch) const override {
-    for (const auto part : parts) {
-      if (!(all_.*part).defined()) continue;
-      const Storage& from = *(all_.*part).storage();
+    const auto copy_rows = [&](const Tensor& all, const Tensor& rows) {
+      if (!all.defined()) return;
+      const Storage& from = *all.storage();
       const size_t bytes = from.bytes() / size();
-      auto* to = static_cast<std::byte*>((batch.*part).storage()->data());
+      auto* to = static_cast<std::byte*>(rows.storage()->data());
       for (const int64_t index : indices) {
         std::memcpy(to, static_cast<const std::byte*>(from.data()) + index * bytes, bytes);
         to += bytes;
       }
-    }
+    };
+    for (const auto part : parts) copy_rows(all_.*part, batch.*part);
+    for (size_t i = 0; i < all_.other_inputs.size(); ++i)
+      copy_rows(all_.other_inputs[i], batch.other_inputs[i]);
   }
 
  private:
@@ -42,6 +41,10 @@ class TensorSet final : public Dataset {
 };
 
 }  // namespace
+
+std::shared_ptr<const Dataset> rows_of_batch(Batch all) {
+  return std::make_shared<TensorSet>(std::move(all));
+}
 
 std::shared_ptr<const Dataset> tensor_dataset(const TensorArg& inputs, const Tensor& targets,
                                               const Tensor& lengths) {
@@ -58,7 +61,7 @@ std::shared_ptr<const Dataset> tensor_dataset(const TensorArg& inputs, const Ten
     tensor =
         tensor.storage()->on_host() ? Tensor::over(tensor.type(), tensor.storage()->block()) : tensor.clone();
   }
-  return std::make_shared<TensorSet>(std::move(all));
+  return rows_of_batch(std::move(all));
 }
 
 }  // namespace plumb

@@ -39,6 +39,7 @@ constexpr auto names_of(Schedule::Kind /*tag*/) {
   return std::to_array<std::string_view>({"constant", "step", "cosine", "one_cycle"});
 }
 constexpr auto names_of(Resizing::Filter /*tag*/) { return Resizing::filter_names; }
+constexpr auto names_of(TokenLabels /*tag*/) { return std::to_array<std::string_view>({"next", "same"}); }
 constexpr auto names_of(Init /*tag*/) {
   return std::to_array<std::string_view>(
       {"pytorch", "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_normal"});
@@ -191,6 +192,8 @@ void fields(auto& visit, Workload& workload) {
   visit("graph", workload.graph, {.unused = !workload.graph});
   if (workload.graph) {
     visit("random_ops", workload.random_ops, {.unused = workload.random_ops});
+    visit("tokenizer", workload.texts.tokenizer, {.unused = workload.texts.tokenizer.empty()});
+    visit("token_labels", workload.texts.token_labels, {.unused = !workload.texts.token_labels});
   } else {
     visit("input", workload.input, required_size);
     visit("layers", workload.layers, required);

@@ -179,11 +179,19 @@ class ObjectReader {
     ObjectReader(field.json, fmt::format("\"{}\"", field.key)).read_all(value);
   }
 
-  void read(const Field& field, std::shared_ptr<const ImportedModel>& value) {
-    constexpr std::string_view wanted = "the path of a graph file";
+  std::filesystem::path path_in(const Field& field, std::string_view wanted) const {
     const auto& path = expect<std::string>(field, wanted);
     if (path.empty() || path.find('\0') != std::string::npos) refuse(field, wanted);
-    value = ImportedModel::read(folder_ / path);
+    return folder_ / path;
+  }
+
+  void read(const Field& field, std::shared_ptr<const ImportedModel>& value) {
+    value = ImportedModel::read(path_in(field, "the path of a graph file"));
+  }
+
+  /// Absolute, so that a copy of the workload in another folder finds it too.
+  void read(const Field& field, std::filesystem::path& value) {
+    value = std::filesystem::absolute(path_in(field, "the path of a file"));
   }
 
   void read(const Field& field, std::vector<NamedGroup>& value) {

@@ -20,7 +20,9 @@ DataOptions data_options(const Workload& workload) {
   return {.format = summarize(workload).format,
           .normalization = workload.normalize,
           .augmentation = workload.augment,
-          .images = workload.images};
+          .images = workload.images,
+          .imported = workload.graph != nullptr,
+          .texts = workload.texts};
 }
 
 }  // namespace plumb

@@ -39,6 +39,9 @@ struct ObjectWriter {
   static std::string text(const std::shared_ptr<const ImportedModel>& model) {
     return Json::quote(model->path.string());
   }
+  static std::string text(const OneOf<std::filesystem::path> auto& path) {
+    return Json::quote(path.string());
+  }
   static std::string text(const PixelRange& range) {
     return fmt::format("[{}, {}]", range.black, range.white);
   }

@@ -6,6 +6,7 @@
 
 #include "data/src/text/word_vectors.h"
 #include "plumb/data/decode_text.h"
+#include "plumb/data/tokenizer.h"
 #include "target.h"
 
 namespace plumb::fuzz {
@@ -126,9 +127,42 @@ void read_encoding(std::string_view bytes) {
       {.format = encoding.series ? series_format : table_format, .encoding = encoding, .test_only = true});
 }
 
+/// A tokenizer.json, a zero byte, and a text.
+void read_tokenizer(std::string_view bytes) {
+  const size_t end = std::min(bytes.find('\0'), bytes.size());
+  Tokenizer tokenizer(bytes.substr(0, end));
+  const std::string_view text = bytes.substr(std::min(end + 1, bytes.size()));
+  const std::vector<int32_t> ids = tokenizer.encode(text);
+  expect(std::ranges::all_of(ids, [](int32_t id) { return id >= 0; }), "ids are not negative");
+  expect(tokenizer.encode(text) == ids, "remembered words give the same ids");
+  expect(tokenizer.encode(text, 5).size() <= 5, "a text is truncated");
+}
+
+Seeds tokenizer_seeds() {
+  const std::string text = '\0' + std::string("aab <m>  It's Café한 東\n ab<s>");
+  const std::string shared = R"({"added_tokens": [
+    {"id": 7, "content": "<m>", "normalized": true, "lstrip": true, "rstrip": true, "single_word": true},
+    {"id": 8, "content": "<s>", "normalized": false}],
+    "truncation": {"direction": "Left", "max_length": 9},
+    "padding": {"direction": "Right", "pad_id": 0, "pad_type_id": 0},)";
+  return {shared + R"("pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": true, "use_regex": true},
+    "post_processor": {"type": "Sequence", "processors": [
+      {"type": "ByteLevel"}, {"type": "RobertaProcessing", "cls": ["<s>", 8], "sep": ["<s>", 8]}]},
+    "model": {"type": "BPE", "unk_token": "?", "fuse_unk": true, "ignore_merges": false,
+      "vocab": {"?": 0, "a": 1, "b": 2, "Ġ": 3, "ab": 4, "Ġab": 5}, "merges": [["a", "b"], "Ġ ab"]}})" +
+              text,
+          shared + R"("normalizer": {"type": "BertNormalizer"}, "pre_tokenizer": {"type": "BertPreTokenizer"},
+    "post_processor": {"type": "TemplateProcessing", "special_tokens": {"<s>": {"ids": [8]}}, "single": [
+      {"SpecialToken": {"id": "<s>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]},
+    "model": {"type": "WordPiece", "unk_token": "?", "continuing_subword_prefix": "##",
+      "max_input_chars_per_word": 9, "vocab": {"?": 0, "a": 1, "##a": 2, "##b": 3, "cafe": 4}}})" +
+              text};
+}
+
 const Target csv("csv", read_csv, csv_seeds);
 const Target words("words", read_words, words_seeds);
 const Target vectors("word-vectors", read_vectors, vectors_seeds);
+const Target tokenizer("tokenizer", read_tokenizer, tokenizer_seeds);
 const Target encoding("encoding", read_encoding, encoding_seeds);
 
 }  // namespace

@@ -201,6 +201,13 @@ void add_data(CLI::App& app) {
   export_command.add_option("WORKLOAD", exporting->workload, workload_help)->required();
   add_path(export_command, "--out", exporting->out, "A new or empty folder")->required();
   exporting->data.add_options(export_command, /*training=*/true);
+
+  const auto tokenizing = std::make_shared<TokenizeOptions>();
+  CLI::App& tokenize_command = *data.add_subcommand("tokenize", "Print a tokenizer's ids for some texts");
+  tokenize_command.callback([tokenizing] { data_tokenize(*tokenizing); });
+  tokenize_command.add_option("TOKENIZER", tokenizing->tokenizer, "A tokenizer.json")->required();
+  tokenize_command.add_option("TEXTS", tokenizing->texts, "A JSON file with a list of strings")->required();
+  tokenize_command.add_option("--length", tokenizing->length, "Truncate each to this many ids");
 }
 
 void add_table_options(CLI::App& command, TableOptions& table) {
@@ -310,7 +317,7 @@ void run_command_line(std::vector<std::string> arguments) {
 
   std::string command = arguments[0];
   if (command == "data" && arguments.size() > 1 &&
-      std::ranges::count(std::array{"list", "get", "export"}, arguments[1]) > 0)
+      std::ranges::count(std::array{"list", "get", "export", "tokenize"}, arguments[1]) > 0)
     command += " " + arguments[1];
   // CLI11 takes them from the back.
   std::ranges::reverse(arguments);

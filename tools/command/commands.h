@@ -65,6 +65,13 @@ struct ExportOptions {
 };
 void data_export(const ExportOptions& options);
 
+struct TokenizeOptions {
+  std::string tokenizer;
+  std::string texts;
+  std::optional<int64_t> length;
+};
+void data_tokenize(const TokenizeOptions& options);
+
 struct GetOptions {
   std::string name;
   std::optional<std::string> out;

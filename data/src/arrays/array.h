@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -36,10 +37,12 @@ struct ArraySource {
 
 struct PartSources {
   std::optional<ArraySource> input{}, target{}, lengths{};
+  /// By their place in SampleFormat::other_inputs.
+  std::array<std::optional<ArraySource>, SampleFormat::max_inputs> others{};
 };
 
 /// Sorts the arrays of a file or a folder by their names. Those that name no part are the training part.
-Parts<PartSources> find_arrays(const std::filesystem::path& path, int64_t memory,
+Parts<PartSources> find_arrays(const std::filesystem::path& path, const DataOptions& options,
                                std::vector<std::string>& notices);
 
 }  // namespace plumb

@@ -2,43 +2,65 @@
 #include <fmt/format.h>
 
 #include "arrays/array.h"
+#include "imported_format.h"
 #include "memory_limit.h"
 #include "plumb/core/files.h"
 #include "plumb/core/tensor_file.h"
 #include "readers.h"
+#include "text/strings.h"
 
 namespace plumb {
 namespace {
 
 namespace fs = std::filesystem;
-using Role = std::optional<ArraySource> PartSources::*;
 using Sources = std::map<std::string, ArraySource>;
+
+struct Role {
+  /// Null for one of the other inputs.
+  std::optional<ArraySource> PartSources::* member = nullptr;
+  size_t other = 0;
+
+  std::optional<ArraySource>& in(PartSources& part) const {
+    return member != nullptr ? part.*member : part.others.at(other);
+  }
+};
 
 struct Meaning {
   Role role;
   std::optional<Part> part;
 };
 
-/// Such as "x_train", "trainX", "Test-Labels" or "input".
-std::optional<Meaning> meaning_of(const std::string& name) {
-  constexpr Role input = &PartSources::input, target = &PartSources::target;
-  static const std::map<std::string, Role> roles{{"x", input},
-                                                 {"input", input},
-                                                 {"inputs", input},
-                                                 {"image", input},
-                                                 {"images", input},
-                                                 {"features", input},
-                                                 {"data", input},
-                                                 {"y", target},
-                                                 {"target", target},
-                                                 {"targets", target},
-                                                 {"label", target},
-                                                 {"labels", target},
-                                                 {"lengths", &PartSources::lengths}};
+std::string plain_spelling(const std::string& name) {
   std::string word = lower_case(name);
   std::erase_if(word,
                 [](char letter) { return std::string_view("_-. ").find(letter) != std::string_view::npos; });
+  return word;
+}
+
+/// The model's own names come first, since it may well call its second input y.
+std::vector<std::pair<std::string, Role>> role_names(const DataOptions& options) {
+  const SampleFormat& format = options.format;
+  const Role input{&PartSources::input}, target{&PartSources::target};
+  std::vector<std::pair<std::string, Role>> names{{format.input_name, input}};
+  for (size_t other = 0; other < format.other_inputs.size(); ++other)
+    names.emplace_back(format.other_inputs[other].name, Role{.other = other});
+  if (format.has_target) names.emplace_back(format.target_name, target);
+  for (const char* name : {"x", "input", "inputs", "image", "images", "features", "data"})
+    names.emplace_back(name, input);
+  for (const char* name : {"y", "target", "targets", "label", "labels"}) names.emplace_back(name, target);
+  if (!options.imported) names.emplace_back("lengths", Role{&PartSources::lengths});
+  return names;
+}
+
+/// Such as "x_train", "trainX", "Test-Labels" or "input".
+std::optional<Meaning> meaning_of(const std::string& name, const DataOptions& options) {
+  const std::vector<std::pair<std::string, Role>> roles = role_names(options);
   for (const auto& [key, role] : roles) {
+    if (name == key) return Meaning{role, std::nullopt};
+  }
+  const std::string word = plain_spelling(name);
+  for (const auto& [written, role] : roles) {
+    const std::string key = plain_spelling(written);
     if (word == key) return Meaning{role, std::nullopt};
     std::optional<Part> part;
     if (word.starts_with(key)) part = part_named(word.substr(key.size()));
@@ -53,8 +75,8 @@ bool is_npz(const fs::path& path) { return extension_of(path) == ".npz"; }
 bool has_named_arrays(const fs::path& path) { return is_npz(path) || extension_of(path) == ".safetensors"; }
 
 /// Whether a file in a folder is one of a set's, such as x_train.npy or test.npz.
-bool is_piece(const fs::path& file) {
-  return is_npy(file) ? meaning_of(file.stem()).has_value()
+bool is_piece(const fs::path& file, const DataOptions& options) {
+  return is_npy(file) ? meaning_of(file.stem(), options).has_value()
                       : has_named_arrays(file) && part_named(file.stem());
 }
 
@@ -94,47 +116,64 @@ Sources sources_in(const fs::path& file, int64_t memory) {
 }
 
 /// Arrays that were saved with no names, or with one of the user's own, are known by their number.
-void name_by_position(Sources& sources) {
-  if (sources.size() == 1 && !meaning_of(sources.begin()->first))
-    sources = Sources{{"x", sources.begin()->second}};
+void name_by_position(Sources& sources, const DataOptions& options) {
+  const SampleFormat& format = options.format;
+  if (!format.other_inputs.empty()) return;
+  if (sources.size() == 1 && !meaning_of(sources.begin()->first, options))
+    sources = Sources{{format.input_name, sources.begin()->second}};
   if (sources.size() == 2 && sources.contains("arr_0") && sources.contains("arr_1"))
-    sources = Sources{{"x", sources["arr_0"]}, {"y", sources["arr_1"]}};
+    sources = Sources{{format.input_name, sources["arr_0"]}, {format.target_name, sources["arr_1"]}};
 }
 
 }  // namespace
 
 bool is_array_file(const fs::path& file) { return is_npy(file) || has_named_arrays(file); }
 
-bool holds_arrays(const fs::path& folder) { return leads_to(is_piece, folder, /*depth=*/0); }
+bool holds_arrays(const fs::path& folder, const DataOptions& options) {
+  return std::ranges::any_of(visible_entries(folder), [&](const fs::directory_entry& entry) {
+    return !entry.is_directory() && is_piece(entry, options);
+  });
+}
 
-Parts<PartSources> find_arrays(const fs::path& path, int64_t memory, std::vector<std::string>& notices) {
+Parts<PartSources> find_arrays(const fs::path& path, const DataOptions& options,
+                               std::vector<std::string>& notices) {
+  const SampleFormat& format = options.format;
   const bool folder = fs::is_directory(path);
   Parts<PartSources> parts;
   std::vector<std::string> skipped;
   for (const fs::directory_entry& entry :
        folder ? visible_entries(path) : std::vector{fs::directory_entry(path)}) {
     const fs::path& file = entry.path();
-    if (folder && !is_piece(file)) {
+    if (folder && !is_piece(file, options)) {
       if (is_array_file(file)) skipped.push_back(file);
       continue;
     }
-    Sources sources = sources_in(file, memory);
-    name_by_position(sources);
+    Sources sources = sources_in(file, options.memory);
+    name_by_position(sources, options);
     for (const auto& [name, source] : sources) {
-      const std::optional<Meaning> meaning = meaning_of(name);
+      const std::optional<Meaning> meaning = meaning_of(name, options);
       if (!meaning) {
         skipped.push_back(source.place);
+        continue;
+      }
+      if (!format.has_target && meaning->role.member == &PartSources::target) {
+        notices.push_back(source.place + " is skipped, since the model takes no target");
         continue;
       }
       const std::optional<Part> of_file = folder ? part_named(file.stem()) : std::nullopt;
       std::optional<PartSources>& part = parts[meaning->part.value_or(of_file.value_or(Part::train))];
       if (!part) part = PartSources();
-      std::optional<ArraySource>& slot = (*part).*meaning->role;
+      std::optional<ArraySource>& slot = meaning->role.in(*part);
       if (slot) reject(source.place, "ambiguous, since {} has a name that means the same", slot->place);
       slot = source;
     }
   }
-  if (!parts.train && !parts.validation && !parts.test)
+  const bool none = !parts.train && !parts.validation && !parts.test;
+  if (none && options.imported) {
+    reject(path, "no array is named after the model's; it takes {}{}", input_names(format),
+           format.has_target ? " and " + in_quotes(format.target_name) : "");
+  }
+  if (none)
     reject(
         path,
         "no array has a usual name; use x and y, input and target, or x_train, y_train, x_test and y_test");

@@ -3,8 +3,11 @@
 
 #include "arrays/array.h"
 #include "images/image_set.h"
+#include "imported_format.h"
 #include "numbered_classes.h"
 #include "readers.h"
+#include "tensor_set.h"
+#include "text/strings.h"
 
 namespace plumb {
 namespace {
@@ -101,16 +104,42 @@ std::vector<float> floats_of(const std::string& place, NumberArray array, double
   return floats;
 }
 
-/// All are from 0 to below `limit`.
+/// As for images, on values in PyTorch's order.
+void normalize_images(const std::string& place, std::vector<float>& values, const Shape& image,
+                      const Normalization& normalization) {
+  const size_t channels = image.rank() == 3 ? image[0] : 1, area = image.count() / channels;
+  const auto by_channel = [&](const std::vector<double>& given, float otherwise) {
+    if (given.size() > 1 && given.size() != channels)
+      reject(place, "the workload normalises {} channels, but its samples are {}", given.size(),
+             image.text());
+    std::vector<float> all(channels, otherwise);
+    for (size_t channel = 0; channel < channels && !given.empty(); ++channel)
+      all[channel] = static_cast<float>(given[channel % given.size()]);
+    return all;
+  };
+  const std::vector<float> means = by_channel(normalization.mean, 0),
+                           deviations = by_channel(normalization.std, 1);
+  for (size_t plane = 0; plane < values.size() / area; ++plane) {
+    for (float& value : std::span(values).subspan(plane * area, area))
+      value = (value - means[plane % channels]) / deviations[plane % channels];
+  }
+}
+
+/// All are from 0 to below `limit`, or `ignored`.
 std::vector<int64_t> whole_numbers_of(const std::string& place, const NumberArray& array, int64_t limit,
-                                      std::string_view what) {
+                                      std::string_view what, std::optional<int64_t> ignored = std::nullopt) {
   const auto convert = [&](const auto& values) {
     std::vector<int64_t> numbers(values.size());
     for (size_t i = 0; i < values.size(); ++i) {
       const auto value = static_cast<double>(values[i]);
+      if (ignored && value == static_cast<double>(*ignored)) {
+        numbers[i] = *ignored;
+        continue;
+      }
       if (!(value >= 0 && value < static_cast<double>(limit) && value == std::floor(value))) {
-        reject(place, "sample {} holds {}, but {} must be a whole number from 0 to {}",
-               i / sample_shape(array).count(), values[i], what, limit - 1);
+        reject(place, "sample {} holds {}, but {} must be a whole number from 0 to {}{}",
+               i / sample_shape(array).count(), values[i], what, limit - 1,
+               ignored ? fmt::format(", or {} to be ignored", *ignored) : "");
       }
       numbers[i] = static_cast<int64_t>(value);
     }
@@ -119,9 +148,11 @@ std::vector<int64_t> whole_numbers_of(const std::string& place, const NumberArra
   return std::visit(convert, array.values);
 }
 
-std::vector<int64_t> labels_of(const std::string& place, const NumberArray& array) {
+std::vector<int64_t> labels_of(const std::string& place, const NumberArray& array,
+                               const DataOptions& options) {
   const int64_t width = sample_shape(array).count();
-  if (width == 1) return whole_numbers_of(place, array, NumberedClasses::max_count, "a class");
+  const int64_t limit = std::max(options.format.classes, NumberedClasses::max_count);
+  if (width == 1) return whole_numbers_of(place, array, limit, "a class", options.format.ignored_label);
   if (array.shape.rank() != 2)
     reject(place, "it is {}, but labels must be [samples], or one-hot [samples, classes]",
            array.shape.text());
@@ -135,23 +166,35 @@ std::vector<int64_t> labels_of(const std::string& place, const NumberArray& arra
   return labels;
 }
 
-/// One part, as its batches will have it. Of the first three one is filled, and of the next two one at most.
+/// An input after the first. One of the two is filled.
+struct OtherRows {
+  std::vector<int64_t> ids{};
+  std::vector<float> numbers{};
+};
+
+/// One part, as its batches will have it. Of the first three one is filled, and of the next three one at
+/// most.
 struct Rows {
   std::vector<uint8_t> pixels{};
   std::vector<int64_t> tokens{};
   std::vector<float> inputs{};
   std::vector<int64_t> labels{};
+  /// For a model with a label for each pixel or token.
+  std::vector<int64_t> label_maps{};
   std::vector<float> targets{};
   std::vector<int64_t> lengths{};
   int64_t count = 0;
   /// Of the pixels: [channels, height, width].
   Shape image{};
+  std::vector<OtherRows> others{};
 
   int64_t size() const { return count; }
   Rows select(std::span<const int64_t> rows) const {
     const auto of = [&](const auto& table) { return select_rows(table, rows, std::ssize(table) / count); };
-    return {of(pixels),  of(tokens),  of(inputs),       of(labels),
-            of(targets), of(lengths), std::ssize(rows), image};
+    Rows selected{of(pixels),  of(tokens),  of(inputs),       of(labels), of(label_maps),
+                  of(targets), of(lengths), std::ssize(rows), image};
+    for (const OtherRows& other : others) selected.others.push_back({of(other.ids), of(other.numbers)});
+    return selected;
   }
 };
 
@@ -161,12 +204,11 @@ class PartReader {
   PartReader(const DataOptions& options, Data& data) : options_(options), data_(data), classes_(options) {}
 
   Rows read(const PartSources& sources) {
-    if (!sources.input) {
-      reject((sources.target ? sources.target : sources.lengths)->place,
-             "it has no inputs to go with it, such as x or x_train");
-    }
     Rows rows;
-    read_inputs(*sources.input, rows);
+    read_inputs(sources.input.value(), rows);
+    for (size_t other = 0; other < data_.format.other_inputs.size(); ++other)
+      rows.others.push_back(
+          read_other(sources.others.at(other).value(), data_.format.other_inputs[other], rows.count));
     if (sources.target) read_targets(*sources.target, rows);
     if (sources.lengths) {
       const NumberArray lengths = read_rows(*sources.lengths, rows.count);
@@ -174,7 +216,9 @@ class PartReader {
         reject(sources.lengths->place, "it is {}, but a sample has one length", lengths.shape.text());
       rows.lengths = whole_numbers_of(sources.lengths->place, lengths, data_.format.input[0] + 1, "a length");
     }
-    if (data_.format.classes > 0) classes_.describe(data_);
+    // A language model's classes are too many to name by number.
+    if (data_.format.classes > 0 && (data_.format.labels.rank() == 0 || !options_.classes.empty()))
+      classes_.describe(data_);
     classes_.close();
     first_ = false;
     return rows;
@@ -193,6 +237,11 @@ class PartReader {
 
   void fit(const ArraySource& source, NumberArray& array, Shape& wanted, std::string_view what) const {
     const Shape needed = fit_samples(source.place, array, wanted, what);
+    if (needed != wanted && options_.imported)
+      reject(source.place,
+             "its samples are {}, but the model's {} is {}; give it that shape in the model file, and import "
+             "that again",
+             needed.text(), what, wanted.text());
     if (needed != wanted && (!first_ || options_.test_only))
       reject(source.place, "its samples are {}, but those of training are {}", needed.text(), wanted.text());
     wanted = needed;
@@ -210,24 +259,77 @@ class PartReader {
       reject(source.place, "only some parts of the set are uint8, so their scales would differ");
 
     const Shape shape = format.input.rank() > 1 ? format.input : sample_shape(array);
-    if (bytes && scale->divisor == 255 && format.classes > 0 && (shape.rank() == 2 || shape.rank() == 3)) {
+    const bool is_image = format.vocabulary == 0 && (shape.rank() == 2 || shape.rank() == 3);
+    const bool one_class = format.classes > 0 && format.labels.rank() == 0;
+    if (bytes && scale->divisor == 255 && is_image && (one_class || !format.has_target) &&
+        format.other_inputs.empty()) {
       rows.image = shape.rank() == 3 ? shape : Shape{1, shape[0], shape[1]};
       rows.pixels = std::get<std::vector<uint8_t>>(std::move(array.values));
-    } else if (!options_.normalization.empty() || !options_.augmentation.empty()) {
+    } else if (!options_.augmentation.empty() ||
+               (!options_.normalization.empty() && !(options_.imported && is_image))) {
       reject(source.place,
              "the workload normalises or augments images, which takes uint8 images in classes; save them so, "
              "or take that out of the workload");
     } else if (format.vocabulary > 0) {
       rows.tokens = whole_numbers_of(source.place, array, format.vocabulary, "a token id");
     } else {
-      rows.inputs = floats_of(source.place, std::move(array), scale->divisor);
+      if (first_) normalizes_ = should_normalize(source, *scale);
+      rows.inputs = scaled_as_input(source, std::move(array), scale->divisor);
     }
+  }
+
+  /// A timm model brings its normalisation along, whatever the user's arrays hold.
+  bool should_normalize(const ArraySource& source, const PixelEncoding& scale) const {
+    if (options_.normalization.empty()) return false;
+    if (scale.least < 0) {
+      data_.notices.push_back(source.place + " has negative values, so it is taken to be normalised already");
+      return false;
+    }
+    if (scale.most > 1) {
+      reject(source.place,
+             "ambiguous, since the workload normalises pixels from 0 to 1, and these reach {}; give "
+             "--pixel-scale to divide them, or take \"normalize\" out of the workload",
+             scale.most);
+    }
+    return true;
+  }
+
+  std::vector<float> scaled_as_input(const ArraySource& source, NumberArray array, double divisor) const {
+    std::vector<float> values = floats_of(source.place, std::move(array), divisor);
+    if (normalizes_) normalize_images(source.place, values, data_.format.input, options_.normalization);
+    return values;
+  }
+
+  OtherRows read_other(const ArraySource& source, const InputFormat& format, int64_t count) const {
+    NumberArray array = read_rows(source, count);
+    Shape shape = format.shape;
+    fit(source, array, shape, in_quotes(format.name));
+    if (format.vocabulary > 0)
+      return {.ids = whole_numbers_of(source.place, array, format.vocabulary, "each value")};
+    const bool bytes = std::holds_alternative<std::vector<uint8_t>>(array.values);
+    const bool flags = bytes && range_of(array).second <= 1;
+    // Such as the second image of a pair.
+    const std::optional<PixelEncoding>& first = data_.encoding.pixels;
+    if (!flags && first && first->bytes == bytes && shape == data_.format.input)
+      return {.numbers = scaled_as_input(source, std::move(array), first->divisor)};
+    if (bytes && !flags)
+      reject(source.place,
+             "ambiguous, since its bytes may be pixels or counts; save it as float32, as the model takes it");
+    return {.numbers = floats_of(source.place, std::move(array), 1)};
   }
 
   void read_targets(const ArraySource& source, Rows& rows) {
     NumberArray array = read_rows(source, rows.count);
-    if (data_.format.classes > 0) {
-      rows.labels = labels_of(source.place, array);
+    const SampleFormat& format = options_.format;
+    if (format.labels.rank() > 0) {
+      if (without_ones(sample_shape(array)) != without_ones(format.labels)) {
+        reject(source.place, "its samples are {}, but the model's labels are {}", sample_shape(array).text(),
+               format.labels.text());
+      }
+      rows.label_maps =
+          whole_numbers_of(source.place, array, format.classes, "a class", format.ignored_label);
+    } else if (format.classes > 0) {
+      rows.labels = labels_of(source.place, array, options_);
       classes_.admit(source.place, rows.labels);
     } else {
       fit(source, array, data_.format.target, "output");
@@ -252,6 +354,7 @@ class PartReader {
   Data& data_;
   NumberedClasses classes_;
   bool first_ = true;
+  bool normalizes_ = false;
 };
 
 std::shared_ptr<const Dataset> make_set(Rows rows, const DataOptions& options, Fingerprint& fingerprint) {
@@ -266,17 +369,46 @@ std::shared_ptr<const Dataset> make_set(Rows rows, const DataOptions& options, F
   };
   const SampleFormat& format = options.format;
   const Shape input = format.input_type(rows.count).shape, target = format.target_type(rows.count).shape;
-  const Tensor inputs = format.vocabulary > 0 ? tensor_of(input, rows.tokens) : tensor_of(input, rows.inputs);
-  const Tensor targets =
-      format.classes > 0 ? tensor_of(target, rows.labels) : tensor_of(target, rows.targets);
-  return tensor_dataset(inputs, targets, tensor_of({rows.count}, rows.lengths));
+  Batch all;
+  all.input = format.vocabulary > 0 ? tensor_of(input, rows.tokens) : tensor_of(input, rows.inputs);
+  all.target = format.classes > 0
+                   ? tensor_of(target, format.labels.rank() > 0 ? rows.label_maps : rows.labels)
+                   : tensor_of(target, rows.targets);
+  all.lengths = tensor_of({rows.count}, rows.lengths);
+  for (size_t other = 0; other < rows.others.size(); ++other) {
+    const Shape shape = format.other_inputs[other].type(rows.count).shape;
+    const auto& [ids, numbers] = rows.others[other];
+    all.other_inputs.push_back(ids.empty() ? tensor_of(shape, numbers) : tensor_of(shape, ids));
+  }
+  return rows_of_batch(std::move(all));
 }
 
-void keep_what_trains(const fs::path& path, Parts<PartSources>& sources, std::vector<std::string>& notices) {
+void require_inputs(const PartSources& part, const DataOptions& options) {
+  const SampleFormat& format = options.format;
+  std::vector<std::string> missing, present;
+  if (!part.input) missing.push_back(format.input_name);
+  for (const auto* source : {&part.input, &part.target, &part.lengths}) {
+    if (*source) present.push_back((*source)->place);
+  }
+  for (size_t other = 0; other < format.other_inputs.size(); ++other) {
+    const std::optional<ArraySource>& source = part.others.at(other);
+    source ? present.push_back(source->place) : missing.push_back(format.other_inputs[other].name);
+  }
+  if (missing.empty()) return;
+  if (!options.imported) reject(present[0], "it has no inputs to go with it, such as x or x_train");
+  reject(present[0], "its part lacks {}; the model takes {}", in_quotes(missing), input_names(format));
+}
+
+void keep_what_trains(const fs::path& path, Parts<PartSources>& sources, const SampleFormat& format,
+                      std::vector<std::string>& notices) {
+  if (!format.has_target && !sources.train) reject(path, "it has no training part");
+  if (!format.has_target) return;
   if (!sources.train || !sources.train->target) {
+    const bool named = format.input_name != SampleFormat().input_name || !format.other_inputs.empty();
     reject(path,
-           "training needs inputs and targets, such as x_train and y_train: in one .npz or safetensors file, "
-           "or as .npy files in the folder that is given");
+           "training needs inputs and targets, such as {}: in one .npz or safetensors file, "
+           "or as .npy files in the folder that is given",
+           named ? input_names(format) + " and " + in_quotes(format.target_name) : "x_train and y_train");
   }
   for (const Part part : {Part::validation, Part::test}) {
     if (!sources[part] || sources[part]->target || !sources[part]->input) continue;
@@ -291,20 +423,22 @@ Data load_arrays(const fs::path& path, const DataOptions& options) {
   if (options.pixel_scale && options.format.vocabulary > 0)
     reject(path, "the workload takes token ids, so leave out --pixel-scale");
   Data data{.format = options.format};
-  Parts<PartSources> sources = find_arrays(path, options.memory, data.notices);
+  Parts<PartSources> sources = find_arrays(path, options, data.notices);
   if (options.test_only) {
     if (!sources.test && !sources.validation && sources.train->target)
       data.notices.push_back(
           path.string() + " has no test part, so all its samples are scored, even any that were trained on");
     sources.keep_test_only(path, data.notices);
   } else {
-    keep_what_trains(path, sources, data.notices);
+    keep_what_trains(path, sources, options.format, data.notices);
   }
 
   PartReader reader(options, data);
   Parts<Rows> parts;
   for (const Part part : {Part::train, Part::validation, Part::test}) {
-    if (sources[part]) parts[part] = reader.read(*sources[part]);
+    if (!sources[part]) continue;
+    require_inputs(*sources[part], options);
+    parts[part] = reader.read(*sources[part]);
     // Lets go of the file's bytes.
     sources[part].reset();
   }

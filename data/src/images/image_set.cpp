@@ -3,6 +3,7 @@
 #include "images/image_batcher.h"
 #include "images/resized_crop.h"
 #include "images/streamed_images.h"
+#include "imported_format.h"
 #include "readers.h"
 #include "upload.h"
 
@@ -65,8 +66,9 @@ ImageSource with_resized_crop(Images images, const ResizedCrop& crop) {
 
 void check_classifies_images(const std::filesystem::path& file, const SampleFormat& format) {
   if (format.vocabulary > 0) reject(file, "it holds images, but the workload takes the token ids of a text");
-  if (format.classes == 0)
-    reject(file, "it holds images in classes, but the workload predicts numbers (its loss is mse)");
+  require_plain_format(file, "images", format);
+  if (format.classes == 0 && format.has_target)
+    reject(file, "it holds images in classes, but the workload predicts numbers (as with the loss mse)");
 }
 
 void check_image_shape(const std::filesystem::path& file, const Shape& image, const SampleFormat& format) {
@@ -89,6 +91,7 @@ void make_image_sets(const std::filesystem::path& path, Parts<Images> parts, con
                      Data& data) {
   hold_out(path, parts, options, data.notices);
   const auto make = [&](Images images, Fingerprint& fingerprint) {
+    if (!options.format.has_target) images.labels.clear();
     fingerprint.add(images.pixels);
     fingerprint.add(images.labels);
     return make_image_set(std::move(images), options);

@@ -1,3 +1,4 @@
+#include "imported_format.h"
 #include "table/csv_readers.h"
 #include "text/strings.h"
 #include "text/texts.h"
@@ -8,6 +9,8 @@ namespace {
 void check_numeric_format(const std::filesystem::path& path, const DataOptions& options) {
   const SampleFormat& format = options.format;
   const bool series = format.input.rank() == 2;
+  require_plain_format(path, "a table", format);
+  if (!format.has_target) reject(path, "a table has a target, but the model takes none; give an array");
   if (format.input.rank() > 2) {
     reject(path,
            "it is a table, but the workload takes images of shape {}; a table needs an input of [features], "

@@ -82,7 +82,8 @@ void read_plain_table(const Table& table, Data& data) {
   const Matrix inputs = encode_columns(table, columns, encoding.columns);
   std::vector<float> targets;
   if (labelled && !classes) {
-    encoding.target = fit_target(table, values, fitted);
+    // An imported model's loss may need the values as they are, as binary cross-entropy does.
+    encoding.target = options.imported ? ColumnEncoding{values.name} : fit_target(table, values, fitted);
     targets = encode_columns(table, {&values, 1}, {&*encoding.target, 1}).values;
   } else if (labelled || (target && !encoding.target)) {
     encoding.target = {.name = values.name};

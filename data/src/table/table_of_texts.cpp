@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "table/csv_readers.h"
 #include "table/targets.h"
 #include "text/strings.h"
@@ -34,10 +36,26 @@ int64_t find_text(const Table& table, std::optional<int64_t> target) {
   });
 }
 
+void read_running_text(const Table& table, Data& data) {
+  const DataOptions& options = table.options();
+  if (!options.table.target.empty())
+    reject(table.path(), "the model predicts the texts themselves, so leave out --target");
+  const int64_t text = find_text(table, std::nullopt);
+  data.encoding.text_column = table.names()[text];
+  TextCutter cutter(options);
+  Texts texts;
+  for (int64_t row = 0; row < table.rows(); ++row) cutter.add(table.cell(row, text), texts.corpus);
+  std::vector<int64_t>& all = options.test_only ? texts.split.test : texts.split.train;
+  all.resize(table.rows());
+  std::iota(all.begin(), all.end(), 0);
+  cutter.encode(table.path(), texts, data);
+}
+
 }  // namespace
 
 void read_table_of_texts(const Table& table, Data& data) {
   const DataOptions& options = table.options();
+  if (models_language(options.format)) return read_running_text(table, data);
   std::optional<int64_t> target = find_target(table);
   const int64_t text = find_text(table, target);
   // Beside texts to predict, a column with another name is more likely to name them than to label them.
@@ -52,12 +70,13 @@ void read_table_of_texts(const Table& table, Data& data) {
   if (target) encoding.target = {.name = table.names()[*target]};
   Texts texts;
   if (labelled) texts.labels = read_labels(table, *target, rows, encoding.classes);
-  for (const int64_t row : rows) texts.corpus.add(table.cell(row, text));
+  TextCutter cutter(options);
+  for (const int64_t row : rows) cutter.add(table.cell(row, text), texts.corpus);
   texts.split = split_samples(table.path(), labelled ? texts.labels : std::vector<int64_t>(rows.size()), {},
                               options, data.notices);
   for (const int64_t sample : texts.split.test)
     data.test_names.push_back(fmt::format("line {}", table.line(rows[sample])));
-  encode_texts(table.path(), texts, options, data);
+  cutter.encode(table.path(), texts, data);
 }
 
 }  // namespace plumb

@@ -24,8 +24,19 @@ class Corpus {
     starts_.push_back(texts_.size());
   }
 
+  /// Places in words(), or a tokenizer's ids in a corpus that has no words.
+  void add(std::span<const int32_t> numbers) {
+    texts_.insert(texts_.end(), numbers.begin(), numbers.end());
+    starts_.push_back(texts_.size());
+  }
+  /// For adding the same words again, divided otherwise.
+  Corpus without_texts() const {
+    Corpus empty;
+    empty.words_ = words_;
+    return empty;
+  }
+
   int64_t size() const { return std::ssize(starts_) - 1; }
-  /// As places in words().
   std::span<const int32_t> text(int64_t index) const {
     return std::span(texts_).subspan(starts_[index], starts_[index + 1] - starts_[index]);
   }

@@ -3,10 +3,12 @@
 #include <cmath>
 
 #include "fingerprint.h"
+#include "imported_format.h"
 #include "plumb/core/random.h"
 #include "readers.h"
 #include "text/strings.h"
 #include "text/text_set.h"
+#include "text/windows.h"
 #include "text/word_vectors.h"
 
 namespace plumb {
@@ -16,6 +18,11 @@ namespace fs = std::filesystem;
 
 /// For each word of a corpus, the ids that stand for it.
 using Spellings = std::vector<std::vector<int32_t>>;
+
+/// A language model's ids are also its labels.
+int64_t id_limit(const SampleFormat& format) {
+  return format.labels.rank() > 0 ? std::min(format.vocabulary, format.classes) : format.vocabulary;
+}
 
 Vocabulary learn_vocabulary(const Texts& texts, int64_t size) {
   const std::vector<std::string>& words = texts.corpus.words();
@@ -79,7 +86,7 @@ Spellings spell_with_vocabulary(const fs::path& path, const Texts& texts, const 
     reject(path,
            "the weights have no saved vocabulary, and there is no training part here to build one from");
   const Vocabulary& vocabulary = data.encoding.vocabulary.emplace(
-      saved ? *options.encoding->vocabulary : learn_vocabulary(texts, options.format.vocabulary));
+      saved ? *options.encoding->vocabulary : learn_vocabulary(texts, id_limit(options.format)));
   if (!options.word_vectors.empty() && !options.test_only)
     data.embedding = start_embedding(vocabulary, texts.corpus, options, data);
   Spellings spellings;
@@ -134,7 +141,7 @@ std::string changed_words(const Corpus& corpus, const Spellings& spellings, cons
       in_quotes(changed));
 }
 
-std::string fingerprint_of(const Texts& texts, const Data& data, const Tensor& vectors) {
+Fingerprint fingerprint_of(const Texts& texts, const Data& data, const Tensor& vectors) {
   Fingerprint fingerprint;
   for (const std::string& word : texts.corpus.words()) fingerprint.add(word);
   for (int64_t index = 0; index < texts.corpus.size(); ++index) fingerprint.add(texts.corpus.text(index));
@@ -144,10 +151,139 @@ std::string fingerprint_of(const Texts& texts, const Data& data, const Tensor& v
   for (const Tensor* values : {&vectors, &data.embedding}) {
     if (values->defined()) fingerprint.add(values->data());
   }
-  return fingerprint.text();
+  return fingerprint;
+}
+
+/// Gives `data` its parts. `ids_of` takes the number of a text, and what it gives lasts until the next call.
+void make_text_sets(const Texts& texts, const DataOptions& options, TextSet::Options how,
+                    const std::function<std::span<const int32_t>(int64_t)>& ids_of, Data& data) {
+  const bool windows = models_language(options.format);
+  how.labelled = windows ? options.format.has_target : !texts.labels.empty();
+  how.gives_lengths = !options.imported;
+  const auto part = [&](const std::vector<int64_t>& indices) -> std::shared_ptr<const Dataset> {
+    if (indices.empty()) return nullptr;
+    auto set = std::make_shared<TextSet>(data.format, how);
+    for (const int64_t index : indices) {
+      const std::span<const int32_t> ids = ids_of(index);
+      windows ? set->add_window(ids) : set->add(ids, texts.labels.empty() ? 0 : texts.labels[index]);
+    }
+    return set;
+  };
+  if (!options.test_only) {
+    data.train = part(texts.split.train);
+    data.validation = part(texts.split.validation);
+  }
+  data.test = part(texts.split.test);
+}
+
+void encode_words(const fs::path& path, const Texts& texts, const DataOptions& options, Data& data) {
+  if (texts.corpus.words().empty()) reject(path, "its texts have no words");
+  Tensor vectors;
+  const Spellings spellings = options.format.vocabulary > 0
+                                  ? spell_with_vocabulary(path, texts, options, data)
+                                  : spell_with_vectors(texts.corpus, options, data, vectors);
+  int64_t words = 0, unknown = 0, empty = 0, cut = 0;
+  std::vector<int32_t> ids;
+  const auto ids_of = [&](int64_t index) {
+    ids.clear();
+    for (const int32_t word : texts.corpus.text(index))
+      ids.insert(ids.end(), spellings[word].begin(), spellings[word].end());
+    words += std::ssize(ids);
+    unknown += std::ranges::count(ids, Vocabulary::unknown_id);
+    empty += ids.empty() ? 1 : 0;
+    cut += std::ssize(ids) > data.format.input[0] ? 1 : 0;
+    return std::span<const int32_t>(ids);
+  };
+  make_text_sets(texts, options, {.vectors = vectors}, ids_of, data);
+  data.fingerprint = fingerprint_of(texts, data, vectors).text();
+
+  if (vectors.defined() && unknown == words)
+    reject(options.word_vectors, "it has a vector for none of the words of the texts");
+  const auto notice = [&](const std::string& text) { data.notices.push_back(path.string() + ": " + text); };
+  if (const std::string changed = changed_words(texts.corpus, spellings, options); !changed.empty())
+    notice(changed);
+  if (unknown > 0) {
+    notice(fmt::format("{:.1f}% of its words {}",
+                       100.0 * static_cast<double>(unknown) / static_cast<double>(words),
+                       vectors.defined() ? "have no vector, and are zeros" : "are not in the vocabulary"));
+  }
+  if (cut > 0 && !models_language(options.format))
+    notice(
+        fmt::format("kept only the last {} words of {}", data.format.input[0], counted(cut, "longer text")));
+  if (empty > 0) notice(fmt::format("found no words in {}", counted(empty, "text")));
+}
+
+void encode_tokens(const fs::path& path, const Texts& texts, const std::optional<Padding>& padding,
+                   const DataOptions& options, Data& data) {
+  const int64_t time = options.format.input[0];
+  const auto check_id = [&](int64_t id) {
+    if (id < id_limit(options.format)) return;
+    reject(options.texts.tokenizer, "it gives the id {}, but the model knows only ids below {}", id,
+           id_limit(options.format));
+  };
+  int64_t padded = 0;
+  const auto ids_of = [&](int64_t index) {
+    const std::span<const int32_t> ids = texts.corpus.text(index);
+    if (!ids.empty()) check_id(std::ranges::max(ids));
+    padded += std::ssize(ids) < time ? 1 : 0;
+    return ids;
+  };
+  const TextSet::Options how{.padding = padding.value_or(Padding())};
+  make_text_sets(texts, options, how, ids_of, data);
+  if (padded > 0 && !padding) {
+    reject(
+        path,
+        "it has {} shorter than {} tokens, and the tokenizer has no padding token; give it one in the model "
+        "file, as with tokenizer.pad_token = tokenizer.eos_token, and import that again",
+        counted(padded, "text"), time);
+  }
+  if (padded > 0) check_id(how.padding.id);
+  Fingerprint fingerprint = fingerprint_of(texts, data, {});
+  fingerprint.add(std::array<int64_t, 2>{how.padding.id, how.padding.left ? 1 : 0});
+  data.fingerprint = fingerprint.text();
+  if (const int64_t full = texts.corpus.size() - padded; full > 0 && !models_language(options.format)) {
+    data.notices.push_back(fmt::format("{}: the model's {} tokens are filled by {}, and any more are cut off",
+                                       path.string(), time, counted(full, "text")));
+  }
+}
+
+/// What only an imported model can get wrong.
+void check_imported_text_format(const fs::path& path, const DataOptions& options) {
+  const SampleFormat& format = options.format;
+  const bool has_tokenizer = !options.texts.tokenizer.empty();
+  const auto follows_from_ids = [&](const InputFormat& other) {
+    return other.shape == format.input && (other.name == mask_name || other.name == token_types_name);
+  };
+  if (!std::ranges::all_of(format.other_inputs, follows_from_ids)) {
+    reject(path,
+           "it holds texts, which can feed the ids and after them {} and {}, but the model takes {}; give "
+           "arrays of those names",
+           mask_name, token_types_name, input_names(format));
+  }
+  if (!format.other_inputs.empty() && !has_tokenizer) {
+    reject(path, "it holds texts, and the model takes {}, so its model file must give a \"tokenizer\"",
+           input_names(format));
+  }
+  if (format.vocabulary == 0 && has_tokenizer)
+    reject(path, "it holds texts, but the model's first input is not token ids; give arrays");
+  if (format.vocabulary > 0 && !options.word_vectors.empty())
+    reject(path, "an imported model's embedding starts from its own weights, so leave out --word-vectors");
+  if (format.labels.rank() == 0) return;
+  if (format.vocabulary == 0 || format.labels != format.input) require_plain_format(path, "texts", format);
+  if (!options.texts.token_labels) {
+    reject(path,
+           "it holds texts, but the model is not known to predict the next token; if it does, put "
+           "\"token_labels\": \"next\" or \"same\" in the workload file, and otherwise give arrays named {} "
+           "and {}",
+           input_names(format), in_quotes(format.target_name));
+  }
 }
 
 }  // namespace
+
+bool models_language(const SampleFormat& format) {
+  return format.vocabulary > 0 && (!format.has_target || format.labels.rank() > 0);
+}
 
 bool takes_texts(const DataOptions& options) {
   return options.format.vocabulary > 0 || !options.word_vectors.empty() || !options.table.text.empty() ||
@@ -163,8 +299,9 @@ void check_text_format(const fs::path& path, const DataOptions& options) {
            "take [time, features] from --word-vectors",
            format.input.text());
   }
-  if (format.classes == 0)
-    reject(path, "texts can only be classified, but the workload predicts numbers (its loss is mse)");
+  if (options.imported) check_imported_text_format(path, options);
+  if (format.classes == 0 && !models_language(format))
+    reject(path, "texts can only be classified, but the workload predicts numbers (as with the loss mse)");
   if (format.vocabulary == 0 && options.word_vectors.empty()) {
     const std::string name =
         saved != nullptr ? saved->word_vectors.substr(0, saved->word_vectors.rfind(' ')) : "";
@@ -184,51 +321,26 @@ void check_text_format(const fs::path& path, const DataOptions& options) {
     reject(path, "it holds texts, but the workload asks to normalise or augment images");
 }
 
-void encode_texts(const fs::path& path, const Texts& texts, const DataOptions& options, Data& data) {
-  if (texts.corpus.words().empty()) reject(path, "its texts have no words");
-  if (!data.encoding.classes.empty()) data.format.classes = std::ssize(data.encoding.classes);
-  Tensor vectors;
-  const Spellings spellings = options.format.vocabulary > 0
-                                  ? spell_with_vocabulary(path, texts, options, data)
-                                  : spell_with_vectors(texts.corpus, options, data, vectors);
-  int64_t words = 0, unknown = 0, empty = 0, cut = 0;
-  const auto part = [&](const std::vector<int64_t>& indices) -> std::shared_ptr<const Dataset> {
-    if (indices.empty()) return nullptr;
-    auto set = std::make_shared<TextSet>(data.format, !texts.labels.empty(), vectors);
-    std::vector<int32_t> ids;
-    for (const int64_t index : indices) {
-      ids.clear();
-      for (const int32_t word : texts.corpus.text(index))
-        ids.insert(ids.end(), spellings[word].begin(), spellings[word].end());
-      set->add(ids, texts.labels.empty() ? 0 : texts.labels[index]);
-      words += std::ssize(ids);
-      unknown += std::ranges::count(ids, Vocabulary::unknown_id);
-      empty += ids.empty() ? 1 : 0;
-      cut += std::ssize(ids) > data.format.input[0] ? 1 : 0;
-    }
-    return set;
-  };
-  if (!options.test_only) {
-    data.train = part(texts.split.train);
-    data.validation = part(texts.split.validation);
-  }
-  data.test = part(texts.split.test);
-  data.fingerprint = fingerprint_of(texts, data, vectors);
+TextCutter::TextCutter(const DataOptions& options) : options_(options) {
+  if (!options.texts.tokenizer.empty()) tokenizer_ = Tokenizer::read(options.texts.tokenizer);
+}
 
-  if (vectors.defined() && unknown == words)
-    reject(options.word_vectors, "it has a vector for none of the words of the texts");
-  const auto notice = [&](const std::string& text) { data.notices.push_back(path.string() + ": " + text); };
-  if (const std::string changed = changed_words(texts.corpus, spellings, options); !changed.empty())
-    notice(changed);
-  if (unknown > 0) {
-    notice(fmt::format("{:.1f}% of its words {}",
-                       100.0 * static_cast<double>(unknown) / static_cast<double>(words),
-                       vectors.defined() ? "have no vector, and are zeros" : "are not in the vocabulary"));
+void TextCutter::add(std::string_view text, Corpus& corpus) {
+  if (!tokenizer_) return corpus.add(text);
+  const SampleFormat& format = options_.format;
+  corpus.add(
+      tokenizer_->encode(text, models_language(format) ? std::nullopt : std::optional(format.input[0])));
+}
+
+void TextCutter::encode(const fs::path& path, const Texts& texts, Data& data) const {
+  if (!data.encoding.classes.empty()) data.format.classes = std::ssize(data.encoding.classes);
+  std::optional<Texts> windows;
+  if (models_language(options_.format)) windows = cut_into_windows(path, texts, options_, data.notices);
+  if (tokenizer_) {
+    encode_tokens(path, windows ? *windows : texts, tokenizer_->padding(), options_, data);
+  } else {
+    encode_words(path, windows ? *windows : texts, options_, data);
   }
-  if (cut > 0)
-    notice(
-        fmt::format("kept only the last {} words of {}", data.format.input[0], counted(cut, "longer text")));
-  if (empty > 0) notice(fmt::format("found no words in {}", counted(empty, "text")));
 }
 
 }  // namespace plumb

@@ -13,18 +13,22 @@ namespace {
 
 namespace fs = std::filesystem;
 void require_room_to_export(const std::string& path, const Dataset& part, const SampleFormat& format) {
-  // The tensor, and its copy in a file's order.
-  const double bytes =
-      2 * static_cast<double>(part.size()) * static_cast<double>(format.input_type(1).bytes());
+  size_t row_bytes = format.input_type(1).bytes() + (format.has_target ? format.target_type(1).bytes() : 0);
+  for (const InputFormat& other : format.other_inputs) row_bytes += other.type(1).bytes();
+  // The tensors, and their copies in a file's order.
+  const double bytes = 2 * static_cast<double>(part.size()) * static_cast<double>(row_bytes);
   const auto free = static_cast<double>(free_host_bytes());
   if (bytes <= free) return;
   throw InputError(fmt::format("{} cannot fit in memory as tensors: that takes {}, and {} is free", path,
                                byte_size(bytes), byte_size(free)));
 }
 
-TensorMap tensors_of(const std::shared_ptr<const Dataset>& part) {
+TensorMap tensors_of(const std::shared_ptr<const Dataset>& part, const SampleFormat& format) {
   const Batch all = evaluation_batches(part, part->size())->get(0, 0);
-  TensorMap tensors{{"input", all.input}, {"target", all.target}};
+  TensorMap tensors{{format.input_name, all.input}};
+  if (all.target.defined()) tensors[format.target_name] = all.target;
+  for (size_t other = 0; other < format.other_inputs.size(); ++other)
+    tensors[format.other_inputs[other].name] = all.other_inputs.at(other);
   if (all.lengths.defined()) tensors["lengths"] = all.lengths;
   return tensors;
 }
@@ -59,7 +63,7 @@ void data_export(const ExportOptions& options) {
   for (const auto& [name, part] : parts) {
     if (!part) continue;
     const fs::path file = out / (name + ".safetensors");
-    write_tensor_file(file, {tensors_of(part), task.metadata()});
+    write_tensor_file(file, {tensors_of(part, data.format), task.metadata()});
     fmt::print("{} samples  wrote {}\n", with_commas(part->size()), file.string());
   }
   if (data.embedding.defined()) {

@@ -50,6 +50,8 @@ std::string RunIdentity::text() const {
   Json described = Json::parse(to_json(nameless));
   described.erase("name");
   described.erase("batch");
+  // Its folder may move, and the data's fingerprint covers its ids.
+  described.erase("tokenizer");
   if (workload.graph) described["graph"] = contents_of(*workload.graph);
   const Json identity = {{"run",
                           {{"data set", data},

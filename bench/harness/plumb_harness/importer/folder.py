@@ -10,7 +10,8 @@ from ..errors import UsageError
 
 WORKLOAD, GRAPH = "workload.json", "graph.json"
 WEIGHTS, BATCH, CONSTANTS = "model.safetensors", "batch.safetensors", "constants.safetensors"
-_FILES = (WEIGHTS, BATCH, CONSTANTS, "tokenizer.json", GRAPH, WORKLOAD)
+TOKENIZER = "tokenizer.json"
+_FILES = (WEIGHTS, BATCH, CONSTANTS, TOKENIZER, GRAPH, WORKLOAD)
 
 
 def _is_earlier_import(folder: Path) -> bool:

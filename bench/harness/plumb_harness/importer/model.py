@@ -17,6 +17,7 @@ from .optimizer import optimizer_keys
 from .preprocessing import preprocessing
 from .source import Source
 from .state import State
+from .tokenizer import check_tokenizer
 
 
 def _on_lines(value: object, depth: int) -> str:
@@ -70,6 +71,8 @@ def _write(model_file: ModelFile, stage: Path, plumb: Path, notes: list[str]) ->
     rows = len(next(iter(objective.example.values())))
     workload = {"name": model_file.source.name, "graph": folder.GRAPH, "batch": rows}
     workload |= optimizer_keys(model_file.optimizer, state)
+    workload |= preprocessing(model_file, stage)
+    check_tokenizer(model_file, stage, plumb)
     graph = graph_file(objective, state)
     least, most = graph.content["rows"]
 
@@ -79,7 +82,6 @@ def _write(model_file: ModelFile, stage: Path, plumb: Path, notes: list[str]) ->
         save_file(graph.constants, stage / folder.CONSTANTS)
     # So that the check can try a single row.
     _write_graph(stage, {**graph.content, "rows": [1 if least == 2 != most else least, most]})
-    workload |= preprocessing(model_file, stage)
     (stage / folder.WORKLOAD).write_text(json.dumps(workload, indent=2) + "\n")
     try:
         describe(plumb, str(stage / folder.WORKLOAD))

@@ -9,7 +9,10 @@ import torch
 
 from ..errors import UsageError
 from ..protocol import Json
+from .folder import TOKENIZER
 from .model_file import ModelFile
+from .objective import Objective
+from .tokenizer import save_tokenizer
 
 _IMAGE_KEYS = ("resize", "normalize", "augment", "pixel_range")
 
@@ -60,8 +63,58 @@ def _of_timm(model: torch.nn.Module, images: torch.Tensor) -> Json:
     return {"resize": resize, "normalize": {"mean": list(config["mean"]), "std": list(config["std"])}}
 
 
+def _could_predict_tokens(objective: Objective) -> bool:
+    """False for a tagger, and for a model that sees later tokens, as a masked language model does."""
+    ids, *rest = objective.example.values()
+    other_ids = torch.cat([ids[:, :1], 1 - ids[:, 1:].clamp(max=1)], dim=1)
+    modes = {module: module.training for module in objective.modules()}
+    objective.eval()
+    try:
+        with torch.no_grad():
+            output, other = objective.predict(ids, *rest), objective.predict(other_ids, *rest)
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    if output.dim() != 3:
+        return True
+    time = 1 if ids.shape[1] - output.shape[1] in (0, 1) else 2
+    sizes = [
+        module.num_embeddings for module in objective.modules() if isinstance(module, torch.nn.Embedding)
+    ]
+    # A vocabulary may be padded to a round size on one side only.
+    if sizes and not any(abs(output.shape[3 - time] - size) <= size / 10 for size in sizes):
+        return False
+    first, other_first = output.select(time, 0), other.select(time, 0)
+    return bool((first - other_first).abs().max() <= 1e-5 * first.abs().max())
+
+
+def _token_labels(objective: Objective) -> str | None:
+    """None unless the model predicts each token from those before it."""
+    example = list(objective.example.values())
+    ids, labels = example[0], example[-1]
+    if not objective.has_target or ids.is_floating_point() or labels.is_floating_point():
+        return None
+    if ids.dim() != 2 or labels.shape != ids.shape:
+        return None
+    target, ignored = objective.slots[-1], labels < 0
+    same = bool(((labels == ids) | ignored).all())
+    if same and target.argument is None:
+        return "same"
+    if not _could_predict_tokens(objective):
+        return None
+    shifted = bool(((labels[:, :-1] == ids[:, 1:]) | ignored[:, :-1]).all())
+    # transformers' models shift their labels, whatever the example holds.
+    return "same" if same or (target.name == "labels" and not shifted) else "next"
+
+
 def preprocessing(model_file: ModelFile, folder: Path) -> Json:
     """The workload file's keys for reading data. Any file that they name is written into `folder`."""
     stated = model_file.given.get("preprocessing")
     first_input = next(iter(model_file.objective.example.values()))
-    return _of_timm(model_file.model, first_input) if stated is None else _stated(stated)
+    keys = _of_timm(model_file.model, first_input) if stated is None else _stated(stated)
+    if model_file.given.get("tokenizer") is not None:
+        save_tokenizer(model_file, folder)
+        keys["tokenizer"] = TOKENIZER
+    if token_labels := _token_labels(model_file.objective):
+        keys["token_labels"] = token_labels
+    return keys

@@ -10,6 +10,7 @@
 #include "plumb/data/encoding.h"
 #include "plumb/data/sample.h"
 #include "plumb/data/table_options.h"
+#include "plumb/data/text_options.h"
 
 namespace plumb {
 
@@ -90,6 +91,10 @@ struct DataOptions {
   std::vector<std::string> classes{};
   /// For arrays: what their inputs and their targets are divided by.
   std::optional<double> pixel_scale{}, target_scale{};
+  /// An imported model cannot follow the data. So Data::format keeps its classes even if the data has fewer,
+  /// arrays must have its shapes, and batches have no lengths.
+  bool imported = false;
+  TextOptions texts{};
 };
 
 struct Data {

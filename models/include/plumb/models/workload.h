@@ -49,6 +49,8 @@ struct Workload {
   std::vector<NamedGroup> parameter_groups{};
   /// Parts for Module::freeze().
   std::vector<std::string> freeze{};
+  /// For an imported model only.
+  TextOptions texts{};
 };
 
 /// The names that a workload file uses.

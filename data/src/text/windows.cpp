@@ -1,0 +1,68 @@
+#include "text/windows.h"
+
+#include <cmath>
+
+#include "plumb/core/random.h"
+#include "readers.h"
+
+namespace plumb {
+namespace {
+
+/// Adds the windows to `windows`, and returns their numbers. What is left at the end is dropped.
+std::vector<int64_t> add_windows(const Corpus& corpus, std::span<const int64_t> texts, int64_t stride,
+                                 int64_t length, Corpus& windows) {
+  std::vector<int32_t> joined;
+  for (const int64_t text : texts)
+    joined.insert(joined.end(), corpus.text(text).begin(), corpus.text(text).end());
+  std::vector<int64_t> numbers;
+  for (int64_t first = 0; first + length <= std::ssize(joined); first += stride) {
+    numbers.push_back(windows.size());
+    windows.add(std::span(joined).subspan(first, length));
+  }
+  return numbers;
+}
+
+std::vector<int64_t> take_last_share(std::vector<int64_t>& windows, double share) {
+  const int64_t count = std::max<int64_t>(1, std::llround(share * static_cast<double>(windows.size())));
+  const std::vector<int64_t> taken(windows.end() - std::min(count, std::ssize(windows)), windows.end());
+  windows.resize(windows.size() - taken.size());
+  return taken;
+}
+
+}  // namespace
+
+Texts cut_into_windows(const std::filesystem::path& path, const Texts& texts, const DataOptions& options,
+                       std::vector<std::string>& notices) {
+  const int64_t stride = options.format.input[0];
+  const int64_t length =
+      stride + (options.format.has_target && options.texts.token_labels == TokenLabels::next ? 1 : 0);
+  Texts windows{.corpus = texts.corpus.without_texts()};
+  const auto cut = [&](std::span<const int64_t> part, std::string_view name) {
+    std::vector<int64_t> numbers = add_windows(texts.corpus, part, stride, length, windows.corpus);
+    if (numbers.empty() && !part.empty())
+      reject(path, "its {} part is shorter than one window of {} tokens", name, length);
+    return numbers;
+  };
+  // In a fixed disorder, so that the end is a fair sample even of texts that are sorted by class.
+  std::vector<int64_t> order = texts.split.train;
+  Random random(/*seed=*/0);
+  for (int64_t i = std::ssize(order) - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
+  Split& split = windows.split;
+  split = {cut(order, "training"), cut(texts.split.validation, "validation"), cut(texts.split.test, "test")};
+  if (options.test_only) return windows;
+
+  const size_t all = split.train.size();
+  if (options.validation > 0 && !split.validation.empty())
+    notices.push_back(path.string() + " has a validation part of its own, so no other is held out");
+  if (split.test.empty() && split.validation.empty()) {
+    split.test = take_last_share(split.train, test_share);
+    notices.push_back(fmt::format("{} has no test part, so the last {} of its {} windows are held out as one",
+                                  path.string(), split.test.size(), all));
+  }
+  if (options.validation > 0 && split.validation.empty())
+    split.validation = take_last_share(split.train, options.validation);
+  if (split.train.empty()) reject(path, "too few windows of {} tokens ({}) to hold any out", length, all);
+  return windows;
+}
+
+}  // namespace plumb
