@@ -84,6 +84,14 @@ TEST_F(DeviceBatches, ImagesHaveTheBitsOfTheHosts) {
   expect_gathered_alike(images({3072}), 11);
 }
 
+TEST_F(DeviceBatches, ResizedCropsAreMadeOnTheHost) {
+  options.augmentation = {.flip = true, .resized_crop = ResizedCrop()};
+  const auto dataset = images({3, 32, 32});
+  const auto training = training_batches(dataset, 4, 3, {device});
+  EXPECT_TRUE(is_on_host(*training));
+  expect_same_bits(*training, *training_batches(dataset, 4, 3));
+}
+
 TEST_F(DeviceBatches, ImagesAsSequencesHaveTheBitsOfTheHosts) {
   put_idx_set(9, 3, 5);
   options = {.format = {.input = {3, 5}, .classes = 9}, .augmentation = {.crop_padding = 5, .flip = true}};

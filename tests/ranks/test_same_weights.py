@@ -36,6 +36,14 @@ def test_adaptive_shares(plumb_binary, smooth, alone, tmp_path, ranks):
     assert len(samples.result_of(tmp_path)["forecast_errors"]) == ranks
 
 
+def test_ranks_cut_the_same_resized_crops(plumb, plumb_binary, smooth, tmp_path):
+    workload = samples.write_workload(tmp_path / "w.json", SMOOTH, augment={"resized_crop": {}})
+    command = ["train", workload, *smooth[2:], "--epochs", 2, "--out"]
+    plumb(*command, tmp_path / "alone")
+    finish(start(*[[plumb_binary, *command, tmp_path / "ranks"]] * 2))
+    assert_same_to_rounding(tmp_path / "ranks", tmp_path / "alone")
+
+
 def test_the_same_ranks_give_the_same_bits_over_any_transport(plumb_binary, smooth, tmp_path):
     for transport in ("vader", "tcp"):
         command = [plumb_binary, *smooth, "--out", tmp_path / transport]
