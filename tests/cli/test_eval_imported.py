@@ -166,3 +166,11 @@ def test_a_model_with_no_target_is_scored(plumb, tmp_path):
     np.save(tmp_path / "x.npy", np.full((8, 4), 2, np.float32))
     workload = graphs.autoencoder(tmp_path / "m", random_ops=False)
     assert plumb("eval", workload, "--data", tmp_path / "x.npy").stdout == "8 samples  test loss 0.2500\n"
+
+
+def test_a_label_with_no_output_is_never_among_the_top(plumb, tmp_path):
+    nodes = [node("mul", ["$x", "w"], "%out"), node("mse", ["%out", "$x"], "%loss")]
+    batch = {"x": np.float32([[1, 2], [-1, -2]]), "y": np.array([0, 2])}
+    target = {"name": "y", "shape": [], "limit": 3}
+    command = write(tmp_path, nodes, {"name": "x", "shape": [2]}, target, np.ones(1, "f"), batch)
+    assert "top-2 accuracy 50.00%" in plumb(*command, "--top", 2).stdout

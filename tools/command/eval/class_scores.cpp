@@ -42,6 +42,8 @@ int64_t ClassScores::predicted() const {
 }
 
 int64_t ClassScores::rank_of(int64_t label) const {
+  // An imported model's loss may take labels that have no score.
+  if (label < 0 || label >= classes_) return classes_;
   int64_t above = 0;
   for (int64_t other = 0; other < classes_; ++other) above += ranks_above(other, label) ? 1 : 0;
   return above;
