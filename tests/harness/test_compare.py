@@ -11,7 +11,7 @@ import pytest
 from plumb_harness.compare.binary import describe
 from plumb_harness.compare.inputs import Inputs
 from plumb_harness.compare.options import parse
-from plumb_harness.compare.plan import make_plan
+from plumb_harness.compare.plan import open_plan
 from plumb_harness.compare.study import shipped_studies
 from plumb_harness.errors import UnavailableError, UsageError
 from plumb_harness.results import MEASURES
@@ -21,7 +21,12 @@ from plumb_harness.results import MEASURES
 def plan_of(harness, monkeypatch):
     """What a call would do, with no process of the harness's own."""
     monkeypatch.chdir(harness.folder)
-    return lambda *arguments: make_plan(parse(["--plumb", str(harness.binary), *arguments]))
+
+    def plan_of(*arguments):
+        with open_plan(parse(["--plumb", str(harness.binary), *arguments])) as plan:
+            return plan
+
+    return plan_of
 
 
 def test_every_setting_is_checked_measured_and_reported(plumb, harness):

@@ -95,7 +95,7 @@ def test_a_rewritten_layer_passes_the_gate(plumb_binary, tmp_path, runner, refer
 def test_an_optimiser_moves_weights_as_pytorchs_does(plumb_binary, tmp_path, runner, reference, optimizer):
     schedule = {"type": "one_cycle", "warmup_steps": 1, "total_steps": 9}
     model = workload([2], [LINEAR], optimizer=optimizer, schedule=schedule, clip_norm=2)
-    check = OptimizerCheck(Inputs(plumb_binary, model, tmp_path), reference, FP32)
+    check = OptimizerCheck.of_layer(Inputs(plumb_binary, model, tmp_path), reference, FP32)
     assert check.difference(runner, {}) is None
 
 

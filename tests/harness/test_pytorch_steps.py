@@ -58,10 +58,10 @@ def test_every_variant_is_one_that_the_runner_and_pytorch_know(settings, device)
 
 
 def test_a_recurrent_layer_in_mixed_bf16_on_a_gpu_is_reported_to_run_in_fp16():
-    recurrent = WORKLOAD | {"layers": [{"type": "gru", "hidden": 2}]}
+    recurrent = {"linear", "gru"}
     gpu, bf16 = torch.device("cuda"), PRECISIONS["mixed-bf16"]
     assert "in fp16" in departures_of(recurrent, bf16, gpu)["recurrent_precision"]
-    assert not departures_of(WORKLOAD, bf16, gpu)
+    assert not departures_of({"linear"}, bf16, gpu)
     assert not departures_of(recurrent, bf16, torch.device("cpu"))
     assert not departures_of(recurrent, PRECISIONS["mixed-fp16"], gpu)
 

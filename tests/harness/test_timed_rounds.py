@@ -30,7 +30,7 @@ def events(monkeypatch):
         for method, sign in (("start", "+"), ("time_training", ""), ("stop", "-")):
             monkeypatch.setattr(Benchmark, method, noting(sign))
         for method in ("warm_up", "finish_training", "check_drained"):
-            monkeypatch.setattr(Benchmark, method, lambda _: None)
+            monkeypatch.setattr(Benchmark, method, lambda *_, **__: None)
         monkeypatch.setattr(suite, "available_memory", lambda _: free_bytes)
         monkeypatch.setattr(timed_rounds, "measure_ceiling", lambda *_: (1, 1))
 
@@ -39,7 +39,9 @@ def events(monkeypatch):
         results = (Result("", "w", "fp32", 1, 1, stack, "default") for stack in "abc")
         benchmarks = [Benchmark(result, (), [Variant("only")], launcher, rules) for result in results]
         plan = SimpleNamespace(plumb=None, device="cpu", rules=rules, inference_kinds=[])
-        timed_rounds.time_rounds(suite.Suite(benchmarks, launcher, print), plan, SimpleNamespace(timed=None))
+        timed_rounds.time_rounds(
+            suite.Suite(benchmarks, launcher, print), plan, SimpleNamespace(timed=None, least_rows=1)
+        )
         return " ".join(log)
 
     return run

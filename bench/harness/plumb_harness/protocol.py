@@ -5,5 +5,9 @@ from typing import Any
 VERSION = 1
 # Before a weight's name, in a file of tensors.
 GRADIENT = "grad."
+# Among a runner's departures, the one that is no change to the mathematics.
+TRANSLATION = "translation"
+# Why PyTorch cannot run an imported workload that has come without one.
+NEEDS_MODEL_FILE = "it needs the model file, since it runs the module itself; compare FILE.py instead"
 
 Json = dict[str, Any]

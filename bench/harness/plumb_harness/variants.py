@@ -12,6 +12,8 @@ class Variant:
     # For the runner's `load`.
     options: Json = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
+    # Such a one takes no part in the trial. It runs if those before it fail on a user's module.
+    is_fallback: bool = False
 
 
 SETTINGS = ("default", "tuned")

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 
+from .graphs import Graph
 from .protocol import Json
 
 _SMOOTH_TYPES = {"relu": "tanh", "max_pool2d": "avg_pool2d"}
@@ -14,6 +15,14 @@ def walk(layers: list[Json]) -> Iterator[Json]:
         yield layer
         for children in (layer.get("body", []), layer.get("shortcut", []), *layer.get("branches", [])):
             yield from walk(children)
+
+
+def layer_types(workload: Json) -> set[str]:
+    """Of an imported model, its ops. Those that the variants depend on have the layers' names."""
+    if "graph" not in workload:
+        return {layer["type"] for layer in walk(workload["layers"])}
+    nodes = Graph(workload).nodes
+    return {node["args"][0] if node["op"].startswith("recurrent") else node["op"] for node in nodes}
 
 
 def without_dropout(workload: Json) -> Json:

@@ -64,19 +64,21 @@ def differences(actual: Tensors, expected: Tensors, tolerance: Tolerance) -> Ite
             yield found
 
 
+def statistic_size(name: str, tensors: Tensors) -> float:
+    """A running mean may cancel to nothing, which leaves the spread of the values as its scale."""
+    variance = tensors.get(name.removesuffix("mean") + "var") if name.endswith("running_mean") else None
+    return max(rms(tensors[name]), 0 if variance is None else 0.1 * rms(np.sqrt(variance)))
+
+
 def statistics_differences(
     actual: Tensors, expected: Tensors, tolerance: Tolerance, with_variance: bool
 ) -> Iterator[str]:
     """Goes through batch norm's running statistics."""
-    for name, variance in expected.items():
-        if name.endswith(".running_var"):
-            mean = name.removesuffix("var") + "mean"
-            # A mean may cancel to nothing, which leaves the spread of the values as its scale.
-            sizes = {mean: max(rms(expected[mean]), 0.1 * rms(np.sqrt(variance)))}
-            sizes |= {name: rms(variance)} if with_variance else {}
-            for statistic, size in sizes.items():
-                if found := difference(statistic, actual, expected[statistic], tolerance.output * size):
-                    yield found
+    for name, values in expected.items():
+        if name.endswith(".running_mean") or (with_variance and name.endswith(".running_var")):
+            bound = tolerance.output * statistic_size(name, expected)
+            if found := difference(name, actual, values, bound):
+                yield found
 
 
 def dead_layers(tensors: Tensors) -> list[str]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from ..errors import StackError, UnavailableError
 from ..meters import Meter
 from ..results import Result
 from ..results_training import Training
 from ..variants import Variant
 from . import timing
-from .gate import Gate
+from .gate import StepsGate
 from .inputs import Inputs, Model
 from .launcher import Launcher
 from .runner import Runner
@@ -57,14 +58,31 @@ class Benchmark:
         self._trainer: TimedTrainer | None = None
 
     def choose_variant(self, model: Model) -> None:
-        if len(self._variants) > 1:
+        if sum(not variant.is_fallback for variant in self._variants) > 1:
             self._variant, self.result.trial = run_trial(
                 self._launcher, self._command, self._variants, model, self._rules.window_seconds
             )
+        self._note_variant()
+
+    def pass_gate(self, gate: StepsGate) -> None:
+        """A variant that fails on a user's module gives way to the next fallback, and the trial says so."""
+        later = self._variants[self._variants.index(self._variant) + 1 :]
+        for fallback in (variant for variant in later if variant.is_fallback):
+            try:
+                return self._check(gate)
+            except UnavailableError:
+                raise
+            except StackError as error:
+                self.result.trial[self._variant.name] = str(error)
+                self._variant = fallback
+                self._note_variant()
+        return self._check(gate)
+
+    def _note_variant(self) -> None:
         self.result.variant = self._variant.name
         self.result.environment = dict(self._variant.environment)
 
-    def pass_gate(self, gate: Gate) -> None:
+    def _check(self, gate: StepsGate) -> None:
         # Several stacks are checked at once, and OpenMP threads that spin would starve each other.
         sharing = replace(
             self._variant, environment={**self._variant.environment, "OMP_WAIT_POLICY": "passive"}
@@ -122,9 +140,9 @@ class Benchmark:
         reading = READING_SECONDS * rows * inputs.outputs_per_row
         self._add(KINDS[kind], [self._take_sample(kind, request, reading).milliseconds])
 
-    def check_drained(self) -> None:
+    def check_drained(self, least_rows: int) -> None:
         # On rows that have been compiled for, if any have.
-        rows = self.result.batch if self._window_steps.keys() == {"step", "inference"} else 1
+        rows = self.result.batch if self._window_steps.keys() == {"step", "inference"} else least_rows
         timing.check_drained(self._runner, self._window_steps["step"], rows)
 
     def train(

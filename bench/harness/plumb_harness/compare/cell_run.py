@@ -9,13 +9,14 @@ from ..arguments import is_plumbs_device
 from ..environments import PLUMB_STACKS
 from ..errors import StackError, UnavailableError
 from ..precisions import PRECISIONS
-from ..protocol import Json
+from ..protocol import NEEDS_MODEL_FILE, Json
 from ..results import Cell, Result
 from ..variants import Settings
 from .benchmark import Benchmark
-from .gate import Gate
+from .gate import Gate, StepsGate
 from .inputs import Inputs
 from .launcher import Launcher
+from .module_gate import ModuleGate
 from .plan import Plan
 from .reference import Reference
 from .stacks import reference_commands
@@ -37,6 +38,8 @@ def _benchmarks(plan: Plan, cell: Cell, workload: Json, launcher: Launcher) -> I
             result.price_per_hour = plan.price_per_hour
             if stack.name in PLUMB_STACKS and not is_plumbs_device(plan.device):
                 result.record(UnavailableError(f"Plumb runs on cpu and cuda, not on {plan.device}"))
+            if refusal := stack.refusal(workload, cell.workload in plan.sources):
+                result.record(UnavailableError(refusal))
             yield Benchmark(result, stack.command, variants, launcher, plan.rules)
 
 
@@ -85,17 +88,25 @@ class CellRun:
         ):
             inputs = None
             try:
-                inputs = Inputs(self._plan.plumb, self._workload, Path(folder), self._data)
+                source = self._plan.sources.get(self._cell.workload)
+                inputs = Inputs(self._plan.plumb, self._workload, Path(folder), self._data, source)
             except StackError as error:
                 self._suite.fail_all(error)
             yield inputs
 
-    def _make_gate(self, inputs: Inputs) -> Gate | None:
-        """None without PyTorch. Also if the reference breaks, which fails every stack."""
+    def _make_gate(self, inputs: Inputs) -> StepsGate | None:
+        """None without PyTorch or a model file. Also if the reference breaks, which fails every stack."""
+        if "graph" in self._workload and not inputs.source:
+            self._tell(f"there is no reference, so nothing is checked: {NEEDS_MODEL_FILE}")
+            return None
+        if not self._suite.remaining():
+            return None
         commands = reference_commands(self._plan.python)
         with closing(Reference(commands, self._cell.threads, self._plan.timeout)) as reference:
             try:
-                return Gate(inputs, reference, PRECISIONS[self._cell.precision])
+                return (ModuleGate if inputs.source else Gate)(
+                    inputs, reference, PRECISIONS[self._cell.precision]
+                )
             except UnavailableError:
                 self._tell("there is no PyTorch for the reference, so nothing is checked")
             except StackError as error:
@@ -103,7 +114,7 @@ class CellRun:
                 self._suite.fail_all(StackError(reason, error.log))
         return None
 
-    def _pass_gate(self, gate: Gate | None) -> None:
+    def _pass_gate(self, gate: StepsGate | None) -> None:
         if gate:
             self._tell("checking against PyTorch in float64")
             self._suite.in_parallel(self._suite.benchmarks, lambda benchmark: benchmark.pass_gate(gate))

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import UsageError
+from ..protocol import NEEDS_MODEL_FILE
 from ..reports.files import write_reports
 from ..reports.terminal import print_report
 from ..reports.text import printable
@@ -19,7 +20,7 @@ from .cell_run import CellRun
 from .machine import hardware
 from .options import parse
 from .out_folder import claimed, open_out_folder
-from .plan import Plan, make_plan, with_data
+from .plan import Plan, open_plan
 
 
 def _tell(subject: str, message: str) -> None:
@@ -53,6 +54,9 @@ def _exit_status(results: Sequence[Result]) -> int:
 
 
 def _check_only(plan: Plan) -> int:
+    for workload in plan.workloads:
+        if "graph" in workload and workload["name"] not in plan.sources:
+            raise UsageError(f"the gate cannot check {workload['name']}: {NEEDS_MODEL_FILE}")
     results = []
     for cell, workload in plan.cells(""):
         cell_run = CellRun(plan, cell, workload, lambda _: None)
@@ -61,6 +65,8 @@ def _check_only(plan: Plan) -> int:
             if result.ok and not result.checked:
                 raise UsageError("the gate needs PyTorch for its reference; run `plumb install torch`")
             verdict = "passed" if result.ok else f"{result.status}: {result.reason}"
+            for variant, reason in result.trial.items():
+                print(f"{_subject(cell)}: {result.label} left out {variant!r}: {reason}")
             print(f"{_subject(cell)}: {result.label} {verdict}", flush=True)
             print(result.log, end="", file=sys.stderr)
         results += cell_run.results
@@ -122,7 +128,7 @@ def _compare(plan: Plan, options: argparse.Namespace, command: str) -> int:
 
 def main(arguments: Sequence[str]) -> int:
     options = parse(arguments)
-    with with_data(make_plan(options)) as plan:
+    with open_plan(options) as plan:
         for workload, data in plan.data.items():
             for notice in data.facts.notices:
                 _tell(workload, printable(notice))

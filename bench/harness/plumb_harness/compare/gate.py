@@ -1,5 +1,6 @@
 """The check that a stack must pass before it is timed."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -31,7 +32,7 @@ _SEVEN_BITS = (
 )
 
 
-def _tolerances(precision: Precision) -> tuple[Tolerance, Tolerance]:
+def tolerances(precision: Precision) -> tuple[Tolerance, Tolerance]:
     """For a smooth model, and for one with kinks."""
     if precision.activations == "bfloat16":
         return _SEVEN_BITS
@@ -46,24 +47,58 @@ class _Case:
     expected: Tensors
 
 
-def _with_losses(first: Tensors, later: list[Tensors]) -> Tensors:
-    """Drops the weights: Adam's first step is the gradient's sign, so rounding alone sets them apart."""
-    kept = {k: v for k, v in first.items() if k == "output" or k.startswith(GRADIENT) or ".running_" in k}
-    return {**kept, "loss": np.hstack([tensors.get("loss", []) for tensors in (first, *later)])}
-
-
 def _predict(runner: Runner) -> Tensors:
     return runner.predict(GATE_ROWS)
 
 
-class Gate:
+class StepsGate(ABC):
     """Gets a workload's reference results once, and holds any number of stacks to them."""
 
-    def __init__(self, inputs: Inputs, reference: Reference, precision: Precision) -> None:
+    def __init__(self, precision: Precision) -> None:
         self._may_skip = precision.scales_loss
         # 16-bit weights round small updates away, so their later losses need not follow the reference's.
         self._steps = STEPS if precision.weights == "float32" else 1
-        smooth, kinked = _tolerances(precision)
+
+    def check(self, runner: Runner, options: Json) -> None:
+        """Raises MismatchError, naming the first tensor that differs."""
+        for place, found in self._findings(runner, options):
+            if found:
+                raise MismatchError(f"in {place}, {found}")
+
+    @abstractmethod
+    def _findings(self, runner: Runner, options: Json) -> Iterator[tuple[str, str | None]]:
+        """For each check, where it is, and what differs if anything does."""
+
+    @abstractmethod
+    def _keeps(self, name: str) -> bool:
+        """Whether this weight or buffer is compared after the first step."""
+
+    def _with_losses(self, first: Tensors, later: list[Tensors]) -> Tensors:
+        kept = {k: v for k, v in first.items() if k == "output" or k.startswith(GRADIENT) or self._keeps(k)}
+        return {**kept, "loss": np.hstack([tensors.get("loss", []) for tensors in (first, *later)])}
+
+    def _take_steps(self, runner: Runner) -> Tensors:
+        first = runner.step(1)
+        return self._with_losses(first, [runner.step(self._steps - 1)] if self._steps > 1 else [])
+
+    def _take_updates(self, runner: Runner) -> Tensors:
+        """Leaves out the steps that loss scaling skips: those with a gradient that is not finite."""
+        updates = []
+        for _ in range(self._steps + MOST_SKIPS):
+            tensors = runner.step(1)
+            if all(np.isfinite(values).all() for values in tensors.values()):
+                updates.append(tensors)
+            if len(updates) == self._steps:
+                return self._with_losses(updates[0], updates[1:])
+        raise MismatchError("the gradients are not finite at any loss scale")
+
+
+class Gate(StepsGate):
+    """For a list of layers."""
+
+    def __init__(self, inputs: Inputs, reference: Reference, precision: Precision) -> None:
+        super().__init__(precision)
+        smooth, kinked = tolerances(precision)
         # Every stack draws different masks.
         plain = without_dropout(inputs.workload)
         twin = smooth_twin(plain)
@@ -85,13 +120,7 @@ class Gate:
         self._evaluation = _Case(
             "evaluation mode", model, kinked, reference.results("predict", model, _predict)
         )
-        self._optimizer = OptimizerCheck(inputs, reference, precision)
-
-    def check(self, runner: Runner, options: Json) -> None:
-        """Raises MismatchError, naming the first tensor that differs."""
-        for place, found in self._findings(runner, options):
-            if found:
-                raise MismatchError(f"in {place}, {found}")
+        self._optimizer = OptimizerCheck.of_layer(inputs, reference, precision)
 
     def _findings(self, runner: Runner, options: Json) -> Iterator[tuple[str, str | None]]:
         for case in self._training:
@@ -110,17 +139,6 @@ class Gate:
         yield case.name, difference("output", _predict(runner), output, case.tolerance.output * rms(output))
         yield "the optimiser alone", self._optimizer.difference(runner, options)
 
-    def _take_steps(self, runner: Runner) -> Tensors:
-        first = runner.step(1)
-        return _with_losses(first, [runner.step(self._steps - 1)] if self._steps > 1 else [])
-
-    def _take_updates(self, runner: Runner) -> Tensors:
-        """Leaves out the steps that loss scaling skips: those with a gradient that is not finite."""
-        updates = []
-        for _ in range(self._steps + MOST_SKIPS):
-            tensors = runner.step(1)
-            if all(np.isfinite(values).all() for values in tensors.values()):
-                updates.append(tensors)
-            if len(updates) == self._steps:
-                return _with_losses(updates[0], updates[1:])
-        raise MismatchError("the gradients are not finite at any loss scale")
+    def _keeps(self, name: str) -> bool:
+        """No weight: Adam's first step is the gradient's sign, so rounding alone sets them apart."""
+        return ".running_" in name

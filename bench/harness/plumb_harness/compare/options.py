@@ -35,7 +35,12 @@ def _parser() -> Parser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help="name or file (cnn-mnist)")
+    add(
+        "workloads",
+        nargs="*",
+        metavar="WORKLOAD",
+        help="name, workload file or model file, FILE.py[:NAME] (cnn-mnist)",
+    )
     add(
         "--with",
         dest="stacks",

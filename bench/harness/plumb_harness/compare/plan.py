@@ -8,23 +8,25 @@ import math
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..arguments import is_plumbs_device
 from ..environments import ON_RANKS, PLUMB_STACKS, STACKS
 from ..errors import StackError, UsageError
+from ..graphs import Graph
+from ..importer.source import Source
 from ..protocol import Json
 from ..results import Cell
 from .benchmark import TimingRules
-from .binary import describe, last_words
+from .binary import describe, import_model, last_words
 from .data import Data, export
 from .process import Process
 from .run_options import data_arguments, run_rules
 from .runner import Greeting, Runner
 from .stack_file import read_stack_file
-from .stacks import Stack, built_in_stack, on_ranks
+from .stacks import Stack, built_in_stack, on_ranks, python_for
 from .timing import STRETCH
 from .training_plan import RunRules
 from .watcher import if_we_are_killed
@@ -52,9 +54,11 @@ class Plan:
     times_steps: bool
     run_rules: RunRules | None
     price_per_hour: float | None
-    # For `plumb data export`, and by each workload's name what with_data() has made of them.
+    # For `plumb data export`, and by each workload's name what open_plan() has made of them.
     data_arguments: list[str]
     data: dict[str, Data] = field(default_factory=dict)
+    # By each workload's name, for those that came from a model file.
+    sources: dict[str, Source] = field(default_factory=dict)
 
     def cells(self, run: str) -> Iterator[tuple[Cell, Json]]:
         for workload in self.workloads:
@@ -72,9 +76,24 @@ class Plan:
             )
             for stack in self.stacks
         ]
+        contents = {
+            "workloads": [_by_content(workload) for workload in self.workloads],
+            "sources": [(source, _content(source.path)) for source in self.sources.values()],
+        }
         free = dict.fromkeys(("timeout", "price_per_hour", "data_arguments"))
-        fields = json.dumps({**vars(self), "stacks": stacks, **free}, default=repr)
+        fields = json.dumps({**vars(self), "stacks": stacks, **contents, **free}, default=repr)
         return hashlib.sha256(fields.encode() + self.plumb.read_bytes()).hexdigest()[:16]
+
+
+def _content(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _by_content(workload: Json) -> Json:
+    """An import lies in another folder in each run, and an import that stays in one may be made anew."""
+    if "graph" not in workload:
+        return workload
+    return {**workload, "graph": [_content(file) for file in Graph(workload).files]}
 
 
 def _refuse_repeats(names: list[str], kind: str) -> None:
@@ -127,7 +146,53 @@ def _check_ranks(options: argparse.Namespace, workloads: list[Json], threads: li
             )
 
 
-def make_plan(options: argparse.Namespace) -> Plan:
+def _check_workload(workload: Json, batch_sizes: list[int]) -> None:
+    name = workload["name"]
+    if "graph" not in workload:
+        if keys := [key for key in ("freeze", "parameter_groups") if workload.get(key)]:
+            raise UsageError(f"{name} has {keys[0]!r}, which the stacks follow only in an imported model")
+        return
+    graph = Graph(workload)
+    for rows in batch_sizes or [workload["batch"]]:
+        if not graph.takes(rows):
+            least, most = graph.least_rows, graph.most_rows
+            limits = f"{least} or more" if most is None else least if least == most else f"{least} to {most}"
+            raise UsageError(f"{name} takes batches of {limits} rows, not of {rows}")
+
+
+def _workloads(options: argparse.Namespace, cleanup: ExitStack) -> Iterator[tuple[Json, Source | None]]:
+    """Importing takes a while, so all that can be refused without it is refused first."""
+    given = [
+        Source.parse(one) if Source.is_meant(one) else describe(options.plumb, one)
+        for one in options.workloads
+    ]
+    if any(isinstance(one, Source) or "graph" in one for one in given):
+        if options.ranks:
+            raise UsageError(
+                "--ranks takes no imported model; `mpirun plumb bench` times one on several ranks"
+            )
+        if data_arguments(options):
+            raise UsageError(
+                "an imported model is compared on its example batch, so leave out --data; "
+                "`plumb import` and `plumb train` train it on data"
+            )
+    for one in given:
+        if isinstance(one, Source):
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="plumb-import-"))
+            cleanup.enter_context(if_we_are_killed("rm", "-r", "--", folder))
+            yield import_model(options.plumb, one, Path(folder), options.python or python_for("torch")), one
+        else:
+            yield one, None
+
+
+@contextmanager
+def open_plan(options: argparse.Namespace) -> Iterator[Plan]:
+    """What was imported or exported for the plan lasts as long as the block."""
+    with ExitStack() as cleanup:
+        yield cleanup.enter_context(_with_data(_make_plan(options, cleanup)))
+
+
+def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
     lists = (options.workloads, options.precisions, options.batch_sizes, options.threads)
     if (cells := math.prod(max(len(values), 1) for values in lists)) > MOST_CELLS:
         raise UsageError(f"the grid has {cells:,} cells, and may have {MOST_CELLS:,}")
@@ -140,8 +205,6 @@ def make_plan(options: argparse.Namespace) -> Plan:
     if "none" in options.measure and len(options.measure) > 1:
         raise UsageError("--measure none cannot go with other kinds")
 
-    workloads = [describe(options.plumb, given) for given in options.workloads]
-    _refuse_repeats([workload["name"] for workload in workloads], "workloads")
     stacks = [
         built_in_stack(given, options.plumb, options.python)
         if given in STACKS
@@ -151,6 +214,11 @@ def make_plan(options: argparse.Namespace) -> Plan:
     _refuse_repeats([stack.name for stack in stacks], "stacks")
 
     device, description, threads = _device_and_threads(options)
+    found = list(_workloads(options, cleanup))
+    workloads = [workload for workload, _ in found]
+    _refuse_repeats([workload["name"] for workload in workloads], "workloads")
+    for workload in workloads:
+        _check_workload(workload, options.batch_sizes)
     if options.ranks:
         _check_ranks(options, workloads, options.threads or [threads])
         stacks = [on_ranks(stack, options.ranks) for stack in stacks]
@@ -172,11 +240,12 @@ def make_plan(options: argparse.Namespace) -> Plan:
         run_rules=run_rules(options, workloads),
         price_per_hour=options.price_per_hour,
         data_arguments=data_arguments(options),
+        sources={workload["name"]: source for workload, source in found if source},
     )
 
 
 @contextmanager
-def with_data(plan: Plan) -> Iterator[Plan]:
+def _with_data(plan: Plan) -> Iterator[Plan]:
     """Reads any data for every workload first, so that what does not fit is refused before anything runs."""
     if not plan.data_arguments:
         yield plan

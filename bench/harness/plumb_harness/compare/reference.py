@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save
 from ..environments import cache_folder
 from ..errors import UnavailableError
 from ..files import write_atomically
+from ..protocol import Json
 from ..tensors import Array, Tensors
 from ..variants import Variant
 from .inputs import Model
@@ -62,17 +63,25 @@ class Reference:
 
     def results(self, label: str, model: Model, request: Callable[[Runner], Tensors]) -> Tensors:
         """What the request, which the label names, gives on the freshly loaded model."""
+        # Nothing tells what a model file depends on: the modules that it imports, or the files that it reads.
+        if model.model_file:
+            return self.fresh_results(model, request)
         sources = sorted(file for pattern in _SOURCES for file in _PACKAGE.glob(pattern))
         key = _digest(label, [model.workload, model.weights, *model.batches, *sources])
         path = cache_folder() / "references" / f"{key}.safetensors"
         with contextlib.suppress(OSError, SafetensorError):
             return load_file(path)
-        self._runner = self._runner or self._start()
-        self._runner.load(model, {})
-        # Rounding the results, as opposed to the arithmetic, costs far less than any bound allows.
-        tensors = {name: _narrowed(values) for name, values in request(self._runner).items()}
+        tensors = self.fresh_results(model, request)
         _store(tensors, path)
         return tensors
+
+    def fresh_results(
+        self, model: Model, request: Callable[[Runner], Tensors], options: Json | None = None
+    ) -> Tensors:
+        self._runner = self._runner or self._start()
+        self._runner.load(model, options or {})
+        # Rounding the results, as opposed to the arithmetic, costs far less than any bound allows.
+        return {name: _narrowed(values) for name, values in request(self._runner).items()}
 
     def _start(self) -> Runner:
         for command in self._commands:

@@ -82,8 +82,9 @@ class Runner:
 
     def load(self, model: Model, options: Json) -> Loaded:
         self._folder = model.workload.parent
+        files = {key: value for key, value in model._asdict().items() if value is not None}
         description, departures, flops = self._ask(
-            {"op": "load", **model._asdict(), "options": options},
+            {"op": "load", **files, "options": options},
             {"description": (str,), "departures": (dict, None), "flops": (*_NUMBER, None)},
         )
         return Loaded(description, _texts(departures), flops)

@@ -41,14 +41,21 @@ def _variants(listed: object, place: str) -> list[Variant]:
 
 def read_stack_file(path: Path, plumb: Path) -> Stack:
     fields = read_json_object(path, most_mib=1)
-    refuse_unknown_keys(fields, ("name", "command", *SETTINGS), path)
+    refuse_unknown_keys(fields, ("name", "command", "graphs", *SETTINGS), path)
     name, command = fields.get("name", path.stem), fields.get("command")
     if not (_is_text(name) and name.isprintable() and name) or name in STACKS:
         raise UsageError(f"{path}: 'name' must be one line of text, and not a built-in stack's")
     if not (isinstance(command, list) and command and all(map(_is_text, command))):
         raise UsageError(f"{path}: 'command' must be a list of strings, the program first")
+    if not isinstance(graphs := fields.get("graphs", False), bool):
+        raise UsageError(f"{path}: 'graphs' must be true or false")
 
     places = {"folder": path.absolute().parent, "plumb": plumb, "python": sys.executable}
     words = (re.sub(r"\{(folder|plumb|python)\}", lambda key: str(places[key[1]]), word) for word in command)
     settings = {key: _variants(fields[key], f"{path}: {key!r}") for key in SETTINGS if key in fields}
-    return Stack(name, tuple(words), lambda *_: settings or {"default": [Variant("default")]})
+    return Stack(
+        name,
+        tuple(words),
+        lambda *_: settings or {"default": [Variant("default")]},
+        "graph" if graphs else None,
+    )

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
 from ..environments import ENVIRONMENT_OF, ON_RANKS, interpreter
-from ..protocol import Json
+from ..protocol import NEEDS_MODEL_FILE, Json
 from ..runners.jax import variants as jax
 from ..runners.keras import variants as keras
 from ..runners.pytorch import variants as pytorch
@@ -23,6 +24,16 @@ class Stack:
     command: tuple[str, ...]
     # From the device and the workload.
     settings: Callable[[str, Json], Settings]
+    # Which it runs of an imported model, if either.
+    imported: Literal["graph", "module"] | None = None
+
+    def refusal(self, workload: Json, has_model_file: bool) -> str | None:
+        """Why it cannot run the workload, where that is known without starting it."""
+        if "graph" not in workload or self.imported == "graph":
+            return None
+        if self.imported == "module":
+            return None if has_model_file else NEEDS_MODEL_FILE
+        return "it runs lists of layers, and no imported model"
 
 
 def _frameworks(plumb: Path) -> dict[str, tuple[str, Callable[[str, Json], Settings]]]:
@@ -39,9 +50,10 @@ def _frameworks(plumb: Path) -> dict[str, tuple[str, Callable[[str, Json], Setti
 
 
 _PLUMB = {"plumb": ("tuned", "tuned"), "plumb-library": ("library", "default")}
+_IMPORTED: dict[str, Literal["graph", "module"]] = {"pytorch": "module", "jax": "graph"}
 
 
-def _python_for(stack: str) -> Path:
+def python_for(stack: str) -> Path:
     """The harness's own interpreter if it has the framework, as after `pip install`; else Plumb's."""
     own = interpreter(ENVIRONMENT_OF[stack])
     modules = stack.removesuffix("-compile").split("-")
@@ -57,9 +69,9 @@ def built_in_stack(name: str, plumb: Path, python: Path | None = None) -> Stack:
     if name in _PLUMB:
         kernels, setting = _PLUMB[name]
         command = (str(plumb), "runner", "--kernels", kernels)
-        return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]})
+        return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]}, "graph")
     package, settings = _frameworks(plumb)[name]
-    return Stack(name, _python_runner(python or _python_for(name), package), settings)
+    return Stack(name, _python_runner(python or python_for(name), package), settings, _IMPORTED.get(package))
 
 
 def on_ranks(stack: Stack, ranks: int) -> Stack:
@@ -71,5 +83,5 @@ def on_ranks(stack: Stack, ranks: int) -> Stack:
 
 def reference_commands(python: Path | None) -> list[tuple[str, ...]]:
     """The PyTorch runners that might serve as the reference. The user's interpreter need not have one."""
-    interpreters = dict.fromkeys(filter(None, [python, _python_for("torch")]))
+    interpreters = dict.fromkeys(filter(None, [python, python_for("torch")]))
     return [_python_runner(candidate, "pytorch") for candidate in interpreters]

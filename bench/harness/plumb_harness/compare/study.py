@@ -9,6 +9,7 @@ from ..arguments import Parser
 from ..environments import STACKS
 from ..errors import UsageError
 from ..files import read_json_object, refuse_unknown_keys
+from ..importer.source import Source
 from ..protocol import Json
 
 _SHIPPED = Path(__file__).with_name("studies")
@@ -56,6 +57,11 @@ def read_study(given: str, parser: Parser, required: list[str]) -> Study:
         and all(isinstance(w, str) and w.isprintable() for w in workloads)
     ):
         raise UsageError(f"{path}: 'workloads' must be a list of one or more names or files")
+    if named := [name for name in workloads if Source.is_meant(name)]:
+        raise UsageError(
+            f"{path}: {named[0]} is not a workload file. A model file is a program, so it is run only if the "
+            "command line names it"
+        )
 
     def parsed(key: str, value: object) -> Any:
         # A file's path may hold commas.

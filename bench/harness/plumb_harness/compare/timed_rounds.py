@@ -18,6 +18,8 @@ from .suite import Suite, peak_bytes, rotated
 
 def time_rounds(suite: Suite, plan: Plan, inputs: Inputs) -> None:
     rounds = plan.rules.processes
+    if "latency" in plan.inference_kinds and inputs.least_rows > 1:
+        suite.tell("latency is not measured, since the imported graph takes no single row")
     for index in range(rounds):
         suite.tell(f"timing, process {index + 1} of {rounds}")
         if is_plumbs_device(plan.device) and suite.remaining():
@@ -27,7 +29,7 @@ def time_rounds(suite: Suite, plan: Plan, inputs: Inputs) -> None:
             _time_training(suite, plan, group)
             _time_inference(suite, plan, inputs, group)
             if index == 0:
-                suite.one_by_one(group, Benchmark.check_drained)
+                suite.one_by_one(group, partial(Benchmark.check_drained, least_rows=inputs.least_rows))
             for benchmark in group:
                 benchmark.stop()
 
@@ -77,5 +79,7 @@ def _time_training(suite: Suite, plan: Plan, group: Sequence[Benchmark]) -> None
 
 def _time_inference(suite: Suite, plan: Plan, inputs: Inputs, group: Sequence[Benchmark]) -> None:
     for kind in plan.inference_kinds:
+        if kind == "latency" and inputs.least_rows > 1:
+            continue
         suite.in_parallel(group, partial(Benchmark.compile_inference, kind=kind))
         suite.one_by_one(group, partial(Benchmark.time_inference, kind=kind, inputs=inputs))

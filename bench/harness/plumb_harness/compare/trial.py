@@ -31,8 +31,10 @@ def run_trial(
     """The winner, and each variant's milliseconds a step or the reason that it failed."""
     times: dict[str, float] = {}
     errors: dict[str, StackError] = {}
-    waiting = list(variants)
-    while waiting:
+    waiting = [variant for variant in variants if not variant.is_fallback]
+    fallbacks = [variant for variant in variants if variant.is_fallback]
+    while waiting or (fallbacks and not times):
+        waiting = waiting or [fallbacks.pop(0)]
         # Variants with the same environment share a process, until one of them fails.
         variant = waiting[0]
         try:
@@ -48,4 +50,5 @@ def run_trial(
     if not times:
         raise errors[variants[0].name]
     winner = min((v for v in variants if v.name in times), key=lambda variant: times[variant.name])
-    return winner, {v.name: times[v.name] if v.name in times else str(errors[v.name]) for v in variants}
+    found: dict[str, float | str] = {**times, **{name: str(error) for name, error in errors.items()}}
+    return winner, {v.name: found[v.name] for v in variants if v.name in found}

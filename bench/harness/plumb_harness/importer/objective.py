@@ -2,9 +2,9 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -70,6 +70,14 @@ class Slot:
 
     def for_user(self, tensor: torch.Tensor) -> torch.Tensor:
         return self.rows.for_user(tensor if self.dtype.is_floating_point else tensor.to(self.dtype))
+
+
+class Call(NamedTuple):
+    """A batch as the user's code takes it: `loss(model(*positional, **keywords), *target)`."""
+
+    positional: tuple[Any, ...]
+    keywords: dict[str, Any]
+    target: tuple[torch.Tensor, ...]
 
 
 def _tensors_in(value: object) -> Iterator[torch.Tensor]:
@@ -173,22 +181,19 @@ class Objective(torch.nn.Module):
         ]
 
     def forward(self, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        result = self._result(batch)
-        target = [
-            slot.for_user(tensor)
-            for slot, tensor in zip(self.slots, batch, strict=True)
-            if slot.argument is None
-        ]
-        loss = self.loss(result, *target)
+        call = self.call(batch)
+        result = self.model(*call.positional, **call.keywords)
+        loss = self.loss(result, *call.target)
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
             raise UsageError('"loss" must give a tensor with one value')
-        return self._output(result, batch[0].shape[0], loss), loss.reshape(())
+        return self.output(result, batch[0].shape[0], loss), loss.reshape(())
 
     def predict(self, *batch: torch.Tensor) -> torch.Tensor:
         """The output alone. A target that only the loss is given may be left out."""
-        return self._output(self._result(batch), batch[0].shape[0], None)
+        call = self.call(batch)
+        return self.output(self.model(*call.positional, **call.keywords), batch[0].shape[0], None)
 
-    def _result(self, batch: tuple[torch.Tensor, ...]) -> object:
+    def call(self, batch: Sequence[torch.Tensor]) -> Call:
         like = next(self.model.parameters())
 
         def moved(value: object) -> object:
@@ -197,19 +202,18 @@ class Objective(torch.nn.Module):
             return tuple(map(moved, value)) if type(value) is tuple else value
 
         changing = {
-            slot.argument: slot.for_user(tensor)
-            for slot, tensor in zip(self.slots, batch, strict=False)
-            if slot.argument is not None
+            slot.argument: slot.for_user(tensor) for slot, tensor in zip(self.slots, batch, strict=False)
         }
         arguments = {
             key: changing[key] if key in changing else moved(value) for key, value in self._arguments.items()
         }
-        return self.model(
-            *(value for key, value in arguments.items() if isinstance(key, int)),
-            **{key: value for key, value in arguments.items() if isinstance(key, str)},
+        return Call(
+            tuple(value for key, value in arguments.items() if isinstance(key, int)),
+            {key: value for key, value in arguments.items() if isinstance(key, str)},
+            (changing[None],) if None in changing else (),
         )
 
-    def _output(self, result: object, rows: int, loss: torch.Tensor | None) -> torch.Tensor:
+    def output(self, result: object, rows: int, loss: torch.Tensor | None) -> torch.Tensor:
         """The first floating-point tensor with rows. A model that gives only its loss predicts that."""
         floating = [tensor for tensor in _tensors_in(result) if tensor.is_floating_point()]
         for tensor in floating:

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from ..environments import PLUMB_STACKS
+from ..protocol import TRANSLATION
 from ..results import Cell, Result
 from .ranking import Ranking, is_ranked, shows_steps
 from .text import counted, percent, times
@@ -43,8 +44,8 @@ def _notes_on(result: Result, results: Sequence[Result]) -> Iterator[str]:
         yield f"only emulates {result.precision} on this device, so its time is no verdict on speed"
     if flag := ceiling_flag(result, results):
         yield flag
-    for departure in result.departures.values():
-        yield f"departs from PyTorch: {departure}"
+    for key, departure in result.departures.items():
+        yield departure if key == TRANSLATION else f"departs from PyTorch: {departure}"
     if result.skipped_steps:
         skipped = result.skipped_steps
         yield f"loss scaling skipped {skipped} of the timed steps, which took time but do not count"

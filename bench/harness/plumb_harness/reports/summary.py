@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..environments import PLUMB_STACKS
 from ..estimates import TIE_RATIO, Estimate, is_tie
+from ..protocol import TRANSLATION
 from ..results import Result
 from . import costs
 from .notes import FAR_BELOW, MOST_CEILING_SHARE, ceiling_flag, named
@@ -123,7 +124,7 @@ def assurance(ranking: Ranking) -> str:
     which = (
         "Nothing was checked" if unchecked == len(timed) else f"{unchecked} of the results were not checked"
     )
-    return f"{which}: the float64 reference needs PyTorch, which was not found."
+    return f"{which}: the float64 reference needs PyTorch, and the model file of an imported model."
 
 
 def _where(ranking: Ranking, concerns: Callable[[Result], object]) -> str:
@@ -153,7 +154,8 @@ def cautions(ranking: Ranking) -> Iterator[str]:
         "Emulated precision, so no verdict on speed": lambda r: r.ok and r.emulated,
         "Run only in the default setting, which may be slow": lambda r: r.ok and r.stack not in tuned,
         "Strangely far from the GEMM ceiling": lambda r: ceiling_flag(r, ranking.cells[r.cell]),
-        "Departs from PyTorch's mathematics": lambda r: r.ok and r.departures,
+        "Departs from PyTorch's mathematics": lambda r: r.ok and r.departures.keys() - {TRANSLATION},
+        "A translation of the imported graph": lambda r: r.ok and TRANSLATION in r.departures,
         "Timed in part on a busy machine": lambda r: r.ok and r.busy_windows,
     }
     for kind, concerns in kinds.items():

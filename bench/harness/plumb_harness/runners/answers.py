@@ -49,7 +49,14 @@ class Answers:
         workload = json.loads(Path(request["workload"]).read_text())
         batches = [load_file(path) for path in request["batches"]]
         layers = read_layers(json.loads(Path(request["layers"]).read_text())) if "layers" in request else ()
-        job = Job(workload, load_file(request["weights"]), batches, request["options"], layers)
+        job = Job(
+            workload,
+            load_file(request["weights"]),
+            batches,
+            request["options"],
+            layers,
+            request.get("model_file"),
+        )
         self._session = self._framework.load(job)
         return {"description": self._session.description, "departures": dict(self._session.departures)}
 

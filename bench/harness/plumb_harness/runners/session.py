@@ -33,6 +33,8 @@ class Job:
     options: Json
     # Empty if the request names none.
     described_layers: tuple[Layer, ...] = ()
+    # FILE.py:NAME, for an imported workload whose model file the user has named.
+    model_file: str | None = None
 
     @property
     def layers(self) -> tuple[Layer, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..compare.machine import hardware
 from ..compare.out_folder import claimed
-from ..compare.plan import Plan, make_plan
+from ..compare.plan import Plan, open_plan
 from ..errors import StackError, UsageError
 from ..files import write_atomically
 from ..meters import Meter
@@ -75,9 +75,10 @@ def _print(sweep: Sweep) -> None:
         screen.say(caution, "yellow")
 
 
-def main(arguments: Sequence[str]) -> int:
-    options = parse(arguments)
-    plan = make_plan(as_comparison(options))
+def _sweep(options: argparse.Namespace, plan: Plan) -> int:
+    (workload,), (stack,) = plan.workloads, plan.stacks
+    if refusal := stack.refusal(workload, bool(plan.sources)):
+        raise UsageError(f"{stack.name} cannot run {workload['name']}: {refusal}")
     meter = Meter.open(plan.device)
     seconds = _window_seconds(options.window, meter)
     with ExitStack() as saving, ExitStack() as capping:
@@ -99,3 +100,9 @@ def main(arguments: Sequence[str]) -> int:
     print(f"Report: {(options.out / PAGE).resolve()}")
     statuses = {outcome.status for outcome in sweep.outcomes}
     return int("failed" in statuses or "ok" not in statuses)
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = parse(arguments)
+    with open_plan(as_comparison(options)) as plan:
+        return _sweep(options, plan)

@@ -24,7 +24,13 @@ def _parser() -> Parser:
     )
     add = parser.add_argument
     # parse_intermixed_args hides a positional's default from its help.
-    add("workload", nargs="?", default="cnn-mnist", metavar="WORKLOAD", help="name or file (cnn-mnist)")
+    add(
+        "workload",
+        nargs="?",
+        default="cnn-mnist",
+        metavar="WORKLOAD",
+        help="name, workload file or model file (cnn-mnist)",
+    )
     stacks = f"{', '.join(STACKS)} or a stack file (%(default)s)"
     add("--with", dest="stack", type=compare.stack_name, default="plumb", metavar="STACK", help=stacks)
     add("--setting", choices=SETTINGS, default="tuned", help="a framework's (%(default)s)")

@@ -70,9 +70,11 @@ class Rounds:
         if batch not in self._models:
             folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="plumb-sweep-"))
             self._cleanup.enter_context(if_we_are_killed("rm", "-r", "--", folder))
-            self._models[batch] = Inputs(
-                self._plan.plumb, {**self._workload, "batch": batch}, Path(folder)
-            ).timed
+            workload, source = (
+                {**self._workload, "batch": batch},
+                self._plan.sources.get(self._sweep.workload),
+            )
+            self._models[batch] = Inputs(self._plan.plumb, workload, Path(folder), source=source).timed
         return self._models[batch]
 
     def _prepare(self, cell: Setting, model: Model) -> None:

@@ -1,21 +1,27 @@
-"""Any workload's forward pass, by Flax's modules, on tensors that keep their checkpoint names."""
+"""The forward pass of a list of layers, by Flax's modules, on tensors that keep their checkpoint names."""
 
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 
+from ...precisions import Precision
+from ...protocol import Json
+from ...tensors import Array, Tensors
 from ..layers import Layer
-from ..layouts import Layout, feature_axis
+from ..layouts import Layout, feature_axis, from_channels_last, to_channels_last
+from .network import Arrays, Network
+from .ops.images import patches
 from .recurrent import recurrent
 from .variants import Tuning, has_small_map
 
-Arrays = dict[str, jax.Array]
-
+_LOSSES = {"cross_entropy": optax.softmax_cross_entropy_with_integer_labels, "mse": optax.squared_error}
 _ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh, "sigmoid": nn.sigmoid}
 _POOLS = {"max_pool2d": nn.max_pool, "avg_pool2d": nn.avg_pool}
 
@@ -95,7 +101,8 @@ class Pass:
     def _convolution(self, layer: Layer, x: jax.Array) -> jax.Array:
         options, kernel = layer.options, self._tensors[layer.name]["weight"]
         if self._tuning.small_maps_as_products and has_small_map(layer):
-            return self._dense(layer, kernel.reshape(-1, options["channels"]), _patches(layer, x))
+            covered = patches(x, *(options[key] for key in ("kernel", "stride", "padding", "dilation")))
+            return self._dense(layer, kernel.reshape(-1, options["channels"]), covered)
         convolution = nn.Conv(
             options["channels"],
             options["kernel"],
@@ -134,12 +141,39 @@ def _padding(layer: Layer) -> list[tuple[int, int]]:
     return [(size, size) for size in layer.options["padding"]]
 
 
-def _patches(layer: Layer, x: jax.Array) -> jax.Array:
-    """What the kernel covers at each position. JAX's own function for this is a convolution again."""
-    padded = jnp.pad(x, [(0, 0), *_padding(layer), (0, 0)])
-    sizes = (layer.options[key] for key in ("kernel", "dilation", "stride"))
-    rows, columns = (
-        [slice(tap * dilation, tap * dilation + (positions - 1) * stride + 1, stride) for tap in range(taps)]
-        for positions, taps, dilation, stride in zip(layer.output[1:], *sizes, strict=True)
-    )
-    return jnp.concatenate([padded[:, row, column] for row in rows for column in columns], axis=-1)
+class LayerNetwork(Network):
+    description = "Flax and Optax in one jitted step"
+
+    def __init__(self, workload: Json, layers: Sequence[Layer], precision: Precision, tuning: Tuning) -> None:
+        self.departures, self.groups = {}, []
+        self._layers, self._layout, self._weights_type = layers, Layout(layers), precision.weights
+        self._new_pass = partial(Pass, self._layout, tuning, precision.activations)
+        self._loss = _LOSSES[workload["loss"]]
+
+    def state_from(self, weights: Tensors) -> tuple[Tensors, Tensors]:
+        weights = self.from_pytorch(weights)
+        statistics = {k: v for k, v in weights.items() if k.endswith((".running_mean", ".running_var"))}
+        # What is left with no axes is batch norm's count of batches.
+        parameters = {k: v for k, v in weights.items() if k not in statistics and v.ndim}
+        return {name: values.astype(self._weights_type) for name, values in parameters.items()}, statistics
+
+    def from_pytorch(self, tensors: Tensors) -> Tensors:
+        return self._layout.from_pytorch(tensors)
+
+    def to_pytorch(self, tensors: Tensors) -> Tensors:
+        return self._layout.to_pytorch(tensors)
+
+    def batch_from(self, batch: Tensors) -> Tensors:
+        x, target = to_channels_last(batch["input"]), to_channels_last(batch["target"])
+        return {"input": x.astype(self._weights_type) if x.dtype.kind == "f" else x, "target": target}
+
+    def output_to_pytorch(self, output: Array) -> Array:
+        return from_channels_last(output)
+
+    def predict(self, tensors: Arrays, batch: Arrays) -> jax.Array:
+        return self._new_pass(tensors).run(self._layers, batch["input"])
+
+    def loss(self, tensors: Arrays, batch: Arrays, key: Any) -> tuple[jax.Array, tuple[jax.Array, Arrays]]:
+        forward = self._new_pass(tensors, key)
+        output = forward.run(self._layers, batch["input"]).astype(jnp.float32)
+        return self._loss(output, batch["target"]).mean(), (output, forward.statistics)

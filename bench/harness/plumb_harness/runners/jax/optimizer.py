@@ -12,23 +12,36 @@ from ..optimizers import CLIP_EPSILON, optimizer_options
 from ..schedules import rate_factor
 
 
-def make_optimizer(workload: Json) -> optax.GradientTransformation:
-    """Every part of its state starts as zeros."""
-    return optax.chain(*_links(workload))
-
-
-def _links(workload: Json) -> Iterator[optax.GradientTransformation]:
+def make_optimizer(workload: Json, groups: list[Json]) -> optax.GradientTransformation:
+    """Every part of its state starts as zeros. A parameter in none of the groups gets the plain options."""
     options = optimizer_options(workload)
+    chains = {
+        index: optax.chain(*_links(_group_options(options, group), workload.get("schedule")))
+        for index, group in enumerate([{}, *groups])
+    }
+    labels = {name: index for index, group in enumerate(groups, 1) for name in group["parameters"]}
+    update = (
+        optax.multi_transform(chains, lambda weights: {name: labels.get(name, 0) for name in weights})
+        if groups
+        else chains[0]
+    )
+    return optax.chain(_clip(limit), update) if (limit := workload.get("clip_norm")) else update
+
+
+def _group_options(options: Json, group: Json) -> Json:
+    decay = {} if group.get("weight_decay") is None else {"weight_decay": group["weight_decay"]}
+    return {**options, **decay, "lr": options["lr"] * group.get("lr_scale", 1)}
+
+
+def _links(options: Json, schedule: Json | None) -> Iterator[optax.GradientTransformation]:
     decay = [optax.add_decayed_weights(options["weight_decay"])] if options["weight_decay"] else []
-    if limit := workload.get("clip_norm"):
-        yield _clip(limit)
     if options["maximize"]:
         yield optax.scale(-1)
     yield from (
         [*_direction(options), *decay] if options["type"] == "adamw" else [*decay, *_direction(options)]
     )
 
-    if schedule := workload.get("schedule"):
+    if schedule:
         yield optax.scale_by_learning_rate(
             lambda count: options["lr"] * rate_factor(schedule, count.astype(jnp.float32), jnp)
         )

@@ -1,6 +1,6 @@
 """An LSTM or a GRU, by Flax's cells, by a scan with the input products hoisted, or by cuDNN."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from ..layers import Layer
 from .variants import Tuning
 
 
-class _Weights(NamedTuple):
+class Weights(NamedTuple):
     """Of one direction. The two biases stay apart, since PyTorch trains both."""
 
     weight_ih: jax.Array
@@ -24,26 +24,36 @@ class _Weights(NamedTuple):
 
 def recurrent(layer: Layer, tensors: Mapping[str, jax.Array], x: jax.Array, tuning: Tuning) -> jax.Array:
     """Its products are in the type of `x`, and its state is in that of the weights."""
-    directions = [
-        _Weights(*(tensors[key + suffix] for key in _Weights._fields)) for suffix in layer.directions
-    ]
+    directions = [Weights(*(tensors[key + suffix] for key in Weights._fields)) for suffix in layer.directions]
     if tuning.cudnn_lstm and layer.type == "lstm":
         sequence, last = _cudnn_lstm(directions, x)
     else:
-        run = partial(_hoisted, unroll=tuning.unroll) if tuning.hoist else _flax_cells
-        results = [run(layer.type, weights, x, reverse=i > 0) for i, weights in enumerate(directions)]
+        results = [
+            one_direction(layer.type, weights, x, (None, None), i > 0, tuning)[:2]
+            for i, weights in enumerate(directions)
+        ]
         sequence, last = (jnp.concatenate(parts, axis=-1) for parts in zip(*results, strict=True))
     return sequence if layer.options["output"] == "sequence" else last
 
 
-def _cell_parameters(kind: str, weights: _Weights) -> dict[str, dict[str, jax.Array]]:
+def one_direction(
+    kind: str, weights: Weights, x: jax.Array, start: Sequence[Any], reverse: bool, tuning: Tuning
+) -> tuple[jax.Array, ...]:
+    """From h and c, where None is zeros. Gives the sequence, the last h, and an LSTM's last c."""
+    zeros = jnp.zeros((len(x), len(weights.weight_hh)), weights.weight_hh.dtype)
+    state = tuple(zeros if part is None else part.astype(zeros.dtype) for part in start)
+    run = partial(_hoisted, unroll=tuning.unroll) if tuning.hoist else _flax_cells
+    return run(kind, weights, x, state if kind == "lstm" else state[:1], reverse)
+
+
+def _cell_parameters(kind: str, weights: Weights) -> dict[str, dict[str, jax.Array]]:
     """Flax's cells have a kernel for each gate, and one bias wherever PyTorch adds up two."""
     gates = "ifgo" if kind == "lstm" else "rzn"
     parameters: dict[str, dict[str, jax.Array]] = {}
     for gate, *parts in zip(
         gates, *(jnp.split(tensor, len(gates), axis=-1) for tensor in weights), strict=True
     ):
-        part = _Weights(*parts)
+        part = Weights(*parts)
         on_input, on_state = {"kernel": part.weight_ih}, {"kernel": part.weight_hh}
         if gate == "n":
             on_input["bias"], on_state["bias"] = part.bias_ih, part.bias_hh
@@ -53,17 +63,21 @@ def _cell_parameters(kind: str, weights: _Weights) -> dict[str, dict[str, jax.Ar
     return parameters
 
 
-def _flax_cells(kind: str, weights: _Weights, x: jax.Array, reverse: bool) -> tuple[jax.Array, jax.Array]:
+def _flax_cells(
+    kind: str, weights: Weights, x: jax.Array, start: Any, reverse: bool
+) -> tuple[jax.Array, ...]:
     cell_type = nn.OptimizedLSTMCell if kind == "lstm" else nn.GRUCell
     cell = cell_type(len(weights.weight_hh), dtype=x.dtype, param_dtype=weights.weight_hh.dtype)
     rnn = nn.RNN(cell, return_carry=True, reverse=reverse, keep_order=True)
-    state, sequence = rnn.apply({"params": {"cell": _cell_parameters(kind, weights)}}, x)
-    return sequence, state[1] if kind == "lstm" else state
+    variables = {"params": {"cell": _cell_parameters(kind, weights)}}
+    # Flax has c before h.
+    state, sequence = rnn.apply(variables, x, initial_carry=start[::-1] if kind == "lstm" else start[0])
+    return (sequence, *state[::-1]) if kind == "lstm" else (sequence, state)
 
 
 def _hoisted(
-    kind: str, weights: _Weights, x: jax.Array, reverse: bool, unroll: int
-) -> tuple[jax.Array, jax.Array]:
+    kind: str, weights: Weights, x: jax.Array, start: Any, reverse: bool, unroll: int
+) -> tuple[jax.Array, ...]:
     weight_ih, weight_hh, bias_ih, bias_hh = (tensor.astype(x.dtype) for tensor in weights)
 
     def lstm_step(state: Any, from_input: jax.Array) -> tuple[Any, jax.Array]:
@@ -81,22 +95,19 @@ def _hoisted(
         h = n + nn.sigmoid(input_z + state_z) * (h - n)
         return (h,), h.astype(x.dtype)
 
-    zeros = jnp.zeros((len(x), len(weight_hh)), weights.weight_hh.dtype)
-    step, start, bias = (
-        (lstm_step, (zeros, zeros), bias_ih + bias_hh) if kind == "lstm" else (gru_step, (zeros,), bias_ih)
-    )
+    step, bias = (lstm_step, bias_ih + bias_hh) if kind == "lstm" else (gru_step, bias_ih)
     from_inputs = x.swapaxes(0, 1) @ weight_ih + bias
     state, sequence = jax.lax.scan(step, start, from_inputs, reverse=reverse, unroll=unroll)
-    return sequence.swapaxes(0, 1), state[0]
+    return sequence.swapaxes(0, 1), *state
 
 
-def _packed_for_cudnn(directions: list[_Weights]) -> jax.Array:
+def _packed_for_cudnn(directions: list[Weights]) -> jax.Array:
     """Every direction's matrices as [out, in], and then every direction's biases."""
     matrices = [matrix.T.ravel() for weights in directions for matrix in weights[:2]]
     return jnp.concatenate(matrices + [bias for weights in directions for bias in weights[2:]])
 
 
-def _cudnn_lstm(directions: list[_Weights], x: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _cudnn_lstm(directions: list[Weights], x: jax.Array) -> tuple[jax.Array, jax.Array]:
     from jax.experimental import rnn
 
     if x.dtype != jnp.float32:

@@ -11,10 +11,11 @@ import numpy as np
 from ...precisions import Precision
 from ...protocol import GRADIENT
 from ...tensors import Array, Tensors
-from ..layouts import Layout, from_channels_last, to_channels_last
 from ..session import Job, Session
 from .device import Device
-from .model import Arrays
+from .graph_model import GraphNetwork
+from .model import LayerNetwork
+from .network import Arrays
 from .training import State, Trainer
 from .variants import Tuning, features
 
@@ -28,12 +29,17 @@ class JaxSession(Session[Any]):
     _state: State
 
     def __init__(self, job: Job, device: Device, precision: Precision) -> None:
-        tuning, layers = Tuning(**job.options), job.layers
-        self.description = ", ".join(["Flax and Optax in one jitted step", *features(tuning)])
-        self.departures = {}
-        self._device, self._precision, self._layout = device, precision, Layout(layers)
+        tuning = Tuning(**job.options)
+        network = (
+            GraphNetwork(job.workload, precision, tuning)
+            if "graph" in job.workload
+            else LayerNetwork(job.workload, job.layers, precision, tuning)
+        )
+        self.description = ", ".join([network.description, *features(tuning)])
+        self.departures = network.departures
+        self._device, self._network = device, network
 
-        self._trainer = trainer = Trainer(job.workload, layers, self._layout, precision, tuning)
+        self._trainer = trainer = Trainer(job.workload, network, precision, tuning)
         jit = (
             partial(jax.jit, compiler_options=tuning.compiler_options) if tuning.compiler_options else jax.jit
         )
@@ -46,15 +52,13 @@ class JaxSession(Session[Any]):
         self.begin(job.weights, seed=0)
         self._batches = [self._on_device(batch) for batch in job.batches]
         self._cycle = itertools.cycle(self._batches)
-        self._first_rows: dict[int, jax.Array] = {}
+        self._first_rows: dict[int, Arrays] = {}
 
     def _on_device(self, batch: Tensors) -> Any:
-        x, target = to_channels_last(batch["input"]), to_channels_last(batch["target"])
-        x = x.astype(self._precision.weights) if x.dtype.kind == "f" else x
-        return jax.device_put({"input": x, "target": target}, self._device.handle)
+        return jax.device_put(self._network.batch_from(batch), self._device.handle)
 
     def _for_pytorch(self, tensors: Arrays) -> Tensors:
-        return self._layout.to_pytorch({name: _on_host(tensor) for name, tensor in tensors.items()})
+        return self._network.to_pytorch({name: _on_host(tensor) for name, tensor in tensors.items()})
 
     def train(self, steps: int) -> jax.Array:
         for batch in itertools.islice(self._cycle, steps):
@@ -67,28 +71,29 @@ class JaxSession(Session[Any]):
         return {"output": self.read(output), "loss": self.read(loss), **named}
 
     def update(self, gradients: Tensors) -> None:
-        self._state = self._update(self._state, self._layout.from_pytorch(gradients))
+        trained = {name: gradients[name] for name in self._state.parameters}
+        self._state = self._update(self._state, self._network.from_pytorch(trained))
 
     def predict(self, rows: int) -> jax.Array:
         if rows not in self._first_rows:
-            self._first_rows[rows] = self._batches[0]["input"][:rows]
-        return self._predict(self._state.parameters, self._state.statistics, self._first_rows[rows])
+            self._first_rows[rows] = {name: values[:rows] for name, values in self._batches[0].items()}
+        return self._predict(self._state.parameters, self._state.others, self._first_rows[rows])
 
     def weights(self) -> Tensors:
-        return self._for_pytorch(self._state.parameters | self._state.statistics)
+        return self._for_pytorch(self._state.parameters | self._state.others)
 
     def wait(self, result: jax.Array) -> None:
         self._device.wait(result)
 
     def read(self, result: jax.Array) -> Array:
-        return from_channels_last(_on_host(result))
+        return self._network.output_to_pytorch(_on_host(result))
 
     def hold(self, train: Tensors, test: Sequence[Tensors]) -> None:
         self._held = self._on_device(train)
-        self._test_inputs = [self._on_device(batch)["input"] for batch in test]
+        self._test_batches = [self._on_device(batch) for batch in test]
 
     def begin(self, weights: Tensors, seed: int) -> None:
-        on_host = self._trainer.first_state(self._layout.from_pytorch(weights), seed)
+        on_host = self._trainer.first_state(weights, seed)
         self._state = jax.block_until_ready(jax.device_put(on_host, self._device.handle))
 
     def train_on(self, batches: Sequence[Array]) -> float:
@@ -100,7 +105,7 @@ class JaxSession(Session[Any]):
     def test_outputs(self) -> Iterator[jax.Array]:
         # All are enqueued before the first is read.
         return iter(
-            [self._predict(self._state.parameters, self._state.statistics, x) for x in self._test_inputs]
+            [self._predict(self._state.parameters, self._state.others, batch) for batch in self._test_batches]
         )
 
     def skipped_steps(self) -> int:

@@ -1,6 +1,5 @@
 """A workload's training step and prediction, as pure functions for jit."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,18 +12,15 @@ from flax.training.dynamic_scale import DynamicScale
 from ...precisions import Precision
 from ...protocol import Json
 from ...tensors import Tensors
-from ..layers import Layer
-from ..layouts import Layout
-from .model import Arrays, Pass
+from .network import Arrays, Network
 from .optimizer import make_optimizer
 from .variants import Tuning
-
-_LOSSES = {"cross_entropy": optax.softmax_cross_entropy_with_integer_labels, "mse": optax.squared_error}
 
 
 class State(NamedTuple):
     parameters: Arrays
-    statistics: Arrays
+    # Running statistics, and whatever else is not trained.
+    others: Arrays
     optimizer: Any
     # Dropout's masks follow from these two. Skipped steps count.
     seed: jax.Array
@@ -47,24 +43,18 @@ def _widened(tensors: Arrays) -> Arrays:
 
 
 class Trainer:
-    def __init__(
-        self, workload: Json, layers: Sequence[Layer], layout: Layout, precision: Precision, tuning: Tuning
-    ) -> None:
-        self._layers, self._precision, self._generator = layers, precision, tuning.generator
-        self._new_pass = partial(Pass, layout, tuning, precision.activations)
-        self._loss = _LOSSES[workload["loss"]]
-        self._optimizer = make_optimizer(workload)
+    def __init__(self, workload: Json, network: Network, precision: Precision, tuning: Tuning) -> None:
+        self._network, self._precision, self._generator = network, precision, tuning.generator
+        self._optimizer = make_optimizer(workload, network.groups)
 
     def first_state(self, weights: Tensors, seed: int) -> State:
         """On the host, so that making it compiles nothing."""
-        statistics = {k: v for k, v in weights.items() if k.endswith((".running_mean", ".running_var"))}
-        # What is left with no axes is batch norm's count of batches.
-        parameters = {k: v for k, v in weights.items() if k not in statistics and v.ndim}
-        moments = jax.eval_shape(self._optimizer.init, parameters)
+        parameters, others = self._network.state_from(weights)
+        moments = jax.eval_shape(lambda weights: self._optimizer.init(_widened(weights)), parameters)
         scales = self._precision.scales_loss
         return State(
-            {name: values.astype(self._precision.weights) for name, values in parameters.items()},
-            statistics,
+            parameters,
+            others,
             jax.tree.map(lambda moment: np.zeros(moment.shape, moment.dtype), moments),
             seed=np.uint32(seed),
             steps=np.uint32(0),
@@ -72,8 +62,8 @@ class Trainer:
             skipped_steps=np.int32(0) if scales else None,
         )
 
-    def predict(self, parameters: Arrays, statistics: Arrays, x: jax.Array) -> jax.Array:
-        return self._new_pass(parameters | statistics).run(self._layers, x)
+    def predict(self, parameters: Arrays, others: Arrays, batch: Arrays) -> jax.Array:
+        return self._network.predict(parameters | others, batch)
 
     def update(self, state: State, gradients: Arrays) -> State:
         updates, moments = self._optimizer.update(
@@ -97,18 +87,16 @@ class Trainer:
         key = jax.random.fold_in(jax.random.key(state.seed, impl=self._generator), state.steps)
 
         def loss_of(parameters: Arrays) -> tuple[jax.Array, tuple[jax.Array, Arrays]]:
-            forward = self._new_pass(parameters | state.statistics, key)
-            output = forward.run(self._layers, batch["input"]).astype(jnp.float32)
-            return self._loss(output, batch["target"]).mean(), (output, forward.statistics)
+            return self._network.loss(parameters | state.others, batch, key)
 
         if state.loss_scale is None:
-            (loss, (output, statistics)), gradients = jax.value_and_grad(loss_of, has_aux=True)(
-                state.parameters
-            )
+            (loss, (output, changed)), gradients = jax.value_and_grad(loss_of, has_aux=True)(state.parameters)
             after = self.update(state, gradients)
         else:
             scaled = state.loss_scale.value_and_grad(loss_of, has_aux=True)
-            loss_scale, finite, (loss, (output, statistics)), gradients = scaled(state.parameters)
+            loss_scale, finite, (loss, (output, changed)), gradients = scaled(state.parameters)
             after = jax.tree.map(partial(jnp.where, finite), self.update(state, gradients), state)
             after = after._replace(loss_scale=loss_scale, skipped_steps=state.skipped_steps + ~finite)
-        return Step(after._replace(statistics=statistics, steps=state.steps + 1), loss, output, gradients)
+        return Step(
+            after._replace(others=state.others | changed, steps=state.steps + 1), loss, output, gradients
+        )

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
-from ...workloads import walk
+from ...workloads import layer_types
 from ..layers import Layer, every_layer, read_layers
 
 
@@ -55,13 +55,19 @@ def features(tuning: Tuning) -> list[str]:
 
 
 def settings(describe_layers: Callable[[Json], list[Json]], device: str, workload: Json) -> Settings:
-    types = {layer["type"] for layer in walk(workload["layers"])}
+    types = layer_types(workload)
     on_cpu = device == "cpu"
     # Shapes come from the binary, which `plumb install` may not have. Its workload has no convolution.
-    layers = read_layers(describe_layers(workload)) if on_cpu and "conv2d" in types else ()
-    plain = Tuning(small_maps_as_products=any(map(has_small_map, every_layer(layers))))
+    small_maps = on_cpu and "conv2d" in types
+    # A graph's shapes are known only as it is traced.
+    if small_maps and "graph" not in workload:
+        small_maps = any(map(has_small_map, every_layer(read_layers(describe_layers(workload)))))
+    plain = Tuning(small_maps_as_products=small_maps)
     tuned: dict[str, Variant] = {}
     for tuning in _candidates(device, types, plain):
+        # JAX's call of cuDNN takes a whole layer, where a graph has a node for each direction.
+        if tuning.cudnn_lstm and "graph" in workload:
+            continue
         name = ", ".join(features(tuning) + (["tuned malloc"] if on_cpu else [])) or "out of the box"
         tuned[name] = Variant(name, asdict(tuning), TUNED_MALLOC if on_cpu else {})
     return {"default": [Variant("out of the box")], "tuned": list(tuned.values())}

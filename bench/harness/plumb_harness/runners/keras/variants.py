@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
-from ...workloads import walk
+from ...workloads import layer_types
 from ..jax.variants import WIDER_GRAPHS, WITHOUT_YNNPACK
 from ..tensorflow.variants import ONE_OP_AT_A_TIME, ONEDNN, PRIVATE_GPU_THREADS
 
@@ -15,7 +15,7 @@ _RECURRENT = {"lstm", "gru"}
 
 
 def settings(backend: str, device: str, workload: Json) -> Settings:
-    types = {layer["type"] for layer in walk(workload["layers"])}
+    types = layer_types(workload)
     tuned = {"tensorflow": _on_tensorflow, "torch": _on_torch, "jax": _on_jax}[backend](device, types)
     return {
         setting: [replace(v, environment={**v.environment, "KERAS_BACKEND": backend}) for v in variants]

@@ -27,13 +27,18 @@ class Device:
         os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)
         self.handle = _open_device(launch.device)
         self._synchronize = torch.get_device_module(self.handle).synchronize
-        torch.set_num_threads(launch.threads)
-        # Left alone, PyTorch uses TF32 in convolutions and recurrent layers but not in matrix products.
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = launch.precision.tf32
+        self._launch = launch
+        self.follow_launch()
         self.threads = torch.get_num_threads()
         self.versions = {"torch": str(torch.__version__)}
         if self.handle.type == "cuda":
             self.versions["torch's cuDNN"] = str(torch.backends.cudnn.version())  # type: ignore[no-untyped-call]
+
+    def follow_launch(self) -> None:
+        """Again after a model file has run, since it may have set these too."""
+        torch.set_num_threads(self._launch.threads)
+        # Left alone, PyTorch uses TF32 in convolutions and recurrent layers but not in matrix products.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = self._launch.precision.tf32
 
     def tune(self, flush_denormal: bool, cudnn_benchmark: bool) -> None:
         # Before any parallel work: this sets only our thread's mode, which the pool inherits as it starts.

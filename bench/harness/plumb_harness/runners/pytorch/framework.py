@@ -1,15 +1,18 @@
 """PyTorch's state that belongs to the process, and what has to be there before a model is built."""
 
 import gc
+from typing import Any
 
 import torch
 
-from ..session import Framework, Job, Launch
+from ...precisions import PRECISIONS
+from ..session import Framework, Job, Launch, Session
 from .compiling import require_compiler
 from .device import Device
+from .layer_session import LayerSession
 from .options import Options
 from .ranks import join_ranks
-from .session import PyTorchSession
+from .user_session import UserSession
 
 
 class PyTorch(Framework):
@@ -19,7 +22,7 @@ class PyTorch(Framework):
         self._has_loaded = False
         self.threads, self.versions = self._device.threads, self._device.versions
 
-    def load(self, job: Job) -> PyTorchSession:
+    def load(self, job: Job) -> Session[Any]:
         options = Options(**job.options)
         if options.compile_mode:
             require_compiler(self._device.handle)
@@ -28,7 +31,10 @@ class PyTorch(Framework):
         self._has_loaded = True
         self._device.tune(options.flush_denormal, options.cudnn_benchmark)
         torch.manual_seed(0)
-        return PyTorchSession(job, options, self._device, self._precision)
+        session = UserSession if "graph" in job.workload else LayerSession
+        return session(
+            job, options, self._device, PRECISIONS["fp32"] if options.as_float32 else self._precision
+        )
 
     def _forget_last_model(self) -> None:
         # Otherwise a second model's shapes would be compiled as dynamic, and a ninth not compiled at all.

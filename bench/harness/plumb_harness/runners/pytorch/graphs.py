@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
 
 # Enqueues work on the device, and returns its result.
-Work = Callable[[], Tensor]
+Work = Callable[[], Any]
 
 WARM_UP_CALLS = 3
 
@@ -24,7 +24,7 @@ def _warm_up(work: Work) -> None:
         torch.cuda.set_sync_debug_mode("default")
 
 
-def _replay(graph: torch.cuda.CUDAGraph, result: Tensor) -> Tensor:
+def _replay(graph: torch.cuda.CUDAGraph, result: Any) -> Any:
     graph.replay()
     return result
 

@@ -17,3 +17,5 @@ class Options:
     compile_loss: bool = False
     # For several ranks: a static graph, gradients kept in their buckets, and no broadcast of buffers.
     lean_ddp: bool = False
+    # For the gate, which has its float64 reference also show what float32's rounding does to a user's module.
+    as_float32: bool = False

@@ -3,8 +3,9 @@
 import contextlib
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn, optim
@@ -33,6 +34,8 @@ _PLAIN = Options()
 _NEVER, _GROWTH_INTERVAL = 2**31 - 1, 2000
 _FIRST_SCALE, _SMALLEST_SCALE = 2.0**16, 2.0**-149
 
+AnyBatch = TypeVar("AnyBatch")
+
 
 class Batch(NamedTuple):
     input: Tensor
@@ -54,25 +57,37 @@ class Batch(NamedTuple):
         )
 
 
-def _make_optimizer(
-    parameters: list[Tensor], spec: Json, options: Options, may_skip: bool
-) -> optim.Optimizer:
+def _make_optimizer(parameters: list[Tensor], spec: Json) -> optim.Optimizer:
     arguments = {key: value for key, value in spec.items() if key != "type"}
     if "betas" in arguments:
         arguments["betas"] = tuple(map(float, arguments["betas"]))
+    return _OPTIMIZERS[spec["type"]](parameters, **arguments)
+
+
+def _tuned(plain: optim.Optimizer, options: Options, may_skip: bool) -> optim.Optimizer:
+    """The optimiser itself, unless the options ask for another implementation of it."""
+    first = plain.param_groups[0]
+    changes: Json = {}
     # Fused SGD leaves its momentum uninitialised if the first step is skipped. Starting it from zeros cures
     # that, and is the same mathematics unless there is dampening.
-    needs_zeros = options.fused_optimizer and may_skip and spec.get("momentum")
+    needs_zeros = may_skip and first.get("momentum")
     # PyTorch has no fused RMSprop.
-    if options.fused_optimizer and spec["type"] != "rmsprop" and not (needs_zeros and spec.get("dampening")):
-        arguments["fused"] = True
+    if options.fused_optimizer and "fused" in first and not (needs_zeros and first.get("dampening")):
+        changes |= {"fused": True, "foreach": False}
     # SGD has no step count to keep on the device, and so no such option.
-    if options.cuda_graph and spec["type"] != "sgd":
-        arguments["capturable"] = True
-    optimizer = _OPTIMIZERS[spec["type"]](parameters, **arguments)
-    if needs_zeros and "fused" in arguments:
-        optimizer.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
+    if options.cuda_graph and "capturable" in first:
+        changes["capturable"] = True
+    optimizer = plain
+    if changes:
+        groups = [{**group, **changes} for group in plain.param_groups]
+        optimizer = type(plain)(groups, **changes)  # type: ignore[arg-type]
+    if needs_zeros and not first.get("dampening") and optimizer.param_groups[0].get("fused"):
+        optimizer.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in _trained_by(optimizer)})
     return optimizer
+
+
+def _trained_by(optimizer: optim.Optimizer) -> list[Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"] if weight.requires_grad]
 
 
 def _scheduled_rates(schedule: Json, rate: float) -> Iterator[float]:
@@ -107,29 +122,30 @@ def _scheduled_rates(schedule: Json, rate: float) -> Iterator[float]:
     yield from itertools.repeat(group["lr"])
 
 
-class Trainer:
+class Steps(ABC, Generic[AnyBatch]):
     """A step is step() and then advance_schedule(). Both hold only what a plain training script would."""
 
     def __init__(
-        self, model: Model, workload: Json, options: Options = _PLAIN, precision: Precision = FLOAT64
+        self,
+        model: nn.Module,
+        optimizer: optim.Optimizer,
+        workload: Json,
+        options: Options,
+        precision: Precision,
     ) -> None:
-        self._model = model
+        self.model = model
         self._device = next(model.parameters()).device
-        self.optimizer = _make_optimizer(
-            list(model.parameters()), workload["optimizer"], options, precision.scales_loss
-        )
-        self._loss = _LOSSES[workload["loss"]]
+        self.optimizer = _tuned(optimizer, options, precision.scales_loss)
+        self._first_rate = self.optimizer.param_groups[0]["lr"]
         self._clip_norm = workload.get("clip_norm")
         self._autocast_type = getattr(torch, precision.activations) if precision.mixed else None
         self._scaler = torch.amp.GradScaler(
             self._device.type, _FIRST_SCALE, growth_interval=_NEVER, enabled=precision.scales_loss
         )
 
-        mode = options.compile_mode
-        self._network: Callable[..., Tensor] = compiled(model, mode) if mode else across_ranks(model, options)
-        self._forward: Callable[[Batch], tuple[Tensor, Tensor]] = self._output_and_loss
+        self._forward: Callable[[AnyBatch], tuple[Any, Tensor]] = self._result_and_loss
         if options.compile_loss:
-            self._forward = torch.compile(self._forward, mode=mode)
+            self._forward = torch.compile(self._forward, mode=options.compile_mode)
 
         self._schedule, self._graphed = workload.get("schedule"), options.cuda_graph
         if self._schedule and options.cuda_graph:
@@ -137,9 +153,21 @@ class Trainer:
             self.optimizer.param_groups[0]["lr"] = torch.zeros((), device=self._device)
         self._start_schedule()
 
+    @abstractmethod
+    def weights(self) -> dict[str, Tensor]:
+        """The parameters and buffers themselves, by their names in a checkpoint."""
+
+    @abstractmethod
+    def _result_and_loss(self, batch: AnyBatch) -> tuple[Any, Tensor]:
+        """What the model returns, as it is, and the loss."""
+
+    @abstractmethod
+    def _output(self, result: Any, loss: Tensor) -> Tensor:
+        """That result as the protocol wants it."""
+
     def restart(self) -> None:
         """For a whole run. The state is reset in place, since a CUDA graph holds its addresses."""
-        if self.optimizer.defaults.get("dampening"):
+        if self.optimizer.param_groups[0].get("dampening"):
             # Such momentum starts as the first gradient, which zeros cannot stand for.
             if self._graphed:
                 raise UnavailableError("a CUDA graph cannot start SGD with dampening again")
@@ -151,7 +179,7 @@ class Trainer:
         self._scaler.load_state_dict(self._scaler.state_dict() | first)
         self._start_schedule()
 
-    def step(self, batch: Batch) -> Tensor:
+    def step(self, batch: AnyBatch) -> Tensor:
         """Returns the loss. This much can be captured as a CUDA graph."""
         _, loss = self._backward(batch)
         self._update()
@@ -166,21 +194,17 @@ class Trainer:
         else:
             group["lr"] = next(self._rates)
 
-    def predict(self, samples: Tensor) -> Tensor:
-        with torch.inference_mode(), self._autocast():
-            return self._network(samples)
-
     def skipped_steps(self) -> int:
         """Counted from the scale, which only ever halves, so that counting adds no kernel to the step."""
         if not self._scaler.is_enabled():
             return 0
         return round(math.log2(_FIRST_SCALE / max(self._scaler.get_scale(), _SMALLEST_SCALE)))
 
-    def exact_step(self, batch: Batch) -> dict[str, Tensor]:
+    def exact_step(self, batch: AnyBatch) -> dict[str, Tensor]:
         """A whole step. Returns its output, loss and gradients."""
         scale = self._scaler.get_scale()
-        output, loss = self._backward(batch)
-        weights = self._model.weights().items()
+        result, loss = self._backward(batch)
+        output, weights = self._output(result, loss), self._trained().items()
         # Copies, since clipping scales them in place.
         tensors = {GRADIENT + name: w.grad / scale for name, w in weights if w.grad is not None}
         self._update()
@@ -189,47 +213,82 @@ class Trainer:
             self.advance_schedule()
         return {name: on_host(t) for name, t in {**tensors, "output": output, "loss": loss}.items()}
 
-    def exact_steps(self, batch: Batch, steps: int) -> dict[str, Tensor]:
+    def exact_steps(self, batch: AnyBatch, steps: int) -> dict[str, Tensor]:
         """What `plumb step` writes."""
         first = self.exact_step(batch)
         losses = [first["loss"], *(self.exact_step(batch)["loss"] for _ in range(steps - 1))]
-        weights = {name: on_host(weight) for name, weight in self._model.weights().items()}
+        weights = {name: on_host(weight) for name, weight in self.weights().items()}
         return {**first, "loss": torch.stack(losses), **weights}
 
     def apply(self, gradients: Mapping[str, Tensor]) -> None:
-        """A step of the optimiser alone."""
-        for name, weight in self._model.weights().items():
-            if weight.requires_grad:
+        """A step of the optimiser alone. It passes over a parameter that is given no gradient."""
+        self.optimizer.zero_grad()
+        for name, weight in self._trained().items():
+            if name in gradients:
                 weight.grad = self._scaler.scale(torch.empty_like(weight).copy_(gradients[name]))
         self._update()
         self.advance_schedule()
 
     def _start_schedule(self) -> None:
-        rate = self.optimizer.defaults["lr"]
-        self._rates = _scheduled_rates(self._schedule, rate) if self._schedule else None
+        self._rates = _scheduled_rates(self._schedule, self._first_rate) if self._schedule else None
         self.advance_schedule()
 
     def _autocast(self) -> contextlib.AbstractContextManager[Any]:
         dtype = self._autocast_type
         return torch.autocast(self._device.type, dtype) if dtype else contextlib.nullcontext()
 
-    def _output_and_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        with self._autocast():
-            output = self._network(batch.input, batch.lengths)
-            return output, self._loss(output, batch.target)
+    def _trained(self) -> dict[str, Tensor]:
+        """A tied weight goes by its first name."""
+        waiting = set(_trained_by(self.optimizer))
+        trained = {}
+        for name, weight in self.weights().items():
+            if weight in waiting:
+                waiting.remove(weight)
+                trained[name] = weight
+        return trained
 
-    def _backward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _backward(self, batch: AnyBatch) -> tuple[Any, Tensor]:
         self.optimizer.zero_grad()
-        output, loss = self._forward(batch)
+        result, loss = self._forward(batch)
         self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
-        return output, loss
+        return result, loss
 
     def _update(self) -> None:
         if self._clip_norm:
             self._scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self._model.parameters(), self._clip_norm)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self._clip_norm)
         self._scaler.step(self.optimizer)
         self._scaler.update()
+
+
+class Trainer(Steps[Batch]):
+    """Of a list of layers."""
+
+    model: Model
+
+    def __init__(
+        self, model: Model, workload: Json, options: Options = _PLAIN, precision: Precision = FLOAT64
+    ) -> None:
+        optimizer = _make_optimizer(list(model.parameters()), workload["optimizer"])
+        super().__init__(model, optimizer, workload, options, precision)
+        self._loss = _LOSSES[workload["loss"]]
+        mode = options.compile_mode
+        self._network: Callable[..., Tensor] = compiled(model, mode) if mode else across_ranks(model, options)
+
+    def predict(self, samples: Tensor) -> Tensor:
+        with torch.inference_mode(), self._autocast():
+            return self._network(samples)
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.model.weights()
+
+    def _result_and_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        with self._autocast():
+            output = self._network(batch.input, batch.lengths)
+            return output, self._loss(output, batch.target)
+
+    def _output(self, result: Tensor, loss: Tensor) -> Tensor:
+        return result
 
 
 def on_host(tensor: Tensor) -> Tensor:

@@ -1,15 +1,17 @@
 """The ways to run PyTorch. The keys of their options are the fields of options.Options."""
 
+from dataclasses import replace
+
 from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
-from ...workloads import walk
+from ...workloads import layer_types
 
 _FUSED = {"fused_optimizer": True}
 _COMPILED = {"compile_mode": "default"}
 
 
 def _has(workload: Json, *types: str) -> bool:
-    return any(layer["type"] in types for layer in walk(workload["layers"]))
+    return bool(layer_types(workload).intersection(types))
 
 
 def _tuning(device: str, workload: Json) -> Json:
@@ -19,10 +21,26 @@ def _tuning(device: str, workload: Json) -> Json:
     return {**_FUSED, own: True, "channels_last": _has(workload, "conv2d")}
 
 
+def _settings(workload: Json, default: Variant, tuned: list[Variant]) -> Settings:
+    """A user's module may fail on channels-last images, where it calls view(), or on any other tuning."""
+    if "graph" in workload:
+        last = tuned[-1]
+        fallbacks = [Variant(f"{default.name}, untuned", default.options, last.environment)]
+        if all(variant.options.get("channels_last") for variant in tuned) or last.options.get("cuda_graph"):
+            options = {**last.options, "channels_last": False, "cuda_graph": False}
+            fallbacks.insert(0, Variant(f"{default.name}, channels-first", options, last.environment))
+        tuned = [*tuned, *(replace(variant, is_fallback=True) for variant in fallbacks)]
+    return {"default": [default], "tuned": tuned}
+
+
 def eager_settings(device: str, workload: Json) -> Settings:
     default, tuning = Variant("eager"), _tuning(device, workload)
     if device == "cpu":
         tuned = [Variant("eager, tuned malloc", tuning, TUNED_MALLOC)]
+        # Some of a user's ops, such as group norm, may be slower on channels-last images.
+        if "graph" in workload and tuning["channels_last"]:
+            as_given = {**tuning, "channels_last": False}
+            tuned.append(Variant("eager, tuned malloc, channels-first", as_given, TUNED_MALLOC))
     elif device.startswith("cuda"):
         graphed = {**tuning, "cuda_graph": True}
         tuned = [Variant("CUDA graph", graphed), Variant("eager", tuning)]
@@ -31,7 +49,7 @@ def eager_settings(device: str, workload: Json) -> Settings:
             tuned.append(Variant("CUDA graph, channels-first", {**graphed, "channels_last": False}))
     else:
         tuned = [Variant("eager, fused optimiser", _FUSED), default]
-    return {"default": [default], "tuned": tuned}
+    return _settings(workload, default, tuned)
 
 
 def ddp_settings(device: str, workload: Json) -> Settings:
@@ -60,4 +78,4 @@ def compiled_settings(device: str, workload: Json) -> Settings:
             tuned.append(Variant("max-autotune in a CUDA graph", autotuned))
     else:
         tuned = [Variant("torch.compile, fused optimiser", {**_COMPILED, **_FUSED}), default]
-    return {"default": [default], "tuned": tuned}
+    return _settings(workload, default, tuned)

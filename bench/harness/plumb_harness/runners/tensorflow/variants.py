@@ -2,7 +2,7 @@
 
 from ...protocol import Json
 from ...variants import TUNED_MALLOC, Settings, Variant
-from ...workloads import walk
+from ...workloads import layer_types
 
 # TensorFlow turns oneDNN on by itself only on some processors.
 ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "1"}
@@ -15,7 +15,7 @@ _XLA = {"xla": True}
 
 
 def settings(device: str, workload: Json) -> Settings:
-    types = {layer["type"] for layer in walk(workload["layers"])}
+    types = layer_types(workload)
     if device == "cpu":
         tuned = _for_cpu(types)
     elif device.startswith("cuda"):
