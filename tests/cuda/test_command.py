@@ -5,6 +5,10 @@ import re
 import subprocess
 
 import pytest
+from numpy.testing import assert_allclose
+from safetensors.numpy import load_file
+
+from cli import graphs
 
 
 def plan_for_h100(plumb, workload):
@@ -73,3 +77,17 @@ def test_verify_goes_on_after_an_illegal_address(plumb_on_double, tmp_path):
     assert 1 < len(failed) < 8
     assert all(case.startswith("max_") for case in failed)
     assert f"in 8 cases, in fp32: {len(failed)} cases failed" in done.stdout
+
+
+def test_an_imported_model_is_planned_and_trains_as_on_the_cpu(plumb, plumb_on_double, tmp_path):
+    workload = graphs.tagger(tmp_path / "m")
+    plan_for_h100(plumb, workload)
+    command = ["train", workload, "--data", "synthetic", "--steps", "4", "--out"]
+    plumb(*command, tmp_path / "cpu", "--device", "cpu")
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run(
+        [plumb_on_double, *command, tmp_path / "gpu", "--device", "cuda"], env=environment, check=True
+    )
+    cpu, gpu = (load_file(tmp_path / run / "model.safetensors") for run in ("cpu", "gpu"))
+    for name, values in cpu.items():
+        assert_allclose(gpu[name], values, rtol=1e-4, atol=1e-5, err_msg=name)

@@ -10,12 +10,12 @@ endfunction()
 file(GLOB targets CONFIGURE_DEPENDS *.cpp)
 add_executable(plumb_fuzz)
 plumb_sources(plumb_fuzz ${targets})
-plumb_fuzzed(core call_site files memory random shape tensor tensor_file trace ops/convolution ops/pooling ops/schedule
-             ops/window)
+plumb_fuzzed(core * ops/* passes/flow passes/views)
 plumb_fuzzed(layers weighted)
 plumb_fuzzed(data * */*)
 plumb_fuzzed(optim options)
-plumb_fuzzed(models json layer_shapes read_workload summary workload write_workload)
+plumb_fuzzed(models json layer_shapes read_workload summary workload write_workload graph/arguments graph/check
+             graph/functions graph/members graph/program graph/read_graph)
 
 plumb_configure(plumb_fuzz)
 target_compile_definitions(plumb_fuzz PRIVATE PLUMB_OWN_SOURCE _GLIBCXX_ASSERTIONS)
@@ -24,6 +24,6 @@ target_compile_options(plumb_fuzz PRIVATE -fsanitize=fuzzer -fno-sanitize=vptr -
 target_link_options(plumb_fuzz PRIVATE -fsanitize=fuzzer LINKER:--gc-sections LINKER:-z,start-stop-gc)
 # A target names a private header by its path, such as "data/src/readers.h".
 target_include_directories(plumb_fuzz PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/core/src
-                           ${PROJECT_SOURCE_DIR}/data/src)
+                           ${PROJECT_SOURCE_DIR}/data/src ${PROJECT_SOURCE_DIR}/models/src)
 target_link_libraries(plumb_fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                       ${plumb_reader_libraries})

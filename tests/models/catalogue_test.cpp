@@ -54,7 +54,10 @@ TEST(Catalogue, EachWorkloadReadsBackAsWritten) {
 }
 
 TEST(Catalogue, SaysWhatDataEachKindOfModelNeeds) {
-  const auto format = [](const std::string& name) { return data_options(load_workload(name)).format; };
+  const auto format = [](const std::string& name) {
+    const SampleFormat needed = data_options(load_workload(name)).format;
+    return std::tuple(needed.input, needed.vocabulary, needed.classes, needed.target);
+  };
   EXPECT_THAT(format("cnn-mnist"), FieldsAre(Eq(Shape{1, 28, 28}), 0, 10, _));
   EXPECT_THAT(format("gru-imdb"), FieldsAre(Eq(Shape{150}), 30'000, 2, _));
   EXPECT_THAT(format("lstm-simple"), FieldsAre(Eq(Shape{144, 11}), 0, 0, Eq(Shape{1})));

@@ -174,7 +174,7 @@ TEST(WorkloadFile, RefusesWhatIsNotJson) {
 
 TEST(WorkloadFile, RefusesWrongKeys) {
   expect_refused(file_with(relu_layer, R"("epochs": 3)"),
-                 R"(unknown key "epochs"; the keys here are name, input)");
+                 R"(unknown key "epochs"; the keys here are name, graph, input)");
   expect_refused(
       file_with(R"({"type": "linear", "feature": 3})"),
       R"(layer "0" (linear): unknown key "feature"; the keys here are name, type, features, bias)");

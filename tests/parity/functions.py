@@ -1,4 +1,4 @@
-"""A row for each function of the API. tests/parity/calls/functions.cpp has the calls."""
+"""A row for each function of the API. models/src/graph/functions.cpp and calls/ have the calls."""
 
 import operator
 from collections.abc import Callable, Iterable
@@ -72,7 +72,9 @@ def recurrent(kind, x, weights, lengths, reverse, state):
     return output, *final[: max(1, len(state))]
 
 
-def recurrent_rows(name, cell, kind, gates, states):
+def recurrent_rows(name, kind, gates, states):
+    cell = name.lower()
+
     def from_state(x, weights, lengths, reverse, state):
         return cell, x, [*state, None][:2], weights, lengths, reverse
 
@@ -158,7 +160,7 @@ ROWS = [
     Row("topk", "topk", 5, own.rankings, to.top),
     Row("sum_to", "sum_to_size", 12, lambda: [s(t(2, 5, 3, 7), (5, 1, 7))], to.sized),
     # Moving and picking values.
-    Row("constant", "full_like", 3, each_shape(-inf), dtypes=INTEGERS),
+    Row("constant", "full_like", 3, each_shape(-inf), to.filled, INTEGERS),
     Row("broadcast_to", "broadcast_to", 15, lambda: [s(t(5, 1, 7), (2, 5, 3, 7))], dtypes=ANY_TYPE),
     Row("reshape", "reshape", 15, own.reshapings, dtypes=ANY_TYPE),
     unlisted("flatten", lambda x: x.flatten(1), lambda: [s(t(*shape)) for shape in SHAPES[1:]]),
@@ -201,9 +203,9 @@ ROWS = [
     Row("group_norm", "group_norm", 12, own.group_norms, to.group_norm),
     unlisted("dropout", dropout, lambda: [s(t(*shape), 0.25, torch.tensor([7, 0, 2])) for shape in SHAPES]),
     Row(ATTENTION, ATTENTION, 9, own.attentions, to.attention),
-    unlisted(f"{ATTENTION} with a cache", cached_attention, own.cached_attentions, to.cached_attention),
-    *recurrent_rows("LSTM", 0, torch.nn.LSTM, gates=4, states=2),
-    *recurrent_rows("GRU", 1, torch.nn.GRU, gates=3, states=1),
+    unlisted("cached_attention", cached_attention, own.cached_attentions),
+    *recurrent_rows("LSTM", torch.nn.LSTM, gates=4, states=2),
+    *recurrent_rows("GRU", torch.nn.GRU, gates=3, states=1),
     # Losses.
     Row("cross_entropy", "cross_entropy", 8, own.classifications, to.cross_entropy),
     Row("mse", "mse_loss", 3, own.regressions, to.mean_loss),

@@ -8,8 +8,7 @@ import torch
 from parity.calling import needs
 
 FLOAT32_EPS = torch.finfo(torch.float32).eps
-# Places in DType.
-DTYPES = {torch.float32: 1, torch.int64: 4, torch.bool: 8}
+DTYPES = {torch.float32: "float32", torch.int64: "int64", torch.bool: "bool"}
 
 
 def axis(x, dim):
@@ -68,7 +67,7 @@ def squeezed(x, dim=None):
 
 
 def padded(x, sizes, mode="constant", value=0):
-    return x, sizes, [["constant", "reflect", "replicate", "circular"].index(mode), value]
+    return x, sizes, [mode, value]
 
 
 def leaky_relu(x, negative_slope=0.01):
@@ -86,6 +85,10 @@ def masked_fill(x, chosen, value):
 
 def typed(value, dtype):
     return value, DTYPES[dtype]
+
+
+def filled(x, value):
+    return x.shape, DTYPES[x.dtype], value
 
 
 def split(x, sizes, dim=0):
@@ -146,7 +149,7 @@ def interpolate(
     x, size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=False
 ):
     needs(not recompute_scale_factor, "another option")
-    options = [pair(size), pair(scale_factor), ["nearest", "bilinear"].index(mode), bool(align_corners)]
+    options = [pair(size), pair(scale_factor), mode, bool(align_corners)]
     return ranked(x, 4), options
 
 
@@ -173,7 +176,7 @@ def group_norm(x, groups, weight=None, bias=None, eps=1e-5):
 
 def cross_entropy(x, labels, weight=None, ignore_index=-100, reduction="mean", label_smoothing=0.0):
     needs(not labels.is_floating_point(), "probabilities as labels")
-    return x, labels, [weight, ignore_index, ["mean", "sum", "none"].index(reduction), label_smoothing]
+    return x, labels, [weight, ignore_index, reduction, label_smoothing]
 
 
 def mean_loss(x, target, reduction="mean"):
@@ -186,7 +189,7 @@ def attention(q, k, v, attn_mask=None, dropout_p=0.0, is_causal=False, scale=Non
     needs(dropout_p == 0, "PyTorch's random numbers")
     is_bias = attn_mask is not None and attn_mask.is_floating_point()
     mask, bias = (None, attn_mask) if is_bias else (attn_mask, None)
-    return q, k, v, [mask, is_causal, bias, scale, None]
+    return q, k, v, [mask, is_causal, bias, scale]
 
 
 def gelu(form, x, approximate="none"):
@@ -196,7 +199,3 @@ def gelu(form, x, approximate="none"):
 
 def sized(x, *sizes):
     return x, listed(sizes[0]) if len(sizes) == 1 else sizes
-
-
-def cached_attention(q, k, v, past):
-    return q, k, v, [None, False, None, None, past]

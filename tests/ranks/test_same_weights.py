@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cli import samples
+from cli import graphs, samples
 from ranks.launching import SMOOTH, assert_same_to_rounding, finish, largest_difference, start, timeline
 
 
@@ -106,3 +106,10 @@ def test_the_example_of_the_library(plumb_binary):
         pytest.skip("the examples are not built")
     output, _ = finish(start(*[[example]] * 3))
     assert output.count("accuracy on 3 ranks") == 1
+
+
+def test_an_imported_model(plumb, plumb_binary, tmp_path):
+    command = ["train", graphs.tagger(tmp_path / "m"), "--data", "synthetic", "--steps", 4, "--threads", 1]
+    plumb(*command, "--out", tmp_path / "alone")
+    finish(start(*[[plumb_binary, *command, "--out", tmp_path / "ranks"]] * 2))
+    assert largest_difference(tmp_path / "ranks", tmp_path / "alone") < 2e-5

@@ -131,10 +131,17 @@ Tensor conv_transpose2d(const TensorArg& x, const Tensor& weight, const Tensor& 
   const Shape& in = x.shape();
   const Shape& filters = weight.shape();
   const std::string call = fmt::format("conv_transpose2d({}, {})", in.text(), filters.text());
-  require(in.rank() == 4 && filters.rank() == 4 && in[1] == filters[0] && options.groups >= 1,
+  require(in.rank() == 4 && filters.rank() == 4 && in[1] == filters[0] && options.groups >= 1 &&
+              options.groups <= in[1],
           "{}: it takes images [N, C, H, W] and filters [C, K / groups, H, W]", call);
   const auto side = [&](int axis, int64_t Size2::* along) {
     const int64_t stride = options.stride.*along;
+    // Before the arithmetic, which could overflow.
+    for (const int64_t given : {stride, options.padding.*along, options.dilation.*along}) {
+      require(given >= 0 && given <= Window::largest_size,
+              "{}: a stride, padding or dilation may be neither negative nor above {}, as {} is", call,
+              Window::largest_size, given);
+    }
     const int64_t extra = output_padding.*along;
     require(extra >= 0 && extra < std::max(stride, options.dilation.*along),
             "{}: the output padding must be from 0 to below the stride or the dilation", call);

@@ -16,6 +16,9 @@
 
 namespace plumb::graph {
 
+/// Of sizes, tensors or results.
+inline constexpr size_t max_list = 4096;
+
 /// What the calls of one forward pass share.
 struct Frame {
   /// Throws InputError for a name that stands for nothing.
@@ -112,9 +115,8 @@ T parse(const Argument& argument) {
   } else if constexpr (Optional<T>) {
     return argument.is_null() ? T() : T(parse<typename T::value_type>(argument));
   } else if constexpr (std::ranges::range<T>) {
-    constexpr bool of_tensors = std::same_as<T, Tensors>;
-    using Item = std::conditional_t<of_tensors, TensorArg, typename T::value_type>;
-    T list(argument.size(of_tensors ? 4096 : 2 * Shape::max_rank));
+    using Item = std::conditional_t<std::same_as<T, Tensors>, TensorArg, typename T::value_type>;
+    T list(argument.size(std::same_as<Item, int> ? 2 * Shape::max_rank : max_list));
     for (size_t i = 0; i < list.size(); ++i) list[i] = parse<Item>(argument[i]);
     return list;
   } else {

@@ -135,7 +135,7 @@ Node read_node(const Json& json) {
   if (op == functions().end()) throw InputError(fmt::format("unknown op {}", object["op"].brief()));
   return {.op = &*op,
           .arguments = {object.list("args", 0, 16)},
-          .results = object.names("results", 0, 4096),
+          .results = object.names("results", 0, max_list),
           .module = object.has("module") ? object.text("module") : ""};
 }
 

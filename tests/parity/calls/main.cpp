@@ -13,6 +13,7 @@
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/tensor_file.h"
 #include "plumb/kernels/devices.h"
 
 #ifdef PLUMB_ON_DOUBLE
@@ -39,7 +40,9 @@ Tensor with_axes_reversed(const Tensor& x) {
 
 /// The results, then the gradients of the sum of each result times its weights.
 Tensors results_and_gradients(const nlohmann::json& call, const TensorMap& tensors) {
-  Tensors all = functions().at(call.at("function"))({call.at("arguments"), tensors});
+  graph::Frame frame{.find = [&](const std::string& name) { return tensors.at(name); }};
+  const auto function = call.at("function").get<std::string>();
+  Tensors all = functions().at(function)({Json::parse(call.at("arguments").dump()), frame});
   Tensor loss;
   for (size_t i = 0; i < all.size(); ++i) {
     const auto weights = tensors.find("weights" + std::to_string(i));

@@ -95,8 +95,9 @@ void MemoryBudget::require(const Need& need) const {
                     byte_size(bytes), byte_size(static_cast<double>(free)),
                     is_model ? "use a smaller model" : "use a smaller --batch-size or model"));
   };
-  const double batches = static_cast<double>(use_.rows) * use_.batches *
-                         static_cast<double>(summary_.format.input_type(1).bytes());
+  double batches = 0;
+  for (const TensorType& type : step_input_types(summary_.format, 1))
+    batches += static_cast<double>(use_.rows) * use_.batches * static_cast<double>(type.bytes());
   const double weights = bytes_of(summary_.parameters, DType::float32);
   // A checkpoint is written a tensor at a time, none larger than the weights. It is read before any step
   // runs.
