@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import random
 import runpy
 from pathlib import Path
@@ -21,30 +22,31 @@ pytestmark = pytest.mark.full
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+def loss_in(printed):
+    return float(printed.split("test loss")[1].split()[0])
+
+
 def fine_tune(plumb, binary, folder, example, size, data, steps):
-    """Gives what the model file gives, with the trained weights; the test loss before and after; and the rows
-    of Plumb's predictions."""
+    """Gives the model file's dict with the trained weights, the test loss, and Plumb's predictions."""
     file = folder / "smaller.py"
     file.write_text(
         f"import runpy\nbuild = lambda: runpy.run_path({str(EXAMPLES / example)!r})['build']({size})"
     )
     import_model(Source.parse(str(file)), folder / "model", binary)
     workload, weights = folder / "model/workload.json", folder / "run/model.safetensors"
-    before = plumb("eval", workload, "--data", data).stdout
     trained = plumb("train", workload, "--data", data, "--steps", steps, "--out", folder / "run")
     after = plumb(
         "eval", workload, "--data", data, "--weights", weights, "--predictions", folder / "p.csv"
     ).stdout
-    print(trained.stderr, trained.stdout, "before:", before, "after:", after)
+    print(trained.stderr, trained.stdout, after)
     given = runpy.run_path(str(file))["build"]()
     given["model"].eval().load_state_dict(load_file(weights), strict=True)
-    losses = [float(text.split("test loss")[1].split()[0]) for text in (before, after)]
-    return given, losses, list(csv.DictReader((folder / "p.csv").read_text().splitlines()))
+    return given, loss_in(after), list(csv.DictReader((folder / "p.csv").read_text().splitlines()))
 
 
 def check_resnet(plumb, binary, folder, photos, steps):
-    given, (before, after), rows = fine_tune(plumb, binary, folder, "timm_resnet.py", 64, photos, steps)
-    assert after < before / 2
+    given, after, rows = fine_tune(plumb, binary, folder, "timm_resnet.py", 64, photos, steps)
+    assert after < math.log(len({row["label"] for row in rows})) / 2
     config = timm.data.resolve_model_data_config(given["model"], {"img_size": 64})
     transform = timm.data.create_transform(**config)
     with torch.no_grad():
@@ -57,9 +59,9 @@ def check_resnet(plumb, binary, folder, photos, steps):
 
 
 def check_gpt2(plumb, binary, folder, texts, steps):
-    given, (before, after), rows = fine_tune(plumb, binary, folder, "distilgpt2.py", 32, texts, steps)
+    given, after, rows = fine_tune(plumb, binary, folder, "distilgpt2.py", 32, texts, steps)
     assert json.loads((folder / "model/workload.json").read_text())["token_labels"] == "same"
-    assert after < before
+    assert after < loss_in(plumb("eval", folder / "model/workload.json", "--data", texts).stdout)
     ids = given["tokenizer"]((texts / "test.txt").read_text(), return_tensors="pt")["input_ids"][0]
     ids = ids[: len(ids) // 32 * 32].reshape(-1, 32)
     with torch.no_grad():
