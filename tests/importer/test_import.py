@@ -123,10 +123,11 @@ def test_all_missing_ops_are_listed_with_their_module_and_line(take):
         ("absent", r"has no function absent\(\)"),
     ],
 )
-def test_a_model_that_would_be_another_is_refused_and_leaves_nothing(take, tmp_path, name, message):
+def test_a_model_that_would_be_another_is_refused_and_leaves_nothing(take, tmp_path, capsys, name, message):
     with pytest.raises(UsageError, match=message):
         take(name)
     assert list(tmp_path.iterdir()) == []
+    assert capsys.readouterr().err == ""
 
 
 def test_an_import_loses_no_file(take, tmp_path):

@@ -169,7 +169,7 @@ def _workloads(options: argparse.Namespace, cleanup: ExitStack) -> Iterator[tupl
     if any(isinstance(one, Source) or "graph" in one for one in given):
         if options.ranks:
             raise UsageError(
-                "--ranks takes no imported model; `mpirun plumb bench` times one on several ranks"
+                "--ranks takes no imported model; `mpirun plumb train` runs one on several ranks"
             )
         if data_arguments(options):
             raise UsageError(

@@ -1,6 +1,8 @@
 """Traces the model and its loss into functional ATen calls, for any number of rows."""
 
+import contextlib
 import inspect
+import io
 import logging
 import pickle
 import random
@@ -90,11 +92,11 @@ def export(objective: Objective, batch: Sequence[torch.Tensor], training: bool) 
     objective.train(training)
     # Its fused ops hold whole transformer layers.
     torch.backends.mha.set_fastpath_enabled(False)
-    # It logs the graph so far when it fails.
+    # When it fails, it both logs and prints the graph so far.
     logging.getLogger("torch").setLevel(logging.CRITICAL)
     generators = _host_generators()
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             with _SourceLines(), _CommonIdioms():
                 shapes = {"batch": tuple({0: Dim.AUTO} for _ in batch)}

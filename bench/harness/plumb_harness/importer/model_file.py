@@ -40,10 +40,10 @@ def is_users(file: str) -> bool:
 
 
 def user_traceback(error: BaseException) -> str:
-    """The user's calls, and the first paragraph of the error."""
+    """The user's innermost calls, and the first paragraph of the error."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
     message = "".join(traceback.format_exception_only(error)).partition("\n\n")[0]
-    return "".join([*traceback.format_list(frames), message]).rstrip()
+    return "".join([*traceback.format_list(frames[-3:]), message]).rstrip()
 
 
 def _call(source: Source) -> object:
