@@ -23,8 +23,8 @@ IDS = torch.randint(50, (3, 8), generator=torch.Generator().manual_seed(0))
 BERT = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
-def model_file(model, inputs, target=None, **given):
-    return ModelFile(None, Objective(model, inputs, target, functional.cross_entropy), None, given)
+def model_file(model, inputs, target=None, loss=functional.cross_entropy, **given):
+    return ModelFile(None, Objective(model, inputs, target, loss), None, given)
 
 
 class Recurrent(nn.Module):
@@ -64,15 +64,21 @@ def test_a_timm_models_own_is_the_default(tmp_path):
 
 
 def test_only_a_language_model_gets_token_labels(tmp_path):
-    def labels(model, inputs, target=None):
-        found = preprocessing(model_file(model.train(), inputs, target), tmp_path).get("token_labels")
+    def labels(model, inputs, target=None, loss=functional.cross_entropy):
+        loss = (lambda output: output.loss) if target is None else loss
+        found = preprocessing(model_file(model.train(), inputs, target, loss), tmp_path).get("token_labels")
         assert all(module.training for module in model.modules())
         return found
 
     torch.manual_seed(0)
     other, following = IDS.flip(0), IDS.roll(-1, 1)
     assert labels(Recurrent(), (IDS,), other) == labels(Recurrent(), (IDS,), following) == "next"
-    assert labels(Recurrent(), (IDS,), IDS) == "same"
+    assert labels(Recurrent(), (IDS,), IDS) == "next"
+    assert (
+        labels(Recurrent(), (IDS,), other, lambda y, t: functional.cross_entropy(y[..., :-1], t[:, 1:]))
+        == "same"
+    )
+    assert labels(Recurrent(bidirectional=True), (IDS,), IDS) == "same"
     assert labels(Recurrent(bidirectional=True), (IDS,), other) is None
     assert labels(Recurrent(classes=5), (IDS,), other % 5) is None
     assert labels(Recurrent(), (IDS,), IDS[:, 0]) is None

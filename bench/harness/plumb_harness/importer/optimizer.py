@@ -76,7 +76,8 @@ def optimizer_keys(optimizer: torch.optim.Optimizer, state: State) -> Json:
         {
             "parameters": group["names"],
             "lr_scale": float(group["lr"]) / rate if rate else 1.0,
-            "weight_decay": float(group["weight_decay"]),
+            # Otherwise it follows the optimiser's, and so --weight-decay.
+            **({} if group["weight_decay"] == decay else {"weight_decay": float(group["weight_decay"])}),
         }
         for group in groups
         if (group["lr"], group["weight_decay"]) != (rate, decay)

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import torch
+from torch.nn import functional
 
 from ..errors import UsageError
 from ..protocol import Json
 from .folder import TOKENIZER
-from .model_file import ModelFile
+from .model_file import ModelFile, user_traceback
 from .objective import Objective
+from .random_ops import RandomOpsOff
 from .tokenizer import save_tokenizer
 
 _IMAGE_KEYS = ("resize", "normalize", "augment", "pixel_range")
@@ -63,18 +65,33 @@ def _of_timm(model: torch.nn.Module, images: torch.Tensor) -> Json:
     return {"resize": resize, "normalize": {"mean": list(config["mean"]), "std": list(config["std"])}}
 
 
+def _evaluate(objective: Objective, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    modes = {module: module.training for module in objective.modules()}
+    try:
+        with torch.no_grad(), RandomOpsOff():
+            return objective.eval()(*batch)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"the module fails on its example:\n{user_traceback(error)}") from None
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def _shifts_its_labels(objective: Objective) -> bool:
+    """Such a loss never reads the first, since nothing predicts it."""
+    *inputs, labels = objective.example.values()
+    rest = labels[:, 1:].clamp(min=0)
+    losses = (_evaluate(objective, *inputs, functional.pad(rest, (1, 0), value=first))[1] for first in (0, 1))
+    return torch.equal(*losses)
+
+
 def _could_predict_tokens(objective: Objective) -> bool:
     """False for a tagger, and for a model that sees later tokens, as a masked language model does."""
     ids, *rest = objective.example.values()
     other_ids = torch.cat([ids[:, :1], 1 - ids[:, 1:].clamp(max=1)], dim=1)
-    modes = {module: module.training for module in objective.modules()}
-    objective.eval()
-    try:
-        with torch.no_grad():
-            output, other = objective.predict(ids, *rest), objective.predict(other_ids, *rest)
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    output, other = (_evaluate(objective, given, *rest)[0] for given in (ids, other_ids))
     if output.dim() != 3:
         return True
     time = 1 if ids.shape[1] - output.shape[1] in (0, 1) else 2
@@ -89,22 +106,18 @@ def _could_predict_tokens(objective: Objective) -> bool:
 
 
 def _token_labels(objective: Objective) -> str | None:
-    """None unless the model predicts each token from those before it."""
+    """None unless the model predicts each token from those before it, or reproduces its input."""
     example = list(objective.example.values())
     ids, labels = example[0], example[-1]
     if not objective.has_target or ids.is_floating_point() or labels.is_floating_point():
         return None
     if ids.dim() != 2 or labels.shape != ids.shape:
         return None
-    target, ignored = objective.slots[-1], labels < 0
-    same = bool(((labels == ids) | ignored).all())
-    if same and target.argument is None:
-        return "same"
-    if not _could_predict_tokens(objective):
-        return None
-    shifted = bool(((labels[:, :-1] == ids[:, 1:]) | ignored[:, :-1]).all())
-    # transformers' models shift their labels, whatever the example holds.
-    return "same" if same or (target.name == "labels" and not shifted) else "next"
+    if _could_predict_tokens(objective):
+        # Not by the example, whose target is often made up. A wrong "same" would give the answers away.
+        return "same" if _shifts_its_labels(objective) else "next"
+    is_autoencoder = objective.slots[-1].argument is None and torch.equal(labels, ids)
+    return "same" if is_autoencoder else None
 
 
 def preprocessing(model_file: ModelFile, folder: Path) -> Json:
