@@ -20,7 +20,7 @@ from plumb_harness.runners.jax.variants import Tuning
 from plumb_harness.variants import Variant
 
 FUNCTIONS = Path(__file__).parents[2] / "models/src/graph/functions.cpp"
-QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
+QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
 
 pytestmark = pytest.mark.skipif(
     not interpreter(ENVIRONMENT_OF["jax"]).exists(), reason="JAX is not installed"
@@ -69,6 +69,7 @@ def test_every_op_has_plumbs_results_and_gradients(runners, model_of, tmp_path, 
     assert_agree(runners, model, 1, asdict(tuning))
 
 
+@pytest.mark.full
 def test_groups_and_frozen_tied_and_unused_weights_move_as_plumbs_do(runners, model_of, tmp_path):
     optimizer = {"type": "adamw", "lr": 0.1, "weight_decay": 0.5}
     groups = [{"parameters": ["head.weight"], "lr_scale": 0.5, "weight_decay": 0.1}]
@@ -77,6 +78,7 @@ def test_groups_and_frozen_tied_and_unused_weights_move_as_plumbs_do(runners, mo
         assert_agree(runners, model_of(workload), 3, {})
 
 
+@pytest.mark.full
 def test_random_ops_draw_anew_at_each_step(runners, model_of, tmp_path):
     workload = graphs.autoencoder(tmp_path / "model", optimizer={"type": "sgd", "lr": 0})
     runners[0].load(model_of(workload, batch=2000), {})

@@ -228,7 +228,17 @@ def test_every_precision_passes_the_gate(harness, with_jax):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("family", ["mobilenet_v3", "convnext", "vit", "gpt2", "unet", "lstm_language_model"])
-def test_a_family_passes_the_gate(harness, with_jax, family):
-    done = harness.run(f"{FAMILIES}:{family}", "--with", "plumb,torch,jax", "--gate-only")
-    assert done.stdout.count("passed") == 5, done.stdout + done.stderr
+@pytest.mark.parametrize(
+    ("family", "precision"),
+    [
+        *(
+            (family, "fp32")
+            for family in ("mobilenet_v3", "convnext", "vit", "gpt2", "unet", "lstm_language_model")
+        ),
+        *((family, "mixed-fp16") for family in ("gpt2", "lstm_language_model")),
+    ],
+)
+def test_a_family_passes_the_gate(harness, with_jax, family, precision):
+    stacks = ["--with", "plumb,torch,jax", "--settings", "tuned"]
+    done = harness.run(f"{FAMILIES}:{family}", *stacks, "--precision", precision, "--gate-only")
+    assert done.stdout.count("passed") == 3 and "left out" not in done.stdout, done.stdout + done.stderr

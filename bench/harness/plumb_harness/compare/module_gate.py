@@ -122,6 +122,9 @@ class ModuleGate(StepsGate):
         )
         for name, values in expected.items():
             size, movement = statistic_size(name, expected), moved[name]
+            # Below this, float16 loses bits. An untrained batch norm can leave outputs that small.
+            if name == _PREDICTED and self._precision.activations == "float16":
+                size = max(size, float(np.finfo(np.float16).smallest_normal))
             kind = "gradient" if name.startswith(GRADIENT) else "loss" if name == _LOSSES else "output"
             tight, loose = (getattr(tolerance, kind) * size for tolerance in (smooth, kinked))
             # The losses all drift together.

@@ -34,15 +34,18 @@ class Lengths:
     of_rows: Tensor | None = None
 
 
+def for_cpu_autocast(x: Tensor) -> Tensor:
+    """Given float32, an LSTM picks oneDNN before autocast casts, and fails if the CPU lacks the type."""
+    return x.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else x
+
+
 class Recurrent(nn.Module):
     def __init__(self, rnn: nn.RNNBase, whole_sequence: bool, lengths: Lengths) -> None:
         super().__init__()
         self.rnn, self.whole_sequence, self.lengths = rnn, whole_sequence, lengths
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.is_autocast_enabled("cpu"):
-            # Given float32, an LSTM picks oneDNN before autocast casts, and fails if the CPU lacks the type.
-            x = x.to(torch.get_autocast_dtype("cpu"))
+        x = for_cpu_autocast(x)
         lengths = self.lengths.of_rows
         # Packing leaves PyTorch's fastest kernel, so it is only for batches that have lengths.
         if lengths is None:

@@ -80,7 +80,7 @@ def _tuned(plain: optim.Optimizer, options: Options, may_skip: bool) -> optim.Op
     optimizer = plain
     if changes:
         groups = [{**group, **changes} for group in plain.param_groups]
-        optimizer = type(plain)(groups, **changes)  # type: ignore[arg-type]
+        optimizer = type(plain)(groups, **changes)
     if needs_zeros and not first.get("dampening") and optimizer.param_groups[0].get("fused"):
         optimizer.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in _trained_by(optimizer)})
     return optimizer

@@ -19,6 +19,7 @@ from ...tensors import Array, Tensors
 from ..session import Job
 from .device import Device
 from .graphs import Work
+from .layers import for_cpu_autocast
 from .options import Options
 from .session import PyTorchSession, as_torch
 from .training import Steps
@@ -40,6 +41,9 @@ class UserSteps(Steps[Call]):
     ) -> None:
         super().__init__(given.model, given.optimizer, workload, options, precision)
         self._objective, self._rows = given.objective, rows
+        if precision.mixed and self._device.type == "cpu":
+            for lstm in (module for module in given.model.modules() if isinstance(module, torch.nn.LSTM)):
+                lstm.register_forward_pre_hook(lambda _, args: (for_cpu_autocast(args[0]), *args[1:]))
         mode = options.compile_mode
         self._network = torch.compile(given.model, mode=mode) if mode else given.model
 

@@ -63,6 +63,14 @@ def _bernoulli(context: Context, shape: list[int], probability: Any) -> jax.Arra
     )
 
 
+def _fits_jaxs_attention(query: jax.Array, key: jax.Array, value: jax.Array) -> bool:
+    # It asks for a kind of float16 product that XLA lacks on a CPU.
+    if query.dtype == jnp.float16 and jax.default_backend() == "cpu":
+        return False
+    alike = query.ndim == key.ndim == 4 and key.shape == value.shape
+    return bool(alike and len(key) == len(query) and key.shape[1] <= query.shape[1])
+
+
 def _attention(
     context: Context, query: jax.Array, key: jax.Array, value: jax.Array, options: Any
 ) -> jax.Array:
@@ -76,8 +84,7 @@ def _attention(
     if is_causal and may_be_blind:
         mask = mask & jnp.tri(query.shape[-2], key.shape[-2], dtype=bool)
 
-    fits = query.ndim == 4 and key.shape == value.shape and key.shape[::3] == query.shape[::3]
-    if fits and key.ndim == 4 and key.shape[1] <= query.shape[1] and not (rate and context.keys):
+    if _fits_jaxs_attention(query, key, value) and not (rate and context.keys):
         heads_inside = (x.swapaxes(1, 2) for x in (query, key, value))
         causal = is_causal and not may_be_blind
         y = jax.nn.dot_product_attention(*heads_inside, bias, mask, scale=scale, is_causal=causal)
