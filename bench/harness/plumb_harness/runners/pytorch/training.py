@@ -206,7 +206,7 @@ class Steps(ABC, Generic[AnyBatch]):
         result, loss = self._backward(batch)
         output, weights = self._output(result, loss), self._trained().items()
         # Copies, since clipping scales them in place.
-        tensors = {GRADIENT + name: w.grad / scale for name, w in weights if w.grad is not None}
+        tensors = {GRADIENT + name: w.grad.to_dense() / scale for name, w in weights if w.grad is not None}
         self._update()
         # As in Plumb, a skipped step does not count.
         if self._scaler.get_scale() == scale:
