@@ -99,6 +99,10 @@ def one_row_differs():
     return described(Small(lambda self, x: 2 * x if x.shape[0] == 1 else x))
 
 
+def by_len():
+    return described(Small(lambda self, x: x.view(len(x), -1) / len(x) + len(self._modules)))
+
+
 def fixed_rows():
     return described(Small(lambda self, x: x.view(6, 8)))
 

@@ -77,6 +77,7 @@ def test_dropout_and_stochastic_depth_drop_what_pytorchs_do(take, plumb_binary, 
     ("name", "rows"),
     [
         ("one_row", [1, None]),
+        ("by_len", [1, None]),
         ("large_batches_differ", [1, 10]),
         ("one_row_differs", [2, None]),
         ("fixed_rows", [6, 6]),

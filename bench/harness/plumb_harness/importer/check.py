@@ -1,5 +1,6 @@
 """Holds what Plumb computes from the imported files to what the module computes."""
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -18,6 +19,7 @@ from .model_file import user_traceback
 from .objective import Objective
 from .random_ops import RandomOpsOff
 from .state import State
+from .widening import widened
 
 Results = dict[str, torch.Tensor]
 
@@ -151,9 +153,9 @@ class Check:
             name: tensor for name, tensor in objective.model.named_buffers() if name in self._state.by_name
         }
         before = {name: tensor.clone() for name, tensor in buffers.items()}
-        torch.set_default_dtype(dtype)
+        wide = widened() if dtype == torch.float64 else contextlib.nullcontext()
         try:
-            with RandomOpsOff(), torch.set_grad_enabled(training):
+            with wide, RandomOpsOff(), torch.set_grad_enabled(training):
                 output, loss = objective(
                     *(x.to(dtype, copy=True) if x.is_floating_point() else x.clone() for x in batch.values())
                 )
@@ -173,7 +175,6 @@ class Check:
         except Exception as error:
             raise _ModuleFails(f"the module fails on its example:\n{user_traceback(error)}") from None
         finally:
-            torch.set_default_dtype(torch.float32)
             objective.zero_grad()
             for name, tensor in before.items():
                 objective.model.get_buffer(name).detach().copy_(tensor)

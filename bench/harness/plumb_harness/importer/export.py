@@ -8,7 +8,7 @@ import pickle
 import random
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -77,6 +77,23 @@ class _CommonIdioms(TorchFunctionMode):
         return result
 
 
+def _length(value: Any) -> Any:
+    return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() > 0 else len(value)
+
+
+@contextlib.contextmanager
+def _symbolic_len(objective: Objective) -> Iterator[None]:
+    """Python's len() gives a plain number, so `x.view(len(x), -1)` would fix the number of rows."""
+    functions = [objective.loss, *(module.forward for module in objective.modules())]
+    scopes = [getattr(inspect.unwrap(function), "__globals__", {}) for function in functions]
+    with contextlib.ExitStack() as restoring:
+        for scope in scopes:
+            if "len" not in scope and is_users(scope.get("__file__", "<")):
+                scope["len"] = _length
+                restoring.callback(scope.pop, "len")
+        yield
+
+
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch takes apart only what Plumb has no op for."""
     all_of_them = torch.export.default_decompositions().materialize()
@@ -98,7 +115,7 @@ def export(objective: Objective, batch: Sequence[torch.Tensor], training: bool) 
     try:
         with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
-            with _SourceLines(), _CommonIdioms():
+            with _SourceLines(), _CommonIdioms(), _symbolic_len(objective):
                 shapes = {"batch": tuple({0: Dim.AUTO} for _ in batch)}
                 program = torch.export.export(objective, tuple(batch), dynamic_shapes=shapes, strict=False)
             keep_detachments(program)

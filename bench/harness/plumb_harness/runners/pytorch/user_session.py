@@ -13,6 +13,7 @@ from ...importer.model_file import ModelFile, load
 from ...importer.objective import Call
 from ...importer.random_ops import RandomOpsOff
 from ...importer.source import Source
+from ...importer.widening import widened
 from ...precisions import FLOAT64, Precision
 from ...protocol import NEEDS_MODEL_FILE, Json
 from ...tensors import Array, Tensors
@@ -23,7 +24,6 @@ from .layers import for_cpu_autocast
 from .options import Options
 from .session import PyTorchSession, as_torch
 from .training import Steps
-from .widening import widened
 
 _NO_WHOLE_RUNS = "whole runs take no imported model"
 
