@@ -135,7 +135,7 @@ def own_backward():
 
 def gradient_hook():
     model = Small()
-    model.first.bias.register_hook(lambda gradient: 0.9 * gradient)
+    model.first.bias.register_hook(lambda gradient: gradient.clamp(-9, 9))
     return described(model)
 
 
@@ -150,6 +150,81 @@ def python_draws():
 def python_state():
     calls = []
     return described(Small(lambda self, x: calls.append(0) or x * len(calls)))
+
+
+def with_attributes(between, **attributes):
+    model = Small(between)
+    vars(model).update(attributes)
+    return described(model)
+
+
+def counter():
+    return with_attributes(
+        lambda self, x: setattr(self, "steps", self.steps + 1) or x * (self.steps < 100), steps=0
+    )
+
+
+def carried_tensor():
+    def between(self, x):
+        last, self.last_mean = self.last_mean, x.detach().mean(0)
+        return x + last
+
+    return with_attributes(between, last_mean=torch.zeros(8))
+
+
+def kept_for_plots():
+    return with_attributes(lambda self, x: setattr(self, "seen", x.detach()) or x)
+
+
+def clamped_weight():
+    return described(Small(lambda self, x: (self.last.weight.data.clamp_(-9, 9), x)[1]))
+
+
+def clamped_without_gradient():
+    def between(self, x):
+        y = x * 2
+        with torch.no_grad():
+            y[:, :2].clamp_(-9, 9)
+        return y
+
+    return described(Small(between))
+
+
+def replaced_data():
+    return described(
+        Small(lambda self, x: setattr(self.last.bias, "data", self.last.bias.data.clamp(-9, 9)) or x)
+    )
+
+
+def transposed_tie():
+    model = Small()
+    model.back = nn.Parameter(model.first.weight.t())
+    return described(model)
+
+
+def earlier_view():
+    model = Small(lambda self, x: x + self.column)
+    model.column = model.first.weight.detach()[:, 1]
+    return described(model)
+
+
+def own_generator():
+    return described(Small(lambda self, x: x + torch.rand(8, generator=torch.Generator().manual_seed(1))))
+
+
+def nested():
+    return described(Small()) | {"inputs": (torch.randn(6, 4), {"mask": torch.ones(6, 4)})}
+
+
+def one_row_trains_otherwise():
+    return described(Small(lambda self, x: 2 * x if self.training and x.shape[0] == 1 else x))
+
+
+def lazy_with_a_warm_up():
+    model = nn.LazyLinear(3)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.25)
+    torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: step / 100)
+    return described(model, optimizer=optimizer)
 
 
 def other_optimizer():

@@ -47,7 +47,12 @@ ELEMENTWISE = {
         F.gelu(x) + F.gelu(x, approximate="tanh") + F.silu(x) + F.mish(x) + F.logsigmoid(x) + F.softsign(x)
     ),
     "hard": lambda x: F.hardswish(3 * x) + F.hardsigmoid(3 * x) + F.softshrink(x),
-    "elus": lambda x: F.elu(60 * x, 0.5) + F.selu(x) + F.celu(x, 2),
+    "elus": lambda x: F.elu(60 * x, 0.5) + F.selu(x) + F.celu(90 * x, 2),
+    "tiny_expm1": lambda x: (1e-8 * x).expm1() * 1e8,
+    "bytes": lambda x: x * (ids_of(x, 6) * 100).to(torch.uint8)[:, None, None] / 100,
+    "more_draws": lambda x: (
+        x * torch.bernoulli(x.sigmoid()) + torch.normal(x, 2.0) + F.alpha_dropout(x, 0.2, True)
+    ),
     "softplus": lambda x: F.softplus(x) + F.softplus(x, 2, 1),
     "prelu": lambda x: F.prelu(x, x.mean((0, 2, 3))),
     "glu": lambda x: F.glu(x, 1),
@@ -124,6 +129,8 @@ REDUCTIONS = {
         x.norm(dim=1) + x.norm(1, 1) + x.norm(3, 1) + x.norm(torch.inf, 1) + F.normalize(x)[:, 0]
     ),
     "norm_of_zero": lambda x: (x * (x[:, :1] > 0)).norm(dim=1),
+    "roots_of_zero": lambda x: x.relu().norm(0.5, 1),
+    "distances_between": lambda x: torch.cdist(x[:, 0], x[:, 1]),
     "cosine": lambda x: F.cosine_similarity(x, x.cos()),
     "products": lambda x: x @ x.mT + (x @ x[0, 0, 0])[..., None] + torch.einsum("ncij,ndjk->ncik", x, x),
     "baddbmm": lambda x: torch.baddbmm(x[:, 0], x[:, 1], x[:, 2], beta=0.5, alpha=2),

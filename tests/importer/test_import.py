@@ -78,6 +78,8 @@ def test_dropout_and_stochastic_depth_drop_what_pytorchs_do(take, plumb_binary, 
     [
         ("one_row", [1, None]),
         ("by_len", [1, None]),
+        ("kept_for_plots", [1, None]),
+        ("one_row_trains_otherwise", [2, None]),
         ("large_batches_differ", [1, 10]),
         ("one_row_differs", [2, None]),
         ("fixed_rows", [6, 6]),
@@ -87,6 +89,11 @@ def test_a_graph_takes_only_the_rows_for_which_it_is_the_module(take, tmp_path, 
     notes = take(name)
     assert json.loads((tmp_path / "out/graph.json").read_text())["rows"] == rows
     assert any("a batch must have" in note for note in notes) == (rows != [1, None])
+
+
+def test_a_scheduler_does_not_leave_its_first_rate(take, tmp_path):
+    assert any("the scheduler is left out" in note for note in take("lazy_with_a_warm_up"))
+    assert json.loads((tmp_path / "out/workload.json").read_text())["optimizer"]["lr"] == 0.25
 
 
 def line_of(text):
@@ -112,8 +119,17 @@ def test_all_missing_ops_are_listed_with_their_module_and_line(take):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("own_backward", r"training mode the graph does not compute.*\n  grad.first.weight is off"),
-        ("gradient_hook", r"grad.first.bias is off"),
+        ("own_backward", "Reversed has its own backward"),
+        ("gradient_hook", "a hook on the gradient of first.bias"),
+        ("counter", "steps changes at each forward pass"),
+        ("carried_tensor", "last_mean as the last forward pass left it"),
+        ("clamped_weight", "changes last.weight in place"),
+        ("clamped_without_gradient", "changes a tensor that has a gradient in place"),
+        ("replaced_data", r"assigns to .data at .*behaviours.py:\d+"),
+        ("transposed_tie", "different views of one tensor"),
+        ("earlier_view", "a view of first.weight"),
+        ("own_generator", "a generator of its own"),
+        ("nested", "holds tensors of rows"),
         ("python_state", r"evaluation mode the graph does not compute.*\n  output is off"),
         ("python_draws", "Python's or NumPy's random numbers"),
         ("branch_on_values", r"(?s)depends on a tensor's values.*x if x.sum\(\) > 0"),

@@ -84,13 +84,16 @@ class Check:
                 listed += f"\n  and {len(differences) - _SHOWN} more" * (len(differences) > _SHOWN)
                 raise UsageError(
                     f"in {'training' if training else 'evaluation'} mode the graph does not compute what the "
-                    f"module does:{listed}\nTracing does not see the backward of an autograd.Function, "
-                    "a hook on a gradient, or state that is kept in Python."
+                    f"module does:{listed}\nOne cause is state in Python, which a trace does not see."
                 )
+        return Checked(rows, least <= 2 and all(map(self._agrees_on_one_row, (False, True))))
+
+    def _agrees_on_one_row(self, training: bool) -> bool:
+        """Gradients are left out, since batch norm over so few values makes them all rounding."""
         try:
-            return Checked(rows, least <= 2 and not self._differences(1, training=False))
+            return not any(line.startswith(("output ", "loss ")) for line in self._differences(1, training))
         except _ModuleFails:
-            return Checked(rows, takes_one_row=True)
+            return True
 
     @cached_property
     def _gradient_bound(self) -> float:

@@ -9,7 +9,6 @@ import random
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,16 @@ from .passes import keep_detachments, keep_rows_apart
 from .rewrites import REWRITES
 
 
+def _users_line() -> tuple[str, int]:
+    """Of the innermost call in the model or the loss that is outside PyTorch, if there is one."""
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        if is_users(frame.f_code.co_filename):
+            return frame.f_code.co_filename, line
+        if frame.f_code is Objective.forward.__code__:
+            break
+    return "", 0
+
+
 class _SourceLines(TorchFunctionMode):
     """Notes the line of each call, for refusals. torch.export alone notes only those in a forward()."""
 
@@ -36,19 +45,14 @@ class _SourceLines(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        calls = takewhile(
-            lambda call: call[0].f_code is not Objective.forward.__code__,
-            traceback.walk_stack(inspect.currentframe()),
-        )
-        places = ((frame.f_code.co_filename, line) for frame, line in calls)
-        file, line = next((place for place in places if is_users(place[0])), ("", 0))
+        file, line = _users_line()
         with torch.fx.traceback.preserve_node_meta():
             torch.fx.traceback.set_stack_trace([f'File "{file}", line {line}'])
             return func(*args, **(kwargs or {}))
 
 
 class _CommonIdioms(TorchFunctionMode):
-    """Two things that models often do, and that torch.export alone cannot trace."""
+    """Things that models often do, and that torch.export alone cannot trace."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,6 +67,11 @@ class _CommonIdioms(TorchFunctionMode):
     ) -> Any:
         if func == torch.Tensor.data.__get__:  # type: ignore[attr-defined]
             return args[0].detach()
+        if func in (torch.Tensor.data.__set__, torch.Tensor.register_hook):  # type: ignore[attr-defined]
+            what = "puts a hook on a gradient" if func is torch.Tensor.register_hook else "assigns to .data"
+            raise UsageError(
+                f"the model {what} at {':'.join(map(str, _users_line()))}, which a trace does not see"
+            )
         # Many of transformers' models skip a layer `if torch.rand([]) < rate`, even when the rate is 0.
         if (
             func is torch.Tensor.lt

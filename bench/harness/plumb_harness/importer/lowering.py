@@ -20,7 +20,7 @@ from .state import State
 
 _MOST_AXES = 6
 # They say where or how a result is stored. Its type is in the node's own description.
-_STORAGE_OPTIONS = ("device", "layout", "pin_memory", "memory_format", "non_blocking", "dtype", "generator")
+_STORAGE_OPTIONS = ("device", "layout", "pin_memory", "memory_format", "non_blocking", "dtype")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +49,8 @@ def _arguments(op: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tup
         value = kwargs.get(argument.name, argument.default_value)
         if not argument.kwarg_only:
             positional.append(value)
+        elif argument.name == "generator":
+            need(value is None, "a generator of its own")
         elif argument.name not in _STORAGE_OPTIONS:
             named[argument.name] = value
     return positional, named
@@ -146,8 +148,14 @@ class Lowering:
                 self._values[node] = Value(
                     entry.names[0], tuple(entry.tensor.shape), entry.tensor.dtype, op=entry.role
                 )
+            elif isinstance(tensor, torch.Tensor):
+                self._values[node] = tensor.detach()
+                if node.users and (why := self._state.why_not_constant(tensor)):
+                    self.refusals.append(
+                        Refusal(why, _module_of(user := next(iter(node.users))), _line_of(user))
+                    )
             else:
-                self._values[node] = tensor.detach() if isinstance(tensor, torch.Tensor) else tensor
+                self._values[node] = tensor
 
     def _copy_what_changes(self, changes: dict[str, Node]) -> None:
         """Later calls, and the backward pass, may need the values that a buffer had."""
@@ -218,7 +226,7 @@ class Lowering:
 
     def _lower(self, node: Node, described: Any) -> Any:
         if node.op != "call_function":
-            return None
+            return node.target
         op: Any = node.target
         args: Any = torch.fx.map_arg(node.args, self._values.__getitem__)
         kwargs: Any = torch.fx.map_arg(node.kwargs, self._values.__getitem__)

@@ -12,6 +12,7 @@ from ..protocol import Json
 from . import folder
 from .check import Check
 from .graph_file import graph_file
+from .inspection import inspect_model
 from .model_file import ModelFile, load
 from .optimizer import optimizer_keys
 from .preprocessing import preprocessing
@@ -49,13 +50,15 @@ def _notes_on(model_file: ModelFile) -> list[str]:
     model, notes = model_file.model, []
     if fixed := model_file.objective.fixed_inputs:
         notes.append(
-            "these inputs have no row for each sample, so they keep the example's values: "
+            "these inputs are no tensors of rows, so they keep the example's values: "
             + ", ".join(map(str, fixed))
         )
     if kinds := {tensor.dtype for tensor in model.parameters() if tensor.is_floating_point()} - {
         torch.float32
     }:
         notes.append(f"its {kinds.pop()} weights are saved as float32; --precision chooses what a run uses")
+    if "initial_lr" in model_file.optimizer.param_groups[0]:
+        notes.append('the scheduler is left out, so the rate is constant; add a "schedule" to workload.json')
     still = [name for name, module in model.named_modules() if not module.training]
     if model.training and still:
         notes.append(
@@ -67,7 +70,7 @@ def _notes_on(model_file: ModelFile) -> list[str]:
 
 def _write(model_file: ModelFile, stage: Path, plumb: Path, notes: list[str]) -> None:
     objective = model_file.objective.to("cpu").float()
-    state = State(model_file.model)
+    state = State(model_file.model, inspect_model(model_file))
     rows = len(next(iter(objective.example.values())))
     workload = {"name": model_file.source.name, "graph": folder.GRAPH, "batch": rows}
     workload |= optimizer_keys(model_file.optimizer, state)

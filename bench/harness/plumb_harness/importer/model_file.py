@@ -101,7 +101,15 @@ def _checked(source: Source, given: object) -> ModelFile:
     objective = Objective(
         model, _inputs(given["inputs"]), given.get("target"), given["loss"], given.get("time_first")
     )
-    return ModelFile(source, objective, given.get("optimizer") or torch.optim.Adam(model.parameters()), given)
+    if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        with torch.no_grad():
+            objective.eval()(*objective.example.values())
+        objective.train()
+    optimizer = given.get("optimizer") or torch.optim.Adam(model.parameters())
+    # A scheduler has already set the first step's rate, which in a warm-up may be 0.
+    for group in optimizer.param_groups:
+        group["lr"] = group.get("max_lr", group.get("initial_lr", group["lr"]))
+    return ModelFile(source, objective, optimizer, given)
 
 
 def load(source: Source) -> ModelFile:

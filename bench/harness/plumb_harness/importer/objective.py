@@ -167,6 +167,13 @@ class Objective(torch.nn.Module):
                 self.example[name] = (
                     place.for_plumb(tensor.detach(), rows).to("cpu", stored, copy=True).contiguous()
                 )
+        for name, value in zip(names, self._arguments.values(), strict=True):
+            if not isinstance(value, torch.Tensor) and any(
+                tensor.shape[:1] == (rows,) for tensor in _tensors_in(value)
+            ):
+                raise UsageError(
+                    f"{name} holds tensors of rows; wrap the model so that each is an argument of its own"
+                )
         if len(self.example) < len(self.slots):
             raise UsageError('an input is named "target", and so is the target; rename that argument')
 

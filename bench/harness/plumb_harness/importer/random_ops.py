@@ -42,7 +42,19 @@ def _normal_(x: torch.Tensor, mean: float = 0, std: float = 1, **_: object) -> t
     return x.fill_(mean)
 
 
+def _normal(mean: Any, std: Any = 1.0, *args: Any, **kwargs: Any) -> torch.Tensor:
+    return torch.normal(mean, 0 * std, *args, **kwargs).detach()
+
+
+def _alpha_dropout(x: torch.Tensor, p: float = 0.5, training: bool = False, **_: object) -> torch.Tensor:
+    """It keeps SELU's mean and variance, and not each value's mean."""
+    saturation = 1.7580993408473766
+    return x * ((1 - p) / (saturation**2 * p + 1)) ** 0.5 if training else x
+
+
 _MEANS: dict[Callable[..., Any], Callable[..., torch.Tensor]] = {
+    functional.alpha_dropout: _alpha_dropout,
+    torch.normal: _normal,
     torch.bernoulli: _bernoulli,
     torch.Tensor.bernoulli: _bernoulli,
     torch.Tensor.bernoulli_: _bernoulli_,

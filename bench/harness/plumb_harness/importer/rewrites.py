@@ -38,7 +38,7 @@ def _round(x: Tensor) -> Tensor:
 
 REWRITES.update(
     {
-        aten.expm1.default: lambda x: x.exp() - 1,
+        aten.expm1.default: lambda x: (x / 2).tanh() * (x.exp() + 1),
         aten.exp2.default: lambda x: (x * math.log(2)).exp(),
         aten.log2.default: lambda x: x.log() / math.log(2),
         aten.log10.default: lambda x: x.log() / math.log(10),
@@ -52,6 +52,8 @@ REWRITES.update(
         aten.isnan.default: lambda x: x != x,
         aten.isinf.default: lambda x: x.abs() == math.inf,
         aten.log_sigmoid.default: lambda x: -functional.softplus(-x),
+        aten.celu.default: lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha),
+        aten.cdist.default: lambda a, b, p=2, mode=None: _norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1),
         aten.fmod.Scalar: lambda a, b: a - torch.div(a, b, rounding_mode="trunc") * b,
         aten.fmod.Tensor: lambda a, b: a - torch.div(a, b, rounding_mode="trunc") * b,
         aten.var_mean.correction: lambda x, dim=None, correction=None, keepdim=False: (
@@ -69,15 +71,18 @@ def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) 
     return torch.where(x > 0, x * scale, below.expm1() * (alpha * scale))
 
 
+def _power(x: Tensor, exponent: float) -> Tensor:
+    """Its gradient at 0 is 0, where a root's is infinite."""
+    return torch.where(x == 0, 0.0, torch.where(x == 0, 1.0, x) ** exponent)
+
+
 @rewrites(aten.linalg_vector_norm.default)
 def _norm(x: Tensor, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
     if math.isinf(order):
         return (torch.amax if order > 0 else torch.amin)(x.abs(), dim or (), keepdim)
     if order in (0, 1):
         return (x.abs() if order else (x != 0).to(x.dtype)).sum(dim, keepdim)
-    total = (x.square() if order == 2 else x.abs() ** order).sum(dim, keepdim)
-    # The gradient at 0 is 0, where the root's is infinite.
-    return torch.where(total == 0, 0.0, torch.where(total == 0, 1.0, total) ** (1 / order))
+    return _power((x.square() if order == 2 else _power(x.abs(), order)).sum(dim, keepdim), 1 / order)
 
 
 @rewrites(aten.binary_cross_entropy.default)

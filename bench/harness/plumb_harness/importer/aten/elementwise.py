@@ -172,7 +172,8 @@ def masked_fill(g: Calls, x: Operand, mask: Operand, value: Any) -> Value:
 
 @lowers("clone", "alias", "contiguous", "lift_fresh_copy", "_to_copy", "python.sym_float")
 def converted(g: Calls, x: Any) -> Any:
-    return as_tensor(g, x, g.out.dtype)
+    y = as_tensor(g, x, g.out.dtype)
+    return g.remainder(y, 256) if g.out.dtype == torch.uint8 != x.dtype else y
 
 
 @lowers("detach", "plumb.detach")
@@ -192,9 +193,10 @@ def dropout(g: Calls, x: Operand, rate: float, train: bool | None) -> list[Any]:
     return [x if train is False or rate == 0 else g.dropout(x, float(rate))]
 
 
-@lowers("bernoulli.p")
-def bernoulli(g: Calls, _like: Operand, probability: float) -> Any:
-    return as_type(g, g.bernoulli(g.out.shape, float(probability)), g.out.dtype)
+@lowers("bernoulli")
+def bernoulli(g: Calls, *args: Any) -> Any:
+    """The last argument is the probability."""
+    return as_type(g, g.bernoulli(g.out.shape, as_type(g, args[-1], torch.float32)), g.out.dtype)
 
 
 @lowers("rand", "rand_like")
@@ -213,5 +215,10 @@ def uniform(g: Calls, _like: Operand, low: float, high: float) -> Value:
 
 
 @lowers("normal_functional")
-def normal(g: Calls, _like: Operand, mean: float, deviation: float) -> Value:
-    return g.add(g.mul(g.randn(g.out.shape), float(deviation)), float(mean))
+def normal_like(g: Calls, _like: Operand, mean: float, deviation: float) -> Value:
+    return normal(g, mean, deviation)
+
+
+@lowers("normal")
+def normal(g: Calls, mean: Any, deviation: Any, *_shape: Any) -> Value:
+    return g.detach(g.add(g.mul(g.randn(g.out.shape), deviation), mean))
