@@ -8,7 +8,7 @@
 namespace plumb::cli {
 
 void check_output(std::string_view option, const std::filesystem::path& output,
-                  std::initializer_list<std::filesystem::path> inputs) {
+                  const std::vector<std::filesystem::path>& inputs) {
   for (const std::filesystem::path& input : inputs) {
     std::error_code either_is_missing;
     if (std::filesystem::equivalent(output, input, either_is_missing)) {

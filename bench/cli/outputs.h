@@ -1,13 +1,13 @@
 #pragma once
 
 #include <filesystem>
-#include <initializer_list>
+#include <vector>
 
 namespace plumb::cli {
 
 /// Throws InputError, naming `option`, if `output` is one of the `inputs` under any name, or cannot be
 /// written.
 void check_output(std::string_view option, const std::filesystem::path& output,
-                  std::initializer_list<std::filesystem::path> inputs);
+                  const std::vector<std::filesystem::path>& inputs);
 
 }  // namespace plumb::cli

@@ -171,6 +171,28 @@ LabelledFiles files_to_score(const SampleKind& kind, const fs::path& path, Parts
   return labelled(listing, classes, skipped);
 }
 
+/// Of a folder that is not divided into parts, and whose samples need no classes.
+void require_one_part(const Listing& listing, const DataOptions& options) {
+  if (listing.by_class.size() == 1 && !listing.loose.empty()) {
+    reject(listing.folder / listing.by_class.begin()->first,
+           "ambiguous, since the samples could be those in it or those beside it, such as {}; give just one, "
+           "or move the others away",
+           listing.loose[0]);
+  }
+  if (options.test_only) return;
+  for (const auto& [name, samples] : listing.by_class) {
+    for (const std::string& sample : samples) {
+      for (const fs::path& folder : fs::path(sample).parent_path().lexically_relative(listing.folder)) {
+        if (part_named(folder).value_or(Part::train) == Part::train) continue;
+        reject(sample,
+               "ambiguous, since its folder {} names a part, but would be trained on; have only train/, val/ "
+               "and test/ in {}",
+               in_quotes(folder.string()), listing.folder.string());
+      }
+    }
+  }
+}
+
 void note_skipped(const SampleKind& kind, const std::vector<std::string>& skipped,
                   std::vector<std::string>& notices) {
   if (skipped.empty()) return;
@@ -197,15 +219,15 @@ Parts<LabelledFiles> list_labelled(const fs::path& path, const SampleKind& kind,
 Parts<LabelledFiles> list_unlabelled(const fs::path& path, const SampleKind& kind, const DataOptions& options,
                                      std::vector<std::string>& notices) {
   Parts<fs::path> folders = find_parts(kind, path, notices);
-  if (options.test_only && !folders.test && !folders.validation)
-    notices.push_back(path.string() + " has no test part, so all of it is scored, even what was trained on");
-  if (options.test_only) folders.keep_test_only(path, notices);
-  if (!options.test_only && !folders.train) reject(path, "it has no train folder");
+  const bool undivided = folders.train == path;
+  if (!undivided) note_loose_samples(path, kind.is_sample, notices);
+  keep_wanted_parts(path, folders, options, notices);
   Parts<LabelledFiles> parts;
   std::vector<std::string> skipped;
   for (const Part part : {Part::train, Part::validation, Part::test}) {
     if (!folders[part]) continue;
     Listing listing = list_classes(kind, *folders[part], skipped);
+    if (undivided) require_one_part(listing, options);
     // Such as aclImdb's lists of addresses.
     if (listing.by_class.size() > 1)
       std::ranges::move(std::exchange(listing.loose, {}), std::back_inserter(skipped));

@@ -84,10 +84,12 @@ std::string words_text(const Data& data, const TextOptions& options) {
   return column + "as the vectors of " + encoding.word_vectors.substr(0, encoding.word_vectors.rfind(' '));
 }
 
-std::string pixels_text(const PixelEncoding& pixels, const Normalization& normalization) {
+std::string pixels_text(const Encoding& encoding, const Normalization& normalization) {
+  const PixelEncoding& pixels = encoding.pixels.value();
   std::string text = pixels.bytes ? "bytes" : "numbers";
   text += pixels.divisor == 1 ? ", as they are"
                               : fmt::format(", taken as pixels and divided by {}", pixels.divisor);
+  if (encoding.came_normalized) return text + ", taken to be normalised already";
   if (!normalization.mean.empty())
     text += fmt::format(", less a mean of {}", fmt::join(normalization.mean, " "));
   if (!normalization.std.empty())
@@ -125,7 +127,7 @@ std::vector<std::string> describe_reading(const Data& data, const DataOptions& o
   add("numbers", first_few(numbers));
   add("categories", first_few(categories));
   add("left out", first_few(left_out));
-  if (encoding.pixels) add("inputs", pixels_text(*encoding.pixels, options.normalization));
+  if (encoding.pixels) add("inputs", pixels_text(encoding, options.normalization));
   lines.insert(lines.end(), data.description.begin(), data.description.end());
   return lines;
 }

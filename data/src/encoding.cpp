@@ -28,6 +28,7 @@ constexpr const char* series_key = "plumb_series";
 constexpr const char* images_key = "plumb_images";
 constexpr const char* left_out_key = "plumb_left_out";
 constexpr const char* pixels_key = "plumb_pixels";
+constexpr const char* normalized_key = "plumb_came_normalized";
 constexpr const char* target_divisor_key = "plumb_target_divisor";
 constexpr const char* reading_key = "plumb_reading_version";
 
@@ -69,6 +70,7 @@ Metadata Encoding::to_metadata() const {
   if (images) metadata[images_key] = images->to_json();
   if (!left_out.empty()) metadata[left_out_key] = written(left_out);
   if (pixels) metadata[pixels_key] = written(*pixels);
+  if (came_normalized) metadata[normalized_key] = written(true);
   if (target_divisor) metadata[target_divisor_key] = written(*target_divisor);
   return metadata;
 }
@@ -93,6 +95,7 @@ Encoding Encoding::from_metadata(const Metadata& metadata) {
   if (auto list = read<std::vector<UnusedColumn>>(metadata, left_out_key))
     encoding.left_out = std::move(*list);
   encoding.pixels = read<PixelEncoding>(metadata, pixels_key);
+  encoding.came_normalized = read<bool>(metadata, normalized_key).value_or(false);
   encoding.target_divisor = read<double>(metadata, target_divisor_key);
 
   require_sound(!encoding.pixels || encoding.pixels->divisor > 0, pixels_key);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fmt/core.h>
 
 namespace plumb {
 
@@ -38,6 +39,15 @@ std::vector<fs::path> folders_of(FileKind kind, const fs::path& folder) {
     if (entry.is_directory() && leads_to(kind, entry)) folders.push_back(entry);
   }
   return folders;
+}
+
+void note_loose_samples(const fs::path& folder, FileKind kind, std::vector<std::string>& notices) {
+  std::vector<fs::directory_entry> files = visible_entries(folder);
+  std::erase_if(files,
+                [&](const fs::directory_entry& entry) { return entry.is_directory() || !kind(entry); });
+  if (files.empty()) return;
+  notices.push_back(fmt::format("skipped {}{}, beside the data set", files[0].path().string(),
+                                files.size() > 1 ? fmt::format(" and {} more", files.size() - 1) : ""));
 }
 
 std::string lower_case(std::string text) {

@@ -20,6 +20,10 @@ bool leads_to(FileKind kind, const std::filesystem::path& folder, int depth = 3)
 /// The folders in `folder` that lead to such a file, sorted.
 std::vector<std::filesystem::path> folders_of(FileKind kind, const std::filesystem::path& folder);
 
+/// Adds a notice if such files lie right in a folder whose data set is further down.
+void note_loose_samples(const std::filesystem::path& folder, FileKind kind,
+                        std::vector<std::string>& notices);
+
 /// Changes only A to Z.
 std::string lower_case(std::string text);
 /// Such as ".png", in lower case.

@@ -36,15 +36,15 @@ bool holds_samples(const fs::path& folder, FileKind is_sample, const DataOptions
   const std::vector<fs::path> folders = folders_of(is_sample, folder);
   if (folders.size() > 1) return true;
   const bool needs_no_classes = !options.format.has_target || models_language(options.format);
+  const std::vector<fs::directory_entry> entries = visible_entries(folder);
   if (folders.size() == 1) {
-    // A lone folder only wraps the set, unless it is a part or a known class.
+    // A lone folder only wraps the set, unless it is a part or a known class, or samples may lie beside it.
     const std::string name = folders[0].filename();
-    if (part_named(name) || (options.encoding && std::ranges::count(options.encoding->classes, name) > 0))
-      return true;
-    if (!needs_no_classes) return false;
+    return part_named(name) ||
+           (options.encoding && std::ranges::count(options.encoding->classes, name) > 0) ||
+           (needs_no_classes && std::ranges::any_of(entries, is_sample));
   }
   // A picture or a note may lie beside other data.
-  const std::vector<fs::directory_entry> entries = visible_entries(folder);
   return (options.test_only || needs_no_classes) &&
          2 * std::ranges::count_if(entries, is_sample) > std::ssize(entries);
 }
@@ -96,6 +96,15 @@ Found recognise_folder(const fs::path& folder, const DataOptions& options) {
          "an archive, give that");
 }
 
+/// Of the folders from `folder` down to the set that was found in it.
+void note_passed_over(fs::path folder, const Found& set, const DataOptions& options, Data& data) {
+  for (const fs::path& step : set.path.lexically_relative(folder)) {
+    if (step == ".") return;
+    note_loose_samples(folder, takes_texts(options) ? is_text_file : is_image_file, data.notices);
+    folder /= step;
+  }
+}
+
 Reader reader_of_file(const fs::path& file, const DataOptions& options) {
   if (is_array_file(file)) return load_arrays;
   if (is_image_file(file)) return load_images;
@@ -125,6 +134,18 @@ void check_options_apply(const Found& set, const DataOptions& options) {
     reject(set.path, "it does not hold texts, so leave out --encoding");
 }
 
+/// Whether the saved classes have only their numbers for names, and `given` has a name for each. One that
+/// moves a number to another class would have its labels misread.
+bool names_numbered_classes(const std::vector<std::string>& given, const std::vector<std::string>& saved) {
+  if (given.size() != saved.size()) return false;
+  const std::set names(given.begin(), given.end());
+  for (size_t label = 0; label < saved.size(); ++label) {
+    const std::string number = std::to_string(label);
+    if (saved[label] != number || (given[label] != number && names.contains(number))) return false;
+  }
+  return true;
+}
+
 /// The readers take given classes as they take saved ones.
 DataOptions with_given_classes(DataOptions options) {
   const std::vector<std::string>& given = options.classes;
@@ -132,7 +153,8 @@ DataOptions with_given_classes(DataOptions options) {
   if (given.size() < 2 || std::set(given.begin(), given.end()).size() < given.size())
     throw InputError("--classes must name two classes or more, each once");
   if (!options.encoding) options.encoding.emplace();
-  if (!options.encoding->classes.empty() && options.encoding->classes != given)
+  const std::vector<std::string>& saved = options.encoding->classes;
+  if (!saved.empty() && saved != given && !names_numbered_classes(given, saved))
     throw InputError("the weights name other classes than --classes does, so leave it out");
   options.encoding->classes = given;
   return options;
@@ -168,7 +190,9 @@ Data load_data(const fs::path& path, const DataOptions& options) {
     const Found set =
         fs::is_directory(path) ? recognise_folder(path, whole) : Found{path, reader_of_file(path, whole)};
     check_options_apply(set, whole);
-    return read_set(set, whole);
+    Data data = read_set(set, whole);
+    note_passed_over(path, set, whole, data);
+    return data;
   } catch (const fs::filesystem_error& error) {
     reject(error.path1().empty() ? path : error.path1(), "cannot read it: {}", error.code().message());
   }

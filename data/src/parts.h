@@ -4,6 +4,7 @@
 
 #include "fingerprint.h"
 #include "listing.h"
+#include "readers.h"
 #include "split.h"
 
 // What the readers of images, texts and arrays share.
@@ -28,6 +29,16 @@ struct Parts {
     validation.reset();
   }
 };
+
+/// For samples that need no labels: keeps what is scored, or else requires a part to train on.
+template <class T>
+void keep_wanted_parts(const std::filesystem::path& path, Parts<T>& parts, const DataOptions& options,
+                       std::vector<std::string>& notices) {
+  if (options.test_only && !parts.test && !parts.validation)
+    notices.push_back(path.string() + " has no test part, so all of it is scored, even what was trained on");
+  if (options.test_only) parts.keep_test_only(path, notices);
+  if (!options.test_only && !parts.train) reject(path, "it has no training part, named train");
+}
 
 /// The rows of a table whose rows have `width` values each. An empty table gives an empty one.
 template <class T>

@@ -15,8 +15,7 @@ namespace {
 std::vector<int64_t> stratified_order(std::span<const int64_t> labels) {
   std::vector<int64_t> order(labels.size());
   std::iota(order.begin(), order.end(), 0);
-  Random random(/*seed=*/0);
-  for (int64_t i = std::ssize(order) - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
+  shuffle_fixed(order);
 
   std::unordered_map<int64_t, double> sizes, seen;
   for (const int64_t label : labels) ++sizes[label];
@@ -27,6 +26,11 @@ std::vector<int64_t> stratified_order(std::span<const int64_t> labels) {
 }
 
 }  // namespace
+
+void shuffle_fixed(std::span<int64_t> numbers) {
+  Random random(/*seed=*/0);
+  for (int64_t i = std::ssize(numbers) - 1; i > 0; --i) std::swap(numbers[i], numbers[random.below(i + 1)]);
+}
 
 Split split_samples(const std::filesystem::path& path, std::span<const int64_t> labels, OwnParts own,
                     const DataOptions& options, std::vector<std::string>& notices) {

@@ -17,6 +17,9 @@ struct Split {
   std::vector<int64_t> train{}, validation{}, test{};
 };
 
+/// In the same way on every run.
+void shuffle_fixed(std::span<int64_t> numbers);
+
 /// The parts that a set has beside the samples to be divided.
 struct OwnParts {
   bool validation = false;

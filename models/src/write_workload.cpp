@@ -84,11 +84,10 @@ struct ObjectWriter {
     return on_lines('[', items, ']');
   }
 
-  static std::string text(OneOf<Schedule, Resizing, ResizedCrop, Augmentation, Normalization> auto& object) {
+  static std::string text(
+      OneOf<Schedule, Resizing, ResizedCrop, Augmentation, Normalization, NamedGroup> auto& object) {
     return ObjectWriter().on_one_line(object);
   }
-
-  static std::string text(OneOf<NamedGroup> auto& group) { return ObjectWriter().on_one_line(group); }
 
   static std::string text(OneOf<OptimizerOptions> auto& optimizer) {
     ObjectWriter writer;

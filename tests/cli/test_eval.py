@@ -55,8 +55,8 @@ def test_a_terminal_gets_the_likeliest_classes(classifier, shown):
 
 def test_a_terminal_gets_names_and_no_escape_codes(classifier, shown):
     model = classifier(2, count=2)
-    for line, ranked in zip(shown(*model.new, "--classes", "cat,\x1bdog"), model.ranked, strict=True):
-        assert line.split()[2::2] == [["cat", "?dog"][label] for label in ranked]
+    for line, ranked in zip(shown(*model.new, "--classes", "c\u009bat,\x1bdog"), model.ranked, strict=True):
+        assert line.split()[2::2] == [["c?at", "?dog"][label] for label in ranked]
 
 
 def test_top_adds_columns_to_what_is_piped(plumb, classifier):
@@ -148,3 +148,13 @@ def test_weights_of_another_built_in_model_say_which(plumb, fails, tmp_path):
     for other in [transposed, tensors | {"extra.weight": np.zeros(1, np.float32)}]:
         save_file(other, weights[1])
         assert "built-in" not in plumb(*step, check=False).stderr
+
+
+def test_classes_that_were_saved_as_numbers_can_be_named(plumb, fails, classifier, tmp_path):
+    model = classifier(3)
+    weights = tmp_path / "w.safetensors"
+    save_file(load_file(weights), weights, {"plumb_classes": '["0", "1", "2"]'})
+    rows = csv.DictReader(plumb(*model.new, "--classes", "c,a,b").stdout.splitlines())
+    assert [row["predicted"] for row in rows] == ["cab"[label] for label in model.ranked[:, 0]]
+    for others in ("a,b", "1,0,2"):
+        fails((*model.new, "--classes", others), "other classes")

@@ -152,13 +152,13 @@ def test_outputs_beyond_the_named_classes_go_by_number(plumb, tmp_path):
     photos = samples.write_image_set(tmp_path / "photos", "abc", count=2)
     files = ["--confusion", tmp_path / "c.csv", "--predictions", tmp_path / "p.csv"]
     plumb(*command[:-1], photos, "--classes", "a,b,c", *files)
-    assert list(columns(tmp_path / "p.csv")["predicted"]) == list("aabb44")
-    assert (tmp_path / "c.csv").read_text().split() == [
-        "label/predicted,a,b,c,4",
+    assert list(columns(tmp_path / "p.csv")["predicted"]) == [*"aabb", "output 4", "output 4"]
+    assert (tmp_path / "c.csv").read_text().splitlines() == [
+        "label/predicted,a,b,c,output 4",
         "a,2,0,0,0",
         "b,0,2,0,0",
         "c,0,0,0,2",
-        "4,0,0,0,0",
+        "output 4,0,0,0,0",
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 from cli import graphs
 from cli.small_tokenizers import LINES, byte_pairs, word_pieces
@@ -281,3 +282,122 @@ def test_a_run_on_text_resumes_after_the_tokenizer_has_moved(model, plumb, tmp_p
     shutil.move(workload.parent, tmp_path / "moved")
     plumb("train", tmp_path / "moved/workload.json", *options, "--steps", 4, "--resume")
     assert json.loads((tmp_path / "run/result.json").read_text())["steps"] == 4
+
+
+def test_no_command_writes_over_an_imports_own_files(fails, npz, tmp_path):
+    folder = tmp_path / "m"
+    workload = graphs.tagger(folder, tokenizer="tokenizer.json")
+    byte_pairs().save(str(folder / "tokenizer.json"))
+    batch = shutil.copy(folder / "batch.safetensors", tmp_path)
+    weights = shutil.copy(folder / "model.safetensors", tmp_path)
+    data = ("--data", npz(**load_file(batch)))
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    for file in before:
+        for option in ("--predictions", "--confusion"):
+            fails(("eval", workload, *data, "--weights", weights, option, file), "would overwrite")
+        fails(("step", workload, "--batch", batch, "--out", file), "would overwrite")
+    fails(("train", workload, *data, "--out", folder, "--overwrite"), "--out")
+    fails(("data", "export", workload, *data, "--out", folder), "--out")
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def texts(folder, *names):
+    """The first has two windows of one word, the second three of another, and so on."""
+    for number, name in enumerate(names):
+        put(folder / name, f"word{number} " * (8 * number + 17))
+    return folder
+
+
+def test_any_word_of_a_texts_name_may_be_its_part(model, export, plumb, refused, tmp_path):
+    workload = model([IDS], TOKENS, token_labels="next")
+    found = export(workload, texts(tmp_path / "a", "train_data.txt", "Test2 data.txt"))
+    assert [found[part]["input_ids"].tolist() for part in ("train", "test")] == [[[2] * 8] * 2, [[1] * 8] * 3]
+    plumb("train", workload, "--data", tmp_path / "a", "--out", tmp_path / "r")
+    held_out = texts(tmp_path / "b", "valid.txt", "test.txt")
+    scored = plumb("eval", workload, "--data", held_out, "--weights", tmp_path / "r/model.safetensors")
+    assert scored.stdout.startswith("3 samples")
+    refused(workload, held_out, "no training part")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "train.txt test.txt docs/readme.txt",
+        "corpus.txt valid.txt test.txt",
+        "train/a.txt test.txt",
+        "train/a.txt test/b.txt docs/readme.txt",
+        "en/train.txt en/test.txt fr/train.txt",
+        "en/train/a.txt en/test/a.txt fr/train/a.txt",
+        "train.txt train_test.txt",
+        "book.txt old/x.txt",
+    ],
+)
+def test_texts_are_neither_pooled_nor_dropped(model, refused, tmp_path, names):
+    refused(model([IDS], TOKENS, token_labels="next"), texts(tmp_path / "set", *names.split()), "ambiguous")
+
+
+def test_images_beside_a_folder_are_not_dropped_in_silence(model, export, refused, tmp_path):
+    workload = model([IMAGE], None)
+    folder = photos(tmp_path / "a", [f"{place}{n}.png" for place in ("", "thumbs/") for n in range(5)])
+    for number in range(5):
+        put(folder / f"{number}.json", "{}")
+    refused(workload, folder, "thumbs", "ambiguous")
+    parts = photos(tmp_path / "b", ["cover.png", "train/0.png", "test/0.png"])
+    wrapped = photos(
+        tmp_path / "c", ["cover.png", *(f"set/{name}/{n}.png" for name in "ab" for n in range(3))]
+    )
+    for found in (export(workload, parts), export(model([IMAGE], CLASS), wrapped)):
+        assert any("skipped" in notice and "cover.png" in notice for notice in found["data"]["notices"])
+
+
+def test_every_part_is_normalised_as_the_training_part_was(npz, plumb, fails, refused, tmp_path):
+    nodes = [graphs.node("mul", ["$input", "w"], "%0"), graphs.node("mse", ["%0", "$input"], "%1")]
+    each = {"nodes": nodes, "output": "%0", "loss": "%1"}
+    tensors = [graphs.stored("parameter", [1], "w")]
+    graph = {"inputs": [IMAGE], "target": None, "tensors": tensors, "train": each, "eval": each}
+    workload = graphs.write(tmp_path / "m", graph, {"w": np.ones(1, "f")}, {}, normalize=NORMALIZE)
+    pixels = np.random.default_rng(0).random((5, 3, 4, 6))
+    noisy, ready = np.where(pixels < 0.1, -0.01, pixels), normalized(255 * pixels)
+    refused(workload, npz(x=noisy), "ambiguous", "-0.01")
+    for train, test, seen, other, said in (
+        (pixels, noisy, normalized(255 * noisy), ready, "less a mean"),
+        (ready, abs(ready), abs(ready), pixels, "as they are, taken to be normalised already"),
+    ):
+        refused(workload, npz(x=train, x_test=other), "(x_test)", "those of training")
+        data = ("--data", npz(x=train, x_test=test))
+        assert said in plumb("train", workload, *data, "--out", tmp_path / "r", "--overwrite").stderr
+        command = ("eval", workload, *data, "--weights", tmp_path / "r/model.safetensors")
+        plumb(*command, "--predictions", tmp_path / "p.csv")
+        assert_allclose(
+            np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, 1:], seen.reshape(5, -1), atol=1e-5
+        )
+        npz(x_test=other)
+        fails(command, "those of training")
+
+
+def test_eval_says_that_it_scores_a_whole_table(model, plumb, tmp_path):
+    table = put(tmp_path / "table.csv", "text,label\n" + "1,0\n2,1\n" * 20)
+    for number, workload in enumerate(
+        (model([IDS], TOKENS, token_labels="next"), model([IDS], CLASS), model([slot("input", [1])], CLASS))
+    ):
+        run = tmp_path / f"run {number}"
+        assert "all its rows" not in plumb("train", workload, "--data", table, "--out", run).stderr
+        command = ("eval", workload, "--weights", run / "model.safetensors", "--data")
+        assert "all its rows are scored" in plumb(*command, table).stderr
+    assert "all its rows" not in plumb(*command, put(tmp_path / "new.csv", "text\n1\n2\n")).stderr
+
+
+def test_lengths_are_not_ignored_in_silence(npz, export, fails, tmp_path):
+    workload = graphs.tagger(tmp_path / "m")
+    batch = load_file(tmp_path / "m/batch.safetensors") | {"lengths": np.ones(4, np.int64)}
+    assert "takes no lengths" in str(export(workload, npz(**batch))["data"]["notices"])
+    save_file(batch, tmp_path / "batch")
+    fails(("step", workload, "--batch", tmp_path / "batch", "--out", tmp_path / "out"), "no 'lengths'")
+
+
+@pytest.mark.parametrize("control", ["\x1b", "\x7f", "\x9b"])
+def test_a_modules_name_is_only_text(plumb, tmp_path, control):
+    workload, graph = graphs.classifier(tmp_path / "m"), tmp_path / "m/graph.json"
+    graph.write_text(graph.read_text().replace('"fc"', json.dumps(f"f{control}31m")))
+    done = plumb("describe", workload, check=False)
+    assert done.returncode == 2 and "control characters" in done.stderr and control not in done.stderr

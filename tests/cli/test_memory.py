@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from cli import samples
+from cli import graphs, samples
+from cli.small_tokenizers import byte_pairs
 
 MIB = 1 << 20
 # A child starts with its parent's peak, so the parent must be small.
@@ -102,3 +103,31 @@ def test_memory_and_files_are_flat_over_100_000_steps(measured, tmp_path, mlp):
     assert some_epochs == [*range(16, 12_500, 16), 12_500]
     assert long_peak < short_peak + MIB
     assert long_file <= short_file
+
+
+@pytest.mark.parametrize("window", [8, 128])
+def test_running_text_of_a_token_a_byte_takes_what_the_limits_say(measured, tmp_path, window):
+    nodes = [graphs.node("embedding", ["$ids", "w"], "%0"), graphs.node("mse", ["%0", "%0"], "%1")]
+    each = {"nodes": nodes, "output": "%0", "loss": "%1"}
+    inputs, tensors = (
+        [{"name": "ids", "shape": [window], "limit": 1000}],
+        [graphs.stored("parameter", [1000, 1], "w")],
+    )
+    graph = {"inputs": inputs, "target": None, "tensors": tensors, "train": each, "eval": each}
+    weights = {"w": np.zeros((1000, 1), np.float32)}
+    workload = graphs.write(tmp_path / "m", graph, weights, {}, tokenizer="tokenizer.json")
+    tokenizer, line = byte_pairs(), "qzx#"
+    assert len(tokenizer.encode(line).ids) == len(line)
+    tokenizer.save(str(tmp_path / "m/tokenizer.json"))
+
+    def peak(size):
+        (tmp_path / "book.txt").write_text(line * (size // len(line)))
+        options = ("--data", tmp_path / "book.txt", "--steps", 1, "--out", tmp_path / str(size))
+        status, most, message = measured("train", workload, *options, "--batch-size", 256)
+        assert status == 0, message
+        return most
+
+    size = 17 * MIB
+    grown = (peak(size) - peak(MIB // 4)) / size
+    print(f"{grown:.1f} times its size")
+    assert grown < max(10, 8 + 112 / window)

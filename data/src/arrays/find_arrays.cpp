@@ -48,7 +48,7 @@ std::vector<std::pair<std::string, Role>> role_names(const DataOptions& options)
   for (const char* name : {"x", "input", "inputs", "image", "images", "features", "data"})
     names.emplace_back(name, input);
   for (const char* name : {"y", "target", "targets", "label", "labels"}) names.emplace_back(name, target);
-  if (!options.imported) names.emplace_back("lengths", Role{&PartSources::lengths});
+  names.emplace_back("lengths", Role{&PartSources::lengths});
   return names;
 }
 
@@ -158,6 +158,10 @@ Parts<PartSources> find_arrays(const fs::path& path, const DataOptions& options,
       }
       if (!format.has_target && meaning->role.member == &PartSources::target) {
         notices.push_back(source.place + " is skipped, since the model takes no target");
+        continue;
+      }
+      if (options.imported && meaning->role.member == &PartSources::lengths) {
+        notices.push_back(source.place + " is skipped, since the model takes no lengths");
         continue;
       }
       const std::optional<Part> of_file = folder ? part_named(file.stem()) : std::nullopt;

@@ -14,6 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// How far noise or resampling may take pixels outside 0 to 1.
+constexpr double overshoot = 0.25;
+
 Shape sample_shape(const NumberArray& array) {
   return Shape(std::span(array.shape.begin() + 1, array.shape.end()));
 }
@@ -273,30 +276,46 @@ class PartReader {
     } else if (format.vocabulary > 0) {
       rows.tokens = whole_numbers_of(source.place, array, format.vocabulary, "a token id");
     } else {
-      if (first_) normalizes_ = should_normalize(source, *scale);
+      if (first_ && !options_.normalization.empty()) settle_normalization(source, *scale);
       rows.inputs = scaled_as_input(source, std::move(array), scale->divisor);
     }
   }
 
   /// A timm model brings its normalisation along, whatever the user's arrays hold.
-  bool should_normalize(const ArraySource& source, const PixelEncoding& scale) const {
-    if (options_.normalization.empty()) return false;
-    if (scale.least < 0) {
-      data_.notices.push_back(source.place + " has negative values, so it is taken to be normalised already");
-      return false;
+  void settle_normalization(const ArraySource& source, const PixelEncoding& scale) const {
+    bool& came_normalized = data_.encoding.came_normalized;
+    if (options_.encoding && options_.encoding->pixels) {
+      came_normalized = options_.encoding->came_normalized && !scale.bytes;
+    } else if (scale.least < -std::max(overshoot, scale.most / 10)) {
+      came_normalized = true;
+    } else if (scale.least < 0 || scale.most > 1) {
+      reject(
+          source.place,
+          "ambiguous, since the workload normalises pixels from 0 to 1, and these are from {:.4g} to "
+          "{:.4g}; clip them, give --pixel-scale to divide them, or take \"normalize\" out of the workload",
+          scale.least, scale.most);
     }
-    if (scale.most > 1) {
-      reject(source.place,
-             "ambiguous, since the workload normalises pixels from 0 to 1, and these reach {}; give "
-             "--pixel-scale to divide them, or take \"normalize\" out of the workload",
-             scale.most);
-    }
-    return true;
+    if (came_normalized) data_.notices.push_back(source.place + " is taken to be normalised already");
+  }
+
+  void require_settled_scale(const ArraySource& source, std::span<const float> values) const {
+    const auto [least, most] = std::ranges::minmax(values);
+    const bool are_pixels = least >= -overshoot && most <= 1 + overshoot;
+    const bool came_normalized = data_.encoding.came_normalized;
+    const bool saved = options_.encoding && options_.encoding->pixels;
+    const double usual_most = (saved ? options_.encoding->pixels : data_.encoding.pixels)->most;
+    if (came_normalized ? !are_pixels && most <= 4 * std::max(usual_most, 1.0) : are_pixels) return;
+    reject(source.place,
+           "its values are from {:.4g} to {:.4g}, but those of training were {}; save all alike", least, most,
+           came_normalized ? "normalised already" : "pixels from 0 to 1");
   }
 
   std::vector<float> scaled_as_input(const ArraySource& source, NumberArray array, double divisor) const {
     std::vector<float> values = floats_of(source.place, std::move(array), divisor);
-    if (normalizes_) normalize_images(source.place, values, data_.format.input, options_.normalization);
+    if (options_.normalization.empty()) return values;
+    require_settled_scale(source, values);
+    if (!data_.encoding.came_normalized)
+      normalize_images(source.place, values, data_.format.input, options_.normalization);
     return values;
   }
 
@@ -354,7 +373,6 @@ class PartReader {
   Data& data_;
   NumberedClasses classes_;
   bool first_ = true;
-  bool normalizes_ = false;
 };
 
 std::shared_ptr<const Dataset> make_set(Rows rows, const DataOptions& options, Fingerprint& fingerprint) {

@@ -89,6 +89,11 @@ Data load_csv(const std::filesystem::path& path, const DataOptions& options) {
     read_plain_table(table, data);
   }
   account_for_columns(table, times, data);
+  if (options.test_only && data.test &&
+      (!data.format.has_target || data.test->make_batch(1).target.defined())) {
+    data.notices.push_back(path.string() +
+                           " has no test part, so all its rows are scored, even any that were trained on");
+  }
   return data;
 }
 

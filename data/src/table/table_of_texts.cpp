@@ -48,7 +48,7 @@ void read_running_text(const Table& table, Data& data) {
   std::vector<int64_t>& all = options.test_only ? texts.split.test : texts.split.train;
   all.resize(table.rows());
   std::iota(all.begin(), all.end(), 0);
-  cutter.encode(table.path(), texts, data);
+  cutter.encode(table.path(), std::move(texts), data);
 }
 
 }  // namespace
@@ -76,7 +76,7 @@ void read_table_of_texts(const Table& table, Data& data) {
                               options, data.notices);
   for (const int64_t sample : texts.split.test)
     data.test_names.push_back(fmt::format("line {}", table.line(rows[sample])));
-  cutter.encode(table.path(), texts, data);
+  cutter.encode(table.path(), std::move(texts), data);
 }
 
 }  // namespace plumb

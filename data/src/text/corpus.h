@@ -29,6 +29,7 @@ class Corpus {
     texts_.insert(texts_.end(), numbers.begin(), numbers.end());
     starts_.push_back(texts_.size());
   }
+  void reserve(size_t numbers) { texts_.reserve(numbers); }
   /// For adding the same words again, divided otherwise.
   Corpus without_texts() const {
     Corpus empty;
@@ -36,6 +37,8 @@ class Corpus {
     return empty;
   }
 
+  /// Of all its texts.
+  int64_t length() const { return std::ssize(texts_); }
   int64_t size() const { return std::ssize(starts_) - 1; }
   std::span<const int32_t> text(int64_t index) const {
     return std::span(texts_).subspan(starts_[index], starts_[index + 1] - starts_[index]);

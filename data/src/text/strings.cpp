@@ -38,14 +38,22 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
+std::string printable(std::string_view text, char stand_in) {
+  std::string shown;
+  while (!text.empty()) {
+    const int32_t character = take_character(text).value_or('?');
+    append_character(shown,
+                     character < ' ' || (character >= 0x7F && character < 0xA0) ? stand_in : character);
+  }
+  return shown;
+}
+
 std::string in_quotes(std::string_view text) {
   constexpr size_t most_bytes = 60;
-  std::string shown;
-  while (!text.empty() && shown.size() < most_bytes) {
-    const int32_t character = take_character(text).value_or('?');
-    append_character(shown, character < ' ' || (character >= 0x7F && character < 0xA0) ? ' ' : character);
-  }
-  return fmt::format("\"{}{}\"", shown, text.empty() ? "" : "...");
+  std::string_view rest = text;
+  while (!rest.empty() && text.size() - rest.size() < most_bytes) take_character(rest);
+  text.remove_suffix(rest.size());
+  return fmt::format("\"{}{}\"", printable(text, ' '), rest.empty() ? "" : "...");
 }
 
 std::string in_quotes(const std::vector<std::string>& texts) {

@@ -1,3 +1,4 @@
+#include <functional>
 #include <utility>
 
 #include "class_folders.h"
@@ -22,36 +23,64 @@ DataOptions options_for_listing(const fs::path& path, DataOptions options) {
   return options;
 }
 
-/// Such as train.txt and ptb.valid.txt. Empty unless the folder has a training part of that kind.
-std::optional<Parts<LabelledFiles>> files_named_as_parts(const fs::path& folder) {
-  if (!fs::is_directory(folder) || !folders_of(is_text_file, folder).empty()) return std::nullopt;
-  Parts<LabelledFiles> parts;
-  std::vector<std::string> others;
-  for (const fs::directory_entry& entry : visible_entries(folder)) {
-    if (!is_text_file(entry)) continue;
-    const std::string stem = entry.path().stem();
-    const std::optional<Part> part = part_named(stem.substr(stem.find_last_of("._-") + 1));
-    if (part && !parts[*part]) parts[*part].emplace();
-    (part ? parts[*part]->paths : others).push_back(entry.path());
+/// The part that any word of the name is, as in train_data.txt and ptb.valid.txt.
+std::optional<Part> part_in_name(const fs::path& file) {
+  const std::string stem = file.stem();
+  std::optional<Part> found;
+  for (std::string_view rest = stem; !rest.empty(); take_while(rest, std::not_fn(is_letter))) {
+    const std::optional<Part> part = part_named(std::string(take_while(rest, is_letter)));
+    if (part && found && part != found) reject(file, "ambiguous, since it names two parts; rename it");
+    if (part) found = part;
   }
-  if (!parts.train) return std::nullopt;
-  if (!others.empty())
-    reject(others[0], "ambiguous, since it names no part, but {} does; move or rename one",
-           parts.train->paths[0]);
+  return found;
+}
+
+/// Empty unless a file right in the folder names a part. Then all its texts must be such files.
+std::optional<Parts<LabelledFiles>> files_named_as_parts(const fs::path& folder) {
+  if (!fs::is_directory(folder)) return std::nullopt;
+  Parts<LabelledFiles> parts;
+  std::vector<fs::path> named, others = folders_of(is_text_file, folder);
+  for (const fs::directory_entry& entry : visible_entries(folder)) {
+    if (entry.is_directory() || !is_text_file(entry)) continue;
+    const std::optional<Part> part = part_in_name(entry);
+    (part ? named : others).push_back(entry);
+    if (part && !parts[*part]) parts[*part].emplace();
+    if (part) parts[*part]->paths.push_back(entry.path());
+  }
+  if (named.empty()) return std::nullopt;
+  if (!others.empty()) {
+    reject(others[0],
+           "ambiguous, since {} beside it names a part; name every file after its part, or put every file "
+           "in train/, val/ or test/",
+           named[0].string());
+  }
+  return parts;
+}
+
+Parts<LabelledFiles> list_parts(const fs::path& path, const DataOptions& options,
+                                std::vector<std::string>& notices) {
+  if (std::optional<Parts<LabelledFiles>> named = files_named_as_parts(path)) {
+    keep_wanted_parts(path, *named, options, notices);
+    return std::move(*named);
+  }
+  Parts<LabelledFiles> parts = list_unlabelled(path, text_files, options, notices);
+  if (parts.test || parts.validation || !fs::is_directory(path)) return parts;
+  for (const std::string& file : parts.train->paths) {
+    if (part_in_name(file).value_or(Part::train) != Part::train)
+      reject(file, "ambiguous, since it names a part, but lies among the training texts; move or rename it");
+  }
   return parts;
 }
 
 Parts<LabelledFiles> list_running_texts(const fs::path& path, const DataOptions& options,
                                         std::vector<std::string>& notices) {
-  std::optional<Parts<LabelledFiles>> named = files_named_as_parts(path);
-  if (named && options.test_only) named->keep_test_only(path, notices);
-  Parts<LabelledFiles> parts = named ? *named : list_unlabelled(path, text_files, options, notices);
+  Parts<LabelledFiles> parts = list_parts(path, options, notices);
   uintmax_t bytes = 0;
   for (const Part part : {Part::train, Part::validation, Part::test}) {
     for (const std::string& file : parts[part].value_or(LabelledFiles()).paths) bytes += fs::file_size(file);
   }
-  // An id takes four bytes and stands for about as many. It is copied as it is joined and cut.
-  naming(path, [&] { require_memory(bytes, options.memory, /*copies=*/6); });
+  // The text, its normalised copy, and two copies of ids that take four bytes and may stand for one.
+  naming(path, [&] { require_memory(bytes, options.memory, /*copies=*/10); });
   return parts;
 }
 

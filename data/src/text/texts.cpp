@@ -332,14 +332,13 @@ void TextCutter::add(std::string_view text, Corpus& corpus) {
       tokenizer_->encode(text, models_language(format) ? std::nullopt : std::optional(format.input[0])));
 }
 
-void TextCutter::encode(const fs::path& path, const Texts& texts, Data& data) const {
+void TextCutter::encode(const fs::path& path, Texts texts, Data& data) const {
   if (!data.encoding.classes.empty()) data.format.classes = std::ssize(data.encoding.classes);
-  std::optional<Texts> windows;
-  if (models_language(options_.format)) windows = cut_into_windows(path, texts, options_, data.notices);
+  if (models_language(options_.format)) texts = cut_into_windows(path, texts, options_, data.notices);
   if (tokenizer_) {
-    encode_tokens(path, windows ? *windows : texts, tokenizer_->padding(), options_, data);
+    encode_tokens(path, texts, tokenizer_->padding(), options_, data);
   } else {
-    encode_words(path, windows ? *windows : texts, options_, data);
+    encode_words(path, texts, options_, data);
   }
 }
 

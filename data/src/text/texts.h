@@ -25,7 +25,7 @@ class TextCutter {
   void add(std::string_view text, Corpus& corpus);
   /// Makes the parts of `data`, with all that depends on a tokenizer, a vocabulary or word vectors. It must
   /// have its classes. A language model's texts need no part held out.
-  void encode(const std::filesystem::path& path, const Texts& texts, Data& data) const;
+  void encode(const std::filesystem::path& path, Texts texts, Data& data) const;
 
  private:
   const DataOptions& options_;

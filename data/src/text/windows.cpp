@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "plumb/core/random.h"
+#include "memory_limit.h"
 #include "readers.h"
 
 namespace plumb {
@@ -11,13 +11,16 @@ namespace {
 /// Adds the windows to `windows`, and returns their numbers. What is left at the end is dropped.
 std::vector<int64_t> add_windows(const Corpus& corpus, std::span<const int64_t> texts, int64_t stride,
                                  int64_t length, Corpus& windows) {
-  std::vector<int32_t> joined;
-  for (const int64_t text : texts)
-    joined.insert(joined.end(), corpus.text(text).begin(), corpus.text(text).end());
   std::vector<int64_t> numbers;
-  for (int64_t first = 0; first + length <= std::ssize(joined); first += stride) {
-    numbers.push_back(windows.size());
-    windows.add(std::span(joined).subspan(first, length));
+  std::vector<int32_t> window;
+  for (const int64_t text : texts) {
+    for (const int32_t id : corpus.text(text)) {
+      window.push_back(id);
+      if (std::ssize(window) < length) continue;
+      numbers.push_back(windows.size());
+      windows.add(window);
+      window.erase(window.begin(), window.begin() + stride);
+    }
   }
   return numbers;
 }
@@ -36,7 +39,14 @@ Texts cut_into_windows(const std::filesystem::path& path, const Texts& texts, co
   const int64_t stride = options.format.input[0];
   const int64_t length =
       stride + (options.format.has_target && options.texts.token_labels == TokenLabels::next ? 1 : 0);
+  // The ids are held twice at most, and each window has its own allocation and place in some lists.
+  constexpr int64_t bytes_beside_ids = 112;
+  const int64_t most = texts.corpus.length() / stride;
+  naming(path, [&] {
+    require_memory(most * (2 * length * sizeof(int32_t) + bytes_beside_ids), options.memory, /*copies=*/1);
+  });
   Texts windows{.corpus = texts.corpus.without_texts()};
+  windows.corpus.reserve(most * length);
   const auto cut = [&](std::span<const int64_t> part, std::string_view name) {
     std::vector<int64_t> numbers = add_windows(texts.corpus, part, stride, length, windows.corpus);
     if (numbers.empty() && !part.empty())
@@ -45,8 +55,7 @@ Texts cut_into_windows(const std::filesystem::path& path, const Texts& texts, co
   };
   // In a fixed disorder, so that the end is a fair sample even of texts that are sorted by class.
   std::vector<int64_t> order = texts.split.train;
-  Random random(/*seed=*/0);
-  for (int64_t i = std::ssize(order) - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
+  shuffle_fixed(order);
   Split& split = windows.split;
   split = {cut(order, "training"), cut(texts.split.validation, "validation"), cut(texts.split.test, "test")};
   if (options.test_only) return windows;

@@ -4,12 +4,13 @@
 #include <fmt/format.h>
 
 #include "plumb/core/error.h"
+#include "plumb/data/decode_text.h"
 
 namespace plumb::graph {
 namespace {
 
 [[noreturn]] void refuse_member(std::string_view key, std::string_view wanted, const Json& json) {
-  throw InputError(fmt::format("\"{}\" must be {}, not {}", key, wanted, json.brief()));
+  throw InputError(fmt::format("\"{}\" must be {}, not {}", key, wanted, printable(json.brief())));
 }
 
 }  // namespace
@@ -63,8 +64,7 @@ std::vector<std::string> Members::names(std::string_view key, size_t fewest, siz
 const std::string& Members::text_of(const Json& json, std::string_view key) {
   constexpr size_t most_bytes = 200;
   const auto* text = json.as<std::string>();
-  if (text == nullptr || text->size() > most_bytes ||
-      std::ranges::any_of(*text, [](unsigned char c) { return c < ' '; }))
+  if (text == nullptr || text->size() > most_bytes || printable(*text) != *text)
     refuse_member(key, fmt::format("a text of at most {} bytes with no control characters", most_bytes),
                   json);
   return *text;

@@ -6,6 +6,7 @@
 
 #include "cli/text.h"
 #include "eval/names.h"
+#include "plumb/data/decode_text.h"
 
 namespace plumb::cli {
 namespace {
@@ -46,7 +47,7 @@ void Confusion::print_matrix(const std::vector<int64_t>& shown) const {
   rows[0].emplace_back("label \\ predicted");
   for (size_t place = 0; place < shown.size(); ++place) {
     const int64_t label = shown[place];
-    const std::string name = printable(name_or_number(names_, label));
+    const std::string name = printable(class_name(names_, label));
     rows[0].push_back(by_number ? std::to_string(label) : name);
     Row& row = rows[1 + place];
     row.push_back(by_number && name != std::to_string(label) ? fmt::format("{} {}", label, name) : name);
@@ -80,7 +81,7 @@ void Confusion::print_pairs() const {
   std::vector<Row> rows{{"times", "of the label", "label", "predicted"}};
   for (const auto& [times, label, predicted] : mistakes) {
     rows.push_back({with_commas(times), percentage(times, totals[label]),
-                    printable(name_or_number(names_, label)), printable(name_or_number(names_, predicted))});
+                    printable(class_name(names_, label)), printable(class_name(names_, predicted))});
   }
   fmt::print("\nmost often confused:\n");
   print_table("rrll", rows);
@@ -89,10 +90,10 @@ void Confusion::print_pairs() const {
 void Confusion::write_csv(const AppendBytes& append) const {
   const std::vector<int64_t> all = classes();
   std::string line = corner;
-  for (const int64_t predicted : all) line += "," + csv_cell(name_or_number(names_, predicted));
+  for (const int64_t predicted : all) line += "," + csv_cell(class_name(names_, predicted));
   append(line + '\n');
   for (const int64_t label : all) {
-    line = csv_cell(name_or_number(names_, label));
+    line = csv_cell(class_name(names_, label));
     for (const int64_t predicted : all) line += "," + std::to_string(count(label, predicted));
     append(line + '\n');
   }

@@ -5,6 +5,7 @@
 #include "eval/predictions.h"
 #include "eval/scores.h"
 #include "eval/test_part.h"
+#include "model/files_read.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
 #include "plumb/models/imported.h"
@@ -29,13 +30,14 @@ void check_not_part_of_data(std::string_view option, const fs::path& output, con
   }
 }
 
-void check_outputs(const EvalOptions& options) {
+void check_outputs(const Workload& workload, const EvalOptions& options) {
   for (const auto& [option, output] :
        {std::pair{"--predictions", options.predictions}, {"--confusion", options.confusion}}) {
     if (!output) continue;
     check_not_part_of_data(option, *output, options.data.path);
     check_output(option, *output,
-                 {options.workload, options.weights, options.data.path, options.data.word_vectors});
+                 files_read(workload, {options.workload, options.weights, options.data.path,
+                                       options.data.word_vectors}));
   }
   const auto place_of = [](const fs::path& file) { return fs::weakly_canonical(fs::absolute(file)); };
   if (options.predictions && options.confusion &&
@@ -66,7 +68,7 @@ void eval(const EvalOptions& given, const SharedOptions& shared) {
   if (options.weights.empty()) options.weights = written.graph->weights_path();
   if (options.data.synthetic())
     throw InputError("--data synthetic has no test part to score; give a data set");
-  check_outputs(options);
+  check_outputs(written, options);
   require_room_for(*device, written, shared.precision, {.mode = Mode::eval});
   require_room_for(options.weights);
   SavedWeights saved = SavedWeights::read(options.weights);

@@ -19,9 +19,11 @@ std::string name_or_number(const std::vector<std::string>& names, int64_t index)
   return index < std::ssize(names) ? names[index] : std::to_string(index);
 }
 
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text;
+std::string class_name(const std::vector<std::string>& classes, int64_t label) {
+  if (classes.empty() || label < std::ssize(classes)) return name_or_number(classes, label);
+  std::string name = "output " + std::to_string(label);
+  while (std::ranges::count(classes, name) > 0) name += '_';
+  return name;
 }
 
 }  // namespace plumb::cli

@@ -9,9 +9,9 @@
 namespace plumb::cli {
 
 std::string name_or_number(const std::vector<std::string>& names, int64_t index);
+/// An output past the named classes is "output N", since a bare number could be one of their names.
+std::string class_name(const std::vector<std::string>& classes, int64_t label);
 /// As a cell that a spreadsheet will not take for a formula.
 std::string csv_cell(std::string text);
-/// With nothing that a terminal would take for a command.
-std::string printable(std::string text);
 
 }  // namespace plumb::cli

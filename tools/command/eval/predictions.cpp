@@ -8,6 +8,7 @@
 #include "eval/confusion.h"
 #include "eval/names.h"
 #include "eval/scores.h"
+#include "plumb/data/decode_text.h"
 
 namespace plumb::cli {
 namespace {
@@ -53,15 +54,13 @@ std::string PredictionText::header(const Prediction& first) const {
   for (int64_t rank = 1; rank <= top_; ++rank) columns += fmt::format(",top_{0},probability_{0}", rank);
   if (by_position) return columns;
   for (int64_t label = 0; label < width; ++label)
-    columns += "," + csv_cell("logit_" + name_or_number(data_.encoding.classes, label));
+    columns += "," + csv_cell("logit_" + class_name(data_.encoding.classes, label));
   return columns;
 }
 
 std::string PredictionText::class_cells(const Prediction& prediction, const ClassLayout& layout,
                                         int64_t position) const {
-  const auto named = [&](int64_t label) {
-    return "," + csv_cell(name_or_number(data_.encoding.classes, label));
-  };
+  const auto named = [&](int64_t label) { return "," + csv_cell(class_name(data_.encoding.classes, label)); };
   const ClassScores scores(layout, prediction.output, position);
   const bool by_position = layout.positions > 1;
   std::string cells = by_position ? fmt::format(",{}", position) : "";
@@ -108,7 +107,7 @@ std::string PredictionText::line(const Prediction& prediction) const {
   const std::vector<std::string>& names = data_.encoding.classes;
   for (const auto& [label, probability] : by_position ? commonest(layout, prediction.output, top_)
                                                       : ClassScores(layout, prediction.output, 0).top(top_)) {
-    const std::string name = printable(name_or_number(names, label));
+    const std::string name = printable(class_name(names, label));
     text += fmt::format("  {:5.1f}% {}{}", 100 * probability, name == std::to_string(label) ? "class " : "",
                         name);
   }

@@ -2,10 +2,10 @@
 
 #include "cli/outputs.h"
 #include "commands.h"
+#include "model/files_read.h"
 #include "model/memory_budget.h"
 #include "plumb/bench/exact_steps.h"
 #include "plumb/models/build.h"
-#include "plumb/models/imported.h"
 #include "plumb/models/saved_weights.h"
 
 namespace plumb::cli {
@@ -24,14 +24,14 @@ void load_or_name_model(const Module& model, const std::string& path) {
 void step(const StepOptions& options, const SharedOptions& shared) {
   const std::shared_ptr<Device> device = shared.open_device();
   const Workload workload = shared.workload(options.workload);
-  check_output("--out", options.out, {options.workload, options.batch, options.weights.value_or("")});
-  if (const auto& model = workload.graph) {
-    check_output("--out", options.out,
-                 {model->path, model->weights_path(), model->constants_path(), model->batch_path()});
-  }
+  check_output("--out", options.out,
+               files_read(workload, {options.workload, options.batch, options.weights.value_or("")}));
   const Mode mode = options.eval ? Mode::eval : Mode::train;
   require_room_for(options.batch);
   const Batch batch = read_batch_file(options.batch, summarize(workload).format, mode);
+  if (workload.graph && batch.lengths.defined())
+    throw InputError(
+        fmt::format("{}: the imported model takes no 'lengths', so leave it out", options.batch));
   if (shared.batch_size && *shared.batch_size != batch.rows()) {
     throw InputError(
         fmt::format("--batch-size is {}, but {} has {} rows; leave it out, since the file decides",

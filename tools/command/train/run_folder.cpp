@@ -90,7 +90,7 @@ void RunFolder::refuse_other_run(bool may_resume) const {
   }
 }
 
-void RunFolder::prepare(bool resumed, std::initializer_list<fs::path> inputs) {
+void RunFolder::prepare(bool resumed, const std::vector<fs::path>& inputs) {
   if (new_run_of_) path_ = make_new_folder(*new_run_of_);
   if (locked_folder_ < 0) {
     std::error_code error;

@@ -34,7 +34,7 @@ class RunFolder {
   /// Makes the folder, and clears what killed writes left in it. Throws InputError if one of its files cannot
   /// be written, or is among the `inputs`. Unless the run is `resumed`, the first save replaces what is
   /// there.
-  void prepare(bool resumed, std::initializer_list<std::filesystem::path> inputs);
+  void prepare(bool resumed, const std::vector<std::filesystem::path>& inputs);
   /// Writes the checkpoint, and then the metrics and curves so far.
   void save(const Checkpoint& checkpoint, const TrainingRecord& record);
   /// Writes all but the checkpoint, and result.json last.

@@ -5,6 +5,7 @@
 #include "cli/devices.h"
 #include "cli/text.h"
 #include "commands.h"
+#include "model/files_read.h"
 #include "model/frozen_parts.h"
 #include "model/memory_budget.h"
 #include "plumb/models/build.h"
@@ -112,8 +113,8 @@ bool train_rank(const TrainOptions& options, const Team& team, const SharedOptio
   // A batch that the model cannot train on is bad input too, so find out before anything is made or printed.
   loaders.place({device, room_for(ranks.plan(loaders.train()))});
   if (folder) {
-    folder->prepare(resumed, {options.workload, options.weights.value_or(""), options.data.path,
-                              options.data.word_vectors});
+    folder->prepare(resumed, files_read(written, {options.workload, options.weights.value_or(""),
+                                                  options.data.path, options.data.word_vectors}));
     if (!options.out) notices.push_back(fmt::format("the run is saved in {}", folder->path().string()));
   }
 

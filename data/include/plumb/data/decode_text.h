@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace plumb {
 
@@ -14,5 +15,9 @@ struct DecodedText {
 /// Decodes a text file's bytes. Those that are not UTF-8 are in `encoding`, which is any name that iconv has.
 /// Without one, they must be UTF-16 with a byte order mark, or Windows-1252. Throws InputError.
 DecodedText decode_text(std::string bytes, const std::string& encoding = "");
+
+/// With nothing that a terminal would take for a command: `stand_in` for each control character, and "?" for
+/// what is not UTF-8.
+std::string printable(std::string_view text, char stand_in = '?');
 
 }  // namespace plumb

@@ -78,6 +78,8 @@ struct Encoding {
   std::optional<ImageOptions> images{};
   std::vector<UnusedColumn> left_out{};
   std::optional<PixelEncoding> pixels{};
+  /// For arrays: whether they came normalised, so that the workload's normalisation is not applied.
+  bool came_normalized = false;
   /// For arrays: what targets that are numbers are divided by.
   std::optional<double> target_divisor{};
   /// Of the rules of reading. Version 1 cut words at their marks, and divided some uint8 targets by 255.
