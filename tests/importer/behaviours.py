@@ -212,6 +212,11 @@ def own_generator():
     return described(Small(lambda self, x: x + torch.rand(8, generator=torch.Generator().manual_seed(1))))
 
 
+def loss_on_the_example():
+    x = torch.randn(6, 4)
+    return {"model": nn.Linear(4, 4), "inputs": (x,), "loss": lambda output: F.mse_loss(output, x)}
+
+
 def nested():
     return described(Small()) | {"inputs": (torch.randn(6, 4), {"mask": torch.ones(6, 4)})}
 

@@ -179,14 +179,13 @@ class LanguageModel(nn.Module):
         self.head = nn.Linear(8, WORDS)
         self.head.weight = self.embed.weight
 
-    def forward(self, ids):
-        return functional.log_softmax(self.head(self.lstm(self.embed(ids))[0]).view(-1, WORDS), dim=1)
+    def forward(self, ids, hidden):
+        return functional.log_softmax(self.head(self.lstm(self.embed(ids), hidden)[0]).view(-1, WORDS), dim=1)
 
 
 def lstm_language_model():
-    """With time first, a tied head, and its targets in one list."""
-    text = torch.randint(WORDS, (TOKENS + 1, ROWS))
-    return {
-        **described(LanguageModel(), (text[:-1],), text[1:].flatten(), functional.nll_loss),
-        "time_first": True,
-    }
+    """With time first, a tied head, an initial state, and its targets in one list."""
+    text, hidden = torch.randint(WORDS, (TOKENS + 1, ROWS)), torch.zeros(2, ROWS, 8)
+    return described(
+        LanguageModel(), (text[:-1], (hidden, hidden + 0.5)), text[1:].flatten(), functional.nll_loss
+    )

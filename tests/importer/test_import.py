@@ -129,6 +129,7 @@ def test_all_missing_ops_are_listed_with_their_module_and_line(take):
         ("transposed_tie", "different views of one tensor"),
         ("earlier_view", "a view of first.weight"),
         ("own_generator", "a generator of its own"),
+        ("loss_on_the_example", "the example's own input"),
         ("nested", "holds tensors of rows"),
         ("python_state", r"evaluation mode the graph does not compute.*\n  output is off"),
         ("python_draws", "Python's or NumPy's random numbers"),

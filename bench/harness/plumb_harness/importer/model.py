@@ -20,6 +20,8 @@ from .source import Source
 from .state import State
 from .tokenizer import check_tokenizer
 
+_TOKEN_LABELS = {"next": "the next tokens", "same": "the tokens themselves"}
+
 
 def _on_lines(value: object, depth: int) -> str:
     """JSON with a line for each tensor and node."""
@@ -49,10 +51,9 @@ def _write_graph(stage: Path, content: Json) -> None:
 def _notes_on(model_file: ModelFile) -> list[str]:
     model, notes = model_file.model, []
     if fixed := model_file.objective.fixed_inputs:
-        notes.append(
-            "these inputs are no tensors of rows, so they keep the example's values: "
-            + ", ".join(map(str, fixed))
-        )
+        notes.append(f"every batch gets the example's {' and '.join(fixed)}")
+    if model_file.objective.time_first:
+        notes.append("the model takes time before rows, and Plumb's files have the rows first")
     if kinds := {tensor.dtype for tensor in model.parameters() if tensor.is_floating_point()} - {
         torch.float32
     }:
@@ -70,11 +71,13 @@ def _notes_on(model_file: ModelFile) -> list[str]:
 
 def _write(model_file: ModelFile, stage: Path, plumb: Path, notes: list[str]) -> None:
     objective = model_file.objective.to("cpu").float()
-    state = State(model_file.model, inspect_model(model_file))
+    state = State(objective, inspect_model(model_file))
     rows = len(next(iter(objective.example.values())))
-    workload = {"name": model_file.source.name, "graph": folder.GRAPH, "batch": rows}
+    workload: Json = {"name": model_file.source.name, "graph": folder.GRAPH, "batch": rows}
     workload |= optimizer_keys(model_file.optimizer, state)
     workload |= preprocessing(model_file, stage)
+    if labels := workload.get("token_labels"):
+        notes.append(f"on a text, the labels will be {_TOKEN_LABELS[labels]}")
     check_tokenizer(model_file, stage, plumb)
     graph = graph_file(objective, state)
     least, most = graph.content["rows"]

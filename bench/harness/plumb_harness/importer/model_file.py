@@ -1,10 +1,12 @@
 """Runs a model file, and checks what its function gives."""
 
+import contextlib
 import dataclasses
 import importlib.util
 import sys
 import traceback
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import torch
 
 from ..errors import UsageError
 from .objective import Objective
+from .random_ops import RandomOpsOff
 from .source import Source
 
 _KEYS = ("model", "inputs", "target", "loss", "optimizer", "time_first", "preprocessing", "tokenizer")
@@ -76,6 +79,43 @@ def _inputs(given: object) -> tuple[Any, ...] | dict[str, Any]:
     return tuple(given) if isinstance(given, tuple | list) else (given,)
 
 
+def evaluate(objective: Objective, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """One pass in evaluation mode, which leaves the modes as they were."""
+    modes = {module: module.training for module in objective.modules()}
+    try:
+        with torch.no_grad(), RandomOpsOff():
+            return objective.eval()(*(tensor.clone() for tensor in batch))
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"the module fails on its example:\n{user_traceback(error)}") from None
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def _takes_rows_for_time(objective: Objective) -> bool:
+    """Whether fewer rows give a layer that has time first a shorter sequence."""
+    kinds = (torch.nn.RNNBase, torch.nn.MultiheadAttention)
+    layer = next((one for one in objective.modules() if isinstance(one, kinds) and not one.batch_first), None)
+    if layer is None or objective.time_first:
+        return False
+    lengths: list[int] = []
+
+    def note(_layer: object, arguments: tuple[Any, ...]) -> None:
+        lengths.extend(x.shape[0] for x in arguments[:1] if isinstance(x, torch.Tensor) and x.dim() == 3)
+
+    firsts = []
+    with layer.register_forward_pre_hook(note):
+        for rows in (1, 2):
+            lengths.clear()
+            # The loss may well fail on these, after the layer has been called.
+            with contextlib.suppress(UsageError):
+                evaluate(objective, *(tensor[:rows] for tensor in objective.example.values()))
+            firsts += lengths[:1]
+    return firsts == [1, 2]
+
+
 def _checked(source: Source, given: object) -> ModelFile:
     if not isinstance(given, Mapping):
         raise UsageError(
@@ -98,13 +138,14 @@ def _checked(source: Source, given: object) -> ModelFile:
     model = given["model"]
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise UsageError("the model has no parameter to train")
-    objective = Objective(
-        model, _inputs(given["inputs"]), given.get("target"), given["loss"], given.get("time_first")
-    )
+    make = partial(Objective, model, _inputs(given["inputs"]), given.get("target"), given["loss"])
+    objective = make(given.get("time_first"))
+    if given.get("time_first") is None and _takes_rows_for_time(objective):
+        # Unless the target says otherwise.
+        with contextlib.suppress(UsageError):
+            objective = make(True)
     if any(map(torch.nn.parameter.is_lazy, model.parameters())):
-        with torch.no_grad():
-            objective.eval()(*objective.example.values())
-        objective.train()
+        evaluate(objective, *objective.example.values())
     optimizer = given.get("optimizer") or torch.optim.Adam(model.parameters())
     # A scheduler has already set the first step's rate, which in a warm-up may be 0.
     for group in optimizer.param_groups:

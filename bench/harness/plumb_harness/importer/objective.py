@@ -102,6 +102,11 @@ def _is_time_first(inputs: list[torch.Tensor], target: torch.Tensor | None) -> b
     return any(tensor.dim() > 2 and tensor.shape[1] == first[1] for tensor in others)
 
 
+def _is_initial_state(tensor: torch.Tensor, rows: int) -> bool:
+    """A recurrent layer's [layers, rows, width], alike for every row, and so good for any number of them."""
+    return tensor.dim() == 3 and tensor.shape[1] == rows and bool((tensor == tensor[:, :1]).all())
+
+
 def _positional_names(model: torch.nn.Module, count: int) -> list[str]:
     named = [
         parameter.name
@@ -151,12 +156,12 @@ class Objective(torch.nn.Module):
             time_first = _is_time_first(tensors, tensors.pop() if self.has_target else None)
         elif time_first and given[0][2].dim() < 2:
             raise UsageError('"time_first" is for a first input of [time, rows, ...]')
-        rows, self._time_first = given[0][2].shape[time_first], time_first
+        rows, self.time_first = given[0][2].shape[time_first], time_first
         self.slots: list[Slot] = []
         self.example: dict[str, torch.Tensor] = {}
         for name, argument, tensor in given:
             is_target = self.has_target and name == given[-1][0]
-            place = (Rows.of_target_or_output if is_target else Rows.of)(tensor, rows, self._time_first)
+            place = (Rows.of_target_or_output if is_target else Rows.of)(tensor, rows, self.time_first)
             if place is None and is_target:
                 raise UsageError(
                     f"{name} is {list(tensor.shape)}, so it has no row for each of the {rows} samples"
@@ -167,46 +172,51 @@ class Objective(torch.nn.Module):
                 self.example[name] = (
                     place.for_plumb(tensor.detach(), rows).to("cpu", stored, copy=True).contiguous()
                 )
-        for name, value in zip(names, self._arguments.values(), strict=True):
-            if not isinstance(value, torch.Tensor) and any(
-                tensor.shape[:1] == (rows,) for tensor in _tensors_in(value)
-            ):
+        changing = [slot.argument for slot in self.slots]
+        fixed = [
+            (name, tensor)
+            for name, (argument, value) in zip(names, self._arguments.items(), strict=True)
+            for tensor in _tensors_in(value)
+            if argument not in changing
+        ]
+        self.fixed_inputs = list(dict.fromkeys(name for name, _ in fixed))
+        self._initial_states = [id(tensor) for _, tensor in fixed if _is_initial_state(tensor, rows)]
+        for name, tensor in fixed:
+            if tensor.shape[:1] == (rows,) and not _is_initial_state(tensor, rows):
                 raise UsageError(
                     f"{name} holds tensors of rows; wrap the model so that each is an argument of its own"
                 )
         if len(self.example) < len(self.slots):
             raise UsageError('an input is named "target", and so is the target; rename that argument')
 
-    @property
-    def fixed_inputs(self) -> list[int | str]:
-        """The arguments that are tensors with no rows."""
-        changing = [slot.argument for slot in self.slots]
-        return [
-            key
-            for key, value in self._arguments.items()
-            if key not in changing and any(True for _ in _tensors_in(value))
-        ]
-
     def forward(self, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         call = self.call(batch)
         result = self.model(*call.positional, **call.keywords)
         loss = self.loss(result, *call.target)
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
-            raise UsageError('"loss" must give a tensor with one value')
+            gave = list(loss.shape) if isinstance(loss, torch.Tensor) else type(loss).__name__
+            hint = '; a model that works out its own loss needs its target among "inputs"' * (loss is None)
+            raise UsageError(f'"loss" must give a tensor with one value, not {gave}{hint}')
         return self.output(result, batch[0].shape[0], loss), loss.reshape(())
 
-    def predict(self, *batch: torch.Tensor) -> torch.Tensor:
-        """The output alone. A target that only the loss is given may be left out."""
-        call = self.call(batch)
-        return self.output(self.model(*call.positional, **call.keywords), batch[0].shape[0], None)
+    def is_from_example(self, tensor: torch.Tensor) -> str | None:
+        """The name of the example's tensor that this one is a copy of."""
+        for slot in self.slots:
+            own = slot.for_user(self.example[slot.name]).flatten()
+            is_varied = own.numel() > 1 and own.min() != own.max()
+            if is_varied and tensor.numel() == own.numel() and (tensor.flatten() == own).all():
+                return slot.name
+        return None
 
     def call(self, batch: Sequence[torch.Tensor]) -> Call:
         like = next(self.model.parameters())
 
         def moved(value: object) -> object:
             if isinstance(value, torch.Tensor):
+                if id(value) in self._initial_states:
+                    value = value[:, :1].expand(-1, batch[0].shape[0], -1).contiguous()
                 return value.to(like) if value.is_floating_point() else value.to(like.device)
-            return tuple(map(moved, value)) if type(value) is tuple else value
+            return type(value)(map(moved, value)) if type(value) is tuple or type(value) is list else value
 
         changing = {
             slot.argument: slot.for_user(tensor) for slot, tensor in zip(self.slots, batch, strict=False)
@@ -224,6 +234,6 @@ class Objective(torch.nn.Module):
         """The first floating-point tensor with rows. A model that gives only its loss predicts that."""
         floating = [tensor for tensor in _tensors_in(result) if tensor.is_floating_point()]
         for tensor in floating:
-            if place := Rows.of_target_or_output(tensor, rows, self._time_first):
+            if place := Rows.of_target_or_output(tensor, rows, self.time_first):
                 return place.for_plumb(tensor, rows)
         return (floating[0].mean() if loss is None else loss).reshape(1, 1).expand(rows, 1)

@@ -41,8 +41,9 @@ def _as_seen_by(node: Node, source: Node) -> Node:
     """The detached tensor, or the placeholder for `source` within a no_grad() block."""
     if not _is_no_grad(node):
         return node
+    block: Any
     _, block, *operands = node.args
-    inner = getattr(node.graph.owning_module, block.target).graph  # type: ignore[union-attr]
+    inner = getattr(node.graph.owning_module, block.target).graph
     return inner.find_nodes(op="placeholder")[operands.index(source)]
 
 

@@ -11,9 +11,8 @@ from torch.nn import functional
 from ..errors import UsageError
 from ..protocol import Json
 from .folder import TOKENIZER
-from .model_file import ModelFile, user_traceback
+from .model_file import ModelFile, evaluate
 from .objective import Objective
-from .random_ops import RandomOpsOff
 from .tokenizer import save_tokenizer
 
 _IMAGE_KEYS = ("resize", "normalize", "augment", "pixel_range")
@@ -65,25 +64,11 @@ def _of_timm(model: torch.nn.Module, images: torch.Tensor) -> Json:
     return {"resize": resize, "normalize": {"mean": list(config["mean"]), "std": list(config["std"])}}
 
 
-def _evaluate(objective: Objective, *batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    modes = {module: module.training for module in objective.modules()}
-    try:
-        with torch.no_grad(), RandomOpsOff():
-            return objective.eval()(*batch)
-    except UsageError:
-        raise
-    except Exception as error:
-        raise UsageError(f"the module fails on its example:\n{user_traceback(error)}") from None
-    finally:
-        for module, training in modes.items():
-            module.training = training
-
-
 def _shifts_its_labels(objective: Objective) -> bool:
     """Such a loss never reads the first, since nothing predicts it."""
     *inputs, labels = objective.example.values()
     rest = labels[:, 1:].clamp(min=0)
-    losses = (_evaluate(objective, *inputs, functional.pad(rest, (1, 0), value=first))[1] for first in (0, 1))
+    losses = (evaluate(objective, *inputs, functional.pad(rest, (1, 0), value=first))[1] for first in (0, 1))
     return torch.equal(*losses)
 
 
@@ -91,7 +76,7 @@ def _could_predict_tokens(objective: Objective) -> bool:
     """False for a tagger, and for a model that sees later tokens, as a masked language model does."""
     ids, *rest = objective.example.values()
     other_ids = torch.cat([ids[:, :1], 1 - ids[:, 1:].clamp(max=1)], dim=1)
-    output, other = (_evaluate(objective, given, *rest)[0] for given in (ids, other_ids))
+    output, other = (evaluate(objective, given, *rest)[0] for given in (ids, other_ids))
     if output.dim() != 3:
         return True
     time = 1 if ids.shape[1] - output.shape[1] in (0, 1) else 2

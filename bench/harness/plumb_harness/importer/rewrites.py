@@ -36,6 +36,27 @@ def _round(x: Tensor) -> Tensor:
     return torch.where(up - x == 0.5, up - up % 2, up)
 
 
+@rewrites(aten.elu.default)
+def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
+    # The exponential that is not chosen must stay finite, or its gradient would be NaN.
+    below = torch.where(x > 0, 0.0, x) * input_scale
+    return torch.where(x > 0, x * scale, below.expm1() * (alpha * scale))
+
+
+def _power(x: Tensor, exponent: float) -> Tensor:
+    """Its gradient at 0 is 0, where a root's is infinite."""
+    return torch.where(x == 0, 0.0, torch.where(x == 0, 1.0, x) ** exponent)
+
+
+@rewrites(aten.linalg_vector_norm.default)
+def _norm(x: Tensor, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    if math.isinf(order):
+        return (torch.amax if order > 0 else torch.amin)(x.abs(), dim or (), keepdim)
+    if order in (0, 1):
+        return (x.abs() if order else (x != 0).to(x.dtype)).sum(dim, keepdim)
+    return _power((x.square() if order == 2 else _power(x.abs(), order)).sum(dim, keepdim), 1 / order)
+
+
 REWRITES.update(
     {
         aten.expm1.default: lambda x: (x / 2).tanh() * (x.exp() + 1),
@@ -62,27 +83,6 @@ REWRITES.update(
         ),
     }
 )
-
-
-@rewrites(aten.elu.default)
-def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
-    # The exponential that is not chosen must stay finite, or its gradient would be NaN.
-    below = torch.where(x > 0, 0.0, x) * input_scale
-    return torch.where(x > 0, x * scale, below.expm1() * (alpha * scale))
-
-
-def _power(x: Tensor, exponent: float) -> Tensor:
-    """Its gradient at 0 is 0, where a root's is infinite."""
-    return torch.where(x == 0, 0.0, torch.where(x == 0, 1.0, x) ** exponent)
-
-
-@rewrites(aten.linalg_vector_norm.default)
-def _norm(x: Tensor, order: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
-    if math.isinf(order):
-        return (torch.amax if order > 0 else torch.amin)(x.abs(), dim or (), keepdim)
-    if order in (0, 1):
-        return (x.abs() if order else (x != 0).to(x.dtype)).sum(dim, keepdim)
-    return _power((x.square() if order == 2 else _power(x.abs(), order)).sum(dim, keepdim), 1 / order)
 
 
 @rewrites(aten.binary_cross_entropy.default)

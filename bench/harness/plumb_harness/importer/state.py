@@ -9,6 +9,7 @@ import torch
 from ..errors import UsageError
 from ..protocol import Json
 from .graph import stored_type, type_name
+from .objective import Objective
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,12 +39,12 @@ def _span(tensor: torch.Tensor) -> range:
 
 
 class State:
-    def __init__(self, model: torch.nn.Module, replaced: Mapping[str, torch.Tensor]) -> None:
+    def __init__(self, objective: Objective, replaced: Mapping[str, torch.Tensor]) -> None:
         """`replaced` has the plain attributes that each forward pass assigns to."""
-        self._replaced = replaced
+        self._objective, self._replaced = objective, replaced
         self._entries: dict[object, Entry] = {}
         self.by_name: dict[str, Entry] = {}
-        for name, tensor in model.state_dict(keep_vars=True).items():
+        for name, tensor in objective.model.state_dict(keep_vars=True).items():
             if (
                 not isinstance(tensor, torch.Tensor)
                 or tensor.numel() == 0
@@ -75,6 +76,8 @@ class State:
 
     def why_not_constant(self, tensor: torch.Tensor) -> str | None:
         """Of a tensor that the model reads, and that is not in the state_dict."""
+        if copied := self._objective.is_from_example(tensor):
+            return f"the example's own {copied}, and not the batch's; have the model return it for the loss"
         for name, value in self._replaced.items():
             if tensor.numel() > 0 and _place(value) == _place(tensor):
                 return f"{name} as the last forward pass left it, which is not a buffer"
