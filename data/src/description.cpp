@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "numbered_classes.h"
 #include "text/strings.h"
 #include "text_and_tables.h"
 
@@ -41,6 +42,13 @@ std::string target_text(const Data& data) {
   const Encoding& encoding = data.encoding;
   const std::string column = encoding.target ? "column " + in_quotes(encoding.target->name) + ", " : "";
   if (!data.format.has_target) return "";
+  if (data.format.is_binary() && encoding.classes.size() == 2)
+    return fmt::format("{}2 classes, {} as 0 and {} as 1", column, in_quotes(encoding.classes[0]),
+                       in_quotes(encoding.classes[1]));
+  if (data.format.classes > NumberedClasses::max_count) {
+    return column + (encoding.classes.empty() ? "whole numbers, as they are"
+                                              : "classes numbered from 0: " + in_quotes(encoding.classes));
+  }
   if (data.format.labels.rank() > 0)
     return fmt::format("labels of {}, in {} classes", data.format.labels.text(), data.format.classes);
   if (const int64_t named = std::ssize(encoding.classes); named > 0 && named < data.format.classes) {

@@ -4,6 +4,7 @@
 
 #include "description.h"
 #include "listing.h"
+#include "probabilities.h"
 #include "readers.h"
 #include "text_and_tables.h"
 
@@ -123,8 +124,13 @@ Reader reader_of_file(const fs::path& file, const DataOptions& options) {
 void check_options_apply(const Found& set, const DataOptions& options) {
   if (set.read != load_arrays && (options.pixel_scale || options.target_scale))
     reject(set.path, "it does not hold arrays, so leave out --pixel-scale and --target-scale");
-  if (options.format.classes > 0 ? options.target_scale.has_value() : !options.classes.empty())
+  if (options.format.classes > 0 ? options.target_scale.has_value()
+                                 : !options.classes.empty() && !options.format.is_binary())
     reject(set.path, "--classes is for the loss cross_entropy, and --target-scale for mse");
+  if (options.format.input_is_probability && !options.normalization.empty())
+    reject(set.path,
+           "the model's binary cross-entropy needs inputs from 0 to 1, so take \"normalize\" out of the "
+           "workload");
   if (set.read == load_csv) return;
   if (options.table != TableOptions())
     reject(set.path, "it is not a CSV file, so leave out --target and the like");
@@ -152,6 +158,8 @@ DataOptions with_given_classes(DataOptions options) {
   if (given.empty()) return options;
   if (given.size() < 2 || std::set(given.begin(), given.end()).size() < given.size())
     throw InputError("--classes must name two classes or more, each once");
+  if (options.format.is_binary() && given.size() > 2)
+    throw InputError("--classes must name just two classes, since the model's loss is binary cross-entropy");
   if (!options.encoding) options.encoding.emplace();
   const std::vector<std::string>& saved = options.encoding->classes;
   if (!saved.empty() && saved != given && !names_numbered_classes(given, saved))
@@ -169,11 +177,15 @@ Data read_set(const Found& set, const DataOptions& options) {
            "its pixels become 0 to 1, but the weights were trained on {} to {}; give arrays like those",
            saved->pixels->least, saved->pixels->most);
   }
-  Data data = set.read(set.path, options);
+  const bool holds_texts = set.read == load_text_files || (set.read == load_csv && takes_texts(options));
+  // Arrays and tables may also hold the probabilities themselves.
+  const bool two_classes =
+      options.format.is_binary() && (holds_pixels || holds_texts || options.format.classes > 0);
+  Data data = set.read(set.path, two_classes ? as_two_classes(options) : options);
+  if (two_classes) feed_two_classes(set.path, options.format, data);
   if (holds_pixels) data.encoding.pixels.emplace();
   if (saved != nullptr) data.encoding.version = saved->version;
   if (options.imported) data.format.classes = std::max(data.format.classes, options.format.classes);
-  const bool holds_texts = set.read == load_text_files || (set.read == load_csv && takes_texts(options));
   data.description = describe_reading(data, options, holds_texts);
   return data;
 }

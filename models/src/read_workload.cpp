@@ -252,6 +252,20 @@ void check_size(uintmax_t bytes) {
   }
 }
 
+/// What is often given in place of a workload file.
+void refuse_look_alikes(const std::filesystem::path& path) {
+  if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
+    throw InputError(fmt::format("{} is a folder; give a workload file, such as {}", path.string(),
+                                 (path / "workload.json").string()));
+  }
+  for (const char* extension : {".py", ".pt", ".pth", ".pt2", ".onnx"}) {
+    if (path.extension() != extension) continue;
+    throw InputError(fmt::format(
+        "{0} is no workload file; run `plumb import {0} --out DIR`, and then give DIR/workload.json",
+        path.string()));
+  }
+}
+
 }  // namespace
 
 Workload parse_workload(std::string_view json, const std::filesystem::path& source) {
@@ -279,6 +293,7 @@ Workload load_workload(const std::string& name_or_path) {
         fmt::format("unknown workload \"{}\": there is no such file, and the built-in ones are {}",
                     name_or_path, fmt::join(names, ", ")));
   }
+  refuse_look_alikes(name_or_path);
   // read_file() explains any other error.
   if (!error) with_label(name_or_path, [&] { check_size(bytes); });
   return parse_workload(read_file(name_or_path), name_or_path);

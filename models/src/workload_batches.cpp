@@ -35,6 +35,16 @@ void check_range(const Tensor& tensor, std::string_view name, std::string_view m
                                *wrong, row, name, largest));
 }
 
+/// Whole numbers have their limit instead.
+void check_probabilities(const Tensor& tensor, std::string_view name) {
+  if (tensor.dtype() != DType::float32) return;
+  for (const float value : tensor.to_vector()) {
+    if (value >= 0 && value <= 1) continue;
+    throw InputError(fmt::format(
+        "'{}' holds {}, but the model's binary cross-entropy needs values from 0 to 1", name, value));
+  }
+}
+
 Batch to_batch(const TensorMap& tensors, const SampleFormat& format, Mode mode) {
   std::vector<std::string> names{format.input_name};
   for (const InputFormat& input : format.other_inputs) names.push_back(input.name);
@@ -59,15 +69,18 @@ Batch to_batch(const TensorMap& tensors, const SampleFormat& format, Mode mode) 
 
   Batch batch{.input = expect_tensor(tensors, input, format.input_type(rows))};
   if (format.vocabulary > 0) check_range(batch.input, input, "token id", format.vocabulary - 1);
+  if (format.input_is_probability) check_probabilities(batch.input, input);
   for (const InputFormat& other : format.other_inputs) {
     batch.other_inputs.push_back(expect_tensor(tensors, other.name, other.type(rows)));
     if (other.vocabulary > 0)
       check_range(batch.other_inputs.back(), other.name, "value", other.vocabulary - 1);
+    if (other.is_probability) check_probabilities(batch.other_inputs.back(), other.name);
   }
   if (format.has_target && (mode == Mode::train || tensors.contains(target))) {
     batch.target = expect_tensor(tensors, target, format.target_type(rows));
     if (format.classes > 0)
       check_range(batch.target, target, "label", format.classes - 1, format.ignored_label);
+    if (format.target_is_probability) check_probabilities(batch.target, target);
   }
   if (has_lengths) {
     if (format.input.rank() == 0 || (format.vocabulary == 0 && format.input.rank() != 2)) {

@@ -123,6 +123,10 @@ Checkpoint read_checkpoint(const std::filesystem::path& path) {
 }
 
 TensorFile read_weights(const std::filesystem::path& path) {
+  if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable)) {
+    throw InputError(fmt::format("{} is a folder; give a file of weights, such as {}", path.string(),
+                                 (path / "model.safetensors").string()));
+  }
   return weights_in(read_tensor_file(path), path);
 }
 

@@ -27,6 +27,14 @@ std::vector<int64_t> predicted_classes(const EvaluationStep& step, const Batch& 
 
 }  // namespace
 
+std::vector<int64_t> labels_of(const Tensor& target) {
+  if (target.dtype() == DType::int64) return target.to_vector<int64_t>();
+  const std::vector<float> probabilities = target.to_vector();
+  std::vector<int64_t> labels(probabilities.size());
+  std::ranges::transform(probabilities, labels.begin(), [](float each) { return each > 0.5F ? 1 : 0; });
+  return labels;
+}
+
 Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOptions& options) {
   if (batches.count() < 1) throw InputError("there are no batches to evaluate");
   Evaluation evaluation;
@@ -54,7 +62,7 @@ Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOption
     const std::vector<int64_t> predicted = predicted_classes(step, batch, results);
     if (!predicted.empty()) {
       labels_shape = batch.target.shape();
-      const std::vector<int64_t> labels = batch.target.to_vector<int64_t>();
+      const std::vector<int64_t> labels = labels_of(batch.target);
       for (size_t place = 0; place < labels.size(); ++place) {
         if (labels[place] == step.ignored_label()) continue;
         ++evaluation.labelled_samples;

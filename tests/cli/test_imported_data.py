@@ -401,3 +401,20 @@ def test_a_modules_name_is_only_text(plumb, tmp_path, control):
     graph.write_text(graph.read_text().replace('"fc"', json.dumps(f"f{control}31m")))
     done = plumb("describe", workload, check=False)
     assert done.returncode == 2 and "control characters" in done.stderr and control not in done.stderr
+
+
+def test_common_slips_get_a_way_forward(npz, refused, fails, tmp_path):
+    workload, x = graphs.classifier(tmp_path / "m", rows=(6, 6)), np.zeros((10, 4))
+    refused(workload, npz(images=x, masks=x), '"images", "masks"', "the targets y, target, targets")
+    data = npz(x=x, y=np.zeros(10))
+    refused(workload, data, "takes exactly 6", "its code depends on the number of rows", "x.size(0)")
+    refused(workload.parent, data, "is a folder", workload)
+    for name in ("model.py", "model.pt", "model.pt2", "model.onnx"):
+        refused(put(tmp_path / name, "import torch"), data, f"plumb import {tmp_path / name}")
+
+
+def test_labels_that_are_all_ignored_show_no_loss(plumb, npz, tmp_path):
+    ids = np.ones((10, 5), np.int64)
+    data = npz(ids=ids, mask=ids, labels=-100 * ids, test_ids=ids, test_mask=ids, test_labels=ids)
+    done = plumb("train", graphs.tagger(tmp_path / "m"), "--data", data, "--out", tmp_path / "run")
+    assert "loss none" in done.stderr and "train loss none" in done.stdout

@@ -56,7 +56,7 @@ struct EvalOptions {
   std::optional<int64_t> top;
   std::optional<std::string> confusion;
 };
-void eval(const EvalOptions& options, const SharedOptions& shared);
+void eval(const EvalOptions& given, const SharedOptions& shared);
 
 struct ExportOptions {
   std::string workload;

@@ -81,6 +81,8 @@ std::jthread show_waiting(std::string label) {
   });
 }
 
+std::string loss_text(double loss) { return std::isnan(loss) ? "none" : fmt::format("{:.4f}", loss); }
+
 ProgressDisplay::ProgressDisplay(int64_t epochs)
     : epochs_(epochs), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
@@ -94,7 +96,7 @@ void ProgressDisplay::show(const Progress& progress, double seconds) {
   const double done = static_cast<double>(progress.step) / static_cast<double>(progress.total_steps);
   const std::string epoch = fmt::format("epoch {}/{}", progress.epoch, epochs_);
   const std::string figures =
-      fmt::format("loss {:.4f}  {} samples/s  {} left", progress.loss,
+      fmt::format("loss {}  {} samples/s  {} left", loss_text(progress.loss),
                   with_commas(std::llround(static_cast<double>(progress.samples) / seconds)),
                   minutes_and_seconds(seconds * (1 - done) / done));
   if (!on_terminal_) {

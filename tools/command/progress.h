@@ -59,4 +59,7 @@ class TransferDisplay {
 /// nothing.
 [[nodiscard]] std::jthread show_waiting(std::string label);
 
+/// Of Progress::loss, which has no value while every label is ignored.
+std::string loss_text(double loss);
+
 }  // namespace plumb::cli

@@ -125,6 +125,20 @@ void name_by_position(Sources& sources, const DataOptions& options) {
     sources = Sources{{format.input_name, sources["arr_0"]}, {format.target_name, sources["arr_1"]}};
 }
 
+/// For a message: the names that were `found`, and those that would do.
+std::string naming_advice(const std::vector<std::string>& found, const DataOptions& options) {
+  std::vector<std::string> inputs, targets;
+  for (const auto& [name, role] : role_names(options)) {
+    if (role.member != &PartSources::input && role.member != &PartSources::target) continue;
+    std::vector<std::string>& names = role.member == &PartSources::input ? inputs : targets;
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return fmt::format(
+      "It has {}. The inputs may be named {}{}", found.empty() ? "no arrays" : in_quotes(found),
+      fmt::join(inputs, ", "),
+      options.format.has_target ? fmt::format("; and the targets {}", fmt::join(targets, ", ")) : "");
+}
+
 }  // namespace
 
 bool is_array_file(const fs::path& file) { return is_npy(file) || has_named_arrays(file); }
@@ -140,15 +154,18 @@ Parts<PartSources> find_arrays(const fs::path& path, const DataOptions& options,
   const SampleFormat& format = options.format;
   const bool folder = fs::is_directory(path);
   Parts<PartSources> parts;
-  std::vector<std::string> skipped;
+  std::vector<std::string> skipped, found;
   for (const fs::directory_entry& entry :
        folder ? visible_entries(path) : std::vector{fs::directory_entry(path)}) {
     const fs::path& file = entry.path();
     if (folder && !is_piece(file, options)) {
-      if (is_array_file(file)) skipped.push_back(file);
+      if (!is_array_file(file)) continue;
+      skipped.push_back(file);
+      found.push_back(file.filename());
       continue;
     }
     Sources sources = sources_in(file, options.memory);
+    for (const auto& named : sources) found.push_back(named.first);
     name_by_position(sources, options);
     for (const auto& [name, source] : sources) {
       const std::optional<Meaning> meaning = meaning_of(name, options);
@@ -174,13 +191,22 @@ Parts<PartSources> find_arrays(const fs::path& path, const DataOptions& options,
   }
   const bool none = !parts.train && !parts.validation && !parts.test;
   if (none && options.imported) {
-    reject(path, "no array is named after the model's; it takes {}{}", input_names(format),
-           format.has_target ? " and " + in_quotes(format.target_name) : "");
+    reject(path, "no array is named after the model's; it takes {}{}. {}", input_names(format),
+           format.has_target ? " and " + in_quotes(format.target_name) : "", naming_advice(found, options));
   }
   if (none)
-    reject(
-        path,
-        "no array has a usual name; use x and y, input and target, or x_train, y_train, x_test and y_test");
+    reject(path,
+           "no array has a usual name; use x and y, input and target, or x_train, y_train, x_test and "
+           "y_test. {}",
+           naming_advice(found, options));
+  if (!options.test_only && format.has_target && (!parts.train || !parts.train->target)) {
+    const bool named = format.input_name != SampleFormat().input_name || !format.other_inputs.empty();
+    reject(path,
+           "training needs inputs and targets, such as {}: in one .npz or safetensors file, "
+           "or as .npy files in the folder that is given. {}",
+           named ? input_names(format) + " and " + in_quotes(format.target_name) : "x_train and y_train",
+           naming_advice(found, options));
+  }
   if (!skipped.empty()) {
     notices.push_back(fmt::format("skipped {}{}, for want of a name such as x_train or y_train", skipped[0],
                                   skipped.size() > 1 ? fmt::format(" and {} more", skipped.size() - 1) : ""));

@@ -5,6 +5,7 @@
 #include "images/image_set.h"
 #include "imported_format.h"
 #include "numbered_classes.h"
+#include "probabilities.h"
 #include "readers.h"
 #include "tensor_set.h"
 #include "text/strings.h"
@@ -209,9 +210,12 @@ class PartReader {
   Rows read(const PartSources& sources) {
     Rows rows;
     read_inputs(sources.input.value(), rows);
-    for (size_t other = 0; other < data_.format.other_inputs.size(); ++other)
-      rows.others.push_back(
-          read_other(sources.others.at(other).value(), data_.format.other_inputs[other], rows.count));
+    for (size_t other = 0; other < data_.format.other_inputs.size(); ++other) {
+      const ArraySource& source = sources.others.at(other).value();
+      rows.others.push_back(read_other(source, data_.format.other_inputs[other], rows.count));
+      if (data_.format.other_inputs[other].is_probability)
+        require_probabilities(source.place, "it", rows.others.back().numbers, "save it so");
+    }
     if (sources.target) read_targets(*sources.target, rows);
     if (sources.lengths) {
       const NumberArray lengths = read_rows(*sources.lengths, rows.count);
@@ -222,6 +226,8 @@ class PartReader {
     // A language model's classes are too many to name by number.
     if (data_.format.classes > 0 && (data_.format.labels.rank() == 0 || !options_.classes.empty()))
       classes_.describe(data_);
+    if (data_.format.classes == 0 && data_.format.is_binary() && options_.encoding)
+      data_.encoding.classes = options_.encoding->classes;
     classes_.close();
     first_ = false;
     return rows;
@@ -278,6 +284,8 @@ class PartReader {
     } else {
       if (first_ && !options_.normalization.empty()) settle_normalization(source, *scale);
       rows.inputs = scaled_as_input(source, std::move(array), scale->divisor);
+      if (format.input_is_probability)
+        require_probabilities(source.place, "it", rows.inputs, "give --pixel-scale to divide it");
     }
   }
 
@@ -354,14 +362,28 @@ class PartReader {
       fit(source, array, data_.format.target, "output");
       if (first_) data_.encoding.target_divisor = target_divisor(source, array);
       rows.targets = floats_of(source.place, std::move(array), data_.encoding.target_divisor.value_or(1));
+      if (format.target_is_probability) {
+        require_probabilities(
+            source.place, "it", rows.targets,
+            "save classes as 0 and 1, or give --target-scale to divide it, such as 255 for pixels");
+      }
     }
   }
 
   double target_divisor(const ArraySource& source, const NumberArray& array) const {
-    if (options_.target_scale || !options_.encoding) return options_.target_scale.value_or(1);
-    if (options_.encoding->target_divisor) return *options_.encoding->target_divisor;
-    const bool was_divided = options_.encoding->version == 1 && array.shape.rank() > 2 &&
-                             std::holds_alternative<std::vector<uint8_t>>(array.values);
+    if (options_.target_scale) return *options_.target_scale;
+    if (options_.encoding && options_.encoding->target_divisor) return *options_.encoding->target_divisor;
+    const bool bytes = std::holds_alternative<std::vector<uint8_t>>(array.values);
+    const int64_t width = sample_shape(array).count();
+    if (options_.imported && bytes && width > 1 && width == data_.format.input.count() &&
+        range_of(array).second > 1) {
+      reject(
+          source.place,
+          "ambiguous, since its bytes have the input's shape, and may be pixels; give --target-scale 255 to "
+          "divide them by that, or 1 to take them as they are");
+    }
+    const bool was_divided =
+        options_.encoding && options_.encoding->version == 1 && array.shape.rank() > 2 && bytes;
     if (!was_divided) return 1;
     data_.notices.push_back(source.place +
                             " is divided by 255, as it was by the earlier Plumb that saved the weights; give "
@@ -421,13 +443,6 @@ void keep_what_trains(const fs::path& path, Parts<PartSources>& sources, const S
                       std::vector<std::string>& notices) {
   if (!format.has_target && !sources.train) reject(path, "it has no training part");
   if (!format.has_target) return;
-  if (!sources.train || !sources.train->target) {
-    const bool named = format.input_name != SampleFormat().input_name || !format.other_inputs.empty();
-    reject(path,
-           "training needs inputs and targets, such as {}: in one .npz or safetensors file, "
-           "or as .npy files in the folder that is given",
-           named ? input_names(format) + " and " + in_quotes(format.target_name) : "x_train and y_train");
-  }
   for (const Part part : {Part::validation, Part::test}) {
     if (!sources[part] || sources[part]->target || !sources[part]->input) continue;
     notices.push_back(sources[part]->input->place + " is skipped, since it has no targets");

@@ -78,7 +78,8 @@ Data load_csv(const std::filesystem::path& path, const DataOptions& options) {
   Data data{.format = options.format};
   const Table table(path, options, data);
   if (table.saved() != nullptr) data.encoding = *table.saved();
-  if (options.encoding && options.format.classes > 0) data.encoding.classes = options.encoding->classes;
+  if (options.encoding && (options.format.classes > 0 || options.format.is_binary()))
+    data.encoding.classes = options.encoding->classes;
   data.encoding.left_out.clear();
   std::vector<int64_t> times;
   if (texts) {

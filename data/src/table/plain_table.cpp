@@ -1,6 +1,9 @@
 #include <numeric>
+#include <set>
 
+#include "numbered_classes.h"
 #include "parts.h"
+#include "probabilities.h"
 #include "table/csv_readers.h"
 #include "table/features.h"
 #include "table/targets.h"
@@ -49,20 +52,53 @@ bool numbers_rows(const Table& table, const Column& column, std::span<const doub
          in_quotes(column.name));
 }
 
+/// An imported model may take either a column's numbers or its classes, which the column then settles.
+bool holds_classes(const Table& table, NumberColumns& numbers, int64_t target, std::span<const int64_t> rows,
+                   const Encoding& encoding) {
+  const SampleFormat& format = table.options().format;
+  const bool takes_probability = format.classes == 0 && format.is_binary();
+  if (!takes_probability && format.classes <= NumberedClasses::max_count) return format.classes > 0;
+  if (!encoding.classes.empty()) return true;
+  if (table.saved() != nullptr && table.options().test_only) return false;
+  if (!numbers.holds_numbers(target) || table.asked(target) == Asked::categories) return true;
+  const std::vector<double> values = select_rows(numbers.read(target).values, rows);
+  const std::set distinct(values.begin(), values.end());
+  return takes_probability && distinct.size() == 2 && (*distinct.begin() < 0 || *distinct.rbegin() > 1);
+}
+
+std::vector<int64_t> whole_targets(const Table& table, int64_t target, std::span<const int64_t> rows,
+                                   std::span<const double> values) {
+  const int64_t limit = table.options().format.classes;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] < 0 || values[i] >= static_cast<double>(limit) || values[i] != std::floor(values[i]))
+      table.refuse(rows[i], target,
+                   fmt::format("is not a whole number from 0 to {}, as the model's target is", limit - 1));
+  }
+  return {values.begin(), values.end()};
+}
+
 }  // namespace
 
 void read_plain_table(const Table& table, Data& data) {
   const DataOptions& options = table.options();
   const std::optional<int64_t> target = find_target(table);
   const auto [rows, labelled] = find_samples(table, target);
-  const bool classes = options.format.classes > 0;
+  const bool whole = options.format.classes > 0;
   Encoding& encoding = data.encoding;
   NumberColumns numbers(table);
   std::vector<Column> columns = read_features(table, numbers, {target.value_or(-1)});
+  const bool classes = labelled ? holds_classes(table, numbers, *target, rows, encoding) : whole;
   std::vector<int64_t> labels(rows.size());
   if (labelled && classes) labels = read_labels(table, *target, rows, encoding.classes);
   Column values{target ? table.names()[*target] : "", {}};
   if (labelled && !classes) values.values = select_rows(numbers.read(*target).values, rows);
+  if (options.format.is_binary()) {
+    require_two_classes(table.path(), encoding.classes);
+    require_probabilities(table.path(), "column " + in_quotes(values.name), values.values,
+                          "give a --target of such values, or of two classes");
+    // So that each part gets its share of a rare class.
+    std::ranges::transform(values.values, labels.begin(), [](double value) { return value > 0.5 ? 1 : 0; });
+  }
   const Split split = split_samples(table.path(), labels, {}, options, data.notices);
   const std::vector<int64_t>& fitted = options.test_only ? split.test : split.train;
 
@@ -81,7 +117,9 @@ void read_plain_table(const Table& table, Data& data) {
   }
   const Matrix inputs = encode_columns(table, columns, encoding.columns);
   std::vector<float> targets;
-  if (labelled && !classes) {
+  if (labelled && !classes && whole) labels = whole_targets(table, *target, rows, values.values);
+  if (labelled && classes && !whole) targets.assign(labels.begin(), labels.end());
+  if (labelled && !classes && !whole) {
     // An imported model's loss may need the values as they are, as binary cross-entropy does.
     encoding.target = options.imported ? ColumnEncoding{values.name} : fit_target(table, values, fitted);
     targets = encode_columns(table, {&values, 1}, {&*encoding.target, 1}).values;
@@ -90,7 +128,7 @@ void read_plain_table(const Table& table, Data& data) {
   }
 
   data.format.input = {inputs.width};
-  if (classes && !encoding.classes.empty()) data.format.classes = std::ssize(encoding.classes);
+  if (whole && !encoding.classes.empty()) data.format.classes = std::ssize(encoding.classes);
   const auto part = [&](const std::vector<int64_t>& samples) -> std::shared_ptr<const Dataset> {
     if (samples.empty()) return nullptr;
     const int64_t count = std::ssize(samples);
@@ -98,7 +136,7 @@ void read_plain_table(const Table& table, Data& data) {
     return tensor_dataset(
         Tensor::from({count, inputs.width}, select_rows(inputs.values, samples, inputs.width)),
         !labelled ? Tensor()
-        : classes ? Tensor::from(shape, select_rows(labels, samples))
+        : whole   ? Tensor::from(shape, select_rows(labels, samples))
                   : Tensor::from(shape, select_rows(targets, samples)));
   };
   data.train = part(split.train);

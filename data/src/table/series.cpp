@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "fingerprint.h"
+#include "probabilities.h"
 #include "split.h"
 #include "table/calendar.h"
 #include "table/csv_readers.h"
@@ -100,7 +101,13 @@ void fit_series(const Table& table, const Timeline& timeline, std::vector<Column
       encoding.series->cycles =
           useful_cycles(timeline.interval(), timeline.local_time(end - 1) - timeline.local_time(0));
   }
-  encoding.target = encoding.columns[0] = fit_target(table, columns[0], steps);
+  const bool is_probability = table.options().format.target_is_probability;
+  if (is_probability) {
+    require_probabilities(table.path(), "column " + in_quotes(columns[0].name), columns[0].values,
+                          "give another --target");
+  }
+  encoding.target = encoding.columns[0] =
+      is_probability ? ColumnEncoding{columns[0].name} : fit_target(table, columns[0], steps);
 }
 
 std::shared_ptr<const Matrix> encode_series(const Table& table, const Timeline& timeline,

@@ -282,7 +282,7 @@ void check_imported_text_format(const fs::path& path, const DataOptions& options
 }  // namespace
 
 bool models_language(const SampleFormat& format) {
-  return format.vocabulary > 0 && (!format.has_target || format.labels.rank() > 0);
+  return format.vocabulary > 0 && (!format.has_target || (format.labels.rank() > 0 && !format.is_binary()));
 }
 
 bool takes_texts(const DataOptions& options) {

@@ -22,9 +22,8 @@ inline int32_t first_character(std::string_view text) {
   return text.empty() ? 0 : take_character(text).value_or(0);
 }
 inline int32_t take_last_character(std::string_view& text) {
-  size_t start = text.size();
-  while (start > 0 && (static_cast<unsigned char>(text[--start]) & 0xC0) == 0x80) {
-  }
+  size_t start = text.empty() ? 0 : text.size() - 1;
+  while (start > 0 && (static_cast<unsigned char>(text[start]) & 0xC0) == 0x80) --start;
   const int32_t character = first_character(text.substr(start));
   text = text.substr(0, start);
   return character;

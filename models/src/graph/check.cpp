@@ -208,6 +208,7 @@ void check(Program& program, ImportedModel& model) {
   model.output_needs_target = evaluation.output_needs_target();
   summary.layers = evaluation.layers();
   summary.output = evaluation.output();
+  if (!summary.format.is_binary() || summary.output.count() != 1) model.binary_output.reset();
   for (const StoredTensor& tensor : program.tensors) {
     if (tensor.role == StoredTensor::parameter) summary.parameters += tensor.type.shape.count();
   }

@@ -109,6 +109,10 @@ Tensor GraphModule::forward(const Tensor& x, const Context& context) const {
     context.loss->ignored_label = format.ignored_label;
     if (!trains && model_->class_axis && context.target.defined())
       context.loss->classes = argmax(output, *model_->class_axis);
+    if (!trains && model_->binary_output && context.target.defined()) {
+      const double even = model_->binary_output == BinaryOutput::logit ? 0 : 0.5;
+      context.loss->classes = cast(output > even, DType::int64);
+    }
   }
   return output;
 }

@@ -63,33 +63,48 @@ InputFormat read_input(const Members& object, std::set<std::string>& names) {
                     .vocabulary = object.has("limit") ? object.whole("limit", 1, INT64_MAX) : 0};
   if (input.name.empty() || !names.insert(input.name).second)
     throw InputError("\"name\" must differ from those of the other inputs, and not be empty");
+  Frame none;
+  input.is_probability = object.has("probability") && with_label("\"probability\"", [&] {
+                           return Argument{object["probability"], none}.flag();
+                         });
+  if (input.is_probability && input.vocabulary != 0 && input.vocabulary != 2)
+    throw InputError(R"(a "probability" of whole numbers must have a "limit" of 2)");
   return input;
 }
 
-SampleFormat read_format(const Members& file) {
+void read_format(const Members& file, ImportedModel& model) {
   std::set<std::string> names;
   std::vector<InputFormat> inputs;
   for (const Json& json : file.list("inputs", 1, SampleFormat::max_inputs)) {
     inputs.push_back(with_label(fmt::format("input {}", inputs.size()), [&] {
-      return read_input(Members(json, {"name", "shape", "limit"}), names);
+      return read_input(Members(json, {"name", "shape", "limit", "probability"}), names);
     }));
   }
-  SampleFormat format{.input = inputs[0].shape, .vocabulary = inputs[0].vocabulary};
+  SampleFormat& format = model.summary.format;
+  format.input = inputs[0].shape;
+  format.vocabulary = inputs[0].vocabulary;
+  format.input_is_probability = inputs[0].is_probability;
   format.input_name = inputs[0].name;
   format.other_inputs.assign(inputs.begin() + 1, inputs.end());
   format.has_target = file.has("target");
-  if (!format.has_target) return format;
+  if (!format.has_target) return;
   with_label("\"target\"", [&] {
-    const Members object(file["target"], {"name", "shape", "limit", "ignored"});
+    const Members object(file["target"], {"name", "shape", "limit", "ignored", "probability", "output"});
     const InputFormat target = read_input(object, names);
     format.target_name = target.name;
     format.classes = target.vocabulary;
     (format.classes > 0 ? format.labels : format.target) = target.shape;
+    format.target_is_probability = target.is_probability;
+    if (object.has("output")) {
+      if (!target.is_probability) throw InputError(R"("output" is for a target that is a "probability")");
+      Frame none;
+      model.binary_output = static_cast<BinaryOutput>(with_label(
+          "\"output\"", [&] { return Argument{object["output"], none}.choice({"logit", "probability"}); }));
+    }
     if (!object.has("ignored")) return;
     if (format.classes == 0) throw InputError(R"("ignored" is for a target that has a "limit")");
     format.ignored_label = object.whole("ignored", INT64_MIN, INT64_MAX);
   });
-  return format;
 }
 
 StoredTensor read_tensor(const Json& json) {
@@ -186,7 +201,7 @@ std::shared_ptr<const ImportedModel> ImportedModel::parse(std::string_view json,
     ImportedModel model{.path = std::filesystem::weakly_canonical(whole.parent_path()) / whole.filename(),
                         .fingerprint = graph::fingerprint_of(json)};
     graph::read_rows(file, model);
-    model.summary.format = graph::read_format(file);
+    graph::read_format(file, model);
     graph::Program program{.tensors = graph::read_tensors(file),
                            .train = graph::read_pass(file, "train"),
                            .eval = graph::read_pass(file, "eval")};
@@ -201,8 +216,11 @@ void ImportedModel::require_rows(int64_t rows, std::string_view what) const {
   const std::string range = !most_rows                ? fmt::format("{} or more", least_rows)
                             : most_rows == least_rows ? fmt::format("exactly {}", least_rows)
                                                       : fmt::format("{} to {}", least_rows, *most_rows);
-  throw InputError(fmt::format("{} has {} row{}, but the imported model takes {}", what, rows,
-                               rows == 1 ? "" : "s", range));
+  throw InputError(fmt::format(
+      "{} has {} row{}, but the imported model takes {}, since its code depends on the number of rows; "
+      "have it take that number from its input, as in x.size(0), and import it again, or give data whose "
+      "batches all fit",
+      what, rows, rows == 1 ? "" : "s", range));
 }
 
 }  // namespace plumb

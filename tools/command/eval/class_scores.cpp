@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "plumb/models/imported.h"
-
 namespace plumb::cli {
 
 std::optional<ClassLayout> ClassLayout::of(const Workload& workload) {
@@ -13,6 +11,8 @@ std::optional<ClassLayout> ClassLayout::of(const Workload& workload) {
   const SampleFormat& format = summary.format;
   const Shape& output = summary.output;
   if (!workload.graph) return format.classes > 0 ? std::optional(ClassLayout{format.classes}) : std::nullopt;
+  if (workload.graph->binary_output)
+    return ClassLayout{.classes = 2, .binary = workload.graph->binary_output};
   if (const std::optional<int> axis = workload.graph->class_axis) {
     const int64_t classes = output[*axis - 1];
     return ClassLayout{classes, output.count() / classes, *axis == 1};
@@ -26,10 +26,23 @@ std::optional<ClassLayout> ClassLayout::of(const Workload& workload) {
 ClassScores::ClassScores(const ClassLayout& layout, std::span<const float> output, int64_t position)
     : first_(&output[layout.classes_first ? position : position * layout.classes]),
       classes_(layout.classes),
-      stride_(layout.classes_first ? layout.positions : 1) {}
+      stride_(layout.classes_first ? layout.positions : 1),
+      binary_(layout.binary) {}
+
+double ClassScores::operator[](int64_t label) const {
+  if (!binary_) return first_[label * stride_];
+  const double output = *first_;
+  if (binary_ == BinaryOutput::logit) return label == 1 ? output : 0;
+  return std::log(label == 1 ? output : 1 - output);
+}
+
+double ClassScores::probability(int64_t label) const {
+  const std::vector<LikelyClass> all = top(classes_);
+  return std::ranges::find(all, label, &LikelyClass::label)->probability;
+}
 
 bool ClassScores::ranks_above(int64_t one, int64_t other) const {
-  const float a = (*this)[one], b = (*this)[other];
+  const double a = (*this)[one], b = (*this)[other];
   // Sorting needs a place for NaN.
   if (std::isnan(a) != std::isnan(b)) return std::isnan(b);
   return a > b || (!(a < b) && one < other);

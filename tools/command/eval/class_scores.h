@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "plumb/models/workload.h"
+#include "plumb/models/imported.h"
 
 namespace plumb::cli {
 
@@ -20,6 +20,8 @@ struct ClassLayout {
   bool classes_first = false;
   /// Whether the target has the label of each position. A language model may shift it, or make its own.
   bool matches_target = true;
+  /// Set if one output stands for two classes.
+  std::optional<BinaryOutput> binary{};
 };
 
 struct LikelyClass {
@@ -36,15 +38,17 @@ class ClassScores {
   int64_t predicted() const;
   /// How many classes rank above that one.
   int64_t rank_of(int64_t label) const;
+  double probability(int64_t label) const;
   /// The likeliest first. `count` is at most the number of classes.
   std::vector<LikelyClass> top(int64_t count) const;
 
  private:
-  float operator[](int64_t label) const { return first_[label * stride_]; }
+  double operator[](int64_t label) const;
   bool ranks_above(int64_t one, int64_t other) const;
 
   const float* first_;
   int64_t classes_, stride_;
+  std::optional<BinaryOutput> binary_;
 };
 
 }  // namespace plumb::cli

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <fmt/core.h>
 
 #include "cli/outputs.h"
@@ -52,10 +53,12 @@ void check_classes(const Workload& workload, const Data& data, const EvalOptions
                                data.format.classes, options.weights, known));
 }
 
-void print_forecast(EvaluationStep& forward, const Data& data) {
+void print_forecast(EvaluationStep& forward, const Workload& workload, const Data& data) {
   const double scaled =
       forward(evaluation_batches(data.forecast, 1)->get(0, 0))[EvaluationStep::output].item();
-  fmt::print("forecast for {}: {:.7g}\n", data.forecast_name, target_scaling(data.encoding).undo(scaled));
+  const bool is_logit = workload.graph && workload.graph->binary_output == BinaryOutput::logit;
+  fmt::print("forecast for {}: {:.7g}\n", data.forecast_name,
+             is_logit ? 1 / (1 + std::exp(-scaled)) : target_scaling(data.encoding).undo(scaled));
 }
 
 }  // namespace
@@ -102,6 +105,8 @@ void eval(const EvalOptions& given, const SharedOptions& shared) {
   budget.check_evaluation(model);
 
   for (const std::string& notice : data.notices) fmt::print(stderr, "{}\n", notice);
+  if (given.weights.empty())
+    fmt::print(stderr, "with no --weights, this scores the imported weights, {}\n", options.weights);
   if (data.encoding.vocabulary && !saved.encoding.vocabulary) {
     fmt::print(stderr, "{} has no vocabulary, so it was built from the training texts in {}\n",
                options.weights, options.data.path);
@@ -110,7 +115,7 @@ void eval(const EvalOptions& given, const SharedOptions& shared) {
     fmt::print(stderr, "{}\n", device->description_in(shared.precision));
 
   if (data.test) report_test_part(forward, device, workload, data, options);
-  if (data.forecast) print_forecast(forward, data);
+  if (data.forecast) print_forecast(forward, workload, data);
 }
 
 }  // namespace plumb::cli

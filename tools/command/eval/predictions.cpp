@@ -53,6 +53,11 @@ std::string PredictionText::header(const Prediction& first) const {
                                     first.labels.empty() ? "" : ",label", by_position ? ",probability" : "");
   for (int64_t rank = 1; rank <= top_; ++rank) columns += fmt::format(",top_{0},probability_{0}", rank);
   if (by_position) return columns;
+  if (layout_->binary) {
+    const std::string second = class_name(data_.encoding.classes, 1);
+    if (layout_->binary == BinaryOutput::logit) columns += "," + csv_cell("logit_" + second);
+    return columns + "," + csv_cell("probability_of_" + second);
+  }
   for (int64_t label = 0; label < width; ++label)
     columns += "," + csv_cell("logit_" + class_name(data_.encoding.classes, label));
   return columns;
@@ -75,7 +80,10 @@ std::string PredictionText::class_cells(const Prediction& prediction, const Clas
     for (const LikelyClass& each : std::span(likely).first(top_))
       cells += fmt::format("{},{:.7g}", named(each.label), each.probability);
   }
-  return by_position ? cells : fmt::format("{},{}", cells, fmt::join(prediction.output, ","));
+  if (by_position) return cells;
+  cells += fmt::format(",{}", fmt::join(prediction.output, ","));
+  if (layout.binary == BinaryOutput::logit) cells += fmt::format(",{:.7g}", scores.probability(1));
+  return cells;
 }
 
 std::string PredictionText::number_cells(const Prediction& prediction) const {

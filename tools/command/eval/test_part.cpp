@@ -25,7 +25,7 @@ auto by_sample(const std::optional<ClassLayout>& layout, std::function<void(cons
                                                                const Tensor& output) mutable {
     const bool known = batch.target.defined() && (!layout || layout->matches_target);
     const std::vector<float> outputs = output.to_vector();
-    const auto labels = known && layout ? batch.target.to_vector<int64_t>() : std::vector<int64_t>();
+    const auto labels = known && layout ? labels_of(batch.target) : std::vector<int64_t>();
     const auto targets = known && !layout ? as_floats(batch.target) : std::vector<float>();
     for (int64_t row = 0; row < batch.rows(); ++row) {
       const auto row_of = [&](const auto& values) {

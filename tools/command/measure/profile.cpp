@@ -20,6 +20,7 @@ struct LayerTime {
 std::vector<LayerTime> by_layer(const std::vector<KernelTime>& kernels) {
   const std::vector<std::string_view> phases = phases_of(kernels);
   std::vector<std::pair<const KernelTime*, std::string_view>> slowest;
+  slowest.reserve(kernels.size());
   for (size_t i = 0; i < kernels.size(); ++i) slowest.emplace_back(&kernels[i], phases[i]);
   std::ranges::stable_sort(slowest, std::greater(), [](const auto& each) { return each.first->seconds; });
 

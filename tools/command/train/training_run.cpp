@@ -164,7 +164,8 @@ void TrainingRun::save() {
 
 void TrainingRun::print_epoch() const {
   const EpochRecord& epoch = record_.history.rows.back();
-  std::string line = fmt::format("epoch {}/{}  train loss {:.4f}  ", epoch.epoch, epochs_, progress_.loss);
+  std::string line =
+      fmt::format("epoch {}/{}  train loss {}  ", epoch.epoch, epochs_, loss_text(progress_.loss));
   if (epoch.validation.loss) line += epoch.validation.text("validation") + "  ";
   if (epoch.test.loss) line += epoch.test.text("test") + "  ";
   try_print(stdout, "{}{:.1f} s\n", line, epoch.train_seconds);

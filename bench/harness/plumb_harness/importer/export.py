@@ -22,6 +22,7 @@ from .aten.table import lowering_for
 from .model_file import is_users, user_traceback
 from .objective import Objective
 from .passes import keep_detachments, keep_rows_apart
+from .probabilities import Probability, probabilities
 from .rewrites import REWRITES
 
 
@@ -113,7 +114,9 @@ def _host_generators() -> object:
     return random.getstate(), pickle.dumps(np.random.get_state())
 
 
-def export(objective: Objective, batch: Sequence[torch.Tensor], training: bool) -> ExportedProgram:
+def export(
+    objective: Objective, batch: Sequence[torch.Tensor], training: bool
+) -> tuple[ExportedProgram, dict[int, Probability]]:
     """Raises UsageError if PyTorch cannot trace it."""
     objective.train(training)
     # Its fused ops hold whole transformer layers.
@@ -127,6 +130,7 @@ def export(objective: Objective, batch: Sequence[torch.Tensor], training: bool) 
             with _SourceLines(), _CommonIdioms(), _symbolic_len(objective):
                 shapes = {"batch": tuple({0: Dim.AUTO} for _ in batch)}
                 program = torch.export.export(objective, tuple(batch), dynamic_shapes=shapes, strict=False)
+            binary_targets = probabilities(program)
             keep_detachments(program)
             keep_rows_apart(program)
             program.graph_module.recompile()
@@ -145,4 +149,4 @@ def export(objective: Objective, batch: Sequence[torch.Tensor], training: bool) 
             "the model draws from Python's or NumPy's random numbers, and a graph would repeat one draw; "
             "use torch.rand"
         )
-    return program
+    return program, binary_targets

@@ -12,6 +12,7 @@ from .export import export
 from .graph import Constants, names_in
 from .lowering import Lowering, Refusal
 from .objective import Objective
+from .probabilities import Probability
 from .rows import rows_allowed
 from .state import Entry, State
 
@@ -84,17 +85,24 @@ def graph_file(objective: Objective, state: State) -> GraphFile:
     # torch.export takes a size of 1 for a constant.
     batch = [torch.cat([tensor, tensor]) for tensor in example] if len(example[0]) == 1 else example
     constants, modes, ranges = Constants(), {}, []
+    binary_targets: dict[int, Probability] = {}
     for mode, training in (("train", True), ("eval", False)):
-        program = export(objective, batch, training)
+        program, found = export(objective, batch, training)
+        # Only the output of evaluation is scored.
+        binary_targets |= (
+            {at: dataclasses.replace(each, output=None) for at, each in found.items()} if training else found
+        )
         modes[mode] = Lowering(program, names, state, constants, training)
         ranges.append(rows_allowed(program))
     if refusals := [refusal for lowering in modes.values() for refusal in lowering.refusals]:
         raise UsageError(_refusal_text(refusals))
 
     slots = []
-    for name, tensor in objective.example.items():
+    for place, (name, tensor) in enumerate(objective.example.items()):
         is_target = objective.has_target and name == names[-1]
         limits = {} if tensor.is_floating_point() else _range_of(name, tensor, is_target, modes["train"])
+        if place in binary_targets:
+            limits |= binary_targets[place].keys(name, tensor, is_target)
         slots.append({"name": name, "shape": list(tensor.shape[1:]), **limits})
     graphs = {mode: lowering.to_json() for mode, lowering in modes.items()}
     used = {name for graph in graphs.values() for node in graph["nodes"] for name in names_in(node["args"])}

@@ -16,6 +16,8 @@ struct InputFormat {
   Shape shape{};
   /// If positive, it is int64, from 0 to below this. Otherwise it is float32.
   int64_t vocabulary = 0;
+  /// Whether a binary cross-entropy takes it as its target, so that it must be from 0 to 1.
+  bool is_probability = false;
 
   TensorType type(int64_t rows) const;
 };
@@ -42,7 +44,11 @@ struct SampleFormat {
   /// What files may call these, besides `input` and `target`.
   std::string input_name = "input", target_name = "target";
   std::vector<InputFormat> other_inputs{};
+  /// See InputFormat::is_probability.
+  bool input_is_probability = false, target_is_probability = false;
 
+  /// Whether the target is one probability, which two classes can give as 0 and 1.
+  bool is_binary() const { return target_is_probability && target_type(1).shape.count() == 1; }
   TensorType input_type(int64_t rows) const;
   /// Not present() without a target.
   TensorType target_type(int64_t rows) const;

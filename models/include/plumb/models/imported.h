@@ -11,6 +11,9 @@ namespace graph {
 struct Program;
 }
 
+/// What a binary classifier's one output is, for its second class.
+enum class BinaryOutput : uint8_t { logit, probability };
+
 /// A graph file that has been read and checked.
 struct ImportedModel {
   /// These throw one InputError that names the file, and the key or node. They make no weight.
@@ -36,6 +39,8 @@ struct ImportedModel {
   bool output_needs_target = false;
   /// The axis of a batch's output whose largest place is to be compared with the target, if there is one.
   std::optional<int> class_axis{};
+  /// Only for a model with one output and one target for each sample.
+  std::optional<BinaryOutput> binary_output{};
   /// Whether it is mse(output, target), so that its root is the error.
   bool loss_is_mse = false;
   /// A layer is a run of nodes of one module, and has the type of its main op.

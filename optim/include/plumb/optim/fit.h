@@ -107,6 +107,9 @@ struct Evaluation {
   int64_t labelled_samples = 0;
 };
 
+/// The classes that an accuracy counts as right. A target of probabilities gives 1 where it is above a half.
+std::vector<int64_t> labels_of(const Tensor& target);
+
 /// Scores one epoch of `batches`, which must have targets unless the predictions are kept or watched.
 Evaluation evaluate(EvaluationStep& step, Batches& batches, const EvaluateOptions& options = {});
 
