@@ -133,7 +133,7 @@ def test_a_series_of_probabilities_is_not_scaled(export, fails, model, tmp_path)
     fails(["train", workload, "--data", table(tmp_path, [1, 2] * 15), "--target", "label"], "holds 2")
 
 
-def test_arrays_and_batches_must_be_from_0_to_1(export, fails, model, tmp_path):
+def test_arrays_and_batches_must_be_from_0_to_1(plumb, export, fails, model, tmp_path):
     workload = model(PIXELS, [1, 2, 2], probability=True)
     pixels = np.arange(200, 240, dtype=np.uint8).reshape(10, 1, 2, 2)
     command = ["train", workload, "--data"]
@@ -143,6 +143,9 @@ def test_arrays_and_batches_must_be_from_0_to_1(export, fails, model, tmp_path):
     fails([*command, arrays(tmp_path, x=pixels, y=np.float32(pixels))], "(y)", "holds 200", "from 0 to 1")
     fails([*command, arrays(tmp_path, x=np.float32(pixels), y=pixels > 9)], "(x)", "--pixel-scale")
     good = np.float32(pixels) / 255
+    plumb(*command, arrays(tmp_path, x=pixels, y=pixels), "--target-scale", 255, "--out", tmp_path / "run")
+    scoring = ["eval", workload, "--weights", tmp_path / "run/model.safetensors", "--data"]
+    fails([*scoring, arrays(tmp_path, x=pixels, y=good)], "ambiguous", "--target-scale 1 or 255")
     for name in "xy":
         save_file({"x": good, "y": good} | {name: -good}, tmp_path / "batch")
         step = ["step", workload, "--batch", tmp_path / "batch", "--out", tmp_path / "out"]

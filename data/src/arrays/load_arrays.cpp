@@ -372,7 +372,14 @@ class PartReader {
 
   double target_divisor(const ArraySource& source, const NumberArray& array) const {
     if (options_.target_scale) return *options_.target_scale;
-    if (options_.encoding && options_.encoding->target_divisor) return *options_.encoding->target_divisor;
+    if (options_.encoding && options_.encoding->target_divisor) {
+      const double saved = *options_.encoding->target_divisor, most = range_of(array).second;
+      if (!data_.format.target_is_probability || saved <= 1 || most <= 0 || most > 1) return saved;
+      reject(source.place,
+             "ambiguous, since it is from 0 to 1 already, but the weights' targets were divided by {0}; give "
+             "--target-scale 1 or {0}",
+             saved);
+    }
     const bool bytes = std::holds_alternative<std::vector<uint8_t>>(array.values);
     const int64_t width = sample_shape(array).count();
     if (options_.imported && bytes && width > 1 && width == data_.format.input.count() &&
