@@ -160,7 +160,7 @@ def _check_workload(workload: Json, batch_sizes: list[int]) -> None:
             raise UsageError(f"{name} takes batches of {limits} rows, not of {rows}")
 
 
-def _workloads(options: argparse.Namespace, cleanup: ExitStack) -> Iterator[tuple[Json, Source | None]]:
+def _given_workloads(options: argparse.Namespace) -> list[Json | Source]:
     """Importing takes a while, so all that can be refused without it is refused first."""
     given = [
         Source.parse(one) if Source.is_meant(one) else describe(options.plumb, one)
@@ -176,6 +176,12 @@ def _workloads(options: argparse.Namespace, cleanup: ExitStack) -> Iterator[tupl
                 "an imported model is compared on its example batch, so leave out --data; "
                 "`plumb import` and `plumb train` train it on data"
             )
+    return given
+
+
+def _imported(
+    given: list[Json | Source], options: argparse.Namespace, cleanup: ExitStack
+) -> Iterator[tuple[Json, Source | None]]:
     for one in given:
         if isinstance(one, Source):
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="plumb-import-"))
@@ -205,6 +211,7 @@ def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
     if "none" in options.measure and len(options.measure) > 1:
         raise UsageError("--measure none cannot go with other kinds")
 
+    given_workloads = _given_workloads(options)
     stacks = [
         built_in_stack(given, options.plumb, options.python)
         if given in STACKS
@@ -214,7 +221,7 @@ def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
     _refuse_repeats([stack.name for stack in stacks], "stacks")
 
     device, description, threads = _device_and_threads(options)
-    found = list(_workloads(options, cleanup))
+    found = list(_imported(given_workloads, options, cleanup))
     workloads = [workload for workload, _ in found]
     _refuse_repeats([workload["name"] for workload in workloads], "workloads")
     for workload in workloads:
