@@ -5,7 +5,6 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -69,6 +68,9 @@ class Check:
     ) -> None:
         self._plumb, self._folder, self._graph = plumb, folder, graph
         self._objective, self._state = objective, state
+        self._trained: list[str] = []
+        self._ops = {node["op"] for node in graph.content["train"]["nodes"]}
+        self._gradient_bound = _BOUND_WITH_KINKS if self._ops & _KINKS else _BOUND
         # Only the gradients are compared, so the optimiser need keep no moments.
         self._workload: Json = {key: workload[key] for key in ("name", "graph", "freeze") if key in workload}
         self._workload |= {"random_ops": False, "optimizer": {"type": "sgd"}}
@@ -77,7 +79,8 @@ class Check:
         """Raises UsageError if they differ."""
         least = self._graph.content["rows"][0]
         example = len(next(iter(self._objective.example.values())))
-        rows = max(min(example, _MOST_VALUES // max(self._graph.values_a_row, 1)), least, min(example, 4))
+        fewest = 4 if "batch_norm" in self._ops else 2
+        rows = max(min(example, max(_MOST_VALUES // max(self._graph.values_a_row, 1), fewest)), least)
         for training in (False, True):
             if differences := self._differences(rows, training):
                 listed = "".join(f"\n  {line}" for line in differences[:_SHOWN])
@@ -86,6 +89,10 @@ class Check:
                     f"in {'training' if training else 'evaluation'} mode the graph does not compute what the "
                     f"module does:{listed}\nOne cause is state in Python, which a trace does not see."
                 )
+        # No more gradients are compared, and a step needs only one.
+        last = self._trained[-1]
+        parameters = [entry.names[0] for entry in self._state.entries if entry.role == "parameter"]
+        self._workload["freeze"] = [name for name in parameters if name != last]
         return Checked(rows, least <= 2 and all(map(self._agrees_on_one_row, (False, True))))
 
     def _agrees_on_one_row(self, training: bool) -> bool:
@@ -95,17 +102,15 @@ class Check:
         except _ModuleFails:
             return True
 
-    @cached_property
-    def _gradient_bound(self) -> float:
-        ops = {node["op"] for node in self._graph.content["train"]["nodes"]}
-        return _BOUND_WITH_KINKS if ops & _KINKS else _BOUND
-
     def _differences(self, rows: int, training: bool) -> list[str]:
         batch = {
             name: tensor[torch.arange(rows) % len(tensor)] for name, tensor in self._objective.example.items()
         }
         single = self._from_module(batch, training, torch.float32)
         found = self._from_plumb(batch, training)
+        self._trained = [
+            name.removeprefix("grad.") for name in single if name.startswith("grad.") and name in found
+        ]
         differences = self._compared(found, single, lambda _: 0)
         if not differences:
             return []
@@ -168,11 +173,10 @@ class Check:
                 results["loss"] = loss.detach().reshape(1)
                 after = dict(objective.model.named_buffers())
                 results |= {name: after[name].detach().to(dtype, copy=True) for name in buffers}
+                frozen = set(self._workload.get("freeze", ()))
                 for name, parameter in objective.model.state_dict(keep_vars=True).items():
-                    is_trained = name == self._state.by_name[name].names[
-                        0
-                    ] and name not in self._workload.get("freeze", ())
-                    if is_trained and parameter.requires_grad and parameter.grad is not None:
+                    is_first_name = name == self._state.by_name[name].names[0]
+                    if is_first_name and name not in frozen and parameter.grad is not None:
                         results[f"grad.{name}"] = parameter.grad.to_dense()
             return results
         except Exception as error:

@@ -1,15 +1,15 @@
 """Finds what a trace would miss, and what the check would miss too unless the example happened to show it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 
 from ..errors import UsageError
-from .model_file import ModelFile, user_traceback
+from .model_file import ModelFile, on_few_rows, user_traceback
 from .objective import Objective
 
-_ROWS = 2
 _NOT_TRACED = "which a trace does not see"
 
 
@@ -47,17 +47,13 @@ def _attributes(objective: Objective) -> dict[str, Any]:
     }
 
 
-def _loss(objective: Objective, rows: int | None) -> torch.Tensor:
-    return objective(*(tensor[:rows].clone() for tensor in objective.example.values()))[1]
-
-
-def _two_passes(objective: Objective, rows: int | None) -> tuple[dict[str, Any], torch.Tensor]:
+def _two_passes(objective: Objective, batch: list[torch.Tensor]) -> tuple[dict[str, Any], torch.Tensor]:
     """Gives the attributes between them, by when any cache is filled, and the second loss."""
     state = objective.state_dict(keep_vars=True)
     before = {name: tensor.clone() for name, tensor in objective.named_buffers() if name in state}
     try:
-        _loss(objective, rows)
-        return _attributes(objective), _loss(objective, rows)
+        objective(*map(torch.clone, batch))
+        return _attributes(objective), objective(*map(torch.clone, batch))[1]
     finally:
         for name, tensor in before.items():
             objective.get_buffer(name).detach().copy_(tensor)
@@ -69,11 +65,7 @@ def inspect_model(model_file: ModelFile) -> dict[str, torch.Tensor]:
         raise UsageError(f"there is a hook on {hooked}, {_NOT_TRACED}")
     objective = model_file.objective.train()
     try:
-        try:
-            earlier, loss = _two_passes(objective, _ROWS)
-        except Exception:
-            # It may take only the example's number of rows.
-            earlier, loss = _two_passes(objective, None)
+        earlier, loss = on_few_rows(objective, partial(_two_passes, objective))
     except UsageError:
         raise
     except Exception as error:

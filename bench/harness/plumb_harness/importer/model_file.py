@@ -5,10 +5,10 @@ import dataclasses
 import importlib.util
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -22,6 +22,8 @@ _KEYS = ("model", "inputs", "target", "loss", "optimizer", "time_first", "prepro
 _MODULE_NAME = "plumb_model_file"
 _OWN_FOLDER = f"{Path(__file__).parents[1]}/"
 PYTORCH_FOLDER = f"{Path(torch.__file__).parent}/"
+
+Found = TypeVar("Found")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +94,14 @@ def evaluate(objective: Objective, *batch: torch.Tensor) -> tuple[torch.Tensor, 
     finally:
         for module, training in modes.items():
             module.training = training
+
+
+def on_few_rows(objective: Objective, probe: Callable[[list[torch.Tensor]], Found]) -> Found:
+    """Two are quick, but a model may take only the example's number."""
+    try:
+        return probe([tensor[:2] for tensor in objective.example.values()])
+    except Exception:
+        return probe(list(objective.example.values()))
 
 
 def _takes_rows_for_time(objective: Objective) -> bool:

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -11,7 +12,7 @@ from torch.nn import functional
 from ..errors import UsageError
 from ..protocol import Json
 from .folder import TOKENIZER
-from .model_file import ModelFile, evaluate
+from .model_file import ModelFile, evaluate, on_few_rows
 from .objective import Objective
 from .tokenizer import save_tokenizer
 
@@ -64,17 +65,17 @@ def _of_timm(model: torch.nn.Module, images: torch.Tensor) -> Json:
     return {"resize": resize, "normalize": {"mean": list(config["mean"]), "std": list(config["std"])}}
 
 
-def _shifts_its_labels(objective: Objective) -> bool:
+def _shifts_its_labels(objective: Objective, batch: list[torch.Tensor]) -> bool:
     """Such a loss never reads the first, since nothing predicts it."""
-    *inputs, labels = objective.example.values()
+    *inputs, labels = batch
     rest = labels[:, 1:].clamp(min=0)
     losses = (evaluate(objective, *inputs, functional.pad(rest, (1, 0), value=first))[1] for first in (0, 1))
     return torch.equal(*losses)
 
 
-def _could_predict_tokens(objective: Objective) -> bool:
+def _could_predict_tokens(objective: Objective, batch: list[torch.Tensor]) -> bool:
     """False for a tagger, and for a model that sees later tokens, as a masked language model does."""
-    ids, *rest = objective.example.values()
+    ids, *rest = batch
     other_ids = torch.cat([ids[:, :1], 1 - ids[:, 1:].clamp(max=1)], dim=1)
     output, other = (evaluate(objective, given, *rest)[0] for given in (ids, other_ids))
     if output.dim() != 3:
@@ -90,6 +91,13 @@ def _could_predict_tokens(objective: Objective) -> bool:
     return bool((first - other_first).abs().max() <= 1e-5 * first.abs().max())
 
 
+def _labels_of_language_model(objective: Objective, batch: list[torch.Tensor]) -> str | None:
+    """Not by the example, whose target is often made up. A wrong "same" would give the answers away."""
+    if not _could_predict_tokens(objective, batch):
+        return None
+    return "same" if _shifts_its_labels(objective, batch) else "next"
+
+
 def _token_labels(objective: Objective) -> str | None:
     """None unless the model predicts each token from those before it, or reproduces its input."""
     example = list(objective.example.values())
@@ -98,9 +106,8 @@ def _token_labels(objective: Objective) -> str | None:
         return None
     if ids.dim() != 2 or labels.shape != ids.shape:
         return None
-    if _could_predict_tokens(objective):
-        # Not by the example, whose target is often made up. A wrong "same" would give the answers away.
-        return "same" if _shifts_its_labels(objective) else "next"
+    if labelling := on_few_rows(objective, partial(_labels_of_language_model, objective)):
+        return labelling
     is_autoencoder = objective.slots[-1].argument is None and torch.equal(labels, ids)
     return "same" if is_autoencoder else None
 
