@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..arguments import is_plumbs_device
-from ..environments import ON_RANKS, PLUMB_STACKS, STACKS
+from ..environments import ENVIRONMENT_OF, ON_RANKS, PLUMB_STACKS, STACKS, interpreter
 from ..errors import StackError, UsageError
 from ..graphs import Graph
 from ..importer.source import Source
@@ -191,6 +191,13 @@ def _imported(
             yield one, None
 
 
+def _chosen_python(stack: str, python: Path | None, workloads: list[Json | Source]) -> Path | None:
+    """With a model file, --python names the one that has the model's packages, and JAX may be elsewhere."""
+    is_for_the_model = stack == "jax" and any(isinstance(one, Source) for one in workloads)
+    own = interpreter(ENVIRONMENT_OF["jax"])
+    return own if is_for_the_model and own.exists() else python
+
+
 @contextmanager
 def open_plan(options: argparse.Namespace) -> Iterator[Plan]:
     """What was imported or exported for the plan lasts as long as the block."""
@@ -213,7 +220,7 @@ def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
 
     given_workloads = _given_workloads(options)
     stacks = [
-        built_in_stack(given, options.plumb, options.python)
+        built_in_stack(given, options.plumb, _chosen_python(given, options.python, given_workloads))
         if given in STACKS
         else read_stack_file(Path(given), options.plumb)
         for given in options.stacks
