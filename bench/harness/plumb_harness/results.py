@@ -36,6 +36,44 @@ class Cell(NamedTuple):
 
 
 @dataclass
+class LayerTime:
+    """A row of a profile."""
+
+    # The name that its weights are saved under, or one of the protocol's stand-ins.
+    layer: str
+    phase: str
+    # In a step.
+    ms: float
+    # Of its convolutions and products in this phase, done directly. The same for every stack.
+    flops: float = 0
+
+
+@dataclass
+class Tweak:
+    """One of the changes that a tuned variant makes."""
+
+    name: str
+    # What does the same in one's own script, and before starting it.
+    python: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
+    # The step's time without this change alone, over its time with all. Measured only with a profile.
+    gain: float | None = None
+    # Why there is no gain, if it was to be measured.
+    failure: str = ""
+
+
+@dataclass
+class InferenceChoice:
+    """The variant that was timed for inference, or for latency."""
+
+    variant: str
+    description: str = ""
+    # As a result's own.
+    trial: dict[str, float | str] = field(default_factory=dict)
+    changes: list[Tweak] = field(default_factory=list)
+
+
+@dataclass
 class Result:
     """One setting of one stack in one cell."""
 
@@ -58,6 +96,14 @@ class Result:
     description: str = ""
     # How each variant fared: its milliseconds a step, or why it failed.
     trial: dict[str, float | str] = field(default_factory=dict)
+    changes: list[Tweak] = field(default_factory=list)
+    # By "inference" and "latency", where those had a trial.
+    inference_choices: dict[str, InferenceChoice] = field(default_factory=dict)
+    # The slowest row first. If one was asked for and there is none, `profile_failure` says why.
+    profile: list[LayerTime] = field(default_factory=list)
+    profile_failure: str = ""
+    # Sentences from the runner on what holds it back on this machine, such as an old BLAS kernel.
+    cautions: list[str] = field(default_factory=list)
     # The conventions that the framework cannot express, each as a sentence.
     departures: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
@@ -143,6 +189,10 @@ class Run:
     rules: Json
     started: str = field(default_factory=now)
     finished: bool = False
+    # Of the binary that ran it: plumb, commit, instruction set and BLAS. Empty in the first release's files.
+    build: dict[str, str] = field(default_factory=dict)
+    # The copies of its workloads and study, as paths from the run's own folder.
+    copies: list[str] = field(default_factory=list)
 
 
 @dataclass

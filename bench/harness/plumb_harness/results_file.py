@@ -33,18 +33,21 @@ _KINDS = {
     dict: "an object",
 }
 
+# Their defaults are for a new run.
+_ALWAYS_IN_A_RUN = ("started", "finished")
+
 Record = TypeVar("Record", Run, Result)
 
 
 def _entry(result: Result) -> Json:
-    fields = dict(vars(result))
+    fields = dataclasses.asdict(result)
     samples = fields.pop("samples")
     estimates = {name: found._asdict() for name in MEASURES if (found := result.measured(name))}
     if rate := result.rate("inference_ms"):
         estimates["inference_samples_per_s"] = rate._asdict()
     training = fields.pop("training")
     derived = {"ceiling_share": result.ceiling_share, "to_target": vars(result.to_target)}
-    raw = {"samples": samples, "training": training and dataclasses.asdict(training)}
+    raw = {"samples": samples, "training": training}
     return {**fields, **estimates, **derived, **raw}
 
 
@@ -94,7 +97,7 @@ def _read_record(entry: Json, record: Any, place: str) -> Any:
     for field in dataclasses.fields(record):
         if field.name in entry:
             fields[field.name] = _read(entry[field.name], field.type, f"{place}.{field.name}")
-        elif record is Run or field.default is field.default_factory:
+        elif field.default is field.default_factory or (record is Run and field.name in _ALWAYS_IN_A_RUN):
             raise UsageError(f"{place}.{field.name} is missing")
     return record(**fields)
 

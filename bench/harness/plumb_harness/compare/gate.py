@@ -65,6 +65,15 @@ class StepsGate(ABC):
             if found:
                 raise MismatchError(f"in {place}, {found}")
 
+    def check_inference(self, runner: Runner, options: Json) -> None:
+        """For a variant that will not train."""
+        if found := self._inference_difference(runner, options):
+            raise MismatchError(f"in evaluation mode, {found}")
+
+    @abstractmethod
+    def _inference_difference(self, runner: Runner, options: Json) -> str | None:
+        """Loads the model, and compares a forward pass in evaluation mode."""
+
     @abstractmethod
     def _findings(self, runner: Runner, options: Json) -> Iterator[tuple[str, str | None]]:
         """For each check, where it is, and what differs if anything does."""
@@ -133,11 +142,14 @@ class Gate(StepsGate):
                 found = statistics_differences(actual, case.expected, case.tolerance, with_variance)
                 yield f"the {case.name}", next(found, None)
 
+        yield self._evaluation.name, self._inference_difference(runner, options)
+        yield "the optimiser alone", self._optimizer.difference(runner, options)
+
+    def _inference_difference(self, runner: Runner, options: Json) -> str | None:
         case = self._evaluation
         runner.load(case.model, options)
         output = case.expected["output"]
-        yield case.name, difference("output", _predict(runner), output, case.tolerance.output * rms(output))
-        yield "the optimiser alone", self._optimizer.difference(runner, options)
+        return difference("output", _predict(runner), output, case.tolerance.output * rms(output))
 
     def _keeps(self, name: str) -> bool:
         """No weight: Adam's first step is the gradient's sign, so rounding alone sets them apart."""

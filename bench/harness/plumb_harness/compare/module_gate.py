@@ -81,6 +81,11 @@ class ModuleGate(StepsGate):
         yield "the model", next(self.differences(self.results(runner, options)), None)
         yield "the optimiser alone", self._optimizer.difference(runner, options)
 
+    def _inference_difference(self, runner: Runner, options: Json) -> str | None:
+        runner.load(self._model, options)
+        predicted = runner.predict(self._rows)
+        return difference("output", predicted, self._expected[_PREDICTED], self._bounds[_PREDICTED])
+
     def _keeps(self, name: str) -> bool:
         return name in self._untrained
 

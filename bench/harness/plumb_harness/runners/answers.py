@@ -99,6 +99,9 @@ class Answers:
                 session.wait(output)
         return {"seconds": time.perf_counter() - start, "value": _finite_mean(session.read(output))}
 
+    def profile(self, request: Json) -> Json:
+        return {"layers": [row._asdict() for row in self._session.profile(request["steps"])]}
+
     def hold(self, request: Json) -> Json:
         test, rows = load_file(request["test"]), request["rows"]
         self._test_targets = test["target"]

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from ..errors import UnavailableError
 from ..precisions import Precision
 from ..protocol import Json
 from ..tensors import Array, Tensors
@@ -41,6 +42,15 @@ class Job:
         if not self.described_layers:
             raise ValueError("this runner needs `layers`: a file with what `plumb describe --layers` prints")
         return self.described_layers
+
+
+class KernelTimes(NamedTuple):
+    """One layer's kernels in one phase, as means over some steps. The time between kernels is left out."""
+
+    layer: str
+    phase: str
+    ms: float
+    kernels: float
 
 
 class Session(ABC, Generic[Pending]):
@@ -94,6 +104,10 @@ class Session(ABC, Generic[Pending]):
     @abstractmethod
     def test_outputs(self) -> Iterator[Pending]:
         """A pass in evaluation mode on each test batch. Each output is read before the next is taken."""
+
+    def profile(self, steps: int) -> list[KernelTimes]:
+        """Takes training steps as train() does, and waits. Raises UnavailableError if it has no profiler."""
+        raise UnavailableError("this stack gives no profile by layer")
 
     def skipped_steps(self) -> int:
         """How many steps loss scaling has skipped so far."""

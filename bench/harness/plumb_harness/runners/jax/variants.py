@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
 from ...protocol import Json
-from ...variants import TUNED_MALLOC, Settings, Variant
+from ...variants import MALLOC, TUNED_MALLOC, Change, Settings, Variant
 from ...workloads import layer_types
 from ..layers import Layer, every_layer, read_layers
 
@@ -92,3 +92,6 @@ def _candidates(device: str, types: set[str], plain: Tuning) -> list[Tuning]:
     if device == "cpu":
         return [fast, replace(fast, compiler_options=WITHOUT_YNNPACK), plain]
     return [fast, plain]
+
+
+CHANGES: list[Change] = [MALLOC]

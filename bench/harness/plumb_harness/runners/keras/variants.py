@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...protocol import Json
-from ...variants import TUNED_MALLOC, Settings, Variant
+from ...variants import MALLOC, TUNED_MALLOC, Change, Settings, Variant
 from ...workloads import layer_types
 from ..jax.variants import WIDER_GRAPHS, WITHOUT_YNNPACK
 from ..tensorflow.variants import ONE_OP_AT_A_TIME, ONEDNN, PRIVATE_GPU_THREADS
@@ -70,3 +70,6 @@ def _on_jax(device: str, types: set[str]) -> list[Variant]:
 def _as_xla_flags(compiler_options: Json) -> dict[str, str]:
     """Keras passes no options to jit."""
     return {"XLA_FLAGS": " ".join(f"--{name}={value}" for name, value in compiler_options.items())}
+
+
+CHANGES: list[Change] = [MALLOC]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...protocol import Json
-from ...variants import TUNED_MALLOC, Settings, Variant
+from ...variants import MALLOC, TUNED_MALLOC, Change, Settings, Variant
 from ...workloads import layer_types
 
 _FUSED = {"fused_optimizer": True}
@@ -79,3 +79,6 @@ def compiled_settings(device: str, workload: Json) -> Settings:
     else:
         tuned = [Variant("torch.compile, fused optimiser", {**_COMPILED, **_FUSED}), default]
     return _settings(workload, default, tuned)
+
+
+CHANGES: list[Change] = [MALLOC]

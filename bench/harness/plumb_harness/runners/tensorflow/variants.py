@@ -1,7 +1,7 @@
 """The ways to run the `tensorflow` stack."""
 
 from ...protocol import Json
-from ...variants import TUNED_MALLOC, Settings, Variant
+from ...variants import MALLOC, TUNED_MALLOC, Change, Settings, Variant
 from ...workloads import layer_types
 
 # TensorFlow turns oneDNN on by itself only on some processors.
@@ -35,3 +35,6 @@ def _for_cpu(types: set[str]) -> list[Variant]:
     if "conv2d" in types:
         return [graph, Variant("oneDNN, tuned malloc", {}, TUNED_MALLOC | ONEDNN), xla]
     return [xla, graph, Variant("tuned malloc", {}, TUNED_MALLOC)]
+
+
+CHANGES: list[Change] = [MALLOC]
