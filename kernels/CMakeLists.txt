@@ -11,31 +11,52 @@ set_source_files_properties(${case_sources} PROPERTIES COMPILE_OPTIONS -O1)
 # The tests link a double in place of this one.
 set_source_files_properties(src/cuda/nvidia.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 plumb_folder(kernels USES plumb_core PRIVATE Threads::Threads PkgConfig::OpenBLAS Eigen3::Eigen nlohmann_json::nlohmann_json
-             EXCLUDE "/tuned/simd/|${left_out}")
+             EXCLUDE "/tuned/simd/|/library/eigen/|${left_out}")
 # Nothing calls this function of src/devices.cpp, which gives ops their default device, so a static link must ask for it.
 set(keep_default_device -Wl,--undefined=plumb_offer_cpu_device)
 target_link_options(plumb_kernels INTERFACE ${keep_default_device})
 set(keep_default_device ${keep_default_device} PARENT_SCOPE)
 
-# Makes plumb_simd_ISA: the tuned path's inner loops for one instruction set, with the compiler flags that follow.
-function(plumb_simd isa name lanes)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/tuned/simd/*.cpp)
-  add_library(plumb_simd_${isa} OBJECT ${sources})
-  plumb_configure(plumb_simd_${isa})
-  target_include_directories(plumb_simd_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src ${PROJECT_SOURCE_DIR}/core/include)
-  target_compile_definitions(plumb_simd_${isa} PRIVATE PLUMB_ISA=${isa} PLUMB_ISA_NAME="${name}" PLUMB_LANES=${lanes})
-  # The loops are vectorised and unrolled by hand, so -O3 would only add code. Even a debug build must inline.
-  target_compile_options(plumb_simd_${isa} PRIVATE $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O1,-O2> -ffp-contract=fast -Wno-psabi ${ARGN})
+# Compiles an object library for one instruction set, with the compiler flags that follow.
+function(plumb_for_isa target isa name lanes)
+  plumb_configure(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/kernels/src ${PROJECT_SOURCE_DIR}/core/include)
+  target_compile_definitions(${target} PRIVATE PLUMB_ISA=${isa} PLUMB_ISA_NAME="${name}" PLUMB_LANES=${lanes})
+  target_compile_options(${target} PRIVATE -Wno-psabi ${ARGN})
 endfunction()
 
+# Makes plumb_simd_ISA, the tuned path's inner loops. It takes the rest of plumb_for_isa()'s arguments.
+function(plumb_simd isa)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/tuned/simd/*.cpp)
+  add_library(plumb_simd_${isa} OBJECT ${sources})
+  # The loops are vectorised and unrolled by hand, so -O3 would only add code. Even a debug build must inline.
+  target_compile_options(plumb_simd_${isa} PRIVATE $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O1,-O2> -ffp-contract=fast)
+  plumb_for_isa(plumb_simd_${isa} ${ARGV})
+endfunction()
+
+# Adds that to `parts`, with plumb_library_ISA, the library path's calls of Eigen.
+function(plumb_instruction_set isa)
+  plumb_simd(${ARGV})
+  file(GLOB sources CONFIGURE_DEPENDS src/cpu/library/eigen/*.cpp)
+  add_library(plumb_library_${isa} OBJECT)
+  plumb_sources(plumb_library_${isa} ${sources})
+  target_link_libraries(plumb_library_${isa} PRIVATE Eigen3::Eigen)
+  # Each copy of Eigen gets a namespace of its own, or the linker would keep one for all.
+  target_compile_definitions(plumb_library_${isa} PRIVATE Eigen=Eigen_library_${isa})
+  target_compile_options(plumb_library_${isa} PRIVATE $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O1,-O3>)
+  # GCC warns of its own intrinsics, wherever Eigen uses them.
+  target_compile_options(plumb_library_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  plumb_for_isa(plumb_library_${isa} ${ARGV})
+  set(parts ${parts} plumb_simd_${isa} plumb_library_${isa} PARENT_SCOPE)
+endfunction()
+
+set(parts)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  plumb_simd(avx2 AVX2 8 -mavx2 -mfma)
-  plumb_simd(avx512 AVX-512 16 -mavx512f -mavx512vl -mavx512dq -mfma -mprefer-vector-width=512)
-  plumb_simd(baseline SSE2 4)
-  set(parts plumb_simd_baseline plumb_simd_avx2 plumb_simd_avx512)
+  plumb_instruction_set(baseline SSE2 4)
+  plumb_instruction_set(avx2 AVX2 8 -mavx2 -mfma)
+  plumb_instruction_set(avx512 AVX-512 16 -mavx512f -mavx512vl -mavx512dq -mfma -mprefer-vector-width=512)
 else()
-  plumb_simd(baseline NEON 4)
-  set(parts plumb_simd_baseline)
+  plumb_instruction_set(baseline NEON 4)
 endif()
 
 if(PLUMB_WITH_CUDA)

@@ -10,6 +10,12 @@ target_compile_options(plumb_command PRIVATE -O1)
 target_compile_definitions(plumb_command PRIVATE PLUMB_VERSION="${PROJECT_VERSION}")
 target_include_directories(plumb_command PRIVATE command)
 target_link_libraries(plumb_command PRIVATE plumb_cli plumb_bench CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# It runs in every build, and rewrites the source only when the commit has changed.
+set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
+add_custom_target(plumb_commit BYPRODUCTS ${commit_source} COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
+                  -DOUT=${commit_source} -P ${PROJECT_SOURCE_DIR}/cmake/Commit.cmake)
+target_sources(plumb_command PRIVATE ${commit_source})
+add_dependencies(plumb_command plumb_commit)
 add_executable(plumb)
 target_link_libraries(plumb PRIVATE plumb_command)
 

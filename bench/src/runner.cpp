@@ -7,6 +7,7 @@
 #include <optional>
 #include <ostream>
 
+#include "plumb/bench/profile.h"
 #include "plumb/bench/timing.h"
 #include "plumb/kernels/devices.h"
 #include "plumb/models/build.h"
@@ -64,6 +65,7 @@ class Runner {
     if (op == "update") return update(request);
     if (op == "predict") return predict(request);
     if (op == "time") return time(request);
+    if (op == "profile") return profile(request);
     if (op == "infer") return infer(request);
     if (op == "initialize") return initialize(request);
     if (op == "hold") return hold(request);
@@ -71,18 +73,29 @@ class Runner {
     if (op == "train") return {{"loss", runs().train(field<std::string>(request, "order"))}};
     if (op == "evaluate") return score();
     constexpr std::string_view ops =
-        "hello, load, step, update, predict, time, infer, initialize, hold, begin, train or evaluate";
+        "hello, load, step, update, predict, time, profile, infer, initialize, hold, begin, train or "
+        "evaluate";
     throw InputError(fmt::format("unknown op '{}'; use {}", op, ops));
   }
 
  private:
   Json hello() const {
+    const bool on_cpu = options_.device->memory() == host_memory();
+    const CpuSupport cpu = cpu_support();
+    Json cautions = Json::array();
+    if (on_cpu && options_.uses_blas && cpu.blas_caution) cautions.push_back(*cpu.blas_caution);
     return {{"protocol", protocol_version},
             {"threads", options_.threads},
-            {"device", options_.device->memory() == host_memory() ? "cpu" : "cuda"},
+            {"device", on_cpu ? "cpu" : "cuda"},
             {"device_description", options_.device->description()},
             {"emulated", options_.device->emulates(options_.precision)},
-            {"versions", {{"plumb", options_.version}}}};
+            {"cautions", cautions},
+            {"versions", {{"plumb", options_.version}}},
+            {"build",
+             {{"plumb", options_.version},
+              {"commit", options_.commit},
+              {"instruction set", cpu.instruction_set},
+              {"BLAS", cpu.blas}}}};
   }
 
   Json load(const Json& request) {
@@ -129,6 +142,19 @@ class Runner {
     if (const std::optional<size_t> peak = peak_gpu_bytes(*options_.device))
       reply["peak_device_bytes"] = *peak;
     return reply;
+  }
+
+  Json profile(const Json& request) {
+    if (options_.team.is_launched()) return {{"unavailable", "several ranks give no profile by layer"}};
+    Json layers = Json::array();
+    for (const LayerTime& time : by_layer(session().profile(count(request, "steps")))) {
+      layers.push_back({{"layer", time.layer},
+                        {"phase", time.phase},
+                        {"ms", 1e3 * time.seconds},
+                        {"kernels", time.launches},
+                        {"flops", time.flops}});
+    }
+    return {{"layers", layers}, {"trained", session().trained_counts()}};
   }
 
   Json infer(const Json& request) {

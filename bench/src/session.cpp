@@ -69,6 +69,25 @@ const Tensor& Session::train() {
   return ranks_ ? ranks_->train(static_cast<int64_t>(index)) : training_(batches_[index])[TrainingStep::loss];
 }
 
+std::vector<KernelTime> Session::profile(int64_t steps) {
+  const auto next = [&] { return training_.profile(step_inputs(batches_[next_batch_++ % batches_.size()])); };
+  std::vector<KernelTime> kernels = next();
+  for (int64_t step = 1; step < steps; ++step) {
+    const std::vector<KernelTime> more = next();
+    for (size_t i = 0; i < kernels.size(); ++i) kernels[i].seconds += more.at(i).seconds;
+  }
+  for (KernelTime& kernel : kernels) kernel.seconds /= static_cast<double>(steps);
+  return kernels;
+}
+
+std::map<std::string, int64_t> Session::trained_counts() const {
+  const std::vector<std::string> names = trained_names(training_);
+  std::map<std::string, int64_t> counts;
+  for (size_t i = 0; i < names.size(); ++i)
+    counts[names[i]] = training_.optimizer().parameters()[i].shape().count();
+  return counts;
+}
+
 TensorMap Session::exact_steps(int64_t steps) {
   return ranks_ ? ranks_->exact_steps(steps) : take_exact_steps(training_, batches_[0], steps);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,10 @@ class Session {
 
   /// Enqueues a training step on the next batch of the cycle, and returns its loss.
   const Tensor& train();
+  /// Takes that many training steps as train() does, and gives each kernel's mean time.
+  std::vector<KernelTime> profile(int64_t steps);
+  /// How many values each trained parameter has.
+  std::map<std::string, int64_t> trained_counts() const;
   /// take_exact_steps() on the first batch.
   TensorMap exact_steps(int64_t steps);
   /// One step of the optimiser alone. The file has a gradient under each parameter's name.

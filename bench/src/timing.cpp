@@ -4,6 +4,8 @@
 #include <cmath>
 #include <fmt/core.h>
 
+#include "median.h"
+
 namespace plumb {
 namespace {
 
@@ -11,11 +13,6 @@ constexpr int64_t fewest_windows = 5;
 constexpr int64_t usual_windows = 10;
 /// Far more than it takes the loss scale to fall to its floor.
 constexpr int64_t most_skips_in_a_row = 200;
-
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 /// Takes steps for about a window's time, and returns how many fill one.
 int64_t warm_up(Device& device, const std::function<void()>& enqueue_step, double window_seconds,
@@ -80,18 +77,6 @@ StepTime time_steps(Device& device, const std::function<void()>& enqueue_step, c
           .windows = std::ssize(step_seconds),
           .steps_per_window = steps,
           .skipped_steps = options.skipped_steps() - earlier_skips};
-}
-
-std::vector<KernelTime> profile_kernels(Step& step, std::span<const Tensor> inputs, int steps) {
-  std::vector<KernelTime> kernels;
-  std::vector<std::vector<double>> seconds;
-  for (int taken = 0; taken < steps; ++taken) {
-    kernels = step.profile(inputs);
-    seconds.resize(kernels.size());
-    for (size_t i = 0; i < kernels.size(); ++i) seconds[i].push_back(kernels[i].seconds);
-  }
-  for (size_t i = 0; i < kernels.size(); ++i) kernels[i].seconds = median_of(seconds[i]);
-  return kernels;
 }
 
 }  // namespace plumb

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <utility>
 
+#include "plumb/bench/profile.h"
 #include "plumb/core/functions.h"
 #include "plumb/kernels/devices.h"
 

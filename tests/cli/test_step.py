@@ -1,6 +1,7 @@
 """`plumb step` and `plumb runner`, against a linear classifier worked out in NumPy."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -140,12 +141,17 @@ def test_the_runner_steps_and_times(plumb):
     hello, loaded, stepped, _, first, second = replies_to(
         plumb, {"op": "hello"}, load, step, load, {"op": "time", "steps": 3}, {"op": "time", "steps": 1}
     )
+    build = hello.pop("build")
+    assert re.fullmatch(r"[0-9a-f]{12,}(-dirty)?|unknown", build["commit"])
+    assert f"({build['instruction set']})" in loaded["description"]
+    assert build["BLAS"].startswith("OpenBLAS 0.")
     assert hello == {
         "protocol": 1,
         "threads": 1,
         "device": "cpu",
         "device_description": loaded["description"],
         "emulated": False,
+        "cautions": [],
         "versions": {"plumb": plumb("--version").stdout.split()[1]},
     }
     assert "1 thread" in loaded["description"]

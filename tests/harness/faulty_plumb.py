@@ -79,11 +79,14 @@ for line in sys.stdin:
     op = request["op"]
     if op == "load":
         workload = json.loads(Path(request["workload"]).read_text())["name"]
+        options = request["options"]
     if moment and is_the_moment(request):
         {"crash": crash, "hang": hang}[fault]()
 
     if op == "load" and (fault == "refuse" or request["options"].get("refuse")):
         reply = {"error": "out of memory"}
+    elif op == "load" and fault == "needs-flavour" and "FLAVOUR" not in os.environ:
+        reply = {"error": "no flavour"}
     elif op == "step" and fault == "overflow" and skips_left:
         skips_left -= 1
         save_file({"grad.head.bias": np.array([np.inf])}, request["out"])
@@ -94,6 +97,17 @@ for line in sys.stdin:
     if op == "step" and fault == "gradient":
         tensors = load_file(request["out"])
         save_file(tensors | {"grad.head.bias": tensors["grad.head.bias"] * 1.01}, request["out"])
+    if op in ("time", "infer") and "delay" in options:
+        # Milliseconds a step, by the kind of timing.
+        seconds = (
+            options["delay"].get("latency" if request.get("wait_each") else op, 0) * request["steps"] / 1000
+        )
+        time.sleep(seconds)
+        reply["seconds"] += seconds
+    if op == "predict" and options.get("negate"):
+        save_file({"output": -load_file(request["out"])["output"]}, request["out"])
+    if op == "load" and "description" in reply:
+        reply["description"] += f" {os.environ.get('FLAVOUR', 'plain')}"
     if op == "hello":
         reply["threads"] += fault == "threads"
         reply["versions"]["flavour"] = os.environ.get("FLAVOUR", "plain")

@@ -6,6 +6,7 @@ import pytest
 
 from plumb_harness.compare import suite, timed_rounds
 from plumb_harness.compare.benchmark import Benchmark, TimingRules
+from plumb_harness.compare.tuning import Tuning
 from plumb_harness.errors import StackError
 from plumb_harness.results import Result
 from plumb_harness.variants import Variant
@@ -29,7 +30,7 @@ def events(monkeypatch):
 
         for method, sign in (("start", "+"), ("time_training", ""), ("stop", "-")):
             monkeypatch.setattr(Benchmark, method, noting(sign))
-        for method in ("warm_up", "finish_training", "check_drained"):
+        for method in ("warm_up", "finish_training", "compile_prediction", "check_drained"):
             monkeypatch.setattr(Benchmark, method, lambda *_, **__: None)
         monkeypatch.setattr(suite, "available_memory", lambda _: free_bytes)
         monkeypatch.setattr(timed_rounds, "measure_ceiling", lambda *_: (1, 1))
@@ -37,8 +38,8 @@ def events(monkeypatch):
         rules = TimingRules(processes=2, windows=2, window_seconds=1)
         launcher = SimpleNamespace(device="cpu", threads=1, stopped=False)
         results = (Result("", "w", "fp32", 1, 1, stack, "default") for stack in "abc")
-        benchmarks = [Benchmark(result, (), [Variant("only")], launcher, rules) for result in results]
-        plan = SimpleNamespace(plumb=None, device="cpu", rules=rules, inference_kinds=[])
+        benchmarks = [Benchmark(Tuning(result, (), [Variant("only")], launcher), rules) for result in results]
+        plan = SimpleNamespace(plumb=None, device="cpu", rules=rules, inference_kinds=[], profiles=False)
         timed_rounds.time_rounds(
             suite.Suite(benchmarks, launcher, print), plan, SimpleNamespace(timed=None, least_rows=1)
         )

@@ -18,6 +18,7 @@ from plumb_harness.compare.gate import SMOOTH
 from plumb_harness.compare.machine import Usage
 from plumb_harness.compare.process import Process
 from plumb_harness.compare.runner import Greeting, Loaded, Window
+from plumb_harness.compare.tuning import Tuning
 from plumb_harness.errors import StackError
 from plumb_harness.results import Result
 from plumb_harness.variants import Variant
@@ -129,7 +130,9 @@ def test_a_second_compilation_does_not_leave_the_windows_short(monkeypatch):
     )
     launcher = SimpleNamespace(start=lambda *_: (runner, Greeting(1, {}, "", "", False)))
     result = Result("run", "workload", "fp32", 8, 1, "stack", "default")
-    benchmark = Benchmark(result, (), [Variant("only")], launcher, TimingRules(1, 1, window_seconds=1))
+    benchmark = Benchmark(
+        Tuning(result, (), [Variant("only")], launcher), TimingRules(1, 1, window_seconds=1)
+    )
     benchmark.start(model=None, timed=True)
     benchmark.warm_up()
     benchmark.time_training()

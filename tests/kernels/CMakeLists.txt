@@ -14,4 +14,10 @@ if(TARGET plumb_simd_avx512)
   add_test(NAME simd_symbols COMMAND_EXPAND_LISTS
            COMMAND ${CMAKE_NM} --demangle --defined-only $<TARGET_OBJECTS:plumb_simd_avx512> $<TARGET_OBJECTS:plumb_simd_avx2>)
   set_tests_properties(simd_symbols PROPERTIES FAIL_REGULAR_EXPRESSION " W ")
+  # Eigen has such functions, and each must name its own build.
+  foreach(isa avx2 avx512)
+    add_test(NAME eigen_symbols_${isa}
+             COMMAND sh -c "${CMAKE_NM} --defined-only $<TARGET_OBJECTS:plumb_library_${isa}> | grep -v -e 'W .*${isa}'")
+    set_tests_properties(eigen_symbols_${isa} PROPERTIES FAIL_REGULAR_EXPRESSION " W ")
+  endforeach()
 endif()

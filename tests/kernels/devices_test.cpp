@@ -3,6 +3,7 @@
 #include <cblas.h>
 #include <thread>
 
+#include "cpu/library/blas.h"
 #include "kernels/devices_under_test.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
@@ -49,6 +50,19 @@ TEST(CpuDevice, ServesSeveralCallersAtOnce) {
 TEST(LibraryDevice, NamesTheCoreThatOpenBlasChose) {
   EXPECT_THAT(library()->description(), HasSubstr(openblas_get_corename()));
   EXPECT_THAT(library()->description(), HasSubstr("2 threads"));
+}
+
+TEST(LibraryDevice, BuildsEigenForTheProcessor) {
+  EXPECT_THAT(library()->description(), HasSubstr("Eigen for " + cpu_support().instruction_set));
+}
+
+TEST(LibraryDevice, FlagsAnOpenBlasWithOlderKernelsThanTheProcessorAllows) {
+  using cpu::library::old_blas_kernels;
+  EXPECT_THAT(old_blas_kernels("Prescott", "AVX2").value_or(""), HasSubstr("OPENBLAS_CORETYPE=Haswell"));
+  EXPECT_THAT(old_blas_kernels("ZEN", "AVX-512").value_or(""), HasSubstr("OPENBLAS_CORETYPE=SkylakeX"));
+  EXPECT_FALSE(old_blas_kernels("Zen", "AVX2"));
+  EXPECT_FALSE(old_blas_kernels("Cooperlake", "AVX-512"));
+  EXPECT_FALSE(old_blas_kernels("Nehalem", "SSE2"));
 }
 
 TEST(LibraryDevice, HoldsOpenBlasAtOneThreadOnlyDuringAReplay) {

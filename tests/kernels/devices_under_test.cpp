@@ -23,8 +23,11 @@ const std::vector<NamedDevice>& devices_under_test() {
       add(std::string("tuned_") + routines.name, threads, cpu::tuned_device(threads, routines));
     };
     const std::vector<const cpu::simd::Routines*> supported = cpu::simd::supported_routines();
+    const std::vector<const cpu::library::EigenRoutines*> eigen = cpu::library::supported_eigen_routines();
+    size_t turn = 0;
     for (const int threads : {1, 2, 5}) {
-      add("library", threads, cpu::library_device(threads));
+      // Each count of threads takes another build of Eigen, and so all builds are run.
+      add("library", threads, cpu::library_device(threads, *eigen[turn++ % eigen.size()]));
       add_tuned(*supported.front(), threads);
     }
     for (size_t index = 1; index < supported.size(); ++index) add_tuned(*supported[index], 3);

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "measure/profile.h"
+#include "plumb/bench/profile.h"
 #include "plumb/models/workload_file.h"
 
 namespace plumb::cli {

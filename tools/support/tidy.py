@@ -50,7 +50,9 @@ def one_compilation_per_source(build: Path) -> list[Compilation]:
     compilations = json.loads((build / "compile_commands.json").read_text())
     # nvcc's options mean nothing to clang-tidy, which meets the .cu sources in their build for the host.
     readable = [entry for entry in compilations if not is_for_nvcc(entry)]
-    return list({entry["file"]: entry for entry in readable}.values())
+    # A source that the build wrote, and that includes none of ours, has nothing to lint.
+    by_sources = {tuple(sources_of(entry["file"], build)): entry for entry in readable}
+    return [entry for sources, entry in by_sources.items() if sources]
 
 
 def files_read(build: Path) -> dict[str, list[str]]:

@@ -15,6 +15,8 @@ from .results_training import Training
 from .variants import SETTINGS
 
 RESULTS = "results.json"
+# The folder beside it with copies of the workloads and the study.
+COPIES = "provenance"
 VERSION = 1
 
 MOST_MIB = 128

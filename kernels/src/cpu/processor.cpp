@@ -49,6 +49,14 @@ std::string processor_name() {
   return "CPU";
 }
 
+#ifdef __x86_64__
+bool has_avx2() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+bool has_avx512() {
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512dq");
+}
+#endif
+
 int cap_by_quota(int processors, const std::filesystem::path& root) {
   int64_t capped = processors;
   for (const std::filesystem::path& group : control_groups("cpu", root)) capped = cap_by_group(capped, group);

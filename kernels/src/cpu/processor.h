@@ -8,6 +8,12 @@ namespace plumb::cpu {
 
 std::string processor_name();
 
+#ifdef __x86_64__
+/// With every extension that kernels/CMakeLists.txt compiles those kernels for.
+bool has_avx2();
+bool has_avx512();
+#endif
+
 /// The affinity mask's processors, capped by the quota of this process's control group and its parents.
 int usable_processors();
 

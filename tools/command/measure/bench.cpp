@@ -7,6 +7,7 @@
 #include "measure/profile.h"
 #include "model/frozen_parts.h"
 #include "model/memory_budget.h"
+#include "plumb/bench/profile.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_batches.h"
 #include "records.h"

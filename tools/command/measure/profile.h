@@ -4,9 +4,6 @@
 
 namespace plumb::cli {
 
-/// "forward", "backward" or "update" for each of a training step's kernels, which are in the order they run.
-std::vector<std::string_view> phases_of(const std::vector<KernelTime>& kernels);
-
 /// A row for each layer and phase, the slowest first.
 void print_profile(const BenchRecord& record);
 

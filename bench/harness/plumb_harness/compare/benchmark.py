@@ -1,30 +1,22 @@
 """One setting of one stack in one cell: what it does at each stage, and the result that this fills."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import StackError, UnavailableError
+from ..errors import StackError
 from ..meters import Meter
-from ..results import Result
 from ..results_training import Training
-from ..variants import Variant
-from . import timing
-from .gate import StepsGate
-from .inputs import Inputs, Model
-from .launcher import Launcher
-from .runner import Runner
+from . import profiles, timing
+from .inputs import Model
+from .runner import Loaded, Runner
 from .timed_trainer import TimedTrainer
 from .training_plan import TrainingPlan
-from .trial import run_trial
+from .tuning import Tuning
 
 # What --measure chooses from, and the measure that each gives. With any of them, the step is timed.
 KINDS = {"step": "step_ms", "inference": "inference_ms", "latency": "latency_ms"}
-# Generous, for fetching a value of an output from a device and adding it to a mean.
-READING_SECONDS = 2e-8
 
 
 @dataclass(frozen=True)
@@ -39,17 +31,13 @@ class TimingRules:
 
 class Benchmark:
     _runner: Runner
+    _loaded: Loaded
 
-    def __init__(
-        self,
-        result: Result,
-        command: tuple[str, ...],
-        variants: Sequence[Variant],
-        launcher: Launcher,
-        rules: TimingRules,
-    ) -> None:
-        self.result, self._command, self._variants, self._launcher = result, command, variants, launcher
-        self._variant, self._rules = variants[0], rules
+    def __init__(self, tuning: Tuning, rules: TimingRules) -> None:
+        self.tuning, self.result, self._rules = tuning, tuning.result, rules
+        # What its process has loaded.
+        self._variant = tuning.variant()
+        self.profile_turns: list[profiles.Turn] = []
         self._window_steps: dict[str, int] = {}
         self._first_step_seconds: float | None = None
         # Of its latest process.
@@ -57,46 +45,10 @@ class Benchmark:
         self._windows: list[timing.Sample] = []
         self._trainer: TimedTrainer | None = None
 
-    def choose_variant(self, model: Model) -> None:
-        if sum(not variant.is_fallback for variant in self._variants) > 1:
-            self._variant, self.result.trial = run_trial(
-                self._launcher, self._command, self._variants, model, self._rules.window_seconds
-            )
-        self._note_variant()
-
-    def pass_gate(self, gate: StepsGate) -> None:
-        """A variant that fails on a user's module gives way to the next fallback, and the trial says so."""
-        later = self._variants[self._variants.index(self._variant) + 1 :]
-        for fallback in (variant for variant in later if variant.is_fallback):
-            try:
-                return self._check(gate)
-            except UnavailableError:
-                raise
-            except StackError as error:
-                self.result.trial[self._variant.name] = str(error)
-                self._variant = fallback
-                self._note_variant()
-        return self._check(gate)
-
-    def _note_variant(self) -> None:
-        self.result.variant = self._variant.name
-        self.result.environment = dict(self._variant.environment)
-
-    def _check(self, gate: StepsGate) -> None:
-        # Several stacks are checked at once, and OpenMP threads that spin would starve each other.
-        sharing = replace(
-            self._variant, environment={**self._variant.environment, "OMP_WAIT_POLICY": "passive"}
-        )
-        runner, greeting = self._launcher.start(self._command, sharing)
-        with closing(runner):
-            self.result.versions = greeting.versions
-            gate.check(runner, self._variant.options)
-        self.result.checked = True
-
     def start(self, model: Model, timed: bool) -> None:
         """A fresh process, up to the end of its first step, which may compile."""
         began = time.perf_counter()
-        self._load(model)
+        self._start(model, reuses_code=not timed)
         if timed:
             self._add("startup_s", [time.perf_counter() - began])
         first_step = self._runner.time(1)
@@ -130,20 +82,42 @@ class Benchmark:
         self._add("cores_used", [sample.cpu_seconds / sample.window.wall_seconds for sample in windows])
         self._add("page_faults", [sample.page_faults / sample.steps for sample in windows])
 
-    def compile_inference(self, kind: str) -> None:
-        self._inference(kind)[1](1)
+    def compile_prediction(self, rows: int) -> None:
+        self._runner.predict(rows)
         timing.settle(self._runner.process)
 
-    def time_inference(self, kind: str, inputs: Inputs) -> None:
-        rows, request = self._inference(kind)
-        self._warm_up(kind, request)
-        reading = READING_SECONDS * rows * inputs.outputs_per_row
-        self._add(KINDS[kind], [self._take_sample(kind, request, reading).milliseconds])
-
-    def check_drained(self, least_rows: int) -> None:
-        # On rows that have been compiled for, if any have.
-        rows = self.result.batch if self._window_steps.keys() == {"step", "inference"} else least_rows
+    def check_drained(self, rows: int) -> None:
         timing.check_drained(self._runner, self._window_steps["step"], rows)
+
+    def take_profile(self) -> None:
+        """A runner that has no profiler refuses, and is still sound."""
+        if self.result.profile_failure:
+            return
+        try:
+            self.profile_turns.append(profiles.take_turn(self._runner, self._window_steps["step"]))
+        except StackError as error:
+            self.result.profile_failure = str(error)
+            # It may have crashed or hung, and so gets a fresh process for whatever follows.
+            self.stop()
+
+    def compile_inference(self, kind: str, timed: timing.Timed, model: Model) -> None:
+        variant = self.tuning.variant(kind)
+        if not hasattr(self, "_runner") or variant.environment != self._variant.environment:
+            self.stop()
+            self._runner, _ = self.tuning.launcher.start(self.tuning.command, variant)
+            self._loaded = self._runner.load(model, variant.options)
+        elif variant != self._variant:
+            self._loaded = self._runner.load(model, variant.options)
+        self._variant = variant
+        if choice := self.result.inference_choices.get(kind):
+            choice.description = self._loaded.description
+        timed.request(self._runner)(1)
+        timing.settle(self._runner.process)
+
+    def time_inference(self, kind: str, timed: timing.Timed) -> None:
+        request = timed.request(self._runner)
+        self._warm_up(kind, request)
+        self._add(KINDS[kind], [self._take_sample(kind, request, timed.reading).milliseconds])
 
     def train(
         self, plan: TrainingPlan, seed: int, weights: Path, meter: Meter, tell: Callable[[str], None]
@@ -153,7 +127,7 @@ class Benchmark:
         self.result.training = training
         if not self._trainer:
             began = time.perf_counter()
-            self._load(plan.model)
+            self._start(plan.model)
             self._trainer = TimedTrainer(
                 self._runner, plan, training, lambda text: tell(f"{self.result.label} {text}")
             )
@@ -165,20 +139,22 @@ class Benchmark:
         self._trainer = None
         if hasattr(self, "_runner"):
             self._runner.close()
+            del self._runner
 
-    def _load(self, model: Model) -> None:
-        self._runner, greeting = self._launcher.start(self._command, self._variant)
-        loaded = self._runner.load(model, self._variant.options)
-        self.result.versions, self.result.emulated = greeting.versions, greeting.emulated
-        self.result.description, self.result.departures = loaded.description, loaded.departures
+    def _start(self, model: Model, reuses_code: bool = True) -> None:
+        tuning, result = self.tuning, self.result
+        self._variant = tuning.variant()
+        self._runner, greeting = tuning.launcher.start(tuning.command, self._variant, reuses_code)
+        self._loaded = self._runner.load(model, self._variant.options)
+        result.versions, result.emulated, result.cautions = (
+            greeting.versions,
+            greeting.emulated,
+            greeting.cautions,
+        )
+        result.description, result.departures = self._loaded.description, self._loaded.departures
 
     def _add(self, measure: str, samples: list[float]) -> None:
         self.result.samples.setdefault(measure, []).append(samples)
-
-    def _inference(self, kind: str) -> tuple[int, timing.Request]:
-        """The rows of a pass, and the request that times such passes."""
-        rows = 1 if kind == "latency" else self.result.batch
-        return rows, partial(self._runner.infer, rows=rows, wait_each=kind == "latency")
 
     def _warm_up(self, kind: str, request: timing.Request) -> None:
         """After the first step."""

@@ -21,7 +21,8 @@ from .plan import Plan
 from .reference import Reference
 from .stacks import reference_commands
 from .suite import Suite
-from .timed_rounds import time_rounds
+from .timed_rounds import explain, kinds_to_time, time_rounds
+from .tuning import Tuning
 from .watcher import if_we_are_killed
 from .whole_runs import train_every_seed
 
@@ -40,7 +41,7 @@ def _benchmarks(plan: Plan, cell: Cell, workload: Json, launcher: Launcher) -> I
                 result.record(UnavailableError(f"Plumb runs on cpu and cuda, not on {plan.device}"))
             if refusal := stack.refusal(workload, cell.workload in plan.sources):
                 result.record(UnavailableError(refusal))
-            yield Benchmark(result, stack.command, variants, launcher, plan.rules)
+            yield Benchmark(Tuning(result, stack.command, variants, launcher, stack.changes), plan.rules)
 
 
 class CellRun:
@@ -56,8 +57,8 @@ class CellRun:
     def check(self) -> None:
         """The gate alone, on each setting's first variant."""
         with self._inputs() as inputs:
-            if inputs:
-                self._pass_gate(self._make_gate(inputs))
+            if inputs and (gate := self._make_gate(inputs)):
+                self._suite.in_parallel(self._suite.benchmarks, lambda one: one.tuning.pass_gate(gate))
 
     def run(self) -> None:
         with self._inputs() as inputs:
@@ -70,13 +71,34 @@ class CellRun:
         plan, suite = self._plan, self._suite
         # Before the trial, whose time would be wasted if there were no sound reference.
         gate = self._make_gate(inputs)
-        self._tell("trying each stack's variants")
-        suite.one_by_one(suite.benchmarks, lambda benchmark: benchmark.choose_variant(inputs.timed))
-        self._pass_gate(gate)
+        self._prepare(inputs, gate)
         if plan.times_steps:
             time_rounds(suite, plan, inputs)
+        if plan.profiles:
+            explain(suite, plan, inputs)
         if plan.run_rules and self._data and suite.remaining():
             train_every_seed(suite, plan, plan.run_rules, inputs, self._data)
+
+    def _prepare(self, inputs: Inputs, gate: StepsGate | None) -> None:
+        """The trial and the gate. Most of both is importing and compiling, which stacks can do together."""
+        plan, suite, kinds = self._plan, self._suite, kinds_to_time(self._plan, inputs)
+
+        def run_trial(benchmark: Benchmark) -> None:
+            benchmark.tuning.run_trial(inputs.timed, plan.rules.window_seconds, kinds)
+
+        def prepare(benchmark: Benchmark) -> None:
+            if in_parallel:
+                run_trial(benchmark)
+            if gate:
+                benchmark.tuning.pass_gate(gate)
+
+        self._tell(
+            "trying each stack's variants" + (", and checking against PyTorch in float64" if gate else "")
+        )
+        # The gate has only a few rows.
+        if not (in_parallel := suite.fits_in_parallel(plan.plumb, inputs.timed)):
+            suite.one_by_one(suite.benchmarks, run_trial)
+        suite.in_parallel(suite.benchmarks, prepare)
 
     @contextmanager
     def _inputs(self) -> Iterator[Inputs | None]:
@@ -113,8 +135,3 @@ class CellRun:
                 reason = f"there is no float64 reference to check against: {error}"
                 self._suite.fail_all(StackError(reason, error.log))
         return None
-
-    def _pass_gate(self, gate: StepsGate | None) -> None:
-        if gate:
-            self._tell("checking against PyTorch in float64")
-            self._suite.in_parallel(self._suite.benchmarks, lambda benchmark: benchmark.pass_gate(gate))

@@ -17,6 +17,7 @@ from ..reports.text import printable
 from ..results import Cell, Comparison, Result, Run
 from ..results_file import RESULTS, write_results
 from .cell_run import CellRun
+from .copies import read_copies, write_copies
 from .machine import hardware
 from .options import parse
 from .out_folder import claimed, open_out_folder
@@ -45,7 +46,9 @@ def _new_run(plan: Plan, name: str | None, command: str) -> Run:
         machine["processor"] if plan.device == "cpu" else plan.device_description.partition(" (")[0]
     )
     rules = dataclasses.asdict(plan.rules)
-    return Run(name, command, plan.device, plan.device_description, machine, plan.digest(), rules)
+    return Run(
+        name, command, plan.device, plan.device_description, machine, plan.digest(), rules, build=plan.build
+    )
 
 
 def _exit_status(results: Sequence[Result]) -> int:
@@ -110,8 +113,12 @@ def _measure(plan: Plan, comparison: Comparison, folder: Path) -> None:
 
 def _compare(plan: Plan, options: argparse.Namespace, command: str) -> int:
     run = _new_run(plan, options.name, command)
+    # Read before earlier results are set aside, since these may be that run's copies.
+    copies = read_copies(plan.workloads, plan.sources, plan.files)
+    run.copies = list(copies)
     with claimed(options.out):
         comparison, notice = open_out_folder(options.out, run, options.fresh)
+        write_copies(copies, options.out)
         if notice:
             _tell(str(options.out), notice)
         for result in comparison.results:

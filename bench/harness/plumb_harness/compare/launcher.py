@@ -3,7 +3,8 @@
 import os
 import tempfile
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -18,10 +19,11 @@ from .watcher import if_we_are_killed
 _PACKAGE_FOLDER = Path(__file__).resolve().parents[2]
 
 
-def _environment(variant: Variant, scratch: str) -> dict[str, str]:
+def _environment(variant: Variant, scratch: str, reuses_code: bool) -> dict[str, str]:
     theirs = variant.environment.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     path = os.pathsep.join(filter(None, [str(_PACKAGE_FOLDER), theirs]))
-    return {"TMPDIR": scratch, **variant.environment, "PYTHONPATH": path}
+    cache = str(Path(scratch, "compiled")) if reuses_code else ""
+    return {"TMPDIR": scratch, "PLUMB_COMPILE_CACHE": cache, **variant.environment, "PYTHONPATH": path}
 
 
 class Launcher:
@@ -31,6 +33,8 @@ class Launcher:
         self._started: list[Process] = []
         self.stopped = False
         self._lock = threading.Lock()
+        # Held while some runners have the machine to themselves.
+        self._turn = threading.Lock()
         self._cleanup = ExitStack()
 
     @cached_property
@@ -40,14 +44,16 @@ class Launcher:
         self._cleanup.enter_context(if_we_are_killed("rm", "-r", "--", folder))
         return folder
 
-    def start(self, command: tuple[str, ...], variant: Variant) -> tuple[Runner, Greeting]:
+    def start(
+        self, command: tuple[str, ...], variant: Variant, reuses_code: bool = True
+    ) -> tuple[Runner, Greeting]:
+        """One whose compilation is timed must not be given the code that others have compiled."""
         options = ("--device", self.device, "--precision", self.precision, "--threads", str(self.threads))
-        with self._lock:
+        with self._turn, self._lock:
             if self.stopped:
                 raise StackError("the comparison was stopped")
-            self._started.append(
-                Process((*command, *options), _environment(variant, self._scratch), self._cores, self.timeout)
-            )
+            environment = _environment(variant, self._scratch, reuses_code)
+            self._started.append(Process((*command, *options), environment, self._cores, self.timeout))
             runner = Runner(self._started[-1])
         try:
             greeting = runner.hello()
@@ -57,6 +63,15 @@ class Launcher:
             runner.close()
             raise
         return runner, greeting
+
+    @contextmanager
+    def alone(self, *runners: Runner) -> Iterator[None]:
+        """For timing these while other threads are importing and compiling: their runners are stopped."""
+        with self._turn, ExitStack() as held:
+            for process in self._started:
+                if not any(process is runner.process for runner in runners):
+                    held.enter_context(process.held_back())
+            yield
 
     def stop(self) -> None:
         """Ends every runner, which also frees any thread that is waiting for one."""

@@ -89,11 +89,13 @@ def _parser() -> Parser:
         metavar="KIND,...",
         help="or none, for whole runs alone (%(default)s)",
     )
+    add("--profile", action="store_true", help="time each layer, and each change that tuning makes")
     add("--processes", type=count, default=3, metavar="N", help="fresh ones for each stack (%(default)s)")
     add("--windows", type=count, default=3, metavar="N", help="of steps, in each process (%(default)s)")
     add("--window", type=duration, default=0.25, metavar="SECONDS", help="a window's length (%(default)s)")
     add("--timeout", type=duration, default=600, metavar="SECONDS", help="for a runner's reply (%(default)s)")
     add_run_options(parser)
+    parser.set_defaults(study_file=None)
     return parser
 
 
@@ -104,7 +106,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if options.study:
         study = read_study(options.study, parser, ["--plumb", str(options.plumb)])
         # The command line overrides the study.
-        parser.set_defaults(**study.defaults)
+        parser.set_defaults(**study.defaults, study_file=study.file)
         options, workloads = parser.parse_intermixed_args(arguments), study.workloads
     if options.ranks:
         # Under other defaults, which the study and the command line still override.

@@ -22,6 +22,7 @@ from ..results import Cell
 from .benchmark import TimingRules
 from .binary import describe, import_model, last_words
 from .data import Data, export
+from .machine import hardware
 from .process import Process
 from .run_options import data_arguments, run_rules
 from .runner import Greeting, Runner
@@ -41,6 +42,8 @@ class Plan:
     python: Path | None
     device: str
     device_description: str
+    # Of the binary.
+    build: dict[str, str]
     stacks: list[Stack]
     settings: list[str]
     workloads: list[Json]
@@ -52,11 +55,14 @@ class Plan:
     rules: TimingRules
     timeout: float
     times_steps: bool
+    profiles: bool
     run_rules: RunRules | None
     price_per_hour: float | None
     # For `plumb data export`, and by each workload's name what open_plan() has made of them.
     data_arguments: list[str]
     data: dict[str, Data] = field(default_factory=dict)
+    # The study and the stack files.
+    files: list[Path] = field(default_factory=list)
     # By each workload's name, for those that came from a model file.
     sources: dict[str, Source] = field(default_factory=dict)
 
@@ -80,7 +86,7 @@ class Plan:
             "workloads": [_by_content(workload) for workload in self.workloads],
             "sources": [(source, _content(source.path)) for source in self.sources.values()],
         }
-        free = dict.fromkeys(("timeout", "price_per_hour", "data_arguments"))
+        free = dict.fromkeys(("timeout", "price_per_hour", "data_arguments", "files"))
         fields = json.dumps({**vars(self), "stacks": stacks, **contents, **free}, default=repr)
         return hashlib.sha256(fields.encode() + self.plumb.read_bytes()).hexdigest()[:16]
 
@@ -104,7 +110,7 @@ def _refuse_repeats(names: list[str], kind: str) -> None:
 
 def _ask_plumb(options: argparse.Namespace, device: str | None) -> Greeting:
     """For the device, and the thread count: Plumb's honours the container's quota, which others' may not."""
-    command = built_in_stack("plumb-library", options.plumb).command
+    command = built_in_stack("plumb", options.plumb).command
     if device:
         command += ("--device", device)
     with closing(Process(command, {}, os.sched_getaffinity(0), options.timeout)) as process:
@@ -116,18 +122,25 @@ def _ask_plumb(options: argparse.Namespace, device: str | None) -> Greeting:
             raise
 
 
-def _device_and_threads(options: argparse.Namespace) -> tuple[str, str, int]:
-    """The device's name and description, and the default thread count."""
+def _without_kernels(plumb: Greeting) -> str:
+    """Plumb's description of its device goes on to say how Plumb uses it."""
+    if plumb.device == "cpu":
+        return f"{hardware()['processor']}, {plumb.build['instruction set']}"
+    return plumb.device_description.replace(", tuned kernels", "")
+
+
+def _open_device(options: argparse.Namespace) -> tuple[str, str, Greeting]:
+    """The device's name and description, which hold for every stack, and what Plumb says of itself."""
     device = options.device
     if not device or is_plumbs_device(device):
         try:
             plumb = _ask_plumb(options, device)
-            return device or plumb.device, plumb.device_description, plumb.threads
+            return device or plumb.device, _without_kernels(plumb), plumb
         except UsageError:
             # The frameworks may have a GPU that this build of Plumb cannot use.
             if not device or set(options.stacks) & set(PLUMB_STACKS):
                 raise
-    return device, device, _ask_plumb(options, "cpu").threads
+    return device, device, _ask_plumb(options, "cpu")
 
 
 def _check_ranks(options: argparse.Namespace, workloads: list[Json], threads: list[int]) -> None:
@@ -217,6 +230,8 @@ def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
 
     if "none" in options.measure and len(options.measure) > 1:
         raise UsageError("--measure none cannot go with other kinds")
+    if options.profile and ("none" in options.measure or options.ranks or options.gate_only):
+        raise UsageError("--profile cannot go with --measure none, --ranks or --gate-only")
 
     given_workloads = _given_workloads(options)
     stacks = [
@@ -227,7 +242,8 @@ def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
     ]
     _refuse_repeats([stack.name for stack in stacks], "stacks")
 
-    device, description, threads = _device_and_threads(options)
+    device, description, plumb = _open_device(options)
+    threads = plumb.threads
     found = list(_imported(given_workloads, options, cleanup))
     workloads = [workload for workload, _ in found]
     _refuse_repeats([workload["name"] for workload in workloads], "workloads")
@@ -241,6 +257,7 @@ def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
         python=options.python,
         device=device,
         device_description=description,
+        build=plumb.build,
         stacks=stacks,
         settings=options.settings,
         workloads=workloads,
@@ -251,9 +268,14 @@ def _make_plan(options: argparse.Namespace, cleanup: ExitStack) -> Plan:
         rules=TimingRules(options.processes, options.windows, options.window),
         timeout=options.timeout,
         times_steps="none" not in options.measure,
+        profiles=options.profile,
         run_rules=run_rules(options, workloads),
         price_per_hour=options.price_per_hour,
         data_arguments=data_arguments(options),
+        files=[
+            *filter(None, [options.study_file]),
+            *(Path(one) for one in options.stacks if one not in STACKS),
+        ],
         sources={workload["name"]: source for workload, source in found if source},
     )
 

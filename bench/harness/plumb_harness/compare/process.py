@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -55,15 +56,38 @@ class Process:
         self._requests, self._replies = self._process.stdin, self._process.stdout
         self.group = ProcessGroup(self._process.pid)
         self._paused = False
-        self._held = contextlib.ExitStack()
+        # While held back: since when. And the seconds that it has been held back before.
+        self._held_since: float | None = None
+        self._held_seconds = 0.0
+        self._holding = threading.Lock()
+        self._cleanup = contextlib.ExitStack()
         for file in (self._requests, self._replies, self._log):
-            self._held.enter_context(file)
-        self._held.enter_context(if_we_are_killed("kill", "-s", "KILL", "--", f"-{self._process.pid}"))
+            self._cleanup.enter_context(file)
+        self._cleanup.enter_context(if_we_are_killed("kill", "-s", "KILL", "--", f"-{self._process.pid}"))
 
     def pause(self) -> None:
         """Until the next request."""
         self._signal(signal.SIGSTOP)
         self._paused = True
+
+    @contextlib.contextmanager
+    def held_back(self) -> Iterator[None]:
+        """Stops it, even in a request that another thread waits for. The time does not count against it."""
+        with self._holding:
+            self._held_since = time.monotonic()
+            self._signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            with self._holding:
+                self._held_seconds += time.monotonic() - self._held_since
+                self._held_since = None
+                if not self._paused:
+                    self._signal(signal.SIGCONT)
+
+    def _own_clock(self) -> float:
+        with self._holding:
+            return (self._held_since or time.monotonic()) - self._held_seconds
 
     def kill(self) -> None:
         """Unlike close(), safe while another thread is in exchange()."""
@@ -72,7 +96,7 @@ class Process:
     def close(self) -> None:
         self.kill()
         self._process.wait()
-        self._held.close()
+        self._cleanup.close()
 
     def _signal(self, number: int) -> None:
         # Once the process is closed, its number may be another's.
@@ -91,13 +115,14 @@ class Process:
     def exchange(self, request: str, op: str, patience: float = 0) -> str:
         """`patience` is in seconds, beyond the timeout, for a request that is known to be long."""
         timeout = self.timeout + patience
-        if self._paused:
-            self._signal(signal.SIGCONT)
+        with self._holding:
+            if self._paused and self._held_since is None:
+                self._signal(signal.SIGCONT)
             self._paused = False
         # A runner that has died shows as the end of its output, with an exit status to report.
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(request.encode() + b"\n")
-        deadline = time.monotonic() + timeout
+        deadline = self._own_clock() + timeout
         line = b""
         while not line.endswith(b"\n") and len(line) < MOST_REPLY_BYTES:
             answering = select.select([self._replies], [], [], min(timeout, 1))[0]
@@ -106,7 +131,7 @@ class Process:
             # A child of the runner can hold its output open after it has died.
             elif answering or self._process.poll() is not None:
                 raise self.failure(f"{self._ending()} during `{op}`")
-            elif time.monotonic() >= deadline:
+            elif self._own_clock() >= deadline:
                 raise self.failure(f"did not answer `{op}` within {timeout:g} s (see --timeout)")
         return line.decode(errors="replace")
 

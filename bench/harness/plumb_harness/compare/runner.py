@@ -6,9 +6,9 @@ import os
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
@@ -34,6 +34,9 @@ class Greeting:
     device: str
     device_description: str
     emulated: bool
+    cautions: list[str] = field(default_factory=list)
+    # From Plumb alone.
+    build: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,28 @@ class Window:
     wall_seconds: float
     skipped_steps: int = 0
     peak_device_bytes: int | None = None
+
+
+class KernelRow(NamedTuple):
+    """One layer's kernels in one phase of a step."""
+
+    layer: str
+    phase: str
+    ms: float
+    kernels: float = 1
+    flops: float = 0
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, _NUMBER) and 0 <= value <= MOST
+
+
+def _kernel_row(fields: object) -> KernelRow | None:
+    if not (isinstance(fields, dict) and fields.keys() >= {"layer", "phase", "ms"}):
+        return None
+    row = KernelRow(**{key: fields[key] for key in KernelRow._fields if key in fields})
+    is_sound = isinstance(row.layer, str) and row.phase in protocol.PHASES and all(map(_is_amount, row[2:]))
+    return row if is_sound else None
 
 
 def _texts(fields: Json | None) -> dict[str, str]:
@@ -75,10 +100,15 @@ class Runner:
     def hello(self) -> Greeting:
         fields: Fields = {"protocol": (int,), "threads": (int,), "versions": (dict,)}
         fields |= {"device": (str, None), "device_description": (str, None), "emulated": (bool, None)}
-        version, threads, versions, device, description, emulated = self._ask({"op": "hello"}, fields)
+        fields |= {"cautions": (list, None), "build": (dict, None)}
+        reply = self._ask({"op": "hello"}, fields)
+        version, threads, versions, device, description, emulated, cautions, build = reply
         if version != protocol.VERSION:
             raise self.process.failure(f"speaks protocol {version}, not {protocol.VERSION}")
-        return Greeting(threads, _texts(versions), device or "", description or "", bool(emulated))
+        notes = list(map(str, cautions or []))
+        return Greeting(
+            threads, _texts(versions), device or "", description or "", bool(emulated), notes, _texts(build)
+        )
 
     def load(self, model: Model, options: Json) -> Loaded:
         self._folder = model.workload.parent
@@ -103,6 +133,15 @@ class Runner:
 
     def infer(self, steps: int, rows: int, wait_each: bool) -> Window:
         return self._window({"op": "infer", "steps": steps, "rows": rows, "wait_each": wait_each}, "output")
+
+    def profile(self, steps: int) -> tuple[list[KernelRow], dict[str, int]]:
+        """Also, from Plumb alone, how many values each trained parameter has."""
+        fields: Fields = {"layers": (list,), "trained": (dict, None)}
+        layers, trained = self._ask({"op": "profile", "steps": steps}, fields)
+        rows = list(filter(None, map(_kernel_row, layers)))
+        if not rows or len(rows) < len(layers):
+            raise self.process.failure("answered `profile` without a `layer`, `phase` and `ms` in each row")
+        return rows, trained or {}
 
     def initialize(self, workload: Path, seed: int, out: Path) -> None:
         self._ask({"op": "initialize", "workload": workload, "seed": seed, "out": out}, {})

@@ -1,5 +1,6 @@
 """Reads the JSON file that describes a user's own stack."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from ..environments import STACKS
 from ..errors import UsageError
 from ..files import read_json_object, refuse_unknown_keys
-from ..variants import SETTINGS, Variant
+from ..variants import SETTINGS, Change, Settings, Variant
 from .stacks import Stack
 
 
@@ -39,6 +40,20 @@ def _variants(listed: object, place: str) -> list[Variant]:
     return variants
 
 
+def _changes(settings: Settings) -> list[Change]:
+    """Each option and variable that only tuned variants have."""
+    usual = settings.get("default", [Variant("")])[0]
+    changes = {}
+    for variant in settings.get("tuned", []):
+        for key in (key for key in variant.options if key not in usual.options):
+            name = f"the option {key}: {json.dumps(variant.options[key])}"
+            changes[name] = Change(name, options={key: variant.options[key]})
+        for key in (key for key in variant.environment if key not in usual.environment):
+            name = f"{key}={variant.environment[key]}"
+            changes[name] = Change(name, environment={key: variant.environment[key]})
+    return list(changes.values())
+
+
 def read_stack_file(path: Path, plumb: Path) -> Stack:
     fields = read_json_object(path, most_mib=1)
     refuse_unknown_keys(fields, ("name", "command", "graphs", *SETTINGS), path)
@@ -58,4 +73,5 @@ def read_stack_file(path: Path, plumb: Path) -> Stack:
         tuple(words),
         lambda *_: settings or {"default": [Variant("default")]},
         "graph" if graphs else None,
+        _changes(settings),
     )

@@ -1,7 +1,7 @@
 """The stacks that can be compared: the command of each one's runner, and its variants."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ from ..runners.jax import variants as jax
 from ..runners.keras import variants as keras
 from ..runners.pytorch import variants as pytorch
 from ..runners.tensorflow import variants as tensorflow
-from ..variants import Settings, Variant
+from ..variants import Change, Settings, Variant
 from .binary import describe_layers
 
 
@@ -26,6 +26,8 @@ class Stack:
     settings: Callable[[str, Json], Settings]
     # Which it runs of an imported model, if either.
     imported: Literal["graph", "module"] | None = None
+    # All that its tuned variants may do.
+    changes: Sequence[Change] = ()
 
     def refusal(self, workload: Json, has_model_file: bool) -> str | None:
         """Why it cannot run the workload, where that is known without starting it."""
@@ -51,6 +53,12 @@ def _frameworks(plumb: Path) -> dict[str, tuple[str, Callable[[str, Json], Setti
 
 _PLUMB = {"plumb": ("tuned", "tuned"), "plumb-library": ("library", "default")}
 _IMPORTED: dict[str, Literal["graph", "module"]] = {"pytorch": "module", "jax": "graph"}
+_CHANGES = {
+    "pytorch": pytorch.CHANGES,
+    "jax": jax.CHANGES,
+    "tensorflow": tensorflow.CHANGES,
+    "keras": keras.CHANGES,
+}
 
 
 def python_for(stack: str) -> Path:
@@ -71,14 +79,14 @@ def built_in_stack(name: str, plumb: Path, python: Path | None = None) -> Stack:
         command = (str(plumb), "runner", "--kernels", kernels)
         return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]}, "graph")
     package, settings = _frameworks(plumb)[name]
-    return Stack(name, _python_runner(python or python_for(name), package), settings, _IMPORTED.get(package))
+    command = _python_runner(python or python_for(name), package)
+    return Stack(name, command, settings, _IMPORTED.get(package), _CHANGES[package])
 
 
 def on_ranks(stack: Stack, ranks: int) -> Stack:
     command = (*_python_runner(Path(sys.executable), "ranks"), str(ranks), *stack.command)
-    return Stack(
-        ON_RANKS[stack.name], command, pytorch.ddp_settings if stack.name == "torch" else stack.settings
-    )
+    settings = pytorch.ddp_settings if stack.name == "torch" else stack.settings
+    return Stack(ON_RANKS[stack.name], command, settings, changes=stack.changes)
 
 
 def reference_commands(python: Path | None) -> list[tuple[str, ...]]:

@@ -30,6 +30,7 @@ _SINGLE = ("processes", "windows", "window")
 
 @dataclass(frozen=True)
 class Study:
+    file: Path
     workloads: list[str]
     defaults: Json
 
@@ -79,4 +80,4 @@ def read_study(given: str, parser: Parser, required: list[str]) -> Study:
             raise UsageError(f"{path}: {key!r} must not be empty")
         values = [parsed(key, value) for value in given_values]
         defaults[key] = values[0] if key in _SINGLE else list(dict.fromkeys(itertools.chain(*values)))
-    return Study([_beside(path, name) for name in workloads], defaults)
+    return Study(path, [_beside(path, name) for name in workloads], defaults)

@@ -2,15 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from ..errors import StackError
+from ..variants import Variant
 from .benchmark import Benchmark
 from .binary import available_memory
+from .inputs import Model
 from .launcher import Launcher
+from .stacks import built_in_stack
 
 MOST_IN_PARALLEL = 4
+# Generous: a framework with its compiler, and how many times Plumb's memory it takes for a model.
+FRAMEWORK_BYTES, FRAMEWORK_FACTOR = 3 << 29, 4
 
 Action = Callable[[Benchmark], None]
 
@@ -38,6 +44,21 @@ class Suite:
         """Bytes for runners that are alive together. A framework takes a GPU's memory as if it were alone."""
         return available_memory(plumb) // 2 if self.launcher.device == "cpu" else 0
 
+    def fits_in_parallel(self, plumb: Path, model: Model) -> bool:
+        """Whether every worker can hold a framework with this model, by what Plumb takes for a step."""
+        if min(self.workers, len(self.remaining())) < 2:
+            return False
+        try:
+            with closing(
+                self.launcher.start(built_in_stack("plumb", plumb).command, Variant("size"))[0]
+            ) as runner:
+                runner.load(model, {})
+                runner.time(1)
+                needed = FRAMEWORK_BYTES + FRAMEWORK_FACTOR * runner.process.group.peak_bytes()
+        except StackError:
+            return False
+        return self.workers * needed < self.memory_budget(plumb)
+
     def attempt(self, action: Action, benchmark: Benchmark) -> None:
         """Does nothing to one that has failed. A failure now goes into its result, and stops its runner."""
         if not benchmark.result.ok:
@@ -56,7 +77,7 @@ class Suite:
             self.attempt(action, benchmark)
 
     def in_parallel(self, benchmarks: Sequence[Benchmark], action: Action) -> None:
-        """Only for what is not timed."""
+        """Whatever the action times, it must time under Launcher.alone()."""
         with ThreadPoolExecutor(self.workers) as pool:
             try:
                 list(pool.map(partial(self.attempt, action), benchmarks))

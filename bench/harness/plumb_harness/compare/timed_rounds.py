@@ -4,21 +4,34 @@ In each round, every benchmark gets a fresh process. Those that fit in memory to
 turns window by window. With three benchmarks, of which two fit, a round goes A B B A C C.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from ..arguments import is_plumbs_device
 from ..errors import StackError
 from .benchmark import Benchmark
 from .ceiling import measure_ceiling
+from .gains import measure_gains
 from .inputs import Inputs
 from .plan import Plan
+from .profiles import LayerSizes, find_layer_sizes, profile_of
 from .suite import Suite, peak_bytes, rotated
+from .timing import STEP_ALONE, Timed
+
+
+def kinds_to_time(plan: Plan, inputs: Inputs) -> dict[str, Timed]:
+    kinds = dict(STEP_ALONE)
+    for kind in plan.inference_kinds:
+        rows = 1 if kind == "latency" else inputs.workload["batch"]
+        if rows >= inputs.least_rows:
+            kinds[kind] = Timed(rows, kind == "latency", inputs.outputs_per_row)
+    return kinds
 
 
 def time_rounds(suite: Suite, plan: Plan, inputs: Inputs) -> None:
     rounds = plan.rules.processes
-    if "latency" in plan.inference_kinds and inputs.least_rows > 1:
+    passes = {kind: timed for kind, timed in kinds_to_time(plan, inputs).items() if timed.rows}
+    if len(passes) < len(plan.inference_kinds):
         suite.tell("latency is not measured, since the imported graph takes no single row")
     for index in range(rounds):
         suite.tell(f"timing, process {index + 1} of {rounds}")
@@ -27,11 +40,37 @@ def time_rounds(suite: Suite, plan: Plan, inputs: Inputs) -> None:
         order = rotated(suite.benchmarks, index, rounds)
         for group in _start_groups(suite, plan, inputs, order, is_first_round=index == 0):
             _time_training(suite, plan, group)
-            _time_inference(suite, plan, inputs, group)
             if index == 0:
-                suite.one_by_one(group, partial(Benchmark.check_drained, least_rows=inputs.least_rows))
+                # On rows that have to be compiled for anyway, if any have.
+                rows = min((timed.rows for timed in passes.values() if timed.rows), default=inputs.least_rows)
+                suite.in_parallel(group, partial(Benchmark.compile_prediction, rows=rows))
+                suite.one_by_one(group, partial(Benchmark.check_drained, rows=rows))
+            for _ in range(plan.rules.windows if plan.profiles else 0):
+                suite.one_by_one(group, Benchmark.take_profile)
+            _time_inference(suite, inputs, passes, group)
             for benchmark in group:
                 benchmark.stop()
+
+
+def explain(suite: Suite, plan: Plan, inputs: Inputs) -> None:
+    """After the rounds: each stack's profile, and what each change of a tuned one gains."""
+    sizes = LayerSizes()
+    if is_plumbs_device(plan.device) and suite.remaining():
+        try:
+            sizes = find_layer_sizes(suite.launcher, plan.plumb, inputs.timed)
+        except StackError as error:
+            suite.tell(f"the layers' FLOPs and weights were not counted: {error}")
+    for benchmark in suite.remaining():
+        result = benchmark.result
+        if not result.profile_failure and (step := result.measured("step_ms")):
+            result.profile = profile_of(benchmark.profile_turns, step.median, sizes)
+    if tuned := [benchmark for benchmark in suite.remaining() if benchmark.result.changes]:
+        suite.tell("timing each tuned stack without each of its changes")
+        # Each of them keeps two processes.
+        fits = 2 * suite.workers * max(one.peak_bytes for one in tuned) < suite.memory_budget(plan.plumb)
+        (suite.in_parallel if fits else suite.one_by_one)(
+            tuned, lambda one: measure_gains(one.tuning, inputs.timed, plan.rules.window_seconds)
+        )
 
 
 def _update_ceiling(suite: Suite, plan: Plan, inputs: Inputs) -> None:
@@ -77,9 +116,11 @@ def _time_training(suite: Suite, plan: Plan, group: Sequence[Benchmark]) -> None
     suite.one_by_one(group, Benchmark.finish_training)
 
 
-def _time_inference(suite: Suite, plan: Plan, inputs: Inputs, group: Sequence[Benchmark]) -> None:
-    for kind in plan.inference_kinds:
-        if kind == "latency" and inputs.least_rows > 1:
-            continue
-        suite.in_parallel(group, partial(Benchmark.compile_inference, kind=kind))
-        suite.one_by_one(group, partial(Benchmark.time_inference, kind=kind, inputs=inputs))
+def _time_inference(
+    suite: Suite, inputs: Inputs, passes: Mapping[str, Timed], group: Sequence[Benchmark]
+) -> None:
+    for kind, timed in passes.items():
+        suite.in_parallel(
+            group, partial(Benchmark.compile_inference, kind=kind, timed=timed, model=inputs.timed)
+        )
+        suite.one_by_one(group, partial(Benchmark.time_inference, kind=kind, timed=timed))

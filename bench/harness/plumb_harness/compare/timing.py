@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 from ..errors import StackError
 from ..meters import Energy, Meter
@@ -27,6 +28,28 @@ BUSY_SHARE = 0.1
 UNCOUNTED_SHARE, UNCOUNTED_SECONDS = 0.1, 0.02
 # Idle threads spin before they sleep: for 0.2 s in LLVM's and Intel's OpenMP, the longest we know.
 MOST_SETTLE_SECONDS = 0.5
+# Generous, for fetching a value of an output from a device and adding it to a mean.
+READING_SECONDS = 2e-8
+
+
+@dataclass(frozen=True)
+class Timed:
+    """One kind of timing: training steps, or forward passes on some rows."""
+
+    rows: int | None = None
+    wait_each: bool = False
+    outputs_per_row: int = 0
+
+    @property
+    def reading(self) -> float:
+        """The seconds that a runner has, after a window, to read its result."""
+        return READING_SECONDS * (self.rows or 0) * self.outputs_per_row
+
+    def request(self, runner: Runner) -> Request:
+        return partial(runner.infer, rows=self.rows, wait_each=self.wait_each) if self.rows else runner.time
+
+
+STEP_ALONE = {"step": Timed()}
 
 
 @dataclass(frozen=True)

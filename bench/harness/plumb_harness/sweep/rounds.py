@@ -85,11 +85,13 @@ class Rounds:
         # A stack that has only one setting always runs it.
         variants = settings.get(plan.settings[0]) or next(iter(settings.values()))
         seconds = min(self._sweep.window_seconds, MOST_WARM_UP_SECONDS)
-        self._variants[cell] = (
-            run_trial(launcher, self._stack.command, variants, model, seconds)[0]
+        variants = [variant for variant in variants if not variant.is_for_inference]
+        times = (
+            run_trial(launcher, self._stack.command, variants, model, seconds)["step"]
             if variants[1:]
-            else variants[0]
+            else None
         )
+        self._variants[cell] = (times and times.winner(variants)) or variants[0]
 
     def _start(self, cell: Setting, outcomes: Sequence[Outcome]) -> Runner:
         # A stack may choose its kernels by timing, and all must choose on the same GPU.

@@ -13,7 +13,8 @@ struct RunnerOptions {
   std::shared_ptr<Device> device;
   /// For the reply to `hello`.
   int threads = 0;
-  std::string version;
+  std::string version, commit;
+  bool uses_blas = false;
   Precision precision = Precision::fp32;
   /// If it was launched, every rank must be sent the same requests.
   Team team{};

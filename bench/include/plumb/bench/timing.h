@@ -2,11 +2,9 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
-#include <vector>
 
 #include "plumb/core/clock.h"
-#include "plumb/core/compile.h"
+#include "plumb/core/device.h"
 
 namespace plumb {
 
@@ -39,8 +37,5 @@ struct StepTime {
 /// Warms up, then times windows of many steps, so that costs which come only now and then count too.
 StepTime time_steps(Device& device, const std::function<void()>& enqueue_step,
                     const TimingOptions& options = {});
-
-/// Each kernel's median time over `steps` real steps, in the order they run. The step should be warm.
-std::vector<KernelTime> profile_kernels(Step& step, std::span<const Tensor> inputs, int steps = 7);
 
 }  // namespace plumb

@@ -27,6 +27,19 @@ struct CpuOptions {
 /// Computes in float32, flushing denormals to zero while a step runs.
 std::shared_ptr<Device> cpu_device(const CpuOptions& options = {});
 
+/// What the CPU's kernels run on here.
+struct CpuSupport {
+  std::string processor;
+  /// The widest that both the processor and Plumb have, such as "AVX2".
+  std::string instruction_set;
+  /// That of Kernels::library, with the processor for which it chose its kernels.
+  std::string blas;
+  /// A sentence if those are older than the instruction set allows.
+  std::optional<std::string> blas_caution;
+};
+
+CpuSupport cpu_support();
+
 struct CudaOptions {
   int index = 0;
   Kernels kernels = Kernels::tuned;

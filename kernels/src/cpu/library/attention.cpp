@@ -1,6 +1,5 @@
 #include "cpu/attention.h"
 
-#include "cpu/library/arrays.h"
 #include "cpu/library/blas.h"
 #include "cpu/library/kernels.h"
 #include "plumb/core/ops/dropout.h"
@@ -10,6 +9,8 @@ namespace {
 
 class LibraryTileMath final : public TileMath {
  public:
+  explicit LibraryTileMath(const EigenRoutines& eigen) : eigen_(eigen) {}
+
   void multiply(const Product& product) const override {
     const bool by_columns = product.a.column != 1;
     Gemm{.m = product.m,
@@ -30,24 +31,15 @@ class LibraryTileMath final : public TileMath {
     }
   }
 
-  float largest(const float* scores, int64_t count) const override {
-    return Floats(const_cast<float*>(scores), count).maxCoeff<Eigen::PropagateNumbers>();
-  }
+  float largest(const float* scores, int64_t count) const override { return eigen_.largest(scores, count); }
 
   float exponentiate(float* scores, int64_t count, float shift) const override {
-    Floats values(scores, count);
-    values -= shift;
-    exp_in_place(values);
-    return values.sum();
+    return eigen_.exponentiate(scores, count, shift);
   }
 
   void differentiate(float* scores, float* gradients, int64_t count, float shift, float rest,
                      float mean) const override {
-    Floats weights(scores, count);
-    Floats dscores(gradients, count);
-    weights = weights - shift - rest;
-    exp_in_place(weights);
-    dscores = weights * (dscores - mean);
+    eigen_.differentiate(scores, gradients, count, shift, rest, mean);
   }
 
   void drop(float* values, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold,
@@ -57,14 +49,13 @@ class LibraryTileMath final : public TileMath {
   }
 
  private:
-  /// Eigen's exp stops short of 0, which its square reaches.
-  static void exp_in_place(Floats& values) { values = (values * 0.5F).exp().square(); }
+  const EigenRoutines& eigen_;
 };
 
 }  // namespace
 
-std::optional<Kernel> attention_kernel(const Node& node, ThreadPool& pool) {
-  return tiled_attention(node, pool, std::make_shared<LibraryTileMath>());
+std::optional<Kernel> attention_kernel(const Node& node, const Context& context) {
+  return tiled_attention(node, context.pool, std::make_shared<LibraryTileMath>(context.eigen));
 }
 
 }  // namespace plumb::cpu::library

@@ -25,6 +25,32 @@ constexpr int64_t min_products_per_task = 1 << 17;
 
 std::string blas_core_name() { return openblas_get_corename(); }
 
+std::string blas_description() {
+  // The options that it was built with follow the name and the version.
+  const std::string_view config = openblas_get_config();
+  return fmt::format("{} ({})", config.substr(0, config.find(' ', config.find(' ') + 1)), blas_core_name());
+}
+
+std::optional<std::string> old_blas_kernels(std::string_view core, std::string_view instruction_set) {
+  // A build for one processor gives the name in capitals.
+  const auto is_one_of = [&](std::initializer_list<std::string_view> cores) {
+    return std::ranges::any_of(cores, [&](std::string_view known) {
+      return std::ranges::equal(core, known, {}, ::tolower, ::tolower);
+    });
+  };
+  // Listing the old cores, and not the new, leaves those of later releases unflagged.
+  const bool lacks_avx2 = is_one_of({"Prescott", "Core2", "Penryn", "Dunnington", "Nehalem", "Atom", "Nano",
+                                     "Sandybridge", "Opteron", "Opteron_SSE3", "Barcelona", "Bobcat",
+                                     "Bulldozer", "Piledriver", "Steamroller", "Generic"});
+  const bool lacks_avx512 = lacks_avx2 || is_one_of({"Haswell", "Zen", "Excavator"});
+  if (!(instruction_set == "AVX2" && lacks_avx2) && !(instruction_set == "AVX-512" && lacks_avx512))
+    return std::nullopt;
+  return fmt::format(
+      "OpenBLAS runs its kernels for {}, which do not use this processor's {}. Set OPENBLAS_CORETYPE={}, or "
+      "install a newer OpenBLAS.",
+      core, instruction_set, instruction_set == "AVX2" ? "Haswell" : "SkylakeX");
+}
+
 SerialBlas::SerialBlas() {
   const std::scoped_lock lock(blas_threads.mutex);
   if (blas_threads.holders++ > 0) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "cpu/thread_pool.h"
@@ -9,6 +10,10 @@ namespace plumb::cpu::library {
 
 /// The processor for which OpenBLAS chose its kernels.
 std::string blas_core_name();
+/// Such as "OpenBLAS 0.3.21 (Haswell)".
+std::string blas_description();
+/// A sentence if OpenBLAS's kernels for that core use narrower vectors than the instruction set has.
+std::optional<std::string> old_blas_kernels(std::string_view core, std::string_view instruction_set);
 
 /// While any of these lives, OpenBLAS works on the calling thread alone, so that it does not compete with our
 /// pool.

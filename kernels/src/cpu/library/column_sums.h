@@ -6,7 +6,7 @@
 
 namespace plumb::cpu::library {
 
-/// Sums the rows of a matrix that is given as an expression, in a fixed order.
+/// Sums the rows of a matrix that is never stored, in a fixed order.
 class ColumnSums {
  public:
   ColumnSums(int64_t rows, int64_t width, int threads, Workspace& workspace)
@@ -17,16 +17,16 @@ class ColumnSums {
         recent_(workspace.add(width, parts_)),
         totals_(workspace.add<double>(width, parts_)) {}
 
-  /// The sum of row_of(row) over all rows. It lies in the workspace until the next call.
-  template <class RowOf>
-  Values<double> operator()(ThreadPool& pool, const Operands& at, const RowOf& row_of) const {
+  /// add_row(total, row) adds one row. The sum of all lies in the workspace until the next call.
+  template <class AddRow>
+  Values<double> operator()(ThreadPool& pool, const Operands& at, const AddRow& add_row) const {
     pool.run(parts_, [&](int64_t part, int) {
       Floats recent(recent_.at(at, part), width_);
       total_of(at, part).setZero();
       const int64_t end = std::min(rows_, (part + 1) * part_rows_);
       for (int64_t first = part * part_rows_; first < end; first += float_rows) {
         recent.setZero();
-        for (int64_t row = first; row < std::min(end, first + float_rows); ++row) recent += row_of(row);
+        for (int64_t row = first; row < std::min(end, first + float_rows); ++row) add_row(recent.data(), row);
         total_of(at, part) += recent.cast<double>();
       }
     });

@@ -213,7 +213,8 @@ Kernel weight_gradient(const Patches& patches, ThreadPool& pool) {
 
 }  // namespace
 
-std::optional<Kernel> convolution_kernel(const Node& node, ThreadPool& pool) {
+std::optional<Kernel> convolution_kernel(const Node& node, const Context& context) {
+  ThreadPool& pool = context.pool;
   if (const auto* op = node.op.as<ops::Conv2d>()) return forward({op->geometry}, pool);
   if (const auto* op = node.op.as<ops::Conv2dGradInput>()) return input_gradient({op->geometry}, pool);
   if (const auto* op = node.op.as<ops::Conv2dGradWeight>()) return weight_gradient({op->geometry}, pool);

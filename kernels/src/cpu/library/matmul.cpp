@@ -5,7 +5,8 @@
 
 namespace plumb::cpu::library {
 
-std::optional<Kernel> matmul_kernel(const Node& node, ThreadPool& pool) {
+std::optional<Kernel> matmul_kernel(const Node& node, const Context& context) {
+  ThreadPool& pool = context.pool;
   const auto* batched = node.op.as<ops::BatchedMatMul>();
   const auto* op = batched ? &batched->each : node.op.as<ops::MatMul>();
   if (!op) return std::nullopt;

@@ -21,21 +21,26 @@ struct Matrix {
   int64_t width, rows;
 };
 
-Kernel batch_norm(const ops::BatchNorm& op, const Matrix& matrix, ThreadPool& pool) {
+Kernel batch_norm(const ops::BatchNorm& op, const Matrix& matrix, const Context& context) {
+  ThreadPool& pool = context.pool;
+  const EigenRoutines& eigen = context.eigen;
   const int64_t width = matrix.width;
   const auto count = static_cast<double>(matrix.rows);
   Workspace workspace;
   const ColumnSums sums(matrix.rows, width, pool.size(), workspace);
   const auto scales = workspace.add(width);
-  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
+  return {"eigen", workspace.bytes(), [=, &pool, &eigen](const Operands& at) {
             const Rows x{at.in(0), width}, y{at.out(0), width};
-            const Floats weight(at.in(1), width), bias(at.in(2), width);
+            const Floats weight(at.in(1), width);
             Floats running_mean(at.in(3), width), running_var(at.in(4), width);
             Floats mean(at.out(1), width), inverse_std(at.out(2), width), scale(scales.at(at), width);
             if (op.training) {
               // Two passes: the mean square less the squared mean would cancel.
-              mean = (sums(pool, at, [&](int64_t row) { return x[row]; }) / count).cast<float>();
-              const auto squares = sums(pool, at, [&](int64_t row) { return (x[row] - mean).square(); });
+              const auto add_value = [&](float* total, int64_t row) { eigen.add(total, x.at(row), width); };
+              mean = (sums(pool, at, add_value) / count).cast<float>();
+              const auto squares = sums(pool, at, [&](float* total, int64_t row) {
+                eigen.add_square(total, x.at(row), mean.data(), width);
+              });
               inverse_std = (squares / count + op.eps).rsqrt().cast<float>();
               running_mean =
                   static_cast<float>(1 - op.momentum) * running_mean + static_cast<float>(op.momentum) * mean;
@@ -46,23 +51,31 @@ Kernel batch_norm(const ops::BatchNorm& op, const Matrix& matrix, ThreadPool& po
               inverse_std = (running_var.cast<double>() + op.eps).rsqrt().cast<float>();
             }
             scale = weight * inverse_std;
-            matrix.for_rows(pool, [&](int64_t row) { y[row] = (x[row] - mean) * scale + bias; });
+            matrix.for_rows(pool, [&](int64_t row) {
+              eigen.normalize(y.at(row), x.at(row), mean.data(), scale.data(), at.in(2), width);
+            });
           }};
 }
 
-Kernel batch_norm_gradient(bool training, const Matrix& matrix, ThreadPool& pool) {
+Kernel batch_norm_gradient(bool training, const Matrix& matrix, const Context& context) {
+  ThreadPool& pool = context.pool;
+  const EigenRoutines& eigen = context.eigen;
   const int64_t width = matrix.width;
   const auto count = static_cast<float>(matrix.rows);
   Workspace workspace;
   const ColumnSums sums(matrix.rows, width, pool.size(), workspace);
   const auto factors = workspace.add(width, 3);
-  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
+  return {"eigen", workspace.bytes(), [=, &pool, &eigen](const Operands& at) {
             const Rows dy{at.in(0), width}, x{at.in(1), width}, dx{at.out(0), width};
-            const Floats weight(at.in(2), width), mean(at.in(3), width), inverse_std(at.in(4), width);
+            const Floats weight(at.in(2), width), inverse_std(at.in(4), width);
+            float* const mean = at.in(3);
             Floats dweight(at.out(1), width), dbias(at.out(2), width);
-            dbias = sums(pool, at, [&](int64_t row) { return dy[row]; }).cast<float>();
-            dweight = sums(pool, at, [&](int64_t row) { return dy[row] * (x[row] - mean); }).cast<float>() *
-                      inverse_std;
+            const auto add_dy = [&](float* total, int64_t row) { eigen.add(total, dy.at(row), width); };
+            const auto add_moment = [&](float* total, int64_t row) {
+              eigen.add_moment(total, dy.at(row), x.at(row), mean, width);
+            };
+            dbias = sums(pool, at, add_dy).cast<float>();
+            dweight = sums(pool, at, add_moment).cast<float>() * inverse_std;
 
             Floats scale(factors.at(at, 0), width), mean_dy(factors.at(at, 1), width),
                 slope(factors.at(at, 2), width);
@@ -75,7 +88,8 @@ Kernel batch_norm_gradient(bool training, const Matrix& matrix, ThreadPool& pool
             }
             matrix.for_rows(pool, [&](int64_t row) {
               if (training) {
-                dx[row] = (dy[row] - mean_dy - (x[row] - mean) * slope) * scale;
+                eigen.normalize_back(dx.at(row), dy.at(row), x.at(row), mean_dy.data(), mean, slope.data(),
+                                     scale.data(), width);
               } else {
                 dx[row] = dy[row] * scale;
               }
@@ -83,60 +97,62 @@ Kernel batch_norm_gradient(bool training, const Matrix& matrix, ThreadPool& pool
           }};
 }
 
-Kernel layer_norm(const Node& node, double eps, const Matrix& matrix, ThreadPool& pool) {
+Kernel layer_norm(const Node& node, double eps, const Matrix& matrix, const Context& context) {
+  ThreadPool& pool = context.pool;
+  const EigenRoutines& eigen = context.eigen;
   const int64_t width = matrix.width;
   const bool centered = node.op.is<ops::LayerNorm>();
   Workspace workspace;
   const OptionalRow weights(node, 1, width, 1, workspace);
   const OptionalRow biases(node, 2, width, 0, workspace);
-  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
+  return {"eigen", workspace.bytes(), [=, &pool, &eigen](const Operands& at) {
             const Rows x{at.in(0), width}, y{at.out(0), width};
-            const Floats weight(weights(at), width), bias(biases(at), width);
+            float* const weight = weights(at);
+            float* const bias = biases(at);
             matrix.for_rows(pool, [&](int64_t row) {
-              const float mean = centered ? x[row][0] + mean_of_row(x[row] - x[row][0]) : 0;
-              const auto inverse_std =
-                  static_cast<float>(1 / std::sqrt(mean_of_row((x[row] - mean).square()) + eps));
-              y[row] = (x[row] - mean) * inverse_std * weight + bias;
-              at.out(1)[row] = mean;
-              at.out(2)[row] = inverse_std;
+              const Moments moments =
+                  eigen.layer_norm(y.at(row), x.at(row), weight, bias, width, centered, eps);
+              at.out(1)[row] = moments.mean;
+              at.out(2)[row] = moments.inverse_std;
             });
           }};
 }
 
-Kernel layer_norm_gradient(const Node& node, const Matrix& matrix, ThreadPool& pool) {
+Kernel layer_norm_gradient(const Node& node, const Matrix& matrix, const Context& context) {
+  ThreadPool& pool = context.pool;
+  const EigenRoutines& eigen = context.eigen;
   const int64_t width = matrix.width;
   const bool centered = node.op.is<ops::LayerNormGrad>();
   Workspace workspace;
   const OptionalRow weights(node, 2, width, 1, workspace);
   const ColumnSums sums(matrix.rows, width, pool.size(), workspace);
-  return {"eigen", workspace.bytes(), [=, &pool](const Operands& at) {
+  return {"eigen", workspace.bytes(), [=, &pool, &eigen](const Operands& at) {
             const Rows dy{at.in(0), width}, x{at.in(1), width}, dx{at.out(0), width};
-            const Floats weight(weights(at), width);
-            const float* mean = at.in(3);
-            const float* inverse_std = at.in(4);
-            const auto normalized = [&](int64_t row) { return (x[row] - mean[row]) * inverse_std[row]; };
-            Floats(at.out(1), width) =
-                sums(pool, at, [&](int64_t row) { return dy[row] * normalized(row); }).cast<float>();
-            Floats(at.out(2), width) = sums(pool, at, [&](int64_t row) { return dy[row]; }).cast<float>();
+            float* const weight = weights(at);
+            const auto moments = [&](int64_t row) { return Moments{at.in(3)[row], at.in(4)[row]}; };
+            const auto add_dy = [&](float* total, int64_t row) { eigen.add(total, dy.at(row), width); };
+            const auto add_normalized = [&](float* total, int64_t row) {
+              eigen.add_normalized(total, dy.at(row), x.at(row), moments(row), width);
+            };
+            Floats(at.out(1), width) = sums(pool, at, add_normalized).cast<float>();
+            Floats(at.out(2), width) = sums(pool, at, add_dy).cast<float>();
             matrix.for_rows(pool, [&](int64_t row) {
-              dx[row] = dy[row] * weight;
-              const float offset = centered ? mean_of_row(dx[row]) : 0;
-              const float slope = mean_of_row(dx[row] * normalized(row));
-              dx[row] = (dx[row] - offset - normalized(row) * slope) * inverse_std[row];
+              eigen.layer_norm_back(dx.at(row), dy.at(row), x.at(row), weight, moments(row), width, centered);
             });
           }};
 }
 
 }  // namespace
 
-std::optional<Kernel> normalization_kernel(const Node& node, ThreadPool& pool) {
+std::optional<Kernel> normalization_kernel(const Node& node, const Context& context) {
   const auto matrix = [&](int column_axis) { return Matrix(node.inputs[0].shape, column_axis); };
-  if (const auto* op = node.op.as<ops::BatchNorm>()) return batch_norm(*op, matrix(1), pool);
+  if (const auto* op = node.op.as<ops::BatchNorm>()) return batch_norm(*op, matrix(1), context);
   if (const auto* op = node.op.as<ops::BatchNormGrad>())
-    return batch_norm_gradient(op->training, matrix(1), pool);
-  if (const auto* op = node.op.as<ops::LayerNorm>()) return layer_norm(node, op->eps, matrix(-1), pool);
-  if (const auto* op = node.op.as<ops::RmsNorm>()) return layer_norm(node, op->eps, matrix(-1), pool);
-  if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>()) return layer_norm_gradient(node, matrix(-1), pool);
+    return batch_norm_gradient(op->training, matrix(1), context);
+  if (const auto* op = node.op.as<ops::LayerNorm>()) return layer_norm(node, op->eps, matrix(-1), context);
+  if (const auto* op = node.op.as<ops::RmsNorm>()) return layer_norm(node, op->eps, matrix(-1), context);
+  if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>())
+    return layer_norm_gradient(node, matrix(-1), context);
   return std::nullopt;
 }
 

@@ -95,7 +95,8 @@ Kernel average(const Node& node, const PoolGeometry& geometry, ThreadPool& pool,
 
 }  // namespace
 
-std::optional<Kernel> pooling_kernel(const Node& node, ThreadPool& pool) {
+std::optional<Kernel> pooling_kernel(const Node& node, const Context& context) {
+  ThreadPool& pool = context.pool;
   if (const auto* op = node.op.as<ops::MaxPool>()) return max_pool(node, op->geometry, pool);
   if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return max_pool_gradient(node, op->geometry, pool);
   if (const auto* op = node.op.as<ops::AvgPool>();

@@ -1,7 +1,6 @@
 #include "plumb/core/ops/recurrent.h"
 
 #include "cpu/library/blas.h"
-#include "cpu/library/cells.h"
 #include "cpu/library/column_sums.h"
 #include "cpu/library/kernels.h"
 
@@ -14,8 +13,9 @@ using In = ops::Recurrence::Input;
 
 /// The sizes and the layout of the reserve, which the two directions share.
 struct Layer : ops::Recurrence {
-  Layer(const ops::Recurrence& op, const Node& node)
+  Layer(const ops::Recurrence& op, const Node& node, const EigenRoutines& routines)
       : Recurrence(op),
+        eigen(routines),
         rows(node.inputs[In::x].shape[0]),
         times(node.inputs[In::x].shape[1]),
         features(node.inputs[In::x].shape[2]),
@@ -29,7 +29,7 @@ struct Layer : ops::Recurrence {
 
   Kept kept(float* memory, int64_t token) const {
     const Rows states{memory + tokens * gates, hidden};
-    return {Rows{memory, gates}[token], states[token], states[tokens + token]};
+    return {memory + token * gates, states.at(token), states.at(tokens + token), hidden};
   }
 
   /// Sets `to` to a row of an optional [rows, hidden] operand, or else to zeros.
@@ -53,6 +53,7 @@ struct Layer : ops::Recurrence {
     });
   }
 
+  const EigenRoutines& eigen;
   int64_t rows, times, features, hidden, gates, tokens;
 };
 
@@ -88,21 +89,21 @@ class Forward : Layer {
     load_state(at.in(In::initial_c), row, Rows{cells_.at(at), hidden}[row]);
     for (int64_t token = row * times + length(at, row); token < (row + 1) * times; ++token) {
       Rows{at.out(0), hidden}[token].setZero();
-      kept(at.out(2), token).previous.setZero();
+      Floats(kept(at.out(2), token).previous, hidden).setZero();
     }
   }
 
   void advance(const Operands& at, int64_t row, int64_t token) const {
-    const Floats state = Rows{at.out(1), hidden}[row];
-    const Floats recurrent = Rows{recurrent_.at(at), gates}[row];
-    Kept step = kept(at.out(2), token);
-    step.previous = state;
+    float* const state = at.out(1) + row * hidden;
+    float* const recurrent = recurrent_.at(at) + row * gates;
+    const Kept step = kept(at.out(2), token);
+    std::copy_n(state, hidden, step.previous);
     if (cell == Cell::lstm) {
-      lstm_step(step, recurrent, state, Rows{cells_.at(at), hidden}[row]);
+      eigen.lstm_step(step, recurrent, state, cells_.at(at) + row * hidden);
     } else {
-      gru_step(step, recurrent, state);
+      eigen.gru_step(step, recurrent, state);
     }
-    Rows{at.out(0), hidden}[token] = state;
+    std::copy_n(state, hidden, at.out(0) + token * hidden);
   }
 
   Gemm from_input_, from_hidden_;
@@ -148,11 +149,11 @@ class Gradient : Layer {
     const float* inputs = at.in<int64_t>(In::lengths) ? masked_x_.at(at) : at.in(In::x);
     if (needs_dx_) to_input_.run(pool, d_gates.data, at.in(In::weight_ih), at.out(In::x));
     to_weight_ih_.run(pool, d_gates.data, inputs, at.out(In::weight_ih));
-    to_weight_hh_.run(pool, d_recurrent.data, kept(at.in(In::reserve), 0).previous.data(),
-                      at.out(In::weight_hh));
+    to_weight_hh_.run(pool, d_recurrent.data, kept(at.in(In::reserve), 0).previous, at.out(In::weight_hh));
     const auto sum = [&](const Rows& matrix, In bias) {
-      Floats(at.out(bias), gates) =
-          sums_(pool, at, [&](int64_t token) { return matrix[token]; }).cast<float>();
+      Floats(at.out(bias), gates) = sums_(pool, at, [&](float* total, int64_t token) {
+                                      eigen.add(total, matrix.at(token), gates);
+                                    }).cast<float>();
     };
     sum(d_gates, In::bias_ih);
     if (cell == Cell::lstm) {
@@ -183,18 +184,18 @@ class Gradient : Layer {
   void go_back(const Operands& at, int64_t row, int64_t time) const {
     const int64_t token = row * times + time;
     const Kept step = kept(at.in(In::reserve), token);
-    const Floats d_gates = Rows{d_gates_.at(at), gates}[token];
-    Floats d_hidden = Rows{d_hidden_.at(at), hidden}[row];
-    if (at.in(In::d_sequence)) d_hidden += Rows{at.in(In::d_sequence), hidden}[token];
+    float* const d_gates = d_gates_.at(at) + token * gates;
+    float* const d_hidden = d_hidden_.at(at) + row * hidden;
+    if (at.in(In::d_sequence)) eigen.add(d_hidden, at.in(In::d_sequence) + token * hidden, hidden);
     if (cell == Cell::gru) {
-      gru_step_back(step, d_hidden, d_gates, Rows{d_recurrent_.at(at), gates}[token]);
+      eigen.gru_step_back(step, d_hidden, d_gates, d_recurrent_.at(at) + token * gates);
       return;
     }
     const bool is_first = time == (reverse ? length(at, row) - 1 : 0);
     float* const initial_cell = at.in(In::initial_c) ? at.in(In::initial_c) + row * hidden : zeros_.at(at);
-    const Floats previous_cell =
-        is_first ? Floats(initial_cell, hidden) : kept(at.in(In::reserve), token + (reverse ? 1 : -1)).extra;
-    lstm_step_back(step, previous_cell, d_hidden, Rows{d_cell_.at(at), hidden}[row], d_gates);
+    float* const previous_cell =
+        is_first ? initial_cell : kept(at.in(In::reserve), token + (reverse ? 1 : -1)).extra;
+    eigen.lstm_step_back(step, previous_cell, d_hidden, d_cell_.at(at) + row * hidden, d_gates);
   }
 
   bool needs_dx_;
@@ -205,14 +206,16 @@ class Gradient : Layer {
 
 }  // namespace
 
-std::optional<Kernel> recurrent_kernel(const Node& node, ThreadPool& pool) {
+std::optional<Kernel> recurrent_kernel(const Node& node, const Context& context) {
+  ThreadPool& pool = context.pool;
   Workspace workspace;
   const auto kernel_of = [&](const auto& pass) {
     return Kernel{"sgemm + eigen", workspace.bytes(), [pass, &pool](const Operands& at) { pass(pool, at); }};
   };
-  if (const auto* op = node.op.as<ops::Recurrent>()) return kernel_of(Forward(Layer(*op, node), workspace));
+  if (const auto* op = node.op.as<ops::Recurrent>())
+    return kernel_of(Forward(Layer(*op, node, context.eigen), workspace));
   if (const auto* op = node.op.as<ops::RecurrentGrad>()) {
-    return kernel_of(Gradient(Layer(*op, node), node, pool.size(), workspace));
+    return kernel_of(Gradient(Layer(*op, node, context.eigen), node, pool.size(), workspace));
   }
   return std::nullopt;
 }

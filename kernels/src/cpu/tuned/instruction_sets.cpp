@@ -1,3 +1,4 @@
+#include "cpu/processor.h"
 #include "cpu/tuned/simd/routines.h"
 
 namespace plumb::cpu::simd {
@@ -16,12 +17,11 @@ Routines make_routines();
 std::vector<const Routines*> supported_routines() {
   std::vector<const Routines*> supported;
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq")) {
+  if (has_avx512()) {
     static const Routines routines = avx512::make_routines();
     supported.push_back(&routines);
   }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+  if (has_avx2()) {
     static const Routines routines = avx2::make_routines();
     supported.push_back(&routines);
   }
