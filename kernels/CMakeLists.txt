@@ -45,7 +45,7 @@ function(plumb_instruction_set isa)
   target_compile_definitions(plumb_library_${isa} PRIVATE Eigen=Eigen_library_${isa})
   target_compile_options(plumb_library_${isa} PRIVATE $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O1,-O3>)
   # GCC warns of its own intrinsics, wherever Eigen uses them.
-  target_compile_options(plumb_library_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  target_compile_options(plumb_library_${isa} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
   plumb_for_isa(plumb_library_${isa} ${ARGV})
   set(parts ${parts} plumb_simd_${isa} plumb_library_${isa} PARENT_SCOPE)
 endfunction()

@@ -2,6 +2,7 @@
 #include "cpu/library/kernels.h"
 #include "cpu/select.h"
 #include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/elementwise.h"
 
 namespace plumb::cpu::library {
 namespace {
