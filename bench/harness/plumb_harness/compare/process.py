@@ -114,7 +114,6 @@ class Process:
 
     def exchange(self, request: str, op: str, patience: float = 0) -> str:
         """`patience` is in seconds, beyond the timeout, for a request that is known to be long."""
-        timeout = self.timeout + patience
         with self._holding:
             if self._paused and self._held_since is None:
                 self._signal(signal.SIGCONT)
@@ -122,6 +121,10 @@ class Process:
         # A runner that has died shows as the end of its output, with an exit status to report.
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(request.encode() + b"\n")
+        return self.receive(op, patience)
+
+    def receive(self, op: str, patience: float = 0) -> str:
+        timeout = self.timeout + patience
         deadline = self._own_clock() + timeout
         line = b""
         while not line.endswith(b"\n") and len(line) < MOST_REPLY_BYTES:
