@@ -1,6 +1,7 @@
 """Results that no stack produced, for the tests of what stores and shows them."""
 
-from plumb_harness.results import Comparison, Result, Run
+from plumb_harness.protocol import PHASES
+from plumb_harness.results import Comparison, LayerTime, Result, Run
 from plumb_harness.results_training import DataFacts, Goal, Score, SeedRun, Training
 
 HARDWARE = {"processor": "Test CPU", "logical_cores": 2, "memory_bytes": 8 << 30, "system": "Linux"}
@@ -9,6 +10,11 @@ HARDWARE = {"processor": "Test CPU", "logical_cores": 2, "memory_bytes": 8 << 30
 def around(value, spread=0.01):
     """Three processes of three windows, whose median is the value."""
     return [[value * (1 + spread * (p + w)) for w in (-1, 0, 1)] for p in (-1, 0, 1)]
+
+
+def once(stack, ms, **fields):
+    """Timed in one process."""
+    return result(stack, ms, samples={"step_ms": around(ms)[1:2]}, **fields)
 
 
 def result(stack, ms, setting="tuned", workload="w", spread=0.01, **fields):
@@ -20,6 +26,16 @@ def result(stack, ms, setting="tuned", workload="w", spread=0.01, **fields):
     return Result(
         stack=stack, setting=setting, **cell | {"checked": True, "complete": True} | outcome | fields
     )
+
+
+def profiled(stack, layers, flops=0, **fields):
+    """From each layer's forward, backward and update times. Its step is their sum."""
+    rows = [
+        LayerTime(layer, phase, ms, 0 if phase == "update" else flops)
+        for layer, times in layers.items()
+        for phase, ms in zip(PHASES, times, strict=False)
+    ]
+    return result(stack, sum(row.ms for row in rows), profile=rows, **fields)
 
 
 def trained(stack, seconds, accuracies=None, watts=None, metered=("CPU",), meter_reason="", **fields):
@@ -37,9 +53,9 @@ def trained(stack, seconds, accuracies=None, watts=None, metered=("CPU",), meter
     return result(stack, 1, samples={}, training=training, **fields)
 
 
-def comparison(*results, name="here", finished=True, hardware=HARDWARE):
+def comparison(*results, name="here", finished=True, hardware=HARDWARE, **fields):
     rules = {"processes": 3, "windows": 3, "window_seconds": 0.25}
-    run = Run(name, "plumb compare w", "cpu", "a CPU", hardware, "digest", rules, finished=finished)
+    run = Run(name, "plumb compare w", "cpu", "a CPU", hardware, "digest", rules, finished=finished, **fields)
     for each in results:
         each.run = name
     return Comparison([run], list(results))

@@ -38,6 +38,13 @@ def test_one_run_that_misses_leaves_no_figure(accuracy, words):
     ]
 
 
+@pytest.mark.parametrize(("seeds", "words"), [(1, "one run gives no verdict"), (2, "2.00× as fast as torch")])
+def test_a_verdict_takes_two_runs(seeds, words):
+    (ranking,) = rank(comparison(trained("plumb", [10] * seeds), trained("torch", [20] * seeds)))
+    assert words in summary.answers(ranking)[0]
+    assert any("--seeds" in caution for caution in summary.cautions(ranking)) == (seeds == 1)
+
+
 def test_what_was_not_measured_is_null_with_a_reason():
     assert trained("plumb", FIVE).to_target.reasons == {
         "joules": "no meter",

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.made_up import HARDWARE, comparison, result
+from harness.made_up import HARDWARE, comparison, once, result
 from plumb_harness.errors import UsageError
 from plumb_harness.reports.cli import main
 from plumb_harness.results_file import read_results, write_results
@@ -88,7 +88,7 @@ def test_a_wrong_call_changes_nothing(line, message):
         (result("plumb", 12), "--tolerance 25", 0, "Nothing is worse"),
         (result("plumb", 10.5), "--tolerance 0", 1, "+5%"),
         (result("plumb", 12), "--with torch", 0, "Nothing is worse, in 1 result "),
-        (result("plumb", 12, spread=0.3), "", 0, "Nothing is worse"),
+        (result("plumb", 12, spread=0.3), "", 0, "Too noisy to judge: 1 slowdown"),
         (result("plumb", None), "", 1, "was ok, and now is failed: crashed"),
         (result("plumb", 10, complete=False), "", 1, "now is incomplete"),
         (result("jax", 10), "", 1, "plumb (tuned) was ok, and now is missing"),
@@ -100,6 +100,17 @@ def test_a_baseline_catches_what_got_worse(capsys, plumb, options, status, said)
     out, err = capsys.readouterr()
     assert said in out
     assert not err
+
+
+@pytest.mark.parametrize(
+    ("ms", "status", "said"), [(10, 0, "Nothing is worse"), (20, 1, "+100% (no interval)")]
+)
+def test_one_process_is_a_warning_and_hides_no_slowdown(capsys, ms, status, said):
+    store("new", once("plumb", ms), result("torch", 20))
+    assert report("new --baseline old") == status
+    out, err = capsys.readouterr()
+    assert said in out
+    assert "this run timed 1 result in one process" in err
 
 
 def test_other_hardware_is_a_warning(capsys):

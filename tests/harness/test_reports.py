@@ -6,14 +6,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness.made_up import around, comparison, result
+from harness.made_up import around, comparison, once, profiled, result
 from plumb_harness.environments import STACKS
 from plumb_harness.reports.cli import merge
 from plumb_harness.reports.files import REPORT_FILES, write_reports
 from plumb_harness.reports.page import headline_plot
 from plumb_harness.reports.ranking import rank
 from plumb_harness.reports.terminal import print_report
-from plumb_harness.results import MEASURES
+from plumb_harness.results import MEASURES, InferenceChoice, Tweak
 
 
 @pytest.fixture
@@ -67,8 +67,54 @@ def test_the_page_has_the_particulars_and_needs_nothing_else(show):
     particulars = ["Chose fused", "ran out of memory", "Its epsilon is elsewhere.", "torch 2.13"]
     particulars += ["busy in 2 windows", "skipped 3", "failed: crashed", "the last words", "plumb compare w"]
     assert [each for each in particulars if each not in page] == []
-    assert page.index("2.00× as fast as torch") < page.index("<svg") < page.index("<table")
     assert not re.search(r'<script|<link|src=|url\(|href="[^#]', page)
+
+
+def test_the_overview_leads_and_cautions_come_before_any_verdict(show):
+    results = [
+        result(s, ms, workload=w, busy_windows=1) for w in "ab" for s, ms in (("plumb", 1), ("jax", 2))
+    ]
+    reports = show(comparison(*results))
+    plot = headline_plot(rank(comparison(*results))).partition("</style>")[2]
+    assert plot.index("busy machine") < plot.index("as fast")
+    assert reports["results.csv"].index("was busy") < reports["results.csv"].index("fastest")
+    for name in ("report.html", "results.md", "terminal"):
+        text = reports[name].split("</style>")[-1]
+        verdict = re.search("fastest|as fast|× slower", text).start()
+        assert text.index("Stack") < text.index("2.00×") < text.index("busy machine") < verdict
+
+
+def test_one_process_has_no_interval_in_any_format(show):
+    reports = show(comparison(once("plumb", 183), once("torch", 400)))
+    for text in reports.values():
+        assert "too few for an interval" in text
+        assert not re.search(r"\d to \d|as fast as|× slower|class=.whisker", text)
+    row = next(csv.DictReader(reports["results.csv"].splitlines()))
+    assert (row["step_ms"], row["step_ms_low"], row["step_ms_high"]) == ("183.0", "", "")
+
+
+def test_every_format_has_what_failed_and_what_was_timed(show):
+    choice = InferenceChoice("frozen", trial={"frozen": 1.0, "packed": "no such kernel"})
+    tuned = result("torch", 2, variant="fused", trial={"fused": 2.0, "graphs": "ran out of memory"})
+    tuned.inference_choices, tuned.profile_failure = {"latency": choice}, "it has no profiler"
+    tuned.cautions = ["Its BLAS runs old kernels."]
+    reports = show(comparison(tuned, build={"commit": "4fdc58e"}, copies=["workloads/w.json"]))
+    particulars = ["ran out of memory", "no such kernel", "frozen", "it has no profiler", "runs old kernels"]
+    for name, text in reports.items():
+        of_the_run = [] if name == "results.csv" else ["commit 4fdc58e", "workloads/w.json"]
+        assert [each for each in (*particulars, *of_the_run) if each not in text] == [], name
+
+
+def test_the_page_has_every_layer_and_the_terminal_the_largest_gaps(show):
+    ours = {f"block{n}.conv": (1, 2) for n in range(300)}
+    change = Tweak("fused optimiser", "fused = True", {"A": "b c"}, gain=1.5)
+    theirs = profiled("torch", ours | {"block7.conv": (1, 900)}, variant="fused", changes=[change])
+    reports = show(comparison(profiled("plumb", ours), theirs))
+    assert all(layer in reports["report.html"] for layer in ours)
+    assert "295 other layers" in reports["terminal"]
+    for name in ("report.html", "results.md", "terminal"):
+        for text in ("Most of that is in block7.conv", "1.50×", "\nfused = True", "\nexport A="):
+            assert text in reports[name]
 
 
 def test_lines_are_drawn_only_for_what_varies(show):
@@ -112,8 +158,15 @@ def test_names_stay_text(show):
     name = '=1+1 <b id="x">&[red]a|b[/red](c) \x1b[2J\n# \u202e\ud800'
     texts = {"description": name, "variant": name, "trial": {name: name}, "departures": {name: name}}
     texts |= {"versions": {name: name}, "environment": {name: name}, "workload": name, "precision": name}
-    results = [result(stack, 1, batch=batch, **texts) for stack in (name, name * 2) for batch in (1, 2)]
-    shown = comparison(*results, result("jax", None, reason=name, log=name), name=name)
+    changes = [Tweak(name, f"{name}\n```\n{name}", {name: name}, failure=name)]
+    texts |= {"changes": changes, "cautions": [name], "profile_failure": name}
+    texts |= {"inference_choices": {"latency": InferenceChoice(name, name, {name: name}, changes)}}
+    layers = {name: (1, 2)}
+    results = [
+        profiled(stack, layers, batch=batch, **texts) for stack in (name, name * 2) for batch in (1, 2)
+    ]
+    failed = result("jax", None, reason=name, log=name)
+    shown = comparison(*results, failed, name=name, build={name: name}, copies=[name])
     reports = show(merge([shown, shown]))
     plot = headline_plot(rank(shown))
 
@@ -123,7 +176,8 @@ def test_names_stay_text(show):
     assert "&lt;b id=&#34;x&#34;&gt;" in reports["report.html"]
     assert '=1+1 <b id="x">' in "".join(ElementTree.fromstring(plot).itertext())
     assert r'\<b id="x"\>\&\[red\]a\|b' in reports["results.md"]
-    assert not re.search(r"(?<!\\)[<\[]", reports["results.md"])
+    outside_code = re.sub(r"(?ms)^(`{3,})$.*?^\1$", "", reports["results.md"])
+    assert not re.search(r"(?<!\\)[<\[`]", outside_code)
     assert r"[red]a|b[/red](c) \x1b[2J\n" in reports["terminal"]
     fields = [field for row in csv.reader(reports["results.csv"].splitlines()) for field in row]
     assert any(field.startswith("'=1+1") for field in fields)

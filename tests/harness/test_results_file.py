@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.made_up import around, comparison, result, trained
+from harness.made_up import around, comparison, once, result, trained
 from plumb_harness import results_file
 from plumb_harness.errors import UsageError
-from plumb_harness.results import MEASURES, Result, Run
+from plumb_harness.results import MEASURES, InferenceChoice, LayerTime, Result, Run, Tweak
 from plumb_harness.results_file import read_results, write_results
 
 GONE = object()
@@ -24,6 +24,8 @@ def written():
     timed = result(
         "plumb", 4, samples=samples, flops=2e8, ceiling_gflops=100, trial={"a": 1.5, "b": "crashed"}
     )
+    timed.profile, timed.changes = [LayerTime("head", "forward", 4, 2e8)], [Tweak("fused", gain=1.2)]
+    timed.inference_choices = {"latency": InferenceChoice("frozen", changes=[Tweak("freezing")])}
     return comparison(timed, result("torch", None), trained("jax", [2, 3], watts=10, price_per_hour=2))
 
 
@@ -48,6 +50,21 @@ def test_the_file_has_the_estimates_of_what_was_measured(path):
         "ceiling_share",
         "to_target",
     }
+
+
+def test_one_process_has_a_null_interval(path):
+    write_results(comparison(once("plumb", 183)), path)
+    assert json.loads(path.read_text())["results"][0]["step_ms"] == {"median": 183, "low": None, "high": None}
+
+
+def test_a_file_of_the_first_release_opens(path):
+    document = json.loads(path.read_text())
+    for key in ("build", "copies"):
+        del document["runs"][0][key]
+    for key in ("changes", "inference_choices", "profile", "profile_failure", "cautions"):
+        del document["results"][0][key]
+    path.write_text(json.dumps(document))
+    assert read_results(path).results[0].measured("step_ms").median == 4
 
 
 def test_the_docs_name_every_key(path):
@@ -88,6 +105,12 @@ def test_a_write_that_fails_leaves_the_earlier_file(written, path):
             [[1] * 101] * 100,
             "results[0].samples['step_ms'] must have at",
         ),
+        (["results", 0, "profile", 0, "phase"], "sideways", "results[0].profile[0].phase must be one of"),
+        (["results", 0, "profile", 0, "ms"], -1, "results[0].profile[0].ms must be a number"),
+        (["results", 0, "changes", 0, "gain"], 0, "results[0].changes[0].gain must be above 0"),
+        (["results", 0, "changes"], [{"name": ""}] * 101, "results[0].changes must have at most"),
+        (["results", 0, "inference_choices", "x"], {"variant": ""}, "results[0].inference_choices['x'] must"),
+        (["runs", 0, "copies"], ["../w.json"], "runs[0].copies[0] must be a path within"),
         (["results", 1, "stack"], "plumb", "results[1] must not repeat"),
         (["results", 2, "training", "goal"], [], "results[2].training.goal must be an object"),
         (["results", 2, "training", "data", "test_samples"], 0, "results[2].training.data must have samples"),
@@ -111,7 +134,10 @@ def test_a_wrong_field_is_named(path, keys, value, message):
         read_results(path)
 
 
-def test_a_file_that_is_too_large_is_refused(path, monkeypatch):
-    monkeypatch.setattr(results_file, "MOST_MIB", 0)
-    with pytest.raises(UsageError, match="is larger than"):
+@pytest.mark.parametrize(
+    ("limit", "message"), [("MOST_MIB", "is larger than"), ("MOST_ROWS", "at most 0 rows")]
+)
+def test_a_file_that_is_too_large_is_refused(path, monkeypatch, limit, message):
+    monkeypatch.setattr(results_file, limit, 0)
+    with pytest.raises(UsageError, match=message):
         read_results(path)

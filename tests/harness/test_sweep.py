@@ -13,6 +13,7 @@ from harness.fake_nvidia import LIMIT
 from harness.processes import has_ended, wait_until
 from plumb_harness.check.energy import judge_reading
 from plumb_harness.meters import Energy
+from plumb_harness.sweep import wording
 from plumb_harness.sweep.controls import Caps
 from plumb_harness.sweep.results import Outcome, Setting, Sweep, Window
 
@@ -217,7 +218,7 @@ def test_plumb_is_swept_on_the_cpu_and_without_a_meter_gives_time_alone(sweeper)
 def test_each_aim_has_its_own_best_on_the_parts_that_all_have():
     def outcome(watts, seconds, parts, emulated=False):
         energy = Energy(sum(parts.values()), seconds, watts, parts, None)
-        windows = [Window(1, 10, seconds, energy, False)]
+        windows = [Window(turn, 10, seconds, energy, False) for turn in (1, 2)]
         return Outcome(Setting("fp32", 1, 4, None, watts), emulated=emulated, windows=windows)
 
     outcomes = [
@@ -230,3 +231,8 @@ def test_each_aim_has_its_own_best_on_the_parts_that_all_have():
     assert sweep.best("time") == (outcomes[2], [outcomes[1]])
     assert sweep.best("energy") == (outcomes[0], [outcomes[1]])
     assert sweep.best("energy_delay") == (outcomes[1], [])
+
+    outcomes[0].windows.pop()
+    assert sweep.figure(outcomes[0], "time") == (0.4, None, None)
+    assert sweep.best("time") is None
+    assert any("no setting is named the best" in caution for caution in wording.cautions(sweep))

@@ -23,6 +23,8 @@ MEASURES = {
 }
 
 STATUSES = ("ok", "failed", "mismatch", "unavailable")
+# What may have a trial of its own, besides training.
+INFERENCE_KINDS = ("inference", "latency")
 
 
 class Cell(NamedTuple):
@@ -97,7 +99,7 @@ class Result:
     # How each variant fared: its milliseconds a step, or why it failed.
     trial: dict[str, float | str] = field(default_factory=dict)
     changes: list[Tweak] = field(default_factory=list)
-    # By "inference" and "latency", where those had a trial.
+    # By INFERENCE_KINDS, where those had a trial.
     inference_choices: dict[str, InferenceChoice] = field(default_factory=dict)
     # The slowest row first. If one was asked for and there is none, `profile_failure` says why.
     profile: list[LayerTime] = field(default_factory=list)
@@ -148,13 +150,19 @@ class Result:
     def label(self) -> str:
         return f"{self.stack} ({self.setting})"
 
+    @property
+    def choices(self) -> dict[str, InferenceChoice]:
+        """The variants that were timed, by what they were timed for."""
+        training = InferenceChoice(self.variant, self.description, self.trial, self.changes)
+        return {"training": training, **self.inference_choices}
+
     def measured(self, measure: str) -> Estimate | None:
         return estimate(self.samples[measure]) if self.ok and self.samples.get(measure) else None
 
     def rate(self, measure: str) -> Estimate | None:
         """Samples a second, from a measure of milliseconds a batch."""
         time = self.measured(measure)
-        return time and Estimate(*(1000 * self.batch / ms for ms in (time.median, time.high, time.low)))
+        return time and time.dividing(1000 * self.batch)
 
     @property
     def ceiling_share(self) -> float | None:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from .errors import UsageError
 from .files import read_json_object, write_atomically
-from .protocol import Json
-from .results import MEASURES, STATUSES, Comparison, Result, Run
+from .protocol import PHASES, Json
+from .results import INFERENCE_KINDS, MEASURES, STATUSES, Comparison, Result, Run
 from .results_training import Training
 from .variants import SETTINGS
 
@@ -18,8 +18,10 @@ RESULTS = "results.json"
 VERSION = 1
 
 MOST_MIB = 128
-# Of one measure: its processes times its longest list. Resampling takes memory in proportion.
+# Of one measure: its processes times its longest list.
 MOST_SAMPLES = 10_000
+# In one profile, and in one list of changes or of cautions.
+MOST_ROWS, MOST_ITEMS = 100_000, 100
 # Within these, no ratio or product of two numbers overflows.
 LEAST, MOST = 1e-9, 1e24
 
@@ -127,6 +129,23 @@ def _check_samples(result: Result, place: str) -> None:
             _require(all(min(group) >= LEAST for group in groups), where, f"have times of {LEAST:g} or more")
 
 
+def _check_reasons(result: Result, place: str) -> None:
+    """The profile, and what tuning chose."""
+    _require(len(result.profile) <= MOST_ROWS, f"{place}.profile", f"have at most {MOST_ROWS:,} rows")
+    for index, row in enumerate(result.profile):
+        _require(row.phase in PHASES, f"{place}.profile[{index}].phase", f"be one of {', '.join(PHASES)}")
+    _require(len(result.cautions) <= MOST_ITEMS, f"{place}.cautions", f"have at most {MOST_ITEMS} items")
+    lists = {f"{place}.changes": result.changes}
+    for kind, choice in result.inference_choices.items():
+        where = f"{place}.inference_choices[{kind!r}]"
+        _require(kind in INFERENCE_KINDS, where, f"be named {' or '.join(INFERENCE_KINDS)}")
+        lists[f"{where}.changes"] = choice.changes
+    for where, changes in lists.items():
+        _require(len(changes) <= MOST_ITEMS, where, f"have at most {MOST_ITEMS} items")
+        for index, change in enumerate(changes):
+            _require(change.gain is None or change.gain >= LEAST, f"{where}[{index}].gain", "be above 0")
+
+
 def _check_training(training: Training, place: str) -> None:
     _require(training.seeds, f"{place}.seeds", "not be empty")
     _require(training.data.train_samples and training.data.test_samples, f"{place}.data", "have samples")
@@ -153,6 +172,9 @@ def read_results(path: Path) -> Comparison:
     def check_run(run: Run, place: str) -> None:
         _require(run.name not in names, f"{place}.name", "differ from those of the other runs")
         names.add(run.name)
+        for index, copy in enumerate(map(Path, run.copies)):
+            is_inside = not copy.is_absolute() and ".." not in copy.parts
+            _require(is_inside, f"{place}.copies[{index}]", "be a path within the run's folder")
 
     def check_result(result: Result, place: str) -> None:
         _require(result.run in names, f"{place}.run", "be the name of one of the runs")
@@ -162,6 +184,7 @@ def read_results(path: Path) -> Comparison:
         _require(result.threads, f"{place}.threads", "be above 0")
         _require((result.ceiling_gflops or 1) >= LEAST, f"{place}.ceiling_gflops", f"be {LEAST:g} or more")
         _check_samples(result, f"{place}.samples")
+        _check_reasons(result, place)
         if result.training:
             _check_training(result.training, f"{place}.training")
         entry = (result.cell, result.stack, result.setting)

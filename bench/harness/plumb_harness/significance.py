@@ -7,8 +7,11 @@ import importlib
 import math
 import statistics
 from collections.abc import Sequence
+from functools import cache
 from types import ModuleType
 from typing import NamedTuple
+
+import numpy as np
 
 LEVEL = 0.05
 
@@ -36,9 +39,15 @@ def two_sided_p(t: float, freedom: int) -> float:
     return 2 * float(_scipy().stdtr(freedom, -abs(t)))
 
 
-def critical_t(freedom: int) -> float:
-    """The t whose two-sided p is LEVEL."""
-    return float(_scipy().stdtrit(freedom, 1 - LEVEL / 2))
+@cache
+def critical_t(freedom: float) -> float:
+    """The t whose two-sided p is LEVEL. Every interval needs it, so it does without SciPy.
+
+    Where t is sqrt(freedom) tan(angle), the angle's density is in proportion to cos(angle)^(freedom - 1).
+    """
+    edges = np.linspace(0, math.pi / 2, 4097)
+    mass = np.cumsum(np.cos((edges[:-1] + edges[1:]) / 2) ** (freedom - 1))
+    return math.sqrt(freedom) * math.tan(np.interp((1 - LEVEL) * mass[-1], mass, edges[1:]))
 
 
 def paired_difference(differences: Sequence[float], least_spread: float) -> Difference:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..reports.notes import lacks_interval
 from ..results import Result
 from ..results_file import RESULTS, read_results
 from .outcomes import Status, Verdict, by_exit_status
@@ -49,6 +50,8 @@ def judge_speed(out: Path, exit_status: int, log: str) -> Verdict:
     figures = [f"Plumb {_milliseconds(plumb):.4g} ms"]
     figures += [_against(name, theirs, plumb, on_gpu) for name, theirs in opponents.items() if theirs]
     figures.append(f"the best is {best.label}: {best.description}")
+    if lacks_interval(plumb):
+        figures.append("each ratio is from one process, and has no interval")
     if ("torch-compile", "tuned") not in results:
         figures.append("torch.compile took no part")
     return Status.PASSED, "; ".join(figures)

@@ -31,7 +31,7 @@ class LinearAxis:
 
 
 class LogAxis:
-    """Equal ratios take equal room, so a loss looks as large as the same win."""
+    """Equal ratios take equal room, so half the speed looks as far from 1 as twice."""
 
     MARGIN = 1.15
     MOST_TICKS = 7

@@ -1,19 +1,22 @@
 """A run against an earlier one, for catching a slowdown."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..errors import UsageError
+from ..estimates import ratio
 from ..results import Cell, Comparison, Result
 from .costs import seconds_to_target
-from .ranking import TIMES, median, time_ratio
-from .text import cell_title, machine, number
+from .notes import lacks_interval
+from .ranking import TIMES, median
+from .text import cell_title, counted, interval_of_change, machine, number
 
 
 class Change(NamedTuple):
     old: Result
     what: str
-    worse: bool
+    # "unsure" is a slowdown beyond the tolerance, whose interval includes none.
+    verdict: Literal["better", "unsure", "worse"]
 
     def __str__(self) -> str:
         return f"{cell_title(self.old.cell)}: {self.old.label} {self.what}"
@@ -26,7 +29,13 @@ def _run_names(new: Comparison, old: Comparison) -> dict[str, str]:
     return {run.name: run.name for run in old.runs}
 
 
-def hardware_warnings(new: Comparison, old: Comparison) -> Iterator[str]:
+def warnings(new: Comparison, old: Comparison) -> Iterator[str]:
+    for name, comparison in (("the baseline", old), ("this run", new)):
+        if few := sum(map(lacks_interval, comparison.results)):
+            yield (
+                f"{name} timed {counted(few, 'result')} in one process, too few for an interval, so the "
+                "plain ratio decides and noise may pass for a change; use --processes 3"
+            )
     names, machines = _run_names(new, old), {run.name: machine(run) for run in new.runs}
     for run in old.runs:
         if (now := machines.get(names[run.name], machine(run))) != machine(run):
@@ -37,14 +46,18 @@ def _time_changes(new: Result, old: Result, tolerance: float) -> Iterator[Change
     for measure, activity in TIMES.items():
         if not (new.measured(measure) and old.measured(measure)):
             continue
-        ratio = time_ratio(new, old, measure)
-        slower = ratio.median > 1 + tolerance and ratio.low > 1
-        if slower or (ratio.median < 1 / (1 + tolerance) and ratio.high < 1):
-            what = (
-                f"{activity} went from {number(median(old, measure))} to {number(median(new, measure))} ms, "
-                f"{ratio.median - 1:+.0%} ({ratio.low - 1:+.0%} to {ratio.high - 1:+.0%})"
-            )
-            yield Change(old, what, slower)
+        # Two runs share no rounds, so their processes are not paired.
+        change = ratio(new.samples[measure], old.samples[measure], paired=False)
+        # With no interval the plain ratio decides, so that too few processes hide no slowdown.
+        low, high = change.interval or (change.median, change.median)
+        what = (
+            f"{activity} went from {number(median(old, measure))} to {number(median(new, measure))} ms, "
+            f"{change.median - 1:+.0%} ({interval_of_change(change) or 'no interval'})"
+        )
+        if change.median > 1 + tolerance:
+            yield Change(old, what, "worse" if low > 1 else "unsure")
+        elif change.median < 1 / (1 + tolerance) and high < 1:
+            yield Change(old, what, "better")
 
 
 def _whole_run_changes(new: Result, old: Result, tolerance: float) -> Iterator[Change]:
@@ -54,26 +67,28 @@ def _whole_run_changes(new: Result, old: Result, tolerance: float) -> Iterator[C
     if (new.training.goal, new.training.data) != (old.training.goal, old.training.data):
         return
     if new.to_target.seconds is None:
-        yield Change(old, f"reached the target, and now {new.to_target.reasons['seconds']}", worse=True)
+        yield Change(old, f"reached the target, and now {new.to_target.reasons['seconds']}", "worse")
         return
     now, then = seconds_to_target(new), seconds_to_target(old)
-    slower = now.median > (1 + tolerance) * then.median and now.low > then.high
-    if slower or (then.median > (1 + tolerance) * now.median and then.low > now.high):
+    slower = now.mean > (1 + tolerance) * then.mean and now.low > then.high
+    if slower or (then.mean > (1 + tolerance) * now.mean and then.low > now.high):
         yield Change(
-            old, f"time to the target went from {number(then.median)} to {number(now.median)} s", slower
+            old,
+            f"time to the target went from {number(then.mean)} to {number(now.mean)} s",
+            "worse" if slower else "better",
         )
 
 
 def _changes(new: Result | None, old: Result, tolerance: float) -> Iterator[Change]:
     if not (old.ok and old.complete):
         if not old.ok and new and new.ok:
-            yield Change(old, f"was {old.status}, and now is ok", worse=False)
+            yield Change(old, f"was {old.status}, and now is ok", "better")
     elif not new:
-        yield Change(old, "was ok, and now is missing", worse=True)
+        yield Change(old, "was ok, and now is missing", "worse")
     elif not new.ok:
-        yield Change(old, f"was ok, and now is {new.status}: {new.reason}", worse=True)
+        yield Change(old, f"was ok, and now is {new.status}: {new.reason}", "worse")
     elif not new.complete:
-        yield Change(old, "was ok, and now is incomplete", worse=True)
+        yield Change(old, "was ok, and now is incomplete", "worse")
     else:
         yield from _time_changes(new, old, tolerance)
         yield from _whole_run_changes(new, old, tolerance)

@@ -15,7 +15,7 @@ from ..estimates import TIE_RATIO
 from ..files import write_atomically
 from ..results import Comparison
 from ..results_file import RESULTS, read_results, results_path, write_results
-from .baseline import compare_with_baseline, hardware_warnings
+from .baseline import compare_with_baseline, warnings
 from .files import earlier_files, set_aside, write_reports
 from .page import headline_plot
 from .ranking import rank
@@ -111,15 +111,19 @@ def _set_prices(comparison: Comparison, prices: dict[str | None, float]) -> None
 def _check(options: argparse.Namespace) -> int:
     new, old = read_results(options.runs[0]), read_results(options.baseline)
     tolerance = TOLERANCE_PERCENT if options.tolerance is None else options.tolerance
-    for warning in hardware_warnings(new, old):
+    for warning in warnings(new, old):
         _tell(f"warning: {warning}")
     changes, compared = compare_with_baseline(new, old, tolerance / 100, options.stacks)
     screen = Screen()
-    for change in sorted(changes, key=lambda change: change.worse):
+    styles = {"better": "", "unsure": "yellow", "worse": "red"}
+    for change in sorted(changes, key=lambda change: change.verdict):
         run = f"{change.old.run}: " if len(old.runs) > 1 else ""
-        screen.say(f"{'worse ' if change.worse else 'better'}  {run}{change}", "red" if change.worse else "")
-    worse = sum(change.worse for change in changes)
-    verdict = f"{counted(worse, 'change')} for the worse" if worse else "Nothing is worse"
+        screen.say(f"{change.verdict:<6}  {run}{change}", styles[change.verdict])
+    worse, unsure = (sum(change.verdict == verdict for change in changes) for verdict in ("worse", "unsure"))
+    if unsure:
+        screen.say(f"Too noisy to judge: {counted(unsure, 'slowdown')}. Use more --processes.", "yellow")
+    nothing = "Nothing is worse for certain" if unsure else "Nothing is worse"
+    verdict = f"{counted(worse, 'change')} for the worse" if worse else nothing
     screen.say(
         f"{verdict}, in {counted(compared, 'result')} compared with a tolerance of {tolerance:g}%.", "bold"
     )
@@ -141,7 +145,7 @@ def main(arguments: Sequence[str]) -> int:
     comparison = merge(map(read_results, options.runs))
     _set_prices(comparison, dict(options.prices))
     _refuse_to_replace_inputs(options)
-    compared = [ranking for ranking in rank(comparison) if ranking.rivals]
+    compared = [ranking for ranking in rank(comparison) if ranking.headlines]
     if options.plot and not compared:
         raise UsageError("--plot needs a cell in which two stacks are ranked, and there is none")
     if options.out:

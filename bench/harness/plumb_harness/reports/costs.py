@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from ..environments import PLUMB_STACKS
-from ..estimates import Estimate, is_tie
+from ..estimates import Estimate, outcome
 from ..results import Result
 from ..results_training import RUNS_TO_TRIM, Goal, ToTarget
 from .quality import Trained, last_shared_scores, quality_name, quality_table, quality_text
@@ -34,6 +35,10 @@ def has_runs(result: Result) -> bool:
     return bool(result.ok and result.training and result.training.runs)
 
 
+def has_one_run(result: Result) -> bool:
+    return bool(result.ok and result.training and len(result.training.runs) == 1)
+
+
 def is_costed(result: Result) -> bool:
     """Whether its time to the target may be set against another's."""
     return result.complete and not result.emulated and result.to_target.seconds is not None
@@ -58,21 +63,30 @@ def studies(ranking: Ranking) -> dict[str, list[Trained]]:
     return {title: _named(results) for title, results in groups.items()}
 
 
-def seconds_to_target(result: Result) -> Estimate:
+class Seconds(NamedTuple):
     """With the range of the runs that count."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def seconds_to_target(result: Result) -> Seconds:
     found = result.to_target
-    return Estimate(*(value or math.inf for value in (found.seconds, found.seconds_low, found.seconds_high)))
+    return Seconds(*(value or math.inf for value in (found.seconds, found.seconds_low, found.seconds_high)))
 
 
 def _against(ours: Result, theirs: Result) -> str:
     a, b = seconds_to_target(ours), seconds_to_target(theirs)
-    lead = Estimate(b.median / a.median, b.low / a.high, b.high / a.low)
-    rival = f"{theirs.label} ({number(b.median)} s)"
-    if is_tie(lead):
-        return f"a tie with {rival}"
+    lead = Estimate(b.mean / a.mean, b.low / a.high, b.high / a.low)
+    other = f"{theirs.label} ({number(b.mean)} s)"
+    if has_one_run(ours) or has_one_run(theirs):
+        return f"beside {other}; one run gives no verdict"
+    if outcome(lead) == "tie":
+        return f"a tie with {other}"
     if lead.median > 1:
-        return f"{times(lead.median)} as fast as {rival}"
-    return f"{times(1 / lead.median)} slower than {rival}"
+        return f"{times(lead.median)} as fast as {other}"
+    return f"{times(1 / lead.median)} slower than {other}"
 
 
 def _cell_answer(results: Sequence[Result], goal: Goal) -> str:
@@ -84,12 +98,12 @@ def _cell_answer(results: Sequence[Result], goal: Goal) -> str:
         return f"No stack reached {goal_text(goal)} {why}."
     ours = min(arrived, key=lambda result: result.stack not in PLUMB_STACKS)
     verb = "reaches" if goal.has_target else "trains"
-    sentence = f"{ours.label} {verb} {goal_text(goal)} in {number(seconds_to_target(ours).median)} s"
-    rivals = [result for result in filter(is_costed, arrived) if result.stack != ours.stack]
+    sentence = f"{ours.label} {verb} {goal_text(goal)} in {number(seconds_to_target(ours).mean)} s"
+    others = [result for result in filter(is_costed, arrived) if result.stack != ours.stack]
     if ours.emulated:
         sentence += ", emulating the precision"
-    elif rivals and is_costed(ours):
-        sentence += f", {_against(ours, min(rivals, key=lambda result: result.stack in PLUMB_STACKS))}"
+    elif others and is_costed(ours):
+        sentence += f", {_against(ours, min(others, key=lambda result: result.stack in PLUMB_STACKS))}"
     return f"{sentence}." + (f" {missed} missed the target." if missed else "")
 
 

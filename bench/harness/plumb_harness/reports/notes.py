@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ..environments import PLUMB_STACKS
 from ..protocol import TRANSLATION
 from ..results import Cell, Result
-from .ranking import Ranking, is_ranked, shows_steps
+from .ranking import TIMES, Ranking, is_ranked, shows_steps
 from .text import counted, percent, times
 
 # Winograd's F(4×4, 3×3) takes a quarter of the direct method's multiplications.
@@ -36,9 +36,26 @@ def ceiling_flag(result: Result, results: Sequence[Result]) -> str | None:
     return None
 
 
-def _notes_on(result: Result, results: Sequence[Result]) -> Iterator[str]:
+def lacks_interval(result: Result) -> bool:
+    return any(not found.interval for measure in TIMES if (found := result.measured(measure)))
+
+
+def failed_variants(result: Result) -> Iterator[str]:
+    """One that failed alike in several trials is given once."""
+    uses: dict[tuple[str, str], list[str]] = {}
+    for use, choice in result.choices.items():
+        for variant, found in choice.trial.items():
+            if isinstance(found, str):
+                uses.setdefault((variant, found), []).append(use)
+    for (variant, reason), some in uses.items():
+        yield f"the variant “{variant}” failed for {' and '.join(some)}: {reason}"
+
+
+def notes_on(result: Result, results: Sequence[Result]) -> Iterator[str]:
     if not result.ok:
         yield f"{result.status}: {result.reason}"
+    yield from failed_variants(result)
+    if not result.ok:
         return
     if result.emulated:
         yield f"only emulates {result.precision} on this device, so its time is no verdict on speed"
@@ -51,13 +68,15 @@ def _notes_on(result: Result, results: Sequence[Result]) -> Iterator[str]:
         yield f"loss scaling skipped {skipped} of the timed steps, which took time but do not count"
     if result.busy_windows:
         yield f"the machine was busy in {counted(result.busy_windows, 'window')} that had to be kept"
+    if result.profile_failure:
+        yield f"no profile: {result.profile_failure}"
 
 
 def cell_notes(results: Sequence[Result]) -> list[tuple[str, str]]:
     """Whom each note is about, and the note. One that several share is given once."""
     about: dict[str, list[Result]] = {}
     for result in results:
-        for note in _notes_on(result, results):
+        for note in notes_on(result, results):
             about.setdefault(note, []).append(result)
     return [(", ".join(named(some, results)), note) for note, some in about.items()]
 

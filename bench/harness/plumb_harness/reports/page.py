@@ -2,11 +2,26 @@
 
 from collections.abc import Sequence
 
-from . import costs, curves, frontier, notes, plots, ranking, summary, tables, text
+from ..protocol import PHASES
+from . import (
+    costs,
+    curves,
+    frontier,
+    notes,
+    overview,
+    plots,
+    profiles,
+    ranking,
+    summary,
+    tables,
+    text,
+    tuning,
+)
 from .templating import TEMPLATES
 
 TEMPLATES.globals.update(notes=notes, plots=plots, ranks=ranking, summary=summary, tables=tables, text=text)
 TEMPLATES.globals.update(costs=costs, curves=curves, frontier=frontier)
+TEMPLATES.globals.update(overview=overview, profiles=profiles, tuning=tuning, PHASES=PHASES)
 
 
 def page(rankings: Sequence[ranking.Ranking]) -> str:
@@ -14,5 +29,5 @@ def page(rankings: Sequence[ranking.Ranking]) -> str:
 
 
 def headline_plot(rankings: Sequence[ranking.Ranking]) -> str:
-    """A panel for each ranking. Each must have a rival."""
+    """A panel for each ranking. Each must have a headline."""
     return TEMPLATES.get_template("headline.svg.j2").render(rankings=rankings)

@@ -1,22 +1,52 @@
 """The plots of step times: the headline's axis, and throughput against batch size or threads."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 from ..environments import STACKS
-from ..estimates import Estimate
+from ..estimates import Estimate, outcome
 from ..results import Result
 from .axes import LogAxis
 from .lines import Series, line_plot
 from .ranking import Ranking, best_by_stack
 from .text import counted, number
 
+# Beyond these, a headline's cells are dots under its mean.
+MOST_CELL_BARS = 16
 
-def lead_axis(ranking: Ranking) -> LogAxis:
-    """For the headline. It always shows 1, with room on both sides."""
-    cells = [pair.lead.median for rival in ranking.rivals for pair in rival.pairs.values()]
-    return LogAxis([0.8, 1.5, *cells, *(bound for rival in ranking.rivals for bound in rival.lead)])
+
+class Bar(NamedTuple):
+    name: str
+    against: str
+    lead: Estimate
+    dots: Sequence[float] = ()
+
+    @property
+    def colour(self) -> str:
+        return outcome(self.lead) or "tie"
+
+
+def headline_bars(ranking: Ranking) -> list[Bar]:
+    """For each precision, the geometric mean and then its cells."""
+    bars = []
+    for headline in ranking.headlines:
+        cells = [
+            Bar(ranking.names[cell], f"{headline.subject} against {pair.theirs.label}", pair.lead)
+            for cell, pair in headline.pairs.items()
+        ]
+        dots = [bar.lead.median for bar in cells] if len(cells) > MOST_CELL_BARS else []
+        if len(cells) > 1:
+            over = f"{headline.subject} in {len(cells)} cells"
+            bars.append(Bar(f"Geometric mean, {headline.precision}", over, headline.lead, dots))
+        bars += [] if dots else cells
+    return bars
+
+
+def lead_axis(bars: Sequence[Bar]) -> LogAxis:
+    """It always shows 1, with room on both sides. A wide interval runs off it, and squeezes no bar."""
+    return LogAxis([0.8, 1.5, *(value for bar in bars for value in (bar.lead.median, *bar.dots))])
 
 
 def _lines(cells: dict[int, list[Result]]) -> dict[str, dict[int, Estimate]]:
@@ -30,7 +60,7 @@ def _lines(cells: dict[int, list[Result]]) -> dict[str, dict[int, Estimate]]:
 
 def _series(stack: str, style: int, line: dict[int, Estimate]) -> Series:
     points = [(position, rate.median) for position, rate in line.items()]
-    band = [(position, rate.low, rate.high) for position, rate in line.items()]
+    band = [(position, *rate.interval) for position, rate in line.items() if rate.interval]
     notes = [f"{stack}: {number(rate.median)} samples a second" for rate in line.values()]
     return Series(stack, points, style, band, notes)
 

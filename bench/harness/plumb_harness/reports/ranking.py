@@ -1,14 +1,14 @@
 """Who is faster than whom: within a cell, and over the cells of a run."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..environments import PLUMB_STACKS
-from ..estimates import Estimate, geometric_mean, is_tie, ratio
+from ..estimates import Estimate, geometric_mean, is_close, outcome, ratio
 from ..results import Cell, Comparison, Result, Run
-from .text import cell_names, times
+from .text import NO_VERDICT, cell_names, times
 
 # The measures on which stacks are set against each other.
 TIMES = {"step_ms": "training", "inference_ms": "inference", "latency_ms": "batch-1 latency"}
@@ -48,23 +48,34 @@ def time_ratio(result: Result, to: Result, measure: str = "step_ms") -> Estimate
     return ratio(result.samples[measure], to.samples[measure])
 
 
-def standing(result: Result, results: Sequence[Result]) -> str:
-    """Where a result stands among those of its cell."""
+def unranked_because(result: Result) -> str:
     if not result.ok:
         return result.status
     if not result.measured("step_ms"):
         return ""
+    return "emulated" if result.emulated else "incomplete"
+
+
+def standing(result: Result, results: Sequence[Result]) -> str:
+    """Where a result stands among those of its cell."""
     if not is_ranked(result):
-        return "emulated" if result.emulated else "incomplete"
+        return unranked_because(result)
     best, *others = sorted(filter(is_ranked, results), key=median)
-    if result is best:
-        return "tie" if any(is_tie(time_ratio(other, best)) for other in others) else "fastest"
     behind = time_ratio(result, best)
-    return "tie" if is_tie(behind) else f"{times(behind.median)} slower"
+    if not behind.interval:
+        return NO_VERDICT
+    if result is best:
+        found = {outcome(time_ratio(other, best)) for other in others}
+        return NO_VERDICT if None in found else "tie" if "tie" in found else "fastest"
+    return "tie" if outcome(behind) == "tie" else f"{times(behind.median)} slower"
 
 
-def outcome(lead: Estimate) -> str:
-    return "tie" if is_tie(lead) else "win" if lead.median > 1 else "loss"
+def ties_by_noise(result: Result, results: Sequence[Result]) -> bool:
+    """With the least time of its cell, and only because the interval is wide."""
+    if not is_ranked(result):
+        return False
+    behind = time_ratio(result, min(filter(is_ranked, results), key=median))
+    return outcome(behind) == "tie" and not is_close(behind.median)
 
 
 class Pair(NamedTuple):
@@ -76,7 +87,7 @@ class Pair(NamedTuple):
     lead: Estimate
 
 
-def pairs(results: Sequence[Result], stack: str | None, measure: str = "step_ms") -> list[Pair]:
+def pairs(results: Sequence[Result], stack: str, measure: str = "step_ms") -> list[Pair]:
     """Of one stack with each other in a cell, the fastest first."""
     best = best_by_stack(results, measure)
     if stack not in best:
@@ -85,28 +96,15 @@ def pairs(results: Sequence[Result], stack: str | None, measure: str = "step_ms"
     return [Pair(ours, theirs, time_ratio(theirs, ours, measure)) for theirs in best.values()]
 
 
-class Rival(NamedTuple):
-    stack: str
-    # In the cells that both finished.
+class Headline(NamedTuple):
+    """One stack against the fastest other in each cell of one precision."""
+
+    precision: str
+    subject: str
+    # It has one or more.
     pairs: dict[Cell, Pair]
+    # Their geometric mean.
     lead: Estimate
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """One run. Those of a merged comparison are never pooled: they were not measured side by side."""
-
-    run: Run
-    cells: dict[Cell, list[Result]]
-    names: dict[Cell, str]
-    # The stack that the others are set against. None if nothing is ranked.
-    subject: str | None
-    # The strongest first.
-    rivals: list[Rival]
-
-    @property
-    def results(self) -> list[Result]:
-        return [result for results in self.cells.values() for result in results]
 
 
 def _subject(cells: Iterable[Sequence[Result]]) -> str | None:
@@ -121,19 +119,40 @@ def _subject(cells: Iterable[Sequence[Result]]) -> str | None:
     return min(behind, key=lambda s: (-len(behind[s]), statistics.geometric_mean(behind[s])), default=None)
 
 
+def headline(cells: Mapping[Cell, Sequence[Result]]) -> Headline | None:
+    """Plumb's other stacks are Plumb too, so they count only if no framework is ranked beside it."""
+    if not (subject := _subject(cells.values())):
+        return None
+    every = [(cell, pair) for cell, results in cells.items() for pair in pairs(results, subject)]
+    fastest: dict[Cell, Pair] = {}
+    for cell, pair in [(c, pair) for c, pair in every if pair.theirs.stack not in PLUMB_STACKS] or every:
+        fastest.setdefault(cell, pair)
+    if not fastest:
+        return None
+    samples = [(theirs.samples["step_ms"], ours.samples["step_ms"]) for ours, theirs, _ in fastest.values()]
+    return Headline(next(iter(cells)).precision, subject, fastest, geometric_mean(samples))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One run. Those of a merged comparison are never pooled: they were not measured side by side."""
+
+    run: Run
+    cells: dict[Cell, list[Result]]
+    names: dict[Cell, str]
+    # One for each precision in which two stacks are ranked.
+    headlines: list[Headline]
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for results in self.cells.values() for result in results]
+
+
 def _rank(run: Run, cells: dict[Cell, list[Result]]) -> Ranking:
-    subject = _subject(cells.values())
-    by_rival: dict[str, dict[Cell, Pair]] = {}
+    by_precision: dict[str, dict[Cell, list[Result]]] = {}
     for cell, results in cells.items():
-        for pair in pairs(results, subject):
-            by_rival.setdefault(pair.theirs.stack, {})[cell] = pair
-    rivals = [
-        Rival(stack, found, geometric_mean([pair.lead for pair in found.values()]))
-        for stack, found in by_rival.items()
-    ]
-    return Ranking(
-        run, cells, cell_names(cells), subject, sorted(rivals, key=lambda rival: rival.lead.median)
-    )
+        by_precision.setdefault(cell.precision, {})[cell] = results
+    return Ranking(run, cells, cell_names(cells), list(filter(None, map(headline, by_precision.values()))))
 
 
 def rank(comparison: Comparison) -> list[Ranking]:

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from ..estimates import Estimate
-from ..results import MEASURES, Cell, Result
+from ..results import INFERENCE_KINDS, MEASURES, Cell, Result
 from .frontier import standings
+from .notes import lacks_interval, notes_on
 from .quality import last_shared_scores
 from .ranking import Ranking, standing
+from .summary import ONE_PROCESS
 from .text import printable
 
 _FIRST = (*Cell._fields, "stack", "setting", "status")
@@ -36,13 +38,21 @@ def _inert(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def _cautions(result: Result, results: Sequence[Result]) -> Iterator[str]:
+    if lacks_interval(result):
+        yield ONE_PROCESS
+    yield from (*notes_on(result, results), *result.cautions)
+
+
 def _row(result: Result, results: Sequence[Result]) -> Iterator[object]:
     yield from (getattr(result, name) for name in _FIRST)
+    yield "; ".join(_cautions(result, results))
     yield standing(result, results)
     for estimate in (*map(result.measured, MEASURES), result.rate("inference_ms")):
         yield from estimate or [None] * len(Estimate._fields)
     yield from (getattr(result, name) for name in _LAST)
     yield " ".join(result.departures.values())
+    yield from (result.choices[kind].variant if kind in result.choices else "" for kind in INFERENCE_KINDS)
 
 
 def _whole_runs(result: Result, standing: str) -> Iterator[object]:
@@ -60,7 +70,10 @@ def spreadsheet(rankings: Sequence[Ranking]) -> str:
     # Quoted, or a spreadsheet that splits at semicolons would find a formula inside a name.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     estimates = (f"{name}{part}" for name in _ESTIMATES for part in ("", "_low", "_high"))
-    writer.writerow([*_FIRST, "standing", *estimates, *_LAST, "departures", *_WHOLE_RUNS])
+    variants = (f"{kind}_variant" for kind in INFERENCE_KINDS)
+    writer.writerow(
+        [*_FIRST, "cautions", "standing", *estimates, *_LAST, "departures", *variants, *_WHOLE_RUNS]
+    )
     frontier_standings = standings(rankings)
     for ranking in rankings:
         for results in ranking.cells.values():

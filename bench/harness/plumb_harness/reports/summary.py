@@ -1,25 +1,34 @@
 """A run in words, the same for every report."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from ..environments import PLUMB_STACKS
-from ..estimates import TIE_RATIO, Estimate, is_tie
+from ..estimates import TIE_RATIO, Estimate, is_close, outcome
 from ..protocol import TRANSLATION
 from ..results import Result
 from . import costs
-from .notes import FAR_BELOW, MOST_CEILING_SHARE, ceiling_flag, named
+from .notes import FAR_BELOW, MOST_CEILING_SHARE, ceiling_flag, failed_variants, lacks_interval, named
 from .quality import quality_verdicts
-from .ranking import TIMES, Ranking, best_by_stack, median, outcome, pairs, shows_steps
+from .ranking import TIMES, Headline, Ranking, headline, is_ranked, median, pairs, shows_steps, ties_by_noise
 from .text import counted, number, times
+
+ONE_PROCESS = "Timed in one process, too few for an interval or a verdict (use --processes 3)"
 
 _STEP_METHOD = (
     "The stacks took turns at windows of steps, in fresh processes, from the same weights, on the same "
     "batches and with the same threads and cores. A window in which the machine was busy was taken again.",
-    "A figure is the median over windows. Its 95% interval comes from resampling processes, then windows. "
-    f"Two times tie if they are within {TIE_RATIO - 1:.0%} or the interval of their ratio includes 1.",
-    "The default setting is what a user gets out of the box; the tuned one is the winner of a short trial. "
-    "Stacks are compared in whichever was faster, and only within a cell: one workload, precision, batch "
-    "size and thread count. Results that are mismatched, emulated or incomplete are not ranked.",
+    "A figure is the median over windows. Its 95% interval is Student's t interval, on the logarithm of each "
+    "process's median; one process gives none. A ratio's interval pairs the processes of each round, which "
+    f"cancels the machine's drift. Two times tie if they are within {TIE_RATIO - 1:.0%} or the interval of "
+    "their ratio includes 1.",
+    "The default setting is what a user gets out of the box. The tuned one is the variant that was quickest "
+    "in a short trial, and inference and latency may each run another. Stacks are compared in their faster "
+    "setting, and only within a cell: one workload, precision, batch size and thread count. Results that are "
+    "mismatched, emulated or incomplete are not ranked.",
+    "Plumb makes this report and is one of its stacks. It is set against the framework that took the least "
+    "time in each cell, as a geometric mean over the cells of one precision. Where Plumb is not ranked, the "
+    "leading stack is set against the rest in the same way.",
     "The GEMM ceiling is the machine's measured rate on one large matrix product. A share of it counts a "
     "step's convolutions and products as if done directly, so Winograd's method can pass 100%. A share is "
     f"flagged (!) above {MOST_CEILING_SHARE:.0%}, which that method cannot explain, or below 1/{FAR_BELOW} "
@@ -35,44 +44,63 @@ def method(rankings: Sequence[Ranking]) -> Iterator[str]:
 
 
 def _verdict(ours: str, theirs: str, lead: Estimate) -> str:
-    if is_tie(lead):
-        return f"{ours} ties with {theirs}"
-    if lead.median > 1:
+    found = outcome(lead)
+    if not found:
+        return f"{theirs} took {times(lead.median)} the time of {ours}"
+    if found == "tie":
+        return f"{ours} {'ties with' if is_close(lead.median) else 'cannot be told apart from'} {theirs}"
+    if found == "faster":
         return f"{ours} is {times(lead.median)} as fast as {theirs}"
     return f"{theirs} is {times(1 / lead.median)} as fast as {ours}"
 
 
+def _ending(lead: Estimate) -> str:
+    return "." if lead.interval else "; one process gives no verdict."
+
+
 def cell_answer(results: Sequence[Result]) -> str:
-    """One cell in a sentence: Plumb, or else the fastest stack, against the best of the rest."""
-    best = best_by_stack(results)
-    if not best:
+    """One cell in a sentence: Plumb, or else the fastest stack, against the fastest other."""
+    if not (ranked := list(filter(is_ranked, results))):
         return "Nothing is ranked." if any(result.ok for result in results) else "Nothing was timed."
-    subject = next(stack for stack in (*PLUMB_STACKS, *best) if stack in best)
-    found = pairs(results, subject)
-    if not found:
-        return f"{best[subject].label} takes {number(median(best[subject]))} ms a step."
-    ours, theirs, lead = min(found, key=lambda pair: pair.theirs.stack in PLUMB_STACKS)
-    first, second = (theirs, ours) if outcome(lead) == "loss" else (ours, theirs)
+    if not (found := headline({ranked[0].cell: ranked})):
+        best = min(ranked, key=median)
+        return f"{best.label} takes {number(median(best))} ms a step."
+    ((ours, theirs, lead),) = found.pairs.values()
+    first, second = (ours, theirs) if outcome(lead) in ("faster", "tie") else (theirs, ours)
     both = f"{number(median(first))} against {number(median(second))} ms a step"
-    return f"{_verdict(ours.label, theirs.label, lead)}, {both}."
+    return f"{_verdict(ours.label, theirs.label, lead)}, {both}{_ending(lead)}"
 
 
-def answer(ranking: Ranking) -> str:
-    """A run in a sentence."""
-    if len(ranking.cells) == 1 or not ranking.subject:
-        return cell_answer(ranking.results)
-    if not ranking.rivals:
-        return f"No other stack is ranked in any cell where {ranking.subject} is."
-    frameworks = [rival for rival in ranking.rivals if rival.stack not in PLUMB_STACKS] or ranking.rivals
-    stack, cells, lead = frameworks[0]
-    rival = f"{stack} (the strongest rival)" if len(frameworks) > 1 else stack
-    over = f"as a geometric mean over {len(cells)} cells" if len(cells) > 1 else "in the one cell they share"
-    return f"In training, {_verdict(ranking.subject, rival, lead)}, {over}."
+def answer(ranking: Ranking, found: Headline) -> str:
+    """One precision of a run in a sentence."""
+    (cell, pair), *more = found.pairs.items()
+    if not more:
+        case = f"{ranking.names[cell]}: " if len(ranking.cells) > 1 else ""
+        return case + cell_answer(ranking.cells[cell])
+    others = {pair.theirs.stack for pair in found.pairs.values()}
+    is_alone = {r.stack for c in found.pairs for r in ranking.cells[c] if is_ranked(r)} == {
+        found.subject,
+        *others,
+    }
+    other = "the fastest other stack in each cell"
+    verdict = _verdict(
+        found.subject, pair.theirs.stack if is_alone and len(others) == 1 else other, found.lead
+    )
+    over = f"as a geometric mean over {len(found.pairs)} cells"
+    return f"In {found.precision} training, {verdict}, {over}{_ending(found.lead)}"
+
+
+def _step_answers(ranking: Ranking) -> list[str]:
+    if ranking.headlines:
+        return [answer(ranking, found) for found in ranking.headlines]
+    if len(ranking.cells) > 1 and any(map(is_ranked, ranking.results)):
+        return ["No other stack is ranked beside the leading one."]
+    return [cell_answer(ranking.results)]
 
 
 def answers(ranking: Ranking) -> list[str]:
     """On the steps, and on the whole runs. There is at least one."""
-    return [*([answer(ranking)] if shows_steps(ranking.results) else []), *costs.answers(ranking)]
+    return [*(_step_answers(ranking) if shows_steps(ranking.results) else []), *costs.answers(ranking)]
 
 
 def quality_answers(ranking: Ranking) -> Iterator[str]:
@@ -97,20 +125,22 @@ def conditions(ranking: Ranking) -> str:
     return ", ".join(parts)
 
 
-def losses(ranking: Ranking) -> Iterator[tuple[str, str]]:
-    """Every case that the subject loses, and to whom."""
+def slower_cases(ranking: Ranking, found: Headline) -> Iterator[tuple[str, str]]:
+    """Every cell and measure in which a headline's subject is slower than another stack, and by how much."""
+    cells = {cell: results for cell, results in ranking.cells.items() if cell.precision == found.precision}
     for measure, activity in TIMES.items():
-        for cell, results in ranking.cells.items():
-            lost = [pair for pair in pairs(results, ranking.subject, measure) if outcome(pair.lead) == "loss"]
-            if lost:
-                to = ", ".join(
-                    f"{times(1 / pair.lead.median)} slower than {pair.theirs.label}" for pair in lost
-                )
-                yield f"{ranking.names[cell]}, {activity}", to
+        for cell, results in cells.items():
+            behind = [
+                f"{times(1 / pair.lead.median)} slower than {pair.theirs.label}"
+                for pair in pairs(results, found.subject, measure)
+                if outcome(pair.lead) == "slower"
+            ]
+            if behind:
+                yield f"{ranking.names[cell]}, {activity}", ", ".join(behind)
 
 
-def losses_title(ranking: Ranking) -> str:
-    return f"Where {ranking.subject} loses" if any(losses(ranking)) else f"{ranking.subject} loses no case"
+def slower_title(found: Headline) -> str:
+    return f"Where {found.subject} is slower in {found.precision}"
 
 
 def assurance(ranking: Ranking) -> str:
@@ -141,11 +171,20 @@ def _where(ranking: Ranking, concerns: Callable[[Result], object]) -> str:
     )
 
 
+def _has_caution(sentence: str, result: Result) -> bool:
+    return sentence in result.cautions
+
+
 def cautions(ranking: Ranking) -> Iterator[str]:
     """What the answer leaves out or rests on. Each cell's notes have the particulars."""
     if not ranking.run.finished:
         yield "This run is unfinished: it was stopped, or is still going."
     tuned = {*PLUMB_STACKS, *(result.stack for result in ranking.results if result.setting == "tuned")}
+    ranked = list(filter(is_ranked, ranking.results))
+    if ranked and all(map(lacks_interval, ranked)):
+        yield f"{ONE_PROCESS}."
+    elif where := _where(ranking, lambda r: is_ranked(r) and lacks_interval(r)):
+        yield f"{ONE_PROCESS}: {where}."
     kinds: dict[str, Callable[[Result], object]] = {
         "Mismatched, so not ranked": lambda r: r.status == "mismatch",
         "Failed": lambda r: r.status == "failed",
@@ -153,11 +192,18 @@ def cautions(ranking: Ranking) -> Iterator[str]:
         "Incomplete, so not ranked": lambda r: r.ok and not r.complete,
         "Emulated precision, so no verdict on speed": lambda r: r.ok and r.emulated,
         "Run only in the default setting, which may be slow": lambda r: r.ok and r.stack not in tuned,
+        "A variant failed, so tuning may fall short": lambda r: r.ok and any(failed_variants(r)),
         "Strangely far from the GEMM ceiling": lambda r: ceiling_flag(r, ranking.cells[r.cell]),
         "Departs from PyTorch's mathematics": lambda r: r.ok and r.departures.keys() - {TRANSLATION},
         "A translation of the imported graph": lambda r: r.ok and TRANSLATION in r.departures,
         "Timed in part on a busy machine": lambda r: r.ok and r.busy_windows,
+        "Too noisy to tell from the least time (use more --processes)": lambda r: ties_by_noise(
+            r, ranking.cells[r.cell]
+        ),
+        "One whole run, too few for a verdict (use more --seeds)": costs.has_one_run,
     }
     for kind, concerns in kinds.items():
         if where := _where(ranking, concerns):
             yield f"{kind}: {where}."
+    for sentence in dict.fromkeys(sentence for result in ranking.results for sentence in result.cautions):
+        yield f"{_where(ranking, partial(_has_caution, sentence))}: {sentence}"

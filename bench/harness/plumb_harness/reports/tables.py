@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..results import Result
+from ..results import Result, Run
 from .notes import ceiling_flag
-from .ranking import Ranking, best_by_stack, median, outcome, shows_steps, standing
-from .text import counted, interval, lead, machine, number, percent
+from .ranking import Headline, Ranking, best_by_stack, median, shows_steps, standing
+from .text import counted, interval, lead, machine, number, percent, times
 
 
 class Table(NamedTuple):
@@ -25,14 +25,13 @@ def without_empty_columns(table: Table) -> Table:
     return table.only(kept)
 
 
-def rivals_table(ranking: Ranking) -> Table:
-    rows = []
-    for rival in ranking.rivals:
-        outcomes = [outcome(pair.lead) for pair in rival.pairs.values()]
-        counts = [len(outcomes), *map(outcomes.count, ("win", "tie", "loss"))]
-        rows.append([rival.stack, lead(rival.lead), interval(rival.lead), *map(str, counts)])
-    header = [f"{ranking.subject} against", "Geometric mean", "95% interval", "Cells", "Won", "Tied", "Lost"]
-    return Table(header, rows)
+def headline_table(ranking: Ranking, headline: Headline) -> Table:
+    """It has no rows for one cell, of which the answer says as much."""
+    leads = [(ranking.names[cell], pair.theirs.label, pair.lead) for cell, pair in headline.pairs.items()]
+    leads = [*leads, ("Geometric mean", "", headline.lead)] if len(leads) > 1 else []
+    rows = [[case, other, lead(ratio), times(ratio.median), interval(ratio)] for case, other, ratio in leads]
+    header = ["Workload", "Against", f"{headline.subject} is", "Ratio", "95% interval"]
+    return without_empty_columns(Table(header, rows, names=3))
 
 
 def ceiling_text(result: Result, results: Sequence[Result]) -> str:
@@ -118,14 +117,22 @@ def ceiling_basis(results: Sequence[Result]) -> str:
     return ""
 
 
+def provenance(run: Run) -> Iterator[tuple[str, str]]:
+    yield "Device", f"{run.device}: {run.device_description}"
+    if run.build:
+        yield "Build", ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in run.build.items())
+    if run.copies:
+        yield "Copies in the run's folder", ", ".join(run.copies)
+
+
 def facts(ranking: Ranking) -> Iterator[tuple[str, str]]:
     """What it takes to repeat a run."""
     run, results = ranking.run, ranking.results
     yield "Command", run.command
     yield "Started", run.started
     yield "Machine", machine(run)
-    yield "Device", f"{run.device}: {run.device_description}"
     yield "System", str(run.hardware.get("system", "unknown"))
+    yield from provenance(run)
     rules = [f"{rule.replace('_', ' ')} {value}" for rule, value in run.rules.items()]
     repeated = counted(sum(result.repeated_windows for result in results), "window")
     if shows_steps(results):

@@ -1,4 +1,4 @@
-"""A comparison in the terminal. The answer comes last, where the eye lands."""
+"""A comparison in the terminal. The overview and cautions lead, and the answer comes last."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,16 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from ..results import Comparison
-from . import costs, frontier, summary, tables
+from ..results import Comparison, Result
+from . import costs, frontier, overview, profiles, summary, tables, tuning
 from .notes import cell_notes, detailed_cells
-from .ranking import Ranking, rank
-from .text import cell_title, printable
+from .ranking import Ranking, rank, shows_steps
+from .text import cell_title, counted, printable
 
 MOST_WIDTH = 100
 # A table with more columns has narrow gaps, and a line for each word of a heading.
 CROWDED = 7
+MOST_LAYERS = 5
 
 
 def _drawn(table: tables.Table) -> rich.table.Table:
@@ -61,12 +62,48 @@ def _print_notes(screen: Screen, notes: Sequence[tuple[str, str]]) -> None:
         screen.say()
 
 
+def _print_lead(screen: Screen, ranking: Ranking) -> None:
+    screen.say(summary.conditions(ranking), "bold underline")
+    if ranking.cells and shows_steps(ranking.results):
+        table, caption = overview.overview(ranking)
+        screen.say(caption)
+        screen.show(table)
+        if overview.has_several_cases(ranking):
+            screen.say(overview.TIMES_CAPTION)
+            screen.show(overview.times_table(ranking))
+    for caution in summary.cautions(ranking):
+        screen.say(caution, "yellow")
+    screen.say(summary.assurance(ranking))
+    _print_notes(screen, list(tables.provenance(ranking.run)))
+
+
+def _print_reasons(screen: Screen, results: Sequence[Result]) -> None:
+    """What --profile adds. Without it, the lines to paste are left to the files."""
+    if breakdown := profiles.by_stack(results):
+        screen.say("Time by layer", "bold")
+        for sentence in (*breakdown.sentences(), profiles.CAPTION):
+            screen.say(sentence)
+        screen.show(breakdown.table(MOST_LAYERS))
+    if recipes := [recipe for recipe in tuning.recipes(results) if recipe.is_measured]:
+        screen.say("What tuning changed", "bold")
+        screen.say(tuning.CAPTION)
+    for recipe in recipes:
+        screen.say(recipe.title, "bold")
+        screen.show(recipe.table)
+        _print_notes(screen, recipe.failures)
+        for place, lines in recipe.scripts.items():
+            for line in (f"{place}:", *lines, ""):
+                screen.say(line)
+
+
 def _print_cells(screen: Screen, ranking: Ranking, merged: bool) -> None:
     for cell, results in detailed_cells(ranking).items():
         screen.say(f"{cell.run}: {cell_title(cell)}" if merged else cell_title(cell), "bold underline")
         screen.show(tables.steps_table(results))
         screen.show(tables.measures_table(results))
         _print_notes(screen, cell_notes(results))
+        _print_notes(screen, tuning.variants(results))
+        _print_reasons(screen, results)
 
 
 def _print_studies(screen: Screen, ranking: Ranking, merged: bool) -> None:
@@ -87,24 +124,24 @@ def _print_tables(screen: Screen, title: str, caption: str, found: Sequence[tabl
 
 def _print_answer(screen: Screen, ranking: Ranking) -> None:
     screen.say(summary.conditions(ranking), "bold underline")
-    if len(ranking.cells) > 1 or len(ranking.rivals) > 1:
-        screen.show(tables.rivals_table(ranking))
+    if cautions := len(list(summary.cautions(ranking))):
+        screen.say(f"Read this with the {counted(cautions, 'caution')} above.", "yellow")
+    for headline in ranking.headlines:
+        screen.show(tables.headline_table(ranking, headline))
+        if cases := list(summary.slower_cases(ranking, headline)):
+            screen.say(f"{summary.slower_title(headline)}:")
+            _print_notes(screen, cases)
     for answer in summary.answers(ranking):
         screen.say(answer, "bold")
     for answer in summary.quality_answers(ranking):
         screen.say(answer)
-    if losses := list(summary.losses(ranking)):
-        screen.say(f"{summary.losses_title(ranking)}:")
-        for case, to in losses:
-            screen.say(f"  {case}: {to}")
-    screen.say(summary.assurance(ranking))
-    for caution in summary.cautions(ranking):
-        screen.say(caution, "yellow")
     screen.say()
 
 
 def print_report(comparison: Comparison) -> None:
     screen, rankings = Screen(), rank(comparison)
+    for ranking in rankings:
+        _print_lead(screen, ranking)
     for ranking in rankings:
         _print_cells(screen, ranking, merged=len(rankings) > 1)
         _print_studies(screen, ranking, merged=len(rankings) > 1)

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Collection
 
-from ..estimates import Estimate, is_tie
+from ..estimates import Estimate, outcome
 from ..results import Cell, Run
+
+NO_VERDICT = "no verdict"
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -21,7 +23,19 @@ def number(value: float) -> str:
 
 
 def interval(estimate: Estimate) -> str:
-    return f"{number(estimate.low)} to {number(estimate.high)}"
+    """Empty if there is none. A narrow one has another figure or two, so that its ends differ."""
+    if not estimate.interval:
+        return ""
+    low, high = map(number, estimate.interval)
+    decimals = len(low.partition(".")[2])
+    for more in (1, 2):
+        if low == high and estimate.low != estimate.high and "e" not in low:
+            low, high = (f"{bound:,.{decimals + more}f}" for bound in estimate.interval)
+    return f"{low} to {high}"
+
+
+def interval_of_change(ratio: Estimate) -> str:
+    return " to ".join(f"{bound - 1:+.0%}" for bound in ratio.interval or ())
 
 
 def times(ratio: float) -> str:
@@ -34,9 +48,10 @@ def percent(share: float) -> str:
 
 def lead(ratio: Estimate) -> str:
     """From the other's time over ours."""
-    if is_tie(ratio):
-        return "tie"
-    return f"{times(ratio.median)} as fast" if ratio.median > 1 else f"{times(1 / ratio.median)} slower"
+    found = outcome(ratio)
+    if found == "faster":
+        return f"{times(ratio.median)} as fast"
+    return f"{times(1 / ratio.median)} slower" if found == "slower" else found or NO_VERDICT
 
 
 def counted(count: int, noun: str) -> str:

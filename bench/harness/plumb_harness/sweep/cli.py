@@ -68,11 +68,11 @@ def _print(sweep: Sweep) -> None:
     screen = Screen()
     screen.say(wording.conditions(sweep), "bold underline")
     screen.show(wording.table(sweep))
-    for answer in wording.answers(sweep):
-        screen.say(" ".join(answer), "bold")
-    screen.say(wording.metering(sweep))
     for caution in wording.cautions(sweep):
         screen.say(caution, "yellow")
+    screen.say(wording.metering(sweep))
+    for answer in wording.answers(sweep):
+        screen.say(" ".join(answer), "bold")
 
 
 def _sweep(options: argparse.Namespace, plan: Plan) -> int:

@@ -62,7 +62,7 @@ def _against_setting(sweep: Sweep, along: str, aim: str) -> Markup:
             (getattr(one.setting, along), figure) for one in line if (figure := sweep.figure(one, aim))
         ]
         points = [(x, scale * figure.median) for x, figure in figures]
-        band = [(x, scale * figure.low, scale * figure.high) for x, figure in figures]
+        band = [(x, scale * ends[0], scale * ends[1]) for x, figure in figures if (ends := figure.interval)]
         series.append(Series(name, points, band=band, notes=_names(sweep, line)))
     return line_plot(series, _AXES[along], _title(aim), from_zero=True, whole_x=True)
 

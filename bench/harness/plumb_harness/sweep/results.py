@@ -5,7 +5,8 @@ import json
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..estimates import Estimate, Samples, estimate, is_tie, ratio
+from .. import estimates
+from ..estimates import Estimate, Samples, estimate, ratio
 from ..meters import Energy
 from ..protocol import Json
 from ..results import now
@@ -118,17 +119,21 @@ class Sweep:
     def figure(self, outcome: Outcome, aim: str) -> Estimate | None:
         return estimate(samples) if (samples := self._samples(outcome, aim)) else None
 
+    @property
+    def lacks_rounds(self) -> bool:
+        """Whether a setting has one window, and so no interval."""
+        return any(one.status == "ok" and not one.emulated and len(one.windows) == 1 for one in self.outcomes)
+
     def best(self, aim: str) -> Best | None:
         """An emulated precision shows nothing of what the real one would cost."""
         figures = [(self.figure(outcome, aim), outcome) for outcome in self.outcomes if not outcome.emulated]
-        ranked = sorted(
-            ((figure, outcome) for figure, outcome in figures if figure), key=lambda pair: pair[0]
-        )
-        if not ranked:
+        ranked = sorted(((figure.median, one) for figure, one in figures if figure), key=lambda pair: pair[0])
+        if not ranked or self.lacks_rounds:
             return None
         first, *rest = (outcome for _, outcome in ranked)
         least = self._samples(first, aim)
-        return Best(first, [other for other in rest if is_tie(ratio(self._samples(other, aim), least))])
+        behind = ((other, ratio(self._samples(other, aim), least)) for other in rest)
+        return Best(first, [other for other, by in behind if estimates.outcome(by) == "tie"])
 
     def _entry(self, outcome: Outcome) -> Json:
         fields = dataclasses.asdict(outcome)

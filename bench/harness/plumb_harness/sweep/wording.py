@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from ..reports.tables import Table
-from ..reports.text import counted, number
+from ..estimates import Estimate
+from ..reports.tables import Table, without_empty_columns
+from ..reports.text import counted, interval_of_change, number
 from .results import AIMS, Outcome, Setting, Sweep
 
 # Each aim's name, unit, and how many of that unit make the SI one.
@@ -91,6 +92,8 @@ def metering(sweep: Sweep) -> str:
 def cautions(sweep: Sweep) -> Iterator[str]:
     if not sweep.finished:
         yield "The sweep was cut short, so the settings have not had the same rounds."
+    if sweep.lacks_rounds:
+        yield "One round is too few for an interval, so no setting is named the best (use --rounds 4)."
     if busy := sum(window.busy for outcome in sweep.outcomes for window in outcome.windows):
         yield f"Other work took the cores in {counted(busy, 'window')}, and spoils their figures."
     if emulated := dict.fromkeys(outcome.setting.precision for outcome in sweep.outcomes if outcome.emulated):
@@ -111,5 +114,6 @@ def table(sweep: Sweep) -> Table:
             figures = [1 / time.median, *(shown(sweep, outcome, aim) for aim in aims)]
             figures += [sweep.watts(outcome)] if sweep.parts else []
             row += [number(figure) if figure else "" for figure in figures]
-            rows.append([*row, f"{time.low / time.median - 1:+.0%} to {time.high / time.median - 1:+.0%}"])
-    return Table([*header, "Time's 95% interval"], rows)
+            relative = Estimate(1, *(bound / time.median for bound in time.interval or ()))
+            rows.append([*row, interval_of_change(relative)])
+    return without_empty_columns(Table([*header, "Time's 95% interval"], rows))
