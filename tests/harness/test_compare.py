@@ -46,8 +46,7 @@ def test_every_setting_is_checked_measured_and_reported(plumb, harness):
         (windows,) = result["samples"]["step_ms"]
         step = result["step_ms"]
         assert len(windows) == 2
-        assert step["low"] <= step["median"] == pytest.approx(statistics.median(windows))
-        assert step["median"] <= step["high"]
+        assert step == {"median": pytest.approx(statistics.median(windows)), "low": None, "high": None}
         assert result["ceiling_share"] > 0
         assert result["stack"].partition("-")[0] in result["versions"]
 

@@ -50,8 +50,8 @@ def test_intervals_cover_95_percent_and_are_no_wider_than_three_processes_need(w
     for name, (value, found) in cases.items():
         # Chance alone moves the share by 0.007.
         assert coverage(found, value) >= 0.935, name
-        # One that knew the noise would be 3.9 errors wide. Student's, of three, is about 7.
-        assert width(found) < 8.5 * np.std(np.log([each.median for each in found])), name
+        # One that knew the noise would be 3.9 errors wide. Student's, of three, is about 7, or 9 with stalls.
+        assert width(found) < 10 * np.std(np.log([each.median for each in found])), name
 
 
 def test_a_ratio_is_not_widened_by_the_drift_that_both_share():

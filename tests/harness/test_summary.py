@@ -109,8 +109,8 @@ def test_the_overview_of_one_workload_has_times_and_each_stacks_own_gain():
     assert [table.header, *table.rows] == [
         ["Stack", "fp32, ms", "mixed-bf16, ms", "Gain from mixed-bf16"],
         ["plumb", "10.0", "12.0 (emulated)", ""],
-        ["torch", "30.0", "10.0", "3.00×"],
         ["jax", "20.0", "failed", ""],
+        ["torch", "30.0", "10.0", "3.00×"],
     ]
     assert "minutes apart" in caption
 

@@ -44,15 +44,15 @@ def _lead(ranking: Ranking) -> Iterator[str]:
     yield f"## {_text(summary.conditions(ranking))}"
     if ranking.cells and shows_steps(ranking.results):
         table, caption = overview.overview(ranking)
-        yield from (_table(table), caption)
+        yield from (caption, _table(table))
         if overview.has_several_cases(ranking):
-            yield from (_table(overview.times_table(ranking)), overview.TIMES_CAPTION)
+            yield from (overview.TIMES_CAPTION, _table(overview.times_table(ranking)))
     yield summary.assurance(ranking)
     if cautions := _list(summary.cautions(ranking)):
         yield from ("### Cautions", cautions)
     yield "### Summary"
     yield from (f"**{_text(answer)}**" for answer in summary.answers(ranking))
-    yield from map(_text, summary.quality_answers(ranking))
+    yield from map(_text, (*summary.reasons(ranking), *summary.quality_answers(ranking)))
     for headline in ranking.headlines:
         yield _table(tables.headline_table(ranking, headline))
         if cases := _pairs(summary.slower_cases(ranking, headline)):

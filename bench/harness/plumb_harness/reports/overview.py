@@ -1,20 +1,20 @@
 """The tables that a report leads with. They favour no stack and give no verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from ..precisions import PRECISIONS
 from ..results import Cell, Result
-from .ranking import Ranking, best_by_stack, median, unranked_because
+from .ranking import Ranking, best_by_stack, by_precision, median, unranked_because
 from .tables import Table, without_empty_columns
 from .text import number, times
 
 TIMES_CAPTION = "Milliseconds a training step, in each stack's faster setting."
 _RELATIVE_CAPTION = (
-    "Each stack's step time over the least in its cell, as a geometric mean over the cells. 1.00× is the "
-    "least in every cell. A stack counts in its faster setting."
+    "Each stack's step time over the least time on the same workload, so lower is faster. Figures are "
+    "geometric means, in each stack's faster setting."
 )
 _PARTIAL_CAPTION = " Brackets give its cells, where it is not ranked in all."
 _GAIN_CAPTION = (
@@ -55,10 +55,14 @@ def _over_least(cells: Sequence[dict[str, float]], stack: str) -> list[float]:
 
 
 def _stacks(ranking: Ranking) -> list[str]:
-    """By their times in all cells."""
-    cells = list(_ranked_times(ranking).values())
-    stacks = dict.fromkeys(result.stack for result in ranking.results)
-    return sorted(stacks, key=lambda stack: geometric_mean(_over_least(cells, stack) or [math.inf]))
+    """By their times in the first precision, then in the next."""
+    ms = _ranked_times(ranking)
+    columns = [[ms[cell] for cell in cells] for cells in by_precision(ranking.cells).values()]
+
+    def means(stack: str) -> list[float]:
+        return [geometric_mean(_over_least(cells, stack) or [math.inf]) for cells in columns]
+
+    return sorted(dict.fromkeys(result.stack for result in ranking.results), key=means)
 
 
 def _mean(values: Sequence[float], cells: int) -> str:
@@ -73,23 +77,24 @@ def has_several_cases(ranking: Ranking) -> bool:
 def overview(ranking: Ranking) -> Overview:
     """A row for each stack, and a column for each precision and for each gain from 16 bits."""
     ms, is_relative = _ranked_times(ranking), has_several_cases(ranking)
-    precisions: dict[str, list[Cell]] = {}
-    for cell in ranking.cells:
-        precisions.setdefault(cell.precision, []).append(cell)
+    precisions = by_precision(ranking.cells)
 
-    def figure(stack: str, cells: Sequence[Cell]) -> str:
+    def figure(stack: str, cells: Collection[Cell]) -> str:
         results = [result for cell in cells for result in ranking.cells[cell]]
         if not is_relative:
             return _time(results, stack)
         ratios = _over_least([ms[cell] for cell in cells], stack)
         return _mean(ratios, len(cells)) if ratios else _unranked(results, stack)
 
-    def gain(stack: str, cells: Sequence[Cell]) -> str:
+    def gain(stack: str, cells: Collection[Cell]) -> str:
         both = ((ms.get(cell._replace(precision="fp32"), {}), ms[cell]) for cell in cells)
         gains = [fp32[stack] / own[stack] for fp32, own in both if stack in fp32 and stack in own]
         return _mean(gains, len(cells)) if gains else ""
 
-    columns = [(name if is_relative else f"{name}, ms", figure, cells) for name, cells in precisions.items()]
+    columns = [
+        (f"{name} time" if is_relative else f"{name}, ms", figure, cells)
+        for name, cells in precisions.items()
+    ]
     columns += [(f"Gain from {name}", gain, cells) for name, cells in precisions.items() if _is_16_bit(name)]
     rows = [[stack, *(write(stack, cells) for _, write, cells in columns)] for stack in _stacks(ranking)]
     table = without_empty_columns(Table(["Stack", *(title for title, _, _ in columns)], rows))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ..environments import STACKS
+from ..environments import PLUMB_STACKS, STACKS
 from ..estimates import Estimate, outcome
 from ..results import Result
 from .axes import LogAxis
@@ -29,17 +29,18 @@ class Bar(NamedTuple):
 
 
 def headline_bars(ranking: Ranking) -> list[Bar]:
-    """For each precision, the geometric mean and then its cells."""
+    """Each geometric mean and then its cells. No other stack's bars stand among Plumb's."""
     bars = []
-    for headline in ranking.headlines:
+    ours = [headline for headline in ranking.headlines if headline.subject in PLUMB_STACKS]
+    for headline in ours or ranking.headlines:
         cells = [
             Bar(ranking.names[cell], f"{headline.subject} against {pair.theirs.label}", pair.lead)
             for cell, pair in headline.pairs.items()
         ]
         dots = [bar.lead.median for bar in cells] if len(cells) > MOST_CELL_BARS else []
         if len(cells) > 1:
-            over = f"{headline.subject} in {len(cells)} cells"
-            bars.append(Bar(f"Geometric mean, {headline.precision}", over, headline.lead, dots))
+            over = f"geometric mean of {len(cells)} cells"
+            bars.append(Bar(f"{headline.subject} in {headline.precision}", over, headline.lead, dots))
         bars += [] if dots else cells
     return bars
 

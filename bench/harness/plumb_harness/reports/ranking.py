@@ -148,11 +148,16 @@ class Ranking:
         return [result for results in self.cells.values() for result in results]
 
 
-def _rank(run: Run, cells: dict[Cell, list[Result]]) -> Ranking:
-    by_precision: dict[str, dict[Cell, list[Result]]] = {}
+def by_precision(cells: Mapping[Cell, list[Result]]) -> dict[str, dict[Cell, list[Result]]]:
+    groups: dict[str, dict[Cell, list[Result]]] = {}
     for cell, results in cells.items():
-        by_precision.setdefault(cell.precision, {})[cell] = results
-    return Ranking(run, cells, cell_names(cells), list(filter(None, map(headline, by_precision.values()))))
+        groups.setdefault(cell.precision, {})[cell] = results
+    return groups
+
+
+def _rank(run: Run, cells: dict[Cell, list[Result]]) -> Ranking:
+    headlines = filter(None, map(headline, by_precision(cells).values()))
+    return Ranking(run, cells, cell_names(cells), list(headlines))
 
 
 def rank(comparison: Comparison) -> list[Ranking]:

@@ -7,10 +7,21 @@ from ..environments import PLUMB_STACKS
 from ..estimates import TIE_RATIO, Estimate, is_close, outcome
 from ..protocol import TRANSLATION
 from ..results import Result
-from . import costs
+from . import costs, profiles
 from .notes import FAR_BELOW, MOST_CEILING_SHARE, ceiling_flag, failed_variants, lacks_interval, named
 from .quality import quality_verdicts
-from .ranking import TIMES, Headline, Ranking, headline, is_ranked, median, pairs, shows_steps, ties_by_noise
+from .ranking import (
+    TIMES,
+    Headline,
+    Ranking,
+    by_precision,
+    headline,
+    is_ranked,
+    median,
+    pairs,
+    shows_steps,
+    ties_by_noise,
+)
 from .text import counted, number, times
 
 ONE_PROCESS = "Timed in one process, too few for an interval or a verdict (use --processes 3)"
@@ -77,15 +88,9 @@ def answer(ranking: Ranking, found: Headline) -> str:
     if not more:
         case = f"{ranking.names[cell]}: " if len(ranking.cells) > 1 else ""
         return case + cell_answer(ranking.cells[cell])
-    others = {pair.theirs.stack for pair in found.pairs.values()}
-    is_alone = {r.stack for c in found.pairs for r in ranking.cells[c] if is_ranked(r)} == {
-        found.subject,
-        *others,
-    }
-    other = "the fastest other stack in each cell"
-    verdict = _verdict(
-        found.subject, pair.theirs.stack if is_alone and len(others) == 1 else other, found.lead
-    )
+    ranked = {result.stack for cell in found.pairs for result in filter(is_ranked, ranking.cells[cell])}
+    other = pair.theirs.stack if len(ranked) == 2 else "the fastest other stack in each cell"
+    verdict = _verdict(found.subject, other, found.lead)
     over = f"as a geometric mean over {len(found.pairs)} cells"
     return f"In {found.precision} training, {verdict}, {over}{_ending(found.lead)}"
 
@@ -101,6 +106,12 @@ def _step_answers(ranking: Ranking) -> list[str]:
 def answers(ranking: Ranking) -> list[str]:
     """On the steps, and on the whole runs. There is at least one."""
     return [*(_step_answers(ranking) if shows_steps(ranking.results) else []), *costs.answers(ranking)]
+
+
+def reasons(ranking: Ranking) -> list[str]:
+    """Where the gaps are, if the run is one cell with profiles. Several cells would crowd the summary."""
+    breakdown = profiles.by_stack(ranking.results) if len(ranking.cells) == 1 else None
+    return breakdown.sentences() if breakdown else []
 
 
 def quality_answers(ranking: Ranking) -> Iterator[str]:
@@ -126,8 +137,8 @@ def conditions(ranking: Ranking) -> str:
 
 
 def slower_cases(ranking: Ranking, found: Headline) -> Iterator[tuple[str, str]]:
-    """Every cell and measure in which a headline's subject is slower than another stack, and by how much."""
-    cells = {cell: results for cell, results in ranking.cells.items() if cell.precision == found.precision}
+    """Every cell and measure in which Plumb is slower than another stack. No framework is singled out so."""
+    cells = by_precision(ranking.cells)[found.precision] if found.subject in PLUMB_STACKS else {}
     for measure, activity in TIMES.items():
         for cell, results in cells.items():
             behind = [

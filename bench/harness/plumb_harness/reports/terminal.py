@@ -15,6 +15,8 @@ from .text import cell_title, counted, printable
 MOST_WIDTH = 100
 # A table with more columns has narrow gaps, and a line for each word of a heading.
 CROWDED = 7
+# A table that is too wide is split, unless it has only this many columns of figures.
+MOST_FOLDED = 3
 MOST_LAYERS = 5
 
 
@@ -45,7 +47,7 @@ class Screen:
             return
         drawn, columns = _drawn(table), len(table.header)
         width = self._console.measure(drawn, options=self._console.options.update(width=1000)).maximum
-        if columns > CROWDED and width > self._console.width:
+        if columns - table.names > MOST_FOLDED and width > self._console.width:
             # Two tables read better than names and figures broken over lines.
             middle = (table.names + columns) // 2
             self.show(table.only(range(middle)))
@@ -133,7 +135,7 @@ def _print_answer(screen: Screen, ranking: Ranking) -> None:
             _print_notes(screen, cases)
     for answer in summary.answers(ranking):
         screen.say(answer, "bold")
-    for answer in summary.quality_answers(ranking):
+    for answer in (*summary.reasons(ranking), *summary.quality_answers(ranking)):
         screen.say(answer)
     screen.say()
 
