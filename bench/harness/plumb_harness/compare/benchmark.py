@@ -102,11 +102,8 @@ class Benchmark:
 
     def compile_inference(self, kind: str, timed: timing.Timed, model: Model) -> None:
         variant = self.tuning.variant(kind)
-        if not hasattr(self, "_runner") or variant.environment != self._variant.environment:
-            self.stop()
-            self._runner, _ = self.tuning.launcher.start(self.tuning.command, variant)
-            self._loaded = self._runner.load(model, variant.options)
-        elif variant != self._variant:
+        if variant != self._variant or not self.tuning.slot.suits(variant):
+            self._runner = self.tuning.slot.runner_for(variant)
             self._loaded = self._runner.load(model, variant.options)
         self._variant = variant
         if choice := self.result.inference_choices.get(kind):
@@ -137,14 +134,14 @@ class Benchmark:
 
     def stop(self) -> None:
         self._trainer = None
-        if hasattr(self, "_runner"):
-            self._runner.close()
-            del self._runner
+        self.tuning.slot.close()
 
     def _start(self, model: Model, reuses_code: bool = True) -> None:
         tuning, result = self.tuning, self.result
         self._variant = tuning.variant()
-        self._runner, greeting = tuning.launcher.start(tuning.command, self._variant, reuses_code)
+        tuning.slot.close()
+        self._runner = tuning.slot.runner_for(self._variant, reuses_code)
+        greeting = tuning.slot.greeting
         self._loaded = self._runner.load(model, self._variant.options)
         result.versions, result.emulated, result.cautions = (
             greeting.versions,

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from ..arguments import is_plumbs_device
@@ -44,6 +45,12 @@ def _benchmarks(plan: Plan, cell: Cell, workload: Json, launcher: Launcher) -> I
             yield Benchmark(Tuning(result, stack.command, variants, launcher, stack.changes), plan.rules)
 
 
+def _pass_gate(gate: StepsGate | None, benchmark: Benchmark) -> None:
+    if gate:
+        benchmark.tuning.pass_gate(gate)
+    benchmark.stop()
+
+
 class CellRun:
     """`results` fills as it goes, so what was measured before an interrupt is kept."""
 
@@ -58,7 +65,7 @@ class CellRun:
         """The gate alone, on each setting's first variant."""
         with self._inputs() as inputs:
             if inputs and (gate := self._make_gate(inputs)):
-                self._suite.in_parallel(self._suite.benchmarks, lambda one: one.tuning.pass_gate(gate))
+                self._suite.in_parallel(self._suite.benchmarks, partial(_pass_gate, gate))
 
     def run(self) -> None:
         with self._inputs() as inputs:
@@ -85,12 +92,13 @@ class CellRun:
 
         def run_trial(benchmark: Benchmark) -> None:
             benchmark.tuning.run_trial(inputs.timed, plan.rules.window_seconds, kinds)
+            if not in_parallel:
+                benchmark.stop()
 
         def prepare(benchmark: Benchmark) -> None:
             if in_parallel:
                 run_trial(benchmark)
-            if gate:
-                benchmark.tuning.pass_gate(gate)
+            _pass_gate(gate, benchmark)
 
         self._tell(
             "trying each stack's variants" + (", and checking against PyTorch in float64" if gate else "")

@@ -1,7 +1,6 @@
 """The short trial that picks the fastest of a setting's variants, for each kind of timing."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 
 from ..errors import StackError
@@ -10,6 +9,7 @@ from . import timing
 from .inputs import Model
 from .launcher import Launcher
 from .runner import Runner
+from .slot import Slot
 from .timing import Timed
 
 WINDOWS = 3
@@ -48,8 +48,7 @@ def _milliseconds(launcher: Launcher, runner: Runner, timed: Timed, seconds: flo
 
 
 def run_trial(
-    launcher: Launcher,
-    command: tuple[str, ...],
+    slot: Slot,
     variants: Sequence[Variant],
     model: Model,
     window_seconds: float,
@@ -63,22 +62,18 @@ def run_trial(
     def enter(variant: Variant) -> None:
         waiting.extend((variant, kind) for kind in kinds if kind != "step" or not variant.is_for_inference)
 
-    def time_in_one_process() -> None:
-        """All that share the first one's environment, until one fails."""
-        first = waiting[0][0]
-        waiting.sort(key=lambda entry: entry[0].environment != first.environment)
-        with closing(launcher.start(command, first)[0]) as runner:
-            loaded = None
-            while waiting and waiting[0][0].environment == first.environment:
-                variant, kind = waiting[0]
-                if variant is not loaded:
-                    runner.load(model, variant.options)
-                    loaded = variant
-                times = found[kind].milliseconds
-                seconds = window_seconds / (2 if kind == "step" else 4)
-                to_beat = min(times.values(), default=float("inf"))
-                times[variant.name] = _milliseconds(launcher, runner, kinds[kind], seconds, to_beat)
-                waiting.pop(0)
+    def time_one_variant() -> None:
+        """One that needs no new process, if there is such a one."""
+        waiting.sort(key=lambda entry: not slot.suits(entry[0]))
+        variant = waiting[0][0]
+        runner = slot.runner_for(variant)
+        runner.load(model, variant.options)
+        while waiting and waiting[0][0] is variant:
+            kind = waiting[0][1]
+            times, seconds = found[kind].milliseconds, window_seconds / (2 if kind == "step" else 4)
+            to_beat = min(times.values(), default=float("inf"))
+            times[variant.name] = _milliseconds(slot.launcher, runner, kinds[kind], seconds, to_beat)
+            waiting.pop(0)
 
     fallbacks = [variant for variant in variants if variant.is_fallback]
     for variant in variants:
@@ -88,8 +83,9 @@ def run_trial(
         if not waiting:
             enter(fallbacks.pop(0))
         try:
-            time_in_one_process()
+            time_one_variant()
         except StackError as error:
+            slot.close()
             # What fails in one kind is not given the time to fail in the next.
             failed = waiting[0][0]
             for kind in (kind for variant, kind in waiting if variant is failed):

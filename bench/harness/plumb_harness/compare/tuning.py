@@ -1,7 +1,6 @@
 """Which of a setting's variants is timed for each kind: the trial's winner, once it has passed the gate."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +12,7 @@ from .gate import StepsGate
 from .inputs import Model
 from .launcher import Launcher
 from .runner import Runner
+from .slot import Slot
 from .timing import Timed
 from .trial import Times, run_trial
 
@@ -32,6 +32,8 @@ class Tuning:
         changes: Sequence[Change] = (),
     ) -> None:
         self.result, self.command, self.launcher = result, command, launcher
+        # The gate goes on in the trial's process. No timing does.
+        self.slot = Slot(launcher, command)
         self._variants, self._changes = variants, changes
         self._trials: dict[str, Times] = {"step": Times()}
         self._chosen = {"step": next(variant for variant in variants if not variant.is_for_inference)}
@@ -46,7 +48,7 @@ class Tuning:
     def run_trial(self, model: Model, window_seconds: float, kinds: Mapping[str, Timed]) -> None:
         variants = [v for v in self._variants if len(kinds) > 1 or not v.is_for_inference]
         if sum(not variant.is_fallback for variant in variants) > 1:
-            self._trials = run_trial(self.launcher, self.command, variants, model, window_seconds, kinds)
+            self._trials = run_trial(self.slot, variants, model, window_seconds, kinds)
             for kind in kinds:
                 self._choose(kind)
         self._note()
@@ -82,10 +84,9 @@ class Tuning:
     def _check(self, variant: Variant, check: Callable[[Runner, Json], None]) -> None:
         # Several stacks are checked at once, and OpenMP threads that spin would starve each other.
         sharing = replace(variant, environment={**variant.environment, "OMP_WAIT_POLICY": "passive"})
-        runner, greeting = self.launcher.start(self.command, sharing)
-        with closing(runner):
-            self.result.versions = greeting.versions
-            check(runner, variant.options)
+        runner = self.slot.runner_for(variant if self.slot.suits(variant) else sharing)
+        self.result.versions = self.slot.greeting.versions
+        check(runner, variant.options)
 
     def _choose(self, kind: str) -> None:
         """A kind with no choice of its own follows the step's."""
@@ -97,6 +98,7 @@ class Tuning:
                 self._chosen[kind] = winner
 
     def _rule_out(self, variant: Variant, error: StackError) -> None:
+        self.slot.close()
         for kind, times in self._trials.items():
             is_training = kind == "step"
             if not is_training or variant is self.variant():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..files import write_atomically
 from ..results import Comparison
-from ..results_file import RESULTS
+from ..results_file import COPIES, RESULTS
 from .markdown import markdown
 from .page import page
 from .ranking import rank
@@ -14,7 +14,7 @@ from .spreadsheet import spreadsheet
 
 _WRITERS = {"report.html": page, "results.csv": spreadsheet, "results.md": markdown}
 REPORT_FILES = tuple(_WRITERS)
-_ALL_FILES = (RESULTS, *REPORT_FILES)
+_ALL_FILES = (RESULTS, *REPORT_FILES, COPIES)
 
 
 def write_reports(comparison: Comparison, folder: Path) -> None:

@@ -13,6 +13,7 @@ from ..compare.inputs import Inputs, Model
 from ..compare.launcher import Launcher
 from ..compare.plan import Plan
 from ..compare.runner import Runner
+from ..compare.slot import Slot
 from ..compare.trial import run_trial
 from ..compare.watcher import if_we_are_killed
 from ..errors import StackError
@@ -86,12 +87,11 @@ class Rounds:
         variants = settings.get(plan.settings[0]) or next(iter(settings.values()))
         seconds = min(self._sweep.window_seconds, MOST_WARM_UP_SECONDS)
         variants = [variant for variant in variants if not variant.is_for_inference]
-        times = (
-            run_trial(launcher, self._stack.command, variants, model, seconds)["step"]
-            if variants[1:]
-            else None
-        )
-        self._variants[cell] = (times and times.winner(variants)) or variants[0]
+        winner = None
+        if variants[1:]:
+            with closing(Slot(launcher, self._stack.command)) as slot:
+                winner = run_trial(slot, variants, model, seconds)["step"].winner(variants)
+        self._variants[cell] = winner or variants[0]
 
     def _start(self, cell: Setting, outcomes: Sequence[Outcome]) -> Runner:
         # A stack may choose its kernels by timing, and all must choose on the same GPU.
