@@ -43,7 +43,7 @@ def compiled_calls(monkeypatch):
         return run
 
     real_compile = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda function, mode: real_compile(function, backend=backend))
+    monkeypatch.setattr(torch, "compile", lambda function, options: real_compile(function, backend=backend))
     yield calls
     torch.compiler.reset()
 

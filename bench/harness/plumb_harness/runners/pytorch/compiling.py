@@ -6,13 +6,16 @@ import shutil
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
+from torch import fx, nn
 
 from ...errors import UnavailableError
+from ...protocol import Json
 from .layers import Recurrent
 from .model import Model
+from .options import Options
 
 
 def require_compiler(device: torch.device) -> None:
@@ -35,7 +38,7 @@ class _Tracer(fx.Tracer):
         return isinstance(m, Recurrent) or super().is_leaf_module(m, module_qualified_name)
 
 
-def compiled(model: Model, mode: str) -> Callable[..., Tensor]:
+def as_in_a_script(model: Model) -> Model:
     recurrent = [module for module in model.modules() if isinstance(module, Recurrent)]
     for module in recurrent:
         module.forward = torch.compiler.disable(module.forward)  # type: ignore[method-assign, no-untyped-call]
@@ -43,4 +46,11 @@ def compiled(model: Model, mode: str) -> Callable[..., Tensor]:
         # torch.compile breaks its graph at these, and after a break in nn.Sequential's loop it compiles
         # nothing. Written out line by line, as a script's forward() is, the other layers are compiled.
         model.layers = fx.GraphModule(model.layers, _Tracer().trace(model.layers))
-    return torch.compile(model, mode=mode)
+    return model
+
+
+def compiled(function: Callable[..., Any], options: Options, extra: Json) -> Callable[..., Any]:
+    """`extra` has more of Inductor's options."""
+    from torch._inductor import list_mode_options
+
+    return torch.compile(function, options=list_mode_options(options.compile_mode) | extra)

@@ -30,6 +30,8 @@ class Model(nn.Module):
         self._lengths = Lengths()
         # The modules that own tensors, by the workload's names, which need not follow the nesting.
         self._named: dict[str, nn.Module] = {}
+        # Every layer, with or without tensors.
+        self.layer_names: dict[nn.Module, str] = {}
         # One sample goes through each layer as it is made, to give the next its input width.
         with torch.no_grad():
             self.layers, sample = self._sequence(workload["layers"], "", torch.zeros(1, *workload["input"]))
@@ -61,6 +63,7 @@ class Model(nn.Module):
             module = self._layer(layer, name, x, _may_overwrite(modules, x)).eval()
             x = module(x.long() if isinstance(module, nn.Embedding) else x)
             modules.append(module)
+            self.layer_names[module] = name
         return modules, x
 
     def _layer(self, layer: Json, name: str, x: Tensor, may_overwrite: bool) -> nn.Module:
@@ -79,7 +82,7 @@ class Model(nn.Module):
             case "lstm" | "gru":
                 kind = nn.LSTM if layer["type"] == "lstm" else nn.GRU
                 rnn = kind(x.shape[-1], layer["hidden"], batch_first=True, **_options(layer, "bidirectional"))
-                self._named[name] = rnn
+                self._named[name], self.layer_names[rnn] = rnn, name
                 return Recurrent(rnn, layer.get("output") == "sequence", self._lengths)
             case "relu":
                 return nn.ReLU(inplace=may_overwrite)

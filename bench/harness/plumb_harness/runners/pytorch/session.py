@@ -13,10 +13,12 @@ from ...errors import UnavailableError
 from ...precisions import PRECISIONS, Precision
 from ...tensors import Array, Tensors
 from ...workloads import layer_types
-from ..session import Job, Session
+from ..session import Job, KernelTimes, Session
 from .device import Device
 from .graphs import Work, captured
 from .options import Options
+from .profiling import kernel_times
+from .provenance import Provenance
 from .training import AnyBatch, Steps, on_host
 
 
@@ -85,6 +87,23 @@ class PyTorchSession(Session[Any], Generic[AnyBatch]):
 
     def read(self, result: Tensor) -> Array:
         return on_host(result).numpy()
+
+    def profile(self, steps: int) -> list[KernelTimes]:
+        """With no CUDA graph, whose replay would hide which op launched each kernel."""
+        self._set_mode(training=True)
+        trainer, batches = self._trainer, itertools.cycle(self._timed_batches)
+        eager = trainer.layer_names()
+        provenance = Provenance(eager)
+        if self._options.compile_mode:
+            trainer = trainer.recompiled(provenance.inductor_options())
+            # A hook on any other layer would break the graph.
+            eager = {layer: name for layer, name in eager.items() if isinstance(layer, nn.RNNBase)}
+
+        def step() -> None:
+            trainer.profiled_step(next(batches))
+            trainer.advance_schedule()
+
+        return kernel_times(step, steps, eager, self._device.handle, provenance.layers_of)
 
     def skipped_steps(self) -> int:
         return self._trainer.skipped_steps()

@@ -1,6 +1,7 @@
 """A workload's loss, optimiser and schedule, and the training step made of them."""
 
 import contextlib
+import copy
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -14,9 +15,10 @@ from torch.optim import lr_scheduler
 from ...errors import UnavailableError
 from ...precisions import FLOAT64, Precision
 from ...protocol import GRADIENT, Json
-from .compiling import compiled
+from .compiling import as_in_a_script, compiled
 from .model import Model
 from .options import Options
+from .profiling import UPDATE
 from .ranks import across_ranks
 
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -128,12 +130,14 @@ class Steps(ABC, Generic[AnyBatch]):
     def __init__(
         self,
         model: nn.Module,
+        network: nn.Module,
         optimizer: optim.Optimizer,
         workload: Json,
         options: Options,
         precision: Precision,
     ) -> None:
-        self.model = model
+        """`network` is the model as a step calls it, before any compiling."""
+        self.model, self._uncompiled, self._options = model, network, options
         self._device = next(model.parameters()).device
         self.optimizer = _tuned(optimizer, options, precision.scales_loss)
         self._first_rate = self.optimizer.param_groups[0]["lr"]
@@ -143,9 +147,7 @@ class Steps(ABC, Generic[AnyBatch]):
             self._device.type, _FIRST_SCALE, growth_interval=_NEVER, enabled=precision.scales_loss
         )
 
-        self._forward: Callable[[AnyBatch], tuple[Any, Tensor]] = self._result_and_loss
-        if options.compile_loss:
-            self._forward = torch.compile(self._forward, mode=options.compile_mode)
+        self._compile({})
 
         self._schedule, self._graphed = workload.get("schedule"), options.cuda_graph
         if self._schedule and options.cuda_graph:
@@ -156,6 +158,10 @@ class Steps(ABC, Generic[AnyBatch]):
     @abstractmethod
     def weights(self) -> dict[str, Tensor]:
         """The parameters and buffers themselves, by their names in a checkpoint."""
+
+    @abstractmethod
+    def layer_names(self) -> dict[nn.Module, str]:
+        """The modules that a profile has rows for."""
 
     @abstractmethod
     def _result_and_loss(self, batch: AnyBatch) -> tuple[Any, Tensor]:
@@ -184,6 +190,17 @@ class Steps(ABC, Generic[AnyBatch]):
         _, loss = self._backward(batch)
         self._update()
         return loss.detach()
+
+    def profiled_step(self, batch: AnyBatch) -> None:
+        self._backward(batch)
+        with torch.profiler.record_function(UPDATE):
+            self._update()
+
+    def recompiled(self, inductor_options: Json) -> "Steps[AnyBatch]":
+        """The same weights and optimiser, with code of its own."""
+        other = copy.copy(self)
+        other._compile(inductor_options)
+        return other
 
     def advance_schedule(self) -> None:
         if not self._rates:
@@ -229,6 +246,15 @@ class Steps(ABC, Generic[AnyBatch]):
         self._update()
         self.advance_schedule()
 
+    def _compile(self, extra: Json) -> None:
+        options = self._options
+        self._network: Callable[..., Any] = self._uncompiled
+        self._forward: Callable[[AnyBatch], tuple[Any, Tensor]] = self._result_and_loss
+        if options.compile_mode:
+            self._network = compiled(self._uncompiled, options, extra)
+            if options.compile_loss:
+                self._forward = compiled(self._forward, options, extra)
+
     def _start_schedule(self) -> None:
         self._rates = _scheduled_rates(self._schedule, self._first_rate) if self._schedule else None
         self.advance_schedule()
@@ -270,17 +296,20 @@ class Trainer(Steps[Batch]):
         self, model: Model, workload: Json, options: Options = _PLAIN, precision: Precision = FLOAT64
     ) -> None:
         optimizer = _make_optimizer(list(model.parameters()), workload["optimizer"])
-        super().__init__(model, optimizer, workload, options, precision)
+        network = as_in_a_script(model) if options.compile_mode else across_ranks(model, options)
+        super().__init__(model, network, optimizer, workload, options, precision)
         self._loss = _LOSSES[workload["loss"]]
-        mode = options.compile_mode
-        self._network: Callable[..., Tensor] = compiled(model, mode) if mode else across_ranks(model, options)
 
     def predict(self, samples: Tensor) -> Tensor:
         with torch.inference_mode(), self._autocast():
-            return self._network(samples)
+            output: Tensor = self._network(samples)
+            return output
 
     def weights(self) -> dict[str, Tensor]:
         return self.model.weights()
+
+    def layer_names(self) -> dict[nn.Module, str]:
+        return self.model.layer_names
 
     def _result_and_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         with self._autocast():

@@ -39,13 +39,11 @@ class UserSteps(Steps[Call]):
     def __init__(
         self, given: ModelFile, workload: Json, options: Options, precision: Precision, rows: int
     ) -> None:
-        super().__init__(given.model, given.optimizer, workload, options, precision)
+        super().__init__(given.model, given.model, given.optimizer, workload, options, precision)
         self._objective, self._rows = given.objective, rows
         if precision.mixed and self._device.type == "cpu":
             for lstm in (module for module in given.model.modules() if isinstance(module, torch.nn.LSTM)):
                 lstm.register_forward_pre_hook(lambda _, args: (for_cpu_autocast(args[0]), *args[1:]))
-        mode = options.compile_mode
-        self._network = torch.compile(given.model, mode=mode) if mode else given.model
 
     def predict(self, call: Call, rows: int, eagerly: bool = False) -> _Prediction:
         network = self.model if eagerly else self._network
@@ -54,6 +52,9 @@ class UserSteps(Steps[Call]):
 
     def weights(self) -> dict[str, Tensor]:
         return self.model.state_dict(keep_vars=True)
+
+    def layer_names(self) -> dict[torch.nn.Module, str]:
+        return {module: name for name, module in self.model.named_modules() if name}
 
     def _result_and_loss(self, batch: Call) -> tuple[object, Tensor]:
         with self._autocast():
