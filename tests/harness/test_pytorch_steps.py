@@ -13,7 +13,7 @@ from plumb_harness.runners.pytorch.model import Model
 from plumb_harness.runners.pytorch.options import Options
 from plumb_harness.runners.pytorch.session import departures_of
 from plumb_harness.runners.pytorch.training import Batch, Trainer
-from plumb_harness.runners.pytorch.variants import compiled_settings, eager_settings
+from plumb_harness.runners.pytorch.variants import CHANGES, compiled_settings, ddp_settings, eager_settings
 
 WORKLOAD = {
     "input": [4],
@@ -21,6 +21,12 @@ WORKLOAD = {
     "loss": "mse",
     "optimizer": {"type": "adam", "lr": 0.1},
     "schedule": {"type": "cosine", "warmup_steps": 2, "total_steps": 5},
+}
+EVERY_TUNING = {
+    "layers": [
+        *({"type": kind} for kind in ("conv2d", "batch_norm", "relu", "max_pool2d", "dropout")),
+        {"type": "linear", "features": 256},
+    ]
 }
 BATCH = Batch(torch.ones(2, 4), torch.full((2, 1), 8.0), None)
 
@@ -55,6 +61,32 @@ def test_every_variant_is_one_that_the_runner_and_pytorch_know(settings, device)
         for variant in variants:
             mode = Options(**variant.options).compile_mode
             assert mode in (torch._inductor.list_mode_options() if settings is compiled_settings else [None])
+
+
+@pytest.mark.parametrize("settings", [eager_settings, compiled_settings, ddp_settings])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_changes_account_for_all_that_is_tuned(settings, device):
+    found = settings(device, EVERY_TUNING)
+    for variant in found["tuned"]:
+        for change in CHANGES:
+            variant = change.taken_from(variant) if change.is_in(variant) else variant
+        assert variant.options == found["default"][0].options and not variant.environment
+
+
+@pytest.mark.parametrize(
+    ("processor", "features", "is_tried"),
+    [
+        ("AuthenticAMD avx2 avx512bw", 128, True),
+        ("AuthenticAMD avx2 avx512bw", 10, False),
+        ("AuthenticAMD avx2", 128, False),
+        ("GenuineIntel avx2 avx512bw amx_tile", 128, False),
+    ],
+)
+def test_onednns_products_are_tried_where_they_may_win(monkeypatch, tmp_path, processor, features, is_tried):
+    (tmp_path / "cpuinfo").write_text(processor)
+    monkeypatch.setattr("plumb_harness.runners.pytorch.variants._CPU_INFO", tmp_path / "cpuinfo")
+    tuned = eager_settings("cpu", WORKLOAD | {"layers": [{"type": "linear", "features": features}]})["tuned"]
+    assert {"onednn_products" in variant.options for variant in tuned} == {False, is_tried}
 
 
 def test_a_recurrent_layer_in_mixed_bf16_on_a_gpu_is_reported_to_run_in_fp16():

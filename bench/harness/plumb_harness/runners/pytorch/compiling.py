@@ -51,6 +51,22 @@ def as_in_a_script(model: Model) -> Model:
 
 def compiled(function: Callable[..., Any], options: Options, extra: Json) -> Callable[..., Any]:
     """`extra` has more of Inductor's options."""
-    from torch._inductor import list_mode_options
+    from torch._inductor import config, list_mode_options
 
-    return torch.compile(function, options=list_mode_options(options.compile_mode) | extra)
+    # Dynamo reads this one too, and sees none of the options.
+    config.freezing = options.freezing
+    chosen = dict(list_mode_options(options.compile_mode))
+    if options.reduce_overhead:
+        chosen |= list_mode_options("reduce-overhead")
+    if options.max_autotune:
+        chosen |= list_mode_options("max-autotune-no-cudagraphs")
+    if options.freezing:
+        chosen["freezing"] = True
+    if options.rand_dropout:
+        # ATen's generator is faster on a CPU than Inductor's own.
+        chosen["fallback_random"] = True
+    if options.recompute_masks:
+        from .masks import RecomputeMasks
+
+        chosen["joint_custom_post_pass"] = RecomputeMasks()
+    return torch.compile(function, options=chosen | extra)

@@ -10,8 +10,10 @@ from ..session import Framework, Job, Launch, Session
 from .compiling import require_compiler
 from .device import Device
 from .layer_session import LayerSession
+from .onednn import use_onednn_products
 from .options import Options
 from .ranks import join_ranks
+from .substitutes import substitute
 from .user_session import UserSession
 
 
@@ -30,11 +32,14 @@ class PyTorch(Framework):
             self._forget_last_model()
         self._has_loaded = True
         self._device.tune(options.flush_denormal, options.cudnn_benchmark)
+        substitute(options.rand_dropout, options.aten_max_pool)
         torch.manual_seed(0)
-        session = UserSession if "graph" in job.workload else LayerSession
-        return session(
-            job, options, self._device, PRECISIONS["fp32"] if options.as_float32 else self._precision
-        )
+        kind = UserSession if "graph" in job.workload else LayerSession
+        precision = PRECISIONS["fp32"] if options.as_float32 else self._precision
+        session = kind(job, options, self._device, precision)
+        # After any model file has run, since it may set the products' precision too.
+        use_onednn_products(options.onednn_products)
+        return session
 
     def _forget_last_model(self) -> None:
         # Otherwise a second model's shapes would be compiled as dynamic, and a ninth not compiled at all.

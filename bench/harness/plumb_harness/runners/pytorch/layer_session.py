@@ -33,6 +33,8 @@ class LayerSession(PyTorchSession[Batch]):
         self._model = Model(job.workload).to(device.handle, dtype)
         self._model.load_weights(as_torch(job.weights))
         self._model.to(memory_format=layout)
+        if options.relu_after_pool:
+            self._model.pool_before_relu()
         super().__init__(
             job, Trainer(self._model, job.workload, options, precision), options, device, precision
         )

@@ -56,6 +56,15 @@ class Model(nn.Module):
             for name, weight in self.weights().items():
                 weight.copy_(tensors[name])
 
+    def pool_before_relu(self) -> None:
+        """The two commute, gradients included, and the ReLU then has fewer values to go through."""
+        for modules in [module for module in self.modules() if isinstance(module, nn.Sequential)]:
+            for place in range(len(modules) - 1):
+                relu, pool = modules[place], modules[place + 1]
+                if isinstance(relu, nn.ReLU) and isinstance(pool, nn.MaxPool2d):
+                    modules[place], modules[place + 1] = pool, relu
+                    relu.inplace = True
+
     def _sequence(self, layers: list[Json], prefix: str, x: Tensor) -> tuple[nn.Sequential, Tensor]:
         modules = nn.Sequential()
         for position, layer in enumerate(layers):

@@ -58,7 +58,7 @@ def _event_cost_us() -> float:
             matrix.t()
         return 1e6 * (time.perf_counter() - start)
 
-    with profile(use_kineto=True) as recorded:  # type: ignore[no-untyped-call]
+    with profile(use_kineto=True) as recorded:
         slow = min(microseconds() for _ in range(batches))
     plain = min(microseconds() for _ in range(batches))
     return max(slow - plain, 0) * batches / len(recorded.function_events)
@@ -138,13 +138,13 @@ def kernel_times(
         # The first step may compile, and make the optimiser's state.
         step()
         synchronize()
-        with profile(use_kineto=True, use_device=None if on_cpu else device.type) as recorded:  # type: ignore[no-untyped-call]
+        with profile(use_kineto=True, use_device=None if on_cpu else device.type) as recorded:
             for _ in range(steps):
                 step()
             synchronize()
     tally = _Tally(on_cpu, layers_of)
     for event in recorded.function_events:
-        if event.cpu_parent is None and event.device_type == torch.autograd.DeviceType.CPU:
+        if event.cpu_parent is None and event.device_type.name == "CPU":
             tally.visit(event, _Place())
     return [
         KernelTimes(*row, microseconds / 1000 / steps, tally.kernels[row] / steps)

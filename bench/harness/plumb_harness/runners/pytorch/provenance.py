@@ -30,9 +30,8 @@ class Provenance:
             "trace.provenance_tracking_to_timeline": True,
             "trace.provenance_profiler_markers": True,
             "post_grad_custom_pre_pass": self._label,
-            # A cached graph has no provenance, and neither a C++ wrapper nor a CUDA graph has markers.
+            # A cached graph has no provenance, and a CUDA graph no markers.
             "fx_graph_cache": False,
-            "cpp_wrapper": False,
             "triton.cudagraphs": False,
         }
 

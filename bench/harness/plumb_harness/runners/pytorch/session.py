@@ -12,10 +12,13 @@ from torch import Tensor, nn
 from ...errors import UnavailableError
 from ...precisions import PRECISIONS, Precision
 from ...tensors import Array, Tensors
+from ...variants import Variant
 from ...workloads import layer_types
 from ..session import Job, KernelTimes, Session
+from .changes import CHANGES
 from .device import Device
 from .graphs import Work, captured
+from .inference import prepare_for_inference
 from .options import Options
 from .profiling import kernel_times
 from .provenance import Provenance
@@ -52,6 +55,7 @@ class PyTorchSession(Session[Any], Generic[AnyBatch]):
             raise UnavailableError(
                 f"PyTorch's optimiser works in the weights' type, where its epsilon of {epsilon:g} is zero"
             )
+        prepare_for_inference(trainer.model, options, getattr(torch, precision.activations))
         self.description = self._describe(precision)
         self.departures = departures_of(layer_types(job.workload), precision, device.handle)
 
@@ -129,16 +133,15 @@ class PyTorchSession(Session[Any], Generic[AnyBatch]):
     def _describe(self, precision: Precision) -> str:
         options, mode = self._options, self._options.compile_mode
         recurrent = any(isinstance(module, nn.RNNBase) for module in self._trainer.model.modules())
+        variant = Variant("", vars(options))
         features = {
             "DistributedDataParallel": torch.distributed.is_initialized(),
             "eager": not mode,
             "torch.compile" if mode == "default" else f"torch.compile ({mode})": mode,
             "recurrent layers left uncompiled": mode and recurrent,
-            "CUDA graph": options.cuda_graph,
             "autocast": precision.mixed,
-            "channels-last": options.channels_last,
+            **{change.name: change.is_in(variant) for change in CHANGES},
+            # The user may have asked for it, and RMSprop has none.
             "fused optimiser": self._trainer.optimizer.param_groups[0].get("fused"),
-            "cudnn.benchmark": options.cudnn_benchmark,
-            "denormals flushed": options.flush_denormal,
         }
         return ", ".join(name for name, used in features.items() if used)
