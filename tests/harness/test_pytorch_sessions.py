@@ -195,9 +195,14 @@ def test_dropout_by_rand_drops_its_share_and_scales_the_rest(session_of, dtype, 
     assert dropped.dtype == dtype and dropped.unique().tolist() == [0, 1.25]
     assert (dropped == 0).float().mean() == pytest.approx(0.2, abs=0.006)
     assert torch.equal(torch.autograd.grad(dropped.sum(), ones)[0], dropped)
-    with RandomOpsOff():
-        assert torch.equal(layer(ones.clone()), ones)
     assert torch.equal(layer.eval()(ones), ones)
+
+
+def test_the_gate_can_turn_a_tuned_variants_dropout_off(session_of):
+    session_of(LOPSIDED, {"rand_dropout": True})
+    session_of(LOPSIDED | {"random_ops": False}, {"rand_dropout": True})
+    with RandomOpsOff():
+        assert nn.Dropout(0.2)(torch.ones(8)).tolist() == [1] * 8
 
 
 @pytest.mark.parametrize(

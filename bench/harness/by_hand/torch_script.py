@@ -92,7 +92,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--compile", action="store_true", help="with torch.compile")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)
@@ -106,13 +105,12 @@ def main() -> None:
     inputs = [make_input() for _ in range(8)]
     rows, classes = model(inputs[0]).shape
     batches = itertools.cycle([(x, torch.randint(classes, (rows,))) for x in inputs])
-    network = torch.compile(model, options={"fallback_random": True}) if options.compile else model
 
     def milliseconds(steps: int) -> float:
         start = time.perf_counter()
         for x, target in itertools.islice(batches, steps):
             optimizer.zero_grad()
-            functional.cross_entropy(network(x), target).backward()  # type: ignore[no-untyped-call]
+            functional.cross_entropy(model(x), target).backward()  # type: ignore[no-untyped-call]
             optimizer.step()
         return 1000 * (time.perf_counter() - start) / steps
 

@@ -32,17 +32,19 @@ class PyTorch(Framework):
             self._forget_last_model()
         self._has_loaded = True
         self._device.tune(options.flush_denormal, options.cudnn_benchmark)
-        substitute(options.rand_dropout, options.aten_max_pool)
         torch.manual_seed(0)
         kind = UserSession if "graph" in job.workload else LayerSession
         precision = PRECISIONS["fp32"] if options.as_float32 else self._precision
         session = kind(job, options, self._device, precision)
         # After any model file has run, since it may set the products' precision too.
         use_onednn_products(options.onednn_products)
+        # The gate can turn only PyTorch's own dropout off.
+        substitute(options.rand_dropout and job.workload.get("random_ops", True), options.aten_max_pool)
         return session
 
     def _forget_last_model(self) -> None:
         # Otherwise a second model's shapes would be compiled as dynamic, and a ninth not compiled at all.
         torch.compiler.reset()
+        substitute(rand_dropout=False, aten_max_pool=False)
         gc.collect()
         self._device.reset_peak()

@@ -15,10 +15,6 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     """PyTorch's own draws its mask with bernoulli_, which takes much longer than rand."""
     if not (training and 0 < p < 1):
         return _dropout(input, p, training, inplace)
-    # A torch function mode, like the one that turns dropout off for the gate, would not know this function.
-    if torch.overrides.has_torch_function((input,)):
-        result = torch.dropout(input, p, training)
-        return input.copy_(result) if inplace else result
     # 16-bit random numbers would round the rate.
     mask = torch.rand_like(input, dtype=torch.float32).ge_(p).mul_(1 / (1 - p)).to(input.dtype)
     return input.mul_(mask) if inplace else input * mask

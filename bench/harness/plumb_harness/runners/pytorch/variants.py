@@ -86,7 +86,10 @@ def _eager_on_cpu(workload: Json) -> list[Variant]:
     tuned = _on_cpu("eager, tuned malloc", tuning, workload)
     # Some of a user's ops, such as group norm, may be slower on channels-last images.
     if "graph" in workload and "channels_last" in tuning:
-        tuned += _on_cpu("eager, tuned malloc, channels-first", _without(tuning, "channels_last"), workload)
+        tuned += [
+            replace(one, name=f"{one.name}, channels-first", options=_without(one.options, "channels_last"))
+            for one in tuned
+        ]
     folds = _has(workload, "batch_norm") and _has(workload, "conv2d")
     frozen = _without(tuning, "fused_optimizer", "rand_dropout") | _wanted(
         prepack=True, fold_batch_norm=folds
