@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+SCALES = {"gradient": 1.01, "halved": 0.5}
+
 split = sys.argv.index("--device")
 fault, *moment = sys.argv[1:split]
 runner = subprocess.Popen(
@@ -91,9 +93,9 @@ for line in sys.stdin:
     else:
         reply = timed(request) if op == "time" else ask(request)
 
-    if op == "step" and fault == "gradient":
+    if op == "step" and fault in SCALES:
         tensors = load_file(request["out"])
-        save_file(tensors | {"grad.head.bias": tensors["grad.head.bias"] * 1.01}, request["out"])
+        save_file(tensors | {"grad.head.bias": tensors["grad.head.bias"] * SCALES[fault]}, request["out"])
     if op == "hello":
         reply["threads"] += fault == "threads"
         reply["versions"]["flavour"] = os.environ.get("FLAVOUR", "plain")

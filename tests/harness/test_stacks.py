@@ -255,10 +255,7 @@ def test_each_variant_passes_the_gate_and_is_timed(cases, runners, model):
 
 @pytest.mark.full
 @each_model
-def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model, request):
-    if model.stem == "images" and runners.stack.name.startswith(("tensorflow", "keras")):
-        reason = "a bias gradient that nearly cancels is off by more than the bound: see docs/compare.md"
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model):
     try:
         pass_gate(cases, runners, model, precision="mixed-bf16")
     except UnavailableError as error:
@@ -269,7 +266,7 @@ def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model, request):
 @pytest.mark.parametrize("rule", UPDATE_RULES, ids=json.dumps)
 def test_each_variant_updates_as_the_reference_does(cases, runners, rule):
     inputs = cases.written(ONE_LAYER | rule)
-    check = OptimizerCheck(inputs, cases.reference, PRECISIONS["fp32"])
+    check = OptimizerCheck.of_layer(inputs, cases.reference, PRECISIONS["fp32"])
     for variant in runners.variants(inputs):
         assert check.difference(runners.of(variant), variant.options) is None, variant.name
 

@@ -8,6 +8,9 @@ import numpy as np
 from ..protocol import GRADIENT
 from ..tensors import Array, Tensors
 
+# A gradient under this share of the largest is zero but for float64's rounding.
+ZERO = 1e-10
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -18,6 +21,9 @@ class Tolerance:
     loss: float
     # Added to each gradient's bound, as a share of the largest: a small one may be the rest of large terms.
     cancellation: float
+    # Or to a bias's, as a share of its weight's gradient. That sums the same terms, each times an input, so it
+    # shows how large they are when the bias's sum cancels.
+    bias_cancellation: float = 0
 
 
 def rms(values: Array) -> float:
@@ -36,19 +42,24 @@ def difference(name: str, actual: Tensors, expected: Array, bound: float) -> str
     return f"{name} is off by {error:.2g} (allowed: {bound:.2g}) on values of about {rms(expected):.2g}"
 
 
-def _gradient_sizes(tensors: Tensors) -> dict[str, float]:
+def gradient_sizes(tensors: Tensors) -> dict[str, float]:
     return {name: rms(values) for name, values in tensors.items() if name.startswith(GRADIENT)}
 
 
 def gradient_noise(expected: Tensors, tolerance: Tolerance) -> dict[str, float]:
     """The error that each gradient is allowed, however small it is."""
-    sizes = _gradient_sizes(expected)
+    sizes = gradient_sizes(expected)
     largest = max(sizes.values(), default=0)
-    # One that is zero but for float64's rounding, as of a bias before batch norm, has no size to go by.
-    return {
-        name: largest * (tolerance.gradient if size < 1e-10 * largest else tolerance.cancellation)
-        for name, size in sizes.items()
-    }
+
+    def noise(name: str) -> float:
+        # One that is zero, as of a bias before batch norm, has no size to go by.
+        if sizes[name] < ZERO * largest:
+            return tolerance.gradient * largest
+        layer, _, role = name.rpartition(".")
+        terms = sizes.get(f"{layer}.{role.replace('bias', 'weight')}", 0) if "bias" in role else 0
+        return max(tolerance.cancellation * largest, tolerance.bias_cancellation * terms)
+
+    return {name: noise(name) for name in sizes}
 
 
 def differences(actual: Tensors, expected: Tensors, tolerance: Tolerance) -> Iterator[str]:
@@ -56,7 +67,7 @@ def differences(actual: Tensors, expected: Tensors, tolerance: Tolerance) -> Ite
     noise = gradient_noise(expected, tolerance)
     bounds = {
         "output": tolerance.output * rms(expected["output"]),
-        **{name: tolerance.gradient * size + noise[name] for name, size in _gradient_sizes(expected).items()},
+        **{name: tolerance.gradient * size + noise[name] for name, size in gradient_sizes(expected).items()},
         "loss": tolerance.loss * rms(expected["loss"]),
     }
     for name, bound in bounds.items():

@@ -11,8 +11,17 @@ from ..precisions import MOST_SKIPS, Precision
 from ..protocol import GRADIENT, Json
 from ..tensors import Tensors
 from ..workloads import smooth_twin, without_dropout
-from .agreement import Tolerance, dead_layers, difference, differences, rms, statistics_differences
+from .agreement import (
+    Tolerance,
+    dead_layers,
+    difference,
+    differences,
+    gradient_sizes,
+    rms,
+    statistics_differences,
+)
 from .inputs import GATE_ROWS, Inputs, Model
+from .length_and_direction import length_and_direction_differences
 from .optimizer_check import OptimizerCheck
 from .reference import Reference
 from .runner import Runner
@@ -23,12 +32,12 @@ SMOOTH = Tolerance(output=1e-3, gradient=1e-3, loss=2e-3, cancellation=1e-5)
 KINKED = Tolerance(output=1e-3, gradient=1e-1, loss=5e-2, cancellation=1e-5)
 # For 16 bits: about twice PyTorch's own error on the catalogue's deepest model. TF32 has float16's mantissa.
 _TEN_BITS = (
-    Tolerance(output=2e-2, gradient=1e-1, loss=1e-2, cancellation=1e-4),
-    Tolerance(output=2e-2, gradient=6e-1, loss=5e-2, cancellation=1e-4),
+    Tolerance(output=2e-2, gradient=1e-1, loss=1e-2, cancellation=1e-4, bias_cancellation=2**-7),
+    Tolerance(output=2e-2, gradient=6e-1, loss=5e-2, cancellation=1e-4, bias_cancellation=2**-7),
 )
 _SEVEN_BITS = (
-    Tolerance(output=1.5e-1, gradient=6e-1, loss=3e-2, cancellation=1e-3),
-    Tolerance(output=1.5e-1, gradient=1.5, loss=5e-2, cancellation=1e-3),
+    Tolerance(output=1.5e-1, gradient=6e-1, loss=3e-2, cancellation=1e-3, bias_cancellation=2**-4),
+    Tolerance(output=1.5e-1, gradient=1.5, loss=5e-2, cancellation=1e-3, bias_cancellation=2**-4),
 )
 
 
@@ -45,6 +54,15 @@ class _Case:
     model: Model
     tolerance: Tolerance
     expected: Tensors
+    has_kinks: bool = False
+
+    def differences(self, actual: Tensors, precision: Precision) -> Iterator[str]:
+        expected, tolerance = self.expected, self.tolerance
+        yield from differences(actual, expected, tolerance)
+        # One flip can change the length of a gradient with few values.
+        sizes = gradient_sizes(expected) if self.has_kinks else {}
+        drift = {name: tolerance.gradient * size / expected[name].size for name, size in sizes.items()}
+        yield from length_and_direction_differences(actual, expected, tolerance, precision, drift)
 
 
 def _predict(runner: Runner) -> Tensors:
@@ -55,7 +73,7 @@ class StepsGate(ABC):
     """Gets a workload's reference results once, and holds any number of stacks to them."""
 
     def __init__(self, precision: Precision) -> None:
-        self._may_skip = precision.scales_loss
+        self._precision, self._may_skip = precision, precision.scales_loss
         # 16-bit weights round small updates away, so their later losses need not follow the reference's.
         self._steps = STEPS if precision.weights == "float32" else 1
 
@@ -123,7 +141,7 @@ class Gate(StepsGate):
                 raise StackError(f"no gradient reaches layer {dead[0]} of the {name}")
             if not np.isfinite(expected["loss"]).all():
                 raise StackError(f"the loss of the {name} is not finite")
-            self._training.append(_Case(name, model, tolerance, expected))
+            self._training.append(_Case(name, model, tolerance, expected, has_kinks=tolerance is kinked))
 
         model = inputs.for_gate("evaluation", inputs.workload)
         self._evaluation = _Case(
@@ -135,7 +153,7 @@ class Gate(StepsGate):
         for case in self._training:
             loaded = runner.load(case.model, options)
             actual = self._take_updates(runner) if self._may_skip else self._take_steps(runner)
-            yield f"the {case.name}", next(differences(actual, case.expected, case.tolerance), None)
+            yield f"the {case.name}", next(case.differences(actual, self._precision), None)
             # A skipped step moves the running statistics too.
             if not self._may_skip:
                 with_variance = "running_var" not in loaded.departures

@@ -15,9 +15,10 @@ from ..graphs import Graph
 from ..precisions import PRECISIONS, Precision
 from ..protocol import GRADIENT, Json
 from ..tensors import Tensors
-from .agreement import difference, rms, statistic_size
+from .agreement import difference, gradient_sizes, rms, statistic_size
 from .gate import StepsGate, tolerances
 from .inputs import Inputs, Model
+from .length_and_direction import length_and_direction_differences
 from .optimizer_check import GAPS, OptimizerCheck
 from .reference import Reference
 from .runner import Runner
@@ -32,10 +33,14 @@ _CANCELLING_MOVEMENTS = 100
 _PREDICTED, _LOSSES = "output in evaluation mode", "the loss over the steps"
 
 
+def _least_movements(values: int) -> float:
+    return _MOVEMENTS + (_MOST_MOVEMENTS - _MOVEMENTS) / values
+
+
 class ModuleGate(StepsGate):
     def __init__(self, inputs: Inputs, reference: Reference, precision: Precision) -> None:
         super().__init__(precision)
-        self._precision, self._rows = precision, inputs.gate_rows
+        self._rows = inputs.gate_rows
         self._graph = Graph(inputs.workload)
         self._model = inputs.for_gate("model", {**inputs.workload, "random_ops": False})
         # Adam's first step is the gradient's sign, so rounding alone sets the trained weights apart.
@@ -51,10 +56,15 @@ class ModuleGate(StepsGate):
 
         weights = load_file(inputs.weights)
         moved = dict.fromkeys(self._expected, 0.0)
+        sizes = gradient_sizes(expected)
+        self._drift = dict.fromkeys(sizes, 0.0)
         nudge = _NUDGES["float16" if precision.tf32 else precision.activations]
         for model in (self._nudged(inputs, weights, size) for size in (nudge, -nudge)):
             results = reference.fresh_results(model, self._exact_results, {"as_float32": True})
             moved = {name: max(moved[name], rms(results[name] - self._expected[name])) for name in moved}
+            for name, size in sizes.items():
+                drift = _least_movements(expected[name].size) * abs(rms(results[name]) - size)
+                self._drift[name] = max(self._drift[name], drift)
         self._bounds = dict(self._find_bounds(moved, weights))
         self._optimizer = OptimizerCheck.of_module(inputs, reference, precision, trained)
 
@@ -69,6 +79,10 @@ class ModuleGate(StepsGate):
                 continue
             if found := difference(name, actual, expected, self._bounds[name]):
                 yield found
+        smooth, _ = tolerances(self._precision)
+        yield from length_and_direction_differences(
+            actual, self._expected, smooth, self._precision, self._drift
+        )
         for name, values in actual.items():
             if name.startswith(GRADIENT) and name not in self._expected and values.any():
                 yield f"{name} is there, though the module gives or uses no such gradient"
@@ -133,7 +147,7 @@ class ModuleGate(StepsGate):
             kind = "gradient" if name.startswith(GRADIENT) else "loss" if name == _LOSSES else "output"
             tight, loose = (getattr(tolerance, kind) * size for tolerance in (smooth, kinked))
             # The losses all drift together.
-            least = _MOVEMENTS + (_MOST_MOVEMENTS - _MOVEMENTS) / (1 if kind == "loss" else values.size)
+            least = _least_movements(1 if kind == "loss" else values.size)
             bound = tight + max(least * movement, min(_MOST_MOVEMENTS * movement, loose - tight))
             if name in self._untrained and np.array_equal(values, weights[name]):
                 bound = GAPS[self._precision.weights] * size
