@@ -82,7 +82,7 @@ class PlumbAsReference:
 
 
 class Scaled:
-    """A runner whose gradients, of the weights that begin with `prefix`, are scaled in one form of a model."""
+    """In one form of a model, scales the gradients of the weights whose names begin with `prefix`."""
 
     def __init__(self, runner, form, prefix, factor):
         self._runner, self._form, self._prefix, self._factor = runner, form, GRADIENT + prefix, factor

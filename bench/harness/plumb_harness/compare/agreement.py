@@ -21,8 +21,8 @@ class Tolerance:
     loss: float
     # Added to each gradient's bound, as a share of the largest: a small one may be the rest of large terms.
     cancellation: float
-    # Or to a bias's, as a share of its weight's gradient. That sums the same terms, each times an input, so it
-    # shows how large they are when the bias's sum cancels.
+    # Or to a bias's, as a share of its weight's gradient. That sums the same terms, each times an input,
+    # so it shows how large they are when the bias's sum cancels.
     bias_cancellation: float = 0
 
 

@@ -13,8 +13,7 @@ from ..precisions import Precision
 from ..tensors import Array, Tensors
 from .agreement import ZERO, Tolerance, gradient_noise, gradient_sizes, rms
 
-# As shares of the reference's length. Whatever has a length between the first two has none once it is
-# halved or doubled.
+# As shares of the reference's length. Halving or doubling a length between the first two takes it outside.
 _SHORTEST, _LONGEST, _LEAST_PROJECTION = 0.7, 1.4, -0.2
 # Some of the error falls along the reference by chance. The part across it tells how much.
 _STANDARD_ERRORS = 6
