@@ -90,10 +90,11 @@ class Runners:
     def __init__(self, stack):
         self.stack, self._launchers, self._runners = stack, [], {}
 
-    def variants(self, inputs):
+    def variants(self, inputs, for_inference=False):
         """What a user gets out of the box is first."""
         settings = self.stack.settings("cpu", inputs.workload)
-        return [*settings.get("default", []), *settings.get("tuned", [])]
+        every = [*settings.get("default", []), *settings.get("tuned", [])]
+        return [variant for variant in every if variant.is_for_inference == for_inference]
 
     def of(self, variant, precision="fp32"):
         key = (precision, *sorted(variant.environment.items()))
@@ -242,7 +243,7 @@ def test_a_runs_seed_decides_its_dropout_and_evaluation_has_none(plumb_binary, c
         return runner.train(plan.warm_up_order())
 
     assert loss(1) != loss(2)
-    assert runners.stack.name == "tensorflow" or loss(1) == loss(1)
+    assert loss(1) == loss(1)
 
 
 @pytest.mark.full
@@ -251,14 +252,13 @@ def test_each_variant_passes_the_gate_and_is_timed(cases, runners, model):
     pass_gate(cases, runners, model, variants=slice(1, None))
     for variant in runners.variants(cases.inputs(model)):
         assert_is_timed(runners.of(variant), cases.inputs(model), variant.options)
+    for variant in runners.variants(cases.inputs(model), for_inference=True):
+        cases.gate(model, "fp32").check_inference(runners.of(variant), variant.options)
 
 
 @pytest.mark.full
 @each_model
-def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model, request):
-    if model.stem == "images" and runners.stack.name.startswith(("tensorflow", "keras")):
-        reason = "a bias gradient that nearly cancels is off by more than the bound: see docs/compare.md"
-        request.applymarker(pytest.mark.xfail(reason=reason))
+def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model):
     try:
         pass_gate(cases, runners, model, precision="mixed-bf16")
     except UnavailableError as error:
@@ -269,7 +269,7 @@ def test_it_passes_the_gate_in_mixed_bf16(cases, runners, model, request):
 @pytest.mark.parametrize("rule", UPDATE_RULES, ids=json.dumps)
 def test_each_variant_updates_as_the_reference_does(cases, runners, rule):
     inputs = cases.written(ONE_LAYER | rule)
-    check = OptimizerCheck(inputs, cases.reference, PRECISIONS["fp32"])
+    check = OptimizerCheck.of_layer(inputs, cases.reference, PRECISIONS["fp32"])
     for variant in runners.variants(inputs):
         assert check.difference(runners.of(variant), variant.options) is None, variant.name
 
