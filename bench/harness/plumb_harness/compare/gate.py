@@ -32,8 +32,8 @@ SMOOTH = Tolerance(output=1e-3, gradient=1e-3, loss=2e-3, cancellation=1e-5)
 KINKED = Tolerance(output=1e-3, gradient=1e-1, loss=5e-2, cancellation=1e-5)
 # For 16 bits: about twice PyTorch's own error on the catalogue's deepest model. TF32 has float16's mantissa.
 _TEN_BITS = (
-    Tolerance(output=2e-2, gradient=1e-1, loss=1e-2, cancellation=1e-4, bias_cancellation=2**-7),
-    Tolerance(output=2e-2, gradient=6e-1, loss=5e-2, cancellation=1e-4, bias_cancellation=2**-7),
+    Tolerance(output=2e-2, gradient=1e-1, loss=1e-2, cancellation=1e-4),
+    Tolerance(output=2e-2, gradient=6e-1, loss=5e-2, cancellation=1e-4),
 )
 _SEVEN_BITS = (
     Tolerance(output=1.5e-1, gradient=6e-1, loss=3e-2, cancellation=1e-3, bias_cancellation=2**-4),
