@@ -4,7 +4,7 @@ if(EXISTS ${SOURCE}/.git)
   execute_process(COMMAND git -C ${SOURCE} describe --always --dirty --abbrev=12 --exclude=* OUTPUT_VARIABLE commit
                   OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 endif()
-if(NOT commit MATCHES "^[0-9a-f]")
+if(NOT "${commit}" MATCHES "^[0-9a-f]")
   set(commit unknown)
 endif()
 file(CONFIGURE OUTPUT ${OUT} CONTENT "namespace plumb::cli {\nextern const char* const build_commit = \"${commit}\";\n}\n")

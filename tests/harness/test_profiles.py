@@ -112,6 +112,14 @@ def test_a_wrong_variant_that_wins_inference_is_shown_and_not_timed(harness):
     assert choice["trial"]["wrong"].startswith("in evaluation mode, output is off")
 
 
+def test_a_wrong_variant_that_wins_training_gives_way_to_the_next(harness):
+    harness.plant("none", tuned=[{"name": "wrong", "options": {"negate": True}}, slowed("right", time=30)])
+    assert harness.run("tiny.json", "--with", "faulty.json").returncode == 0
+    (result,) = harness.results()
+    assert (result["variant"], result["checked"]) == ("right", True)
+    assert result["trial"]["wrong"].startswith("in evaluation mode, output is off")
+
+
 def test_each_change_has_its_gain_or_its_failure(torchless):
     variant = {"name": "all", "options": {"delay": {"time": 30}}, "environment": {"FLAVOUR": "mint"}}
     torchless.plant("needs-flavour", tuned=[variant])

@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 from .. import protocol
 from ..errors import UnavailableError
 from ..protocol import Json
-from ..results_file import MOST
+from ..results_file import MOST, MOST_ITEMS
 from ..tensors import Tensors
 from .inputs import Model
 from .process import Process
@@ -105,7 +105,7 @@ class Runner:
         version, threads, versions, device, description, emulated, cautions, build = reply
         if version != protocol.VERSION:
             raise self.process.failure(f"speaks protocol {version}, not {protocol.VERSION}")
-        notes = list(map(str, cautions or []))
+        notes = list(map(str, cautions or []))[:MOST_ITEMS]
         return Greeting(
             threads, _texts(versions), device or "", description or "", bool(emulated), notes, _texts(build)
         )

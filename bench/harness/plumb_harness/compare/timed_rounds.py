@@ -10,6 +10,7 @@ from functools import partial
 from ..arguments import is_plumbs_device
 from ..errors import StackError
 from .benchmark import Benchmark
+from .binary import available_memory
 from .ceiling import measure_ceiling
 from .gains import measure_gains
 from .inputs import Inputs
@@ -64,9 +65,21 @@ def explain(suite: Suite, plan: Plan, inputs: Inputs) -> None:
         result = benchmark.result
         if not result.profile_failure and (step := result.measured("step_ms")):
             result.profile = profile_of(benchmark.profile_turns, step.median, sizes)
-    if tuned := [benchmark for benchmark in suite.remaining() if benchmark.result.changes]:
+    _measure_gains(suite, plan, inputs)
+
+
+def _measure_gains(suite: Suite, plan: Plan, inputs: Inputs) -> None:
+    """Each stack keeps two processes. A GPU that cannot hold both says so, but a host would kill one."""
+    free = available_memory(plan.plumb)
+    tuned = []
+    for benchmark in (benchmark for benchmark in suite.remaining() if benchmark.result.changes):
+        if 2 * benchmark.peak_bytes < free:
+            tuned.append(benchmark)
+        else:
+            for change in benchmark.result.changes:
+                change.failure = "two processes of this stack do not fit in the free memory"
+    if tuned:
         suite.tell("timing each tuned stack without each of its changes")
-        # Each of them keeps two processes.
         fits = 2 * suite.workers * max(one.peak_bytes for one in tuned) < suite.memory_budget(plan.plumb)
         (suite.in_parallel if fits else suite.one_by_one)(
             tuned, lambda one: measure_gains(one.tuning, inputs.timed, plan.rules.window_seconds)

@@ -69,17 +69,23 @@ class Tuning:
         self.result.checked = True
 
     def _check_training(self, gate: StepsGate) -> None:
-        """A variant that fails on a user's module gives way to the next fallback, and the trial says so."""
-        later = self._variants[self._variants.index(self.variant()) + 1 :]
-        for fallback in (variant for variant in later if variant.is_fallback):
+        """One that fails gives way to the next fastest, and then to each fallback. The trial says so."""
+        times = self._trials["step"]
+        while True:
             try:
                 return self._check(self.variant(), gate.check)
-            except UnavailableError:
-                raise
             except StackError as error:
-                self._rule_out(self.variant(), error)
-                self._chosen["step"] = fallback
-        return self._check(self.variant(), gate.check)
+                failed = self.variant()
+                others = [v for v in self._variants if v is not failed and v.name not in times.errors]
+                # What is not installed is not so for a fallback either.
+                is_missing = isinstance(error, UnavailableError)
+                successor = times.winner(others) or next(
+                    (variant for variant in others if variant.is_fallback and not is_missing), None
+                )
+                if not successor:
+                    raise
+                self._rule_out(failed, error)
+                self._chosen["step"] = successor
 
     def _check(self, variant: Variant, check: Callable[[Runner, Json], None]) -> None:
         # Several stacks are checked at once, and OpenMP threads that spin would starve each other.

@@ -1,5 +1,6 @@
 """A run against an earlier one, for catching a slowdown."""
 
+import statistics
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
@@ -15,7 +16,7 @@ from .text import cell_title, counted, interval_of_change, machine, number
 class Change(NamedTuple):
     old: Result
     what: str
-    # "unsure" is a slowdown beyond the tolerance, whose interval includes none.
+    # "unsure" is a slowdown beyond the tolerance, which noise could explain.
     verdict: Literal["better", "unsure", "worse"]
 
     def __str__(self) -> str:
@@ -48,15 +49,16 @@ def _time_changes(new: Result, old: Result, tolerance: float) -> Iterator[Change
             continue
         # Two runs share no rounds, so their processes are not paired.
         change = ratio(new.samples[measure], old.samples[measure], paired=False)
-        # With no interval the plain ratio decides, so that too few processes hide no slowdown.
         low, high = change.interval or (change.median, change.median)
+        # Few processes give a wide interval, which alone would hide most slowdowns.
+        now, then = ([statistics.median(group) for group in r.samples[measure]] for r in (new, old))
         what = (
             f"{activity} went from {number(median(old, measure))} to {number(median(new, measure))} ms, "
             f"{change.median - 1:+.0%} ({interval_of_change(change) or 'no interval'})"
         )
         if change.median > 1 + tolerance:
-            yield Change(old, what, "worse" if low > 1 else "unsure")
-        elif change.median < 1 / (1 + tolerance) and high < 1:
+            yield Change(old, what, "worse" if low > 1 or min(now) > max(then) else "unsure")
+        elif change.median < 1 / (1 + tolerance) and (high < 1 or max(now) < min(then)):
             yield Change(old, what, "better")
 
 

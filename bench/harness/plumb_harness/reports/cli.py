@@ -92,7 +92,8 @@ def merge(comparisons: Iterable[Comparison]) -> Comparison:
             taken = {earlier.name for earlier in merged.runs}
             names = itertools.chain([run.name], (f"{run.name} ({n})" for n in itertools.count(2)))
             name = next(name for name in names if name not in taken)
-            merged.runs.append(replace(run, name=name))
+            # Its copies stay in its own folder.
+            merged.runs.append(replace(run, name=name, copies=[]))
             merged.results += [replace(r, run=name) for r in comparison.results if r.run == run.name]
     return merged
 

@@ -14,7 +14,7 @@ from .tables import Table, without_empty_columns
 from .text import counted, percent
 
 CAPTION = (
-    "Milliseconds a step, the largest gap first. A kernel that fuses layers counts under one of them, so "
+    "Milliseconds a step, the largest gap first. A fused kernel's time is not divided exactly, so "
     "read neighbours together. Ceiling is a layer's share of the GEMM ceiling, forward and backward. "
     f"{NO_LAYER} has the loss, and {BETWEEN_KERNELS} is the rest of the step."
 )

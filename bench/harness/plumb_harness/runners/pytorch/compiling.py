@@ -53,6 +53,8 @@ def compiled(function: Callable[..., Any], options: Options, extra: Json) -> Cal
     """`extra` has more of Inductor's options."""
     from torch._inductor import config, list_mode_options
 
+    # Otherwise a second batch size would be compiled with dynamic shapes, for the first to use too.
+    torch._dynamo.config.automatic_dynamic_shapes = False
     # Dynamo reads this one too, and sees none of the options.
     config.freezing = options.freezing
     chosen = dict(list_mode_options(options.compile_mode))

@@ -45,9 +45,6 @@ class LayerSession(PyTorchSession[Batch]):
             self._timed_batches = [self._on_device(own_rows(batch)) for batch in job.batches]
 
     def hold(self, train: Tensors, test: Sequence[Tensors]) -> None:
-        if self._options.compile_mode:
-            # Otherwise a short last batch would be compiled with dynamic shapes, for full batches to use too.
-            torch._dynamo.config.automatic_dynamic_shapes = False
         self._held = HeldSet(self._on_device(train), self._layout)
         self._held_steps: dict[int, Work] = {}
         self._test_inputs = [self._on_device(batch).input for batch in test]

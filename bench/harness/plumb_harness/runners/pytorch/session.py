@@ -95,13 +95,7 @@ class PyTorchSession(Session[Any], Generic[AnyBatch]):
     def profile(self, steps: int) -> list[KernelTimes]:
         """With no CUDA graph, whose replay would hide which op launched each kernel."""
         self._set_mode(training=True)
-        trainer, batches = self._trainer, itertools.cycle(self._timed_batches)
-        eager = trainer.layer_names()
-        provenance = Provenance(eager)
-        if self._options.compile_mode:
-            trainer = trainer.recompiled(provenance.inductor_options())
-            # A hook on any other layer would break the graph.
-            eager = {layer: name for layer, name in eager.items() if isinstance(layer, nn.RNNBase)}
+        (trainer, eager, provenance), batches = self._for_profiles, itertools.cycle(self._timed_batches)
 
         def step() -> None:
             trainer.profiled_step(next(batches))
@@ -121,6 +115,17 @@ class PyTorchSession(Session[Any], Generic[AnyBatch]):
         return itertools.cycle(
             self._launchable([partial(self._trainer.step, b) for b in self._timed_batches])
         )
+
+    @cached_property
+    def _for_profiles(self) -> tuple[Steps[AnyBatch], dict[nn.Module, str], Provenance]:
+        """With the layers that run eagerly. It is compiled once, since Dynamo keeps few compilations."""
+        names = self._trainer.layer_names()
+        provenance = Provenance(names)
+        if not self._options.compile_mode:
+            return self._trainer, names, provenance
+        # A hook on any other layer would break the graph.
+        eager: dict[nn.Module, str] = {m: name for m, name in names.items() if isinstance(m, nn.RNNBase)}
+        return self._trainer.recompiled(provenance.inductor_options()), eager, provenance
 
     def _launchable(self, works: list[Work]) -> list[Work]:
         return captured(works) if self._options.cuda_graph else works
