@@ -1,8 +1,8 @@
 """The translation of a graph file to JAX, against Plumb, whose functions tests/parity/ holds to PyTorch's."""
 
+import json
 import re
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,6 @@ from plumb_harness.compare.launcher import Launcher
 from plumb_harness.compare.stacks import built_in_stack
 from plumb_harness.environments import ENVIRONMENT_OF, interpreter
 from plumb_harness.errors import UnavailableError
-from plumb_harness.runners.jax.variants import Tuning
 from plumb_harness.variants import Variant
 
 FUNCTIONS = Path(__file__).parents[2] / "models/src/graph/functions.cpp"
@@ -52,21 +51,15 @@ def assert_agree(runners, model, steps, options):
     ] == []
 
 
-@pytest.mark.parametrize(
-    "tuning",
-    [
-        Tuning(compiler_options=QUICK_TO_COMPILE),
-        pytest.param(Tuning(hoist=True, small_maps_as_products=True), marks=pytest.mark.full),
-    ],
-    ids=["default", "tuned"],
-)
-def test_every_op_has_plumbs_results_and_gradients(runners, model_of, tmp_path, tuning):
+@pytest.mark.parametrize("setting", ["default", pytest.param("tuned", marks=pytest.mark.full)])
+def test_every_op_has_plumbs_results_and_gradients(plumb_binary, runners, model_of, tmp_path, setting):
     model = model_of(write_every_op(tmp_path / "model"))
+    settings = built_in_stack("jax", plumb_binary).settings("cpu", json.loads(model.workload.read_text()))
     # The importer never writes `recurrent`.
     assert set(re.findall(r'^ {6}\{"(\w+)",', FUNCTIONS.read_text(), re.MULTILINE)) - ops_in(
         tmp_path / "model"
     ) == {"recurrent"}
-    assert_agree(runners, model, 1, asdict(tuning))
+    assert_agree(runners, model, 1, settings[setting][0].options | {"compiler_options": QUICK_TO_COMPILE})
 
 
 @pytest.mark.full

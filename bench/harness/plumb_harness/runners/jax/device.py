@@ -1,6 +1,7 @@
 """Sets JAX up for a launch, for every stack that runs on it."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -25,6 +26,14 @@ def _open_device(name: str) -> Any:
         raise UnavailableError(f"jax {jax.__version__} has no device {name} ({error})") from None
 
 
+def _cache_code_in(folder: str | None) -> None:
+    """With no folder there is no cache, since the user's own would hide the time that compiling takes."""
+    jax.config.update("jax_enable_compilation_cache", bool(folder))
+    if folder:
+        jax.config.update("jax_compilation_cache_dir", str(Path(folder, "jax")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 class Device:
     """Make one before JAX makes any array."""
 
@@ -37,8 +46,7 @@ class Device:
         self.versions = {module.__name__: module.__version__ for module in (jax, jaxlib)}
         self.handle = _open_device(launch.device)
         jax.config.update("jax_default_device", self.handle)
-        # A cache on disk, if the user has one, would hide the time that compiling takes.
-        jax.config.update("jax_enable_compilation_cache", False)
+        _cache_code_in(os.environ.get("PLUMB_COMPILE_CACHE"))
         # Left alone, float32 products round their operands to TF32 on a GPU, and to bfloat16 on a TPU.
         if launch.device != "cpu" and launch.precision.activations == "float32":
             products = "tensorfloat32" if launch.precision.tf32 else "highest"

@@ -13,16 +13,20 @@ from safetensors.numpy import load_file
 from ... import graphs
 from ...errors import UnavailableError
 from ...precisions import Precision
-from ...protocol import TRANSLATION, Json
+from ...protocol import NO_LAYER, TRANSLATION, Json
 from ...tensors import Array, Tensors
 from ..layouts import to_channels_last
 from .network import Arrays, Network
 from .ops import ELEMENTWISE, ON_IMAGES, OPS
 from .ops.context import Context
+from .profile import scope
 from .variants import Tuning
 
 _CHANNELS_LAST, _CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
-_FILTERS, _PYTORCHS_FILTERS = (2, 3, 1, 0), (3, 2, 0, 1)
+# The importer's name for where the loss is.
+_LOSS = "loss"
+# For the weight of each op, PyTorch's axes in Flax's order. An embedding tied to a head keeps its own.
+_WEIGHT_AXES = {"conv2d": (2, 3, 1, 0), "linear": (1, 0), "embedding": (0, 1)}
 
 
 def _as_image(x: Any) -> Any:
@@ -97,9 +101,13 @@ class GraphNetwork(Network):
         self._weights_type, self._draws = precision.weights, workload.get("random_ops", True)
         self._new_context: Callable[..., Context] = partial(Context, precision.activations, tuning)
         self._constants = load_file(graph.constants_file) if graph.names("constant") else {}
-        convolved = {node["args"][1] for node in graph.nodes if node["op"] == "conv2d"}
-        # These lie as Flax's do.
-        self._filters = convolved.intersection(graph.names("parameter"))
+        parameters = set(graph.names("parameter"))
+        self._axes = {
+            name: axes
+            for op, axes in _WEIGHT_AXES.items()
+            for name in (node["args"][1] for node in graph.nodes if node["op"] == op)
+            if name in parameters and len(graph.tensors[name]["shape"]) == len(axes)
+        }
 
     def state_from(self, weights: Tensors) -> tuple[Tensors, Tensors]:
         graph, given = self._graph, weights | self._constants
@@ -111,7 +119,7 @@ class GraphNetwork(Network):
 
     def from_pytorch(self, tensors: Tensors) -> Tensors:
         return {
-            name: np.ascontiguousarray(values.transpose(_FILTERS)) if name in self._filters else values
+            name: np.ascontiguousarray(values.transpose(self._axes[name])) if name in self._axes else values
             for name, values in tensors.items()
         }
 
@@ -145,7 +153,7 @@ class GraphNetwork(Network):
 
     def _ordered(self, tensors: dict[str, Any]) -> dict[str, Any]:
         return {
-            name: values.transpose(_PYTORCHS_FILTERS) if name in self._filters else values
+            name: values.transpose(np.argsort(self._axes[name])) if name in self._axes else values
             for name, values in tensors.items()
         }
 
@@ -159,5 +167,7 @@ class GraphNetwork(Network):
             self._new_context(keys),
         )
         for node in mode["nodes"]:
-            forward.run(node)
+            module = node.get("module", _LOSS)
+            with scope(NO_LAYER if module == _LOSS else module):
+                forward.run(node)
         return forward

@@ -1,4 +1,4 @@
-"""The forward pass of a list of layers, by Flax's modules, on tensors that keep their checkpoint names."""
+"""The forward pass of a list of layers, by Flax and lax, on tensors that keep their checkpoint names."""
 
 import itertools
 import math
@@ -16,10 +16,13 @@ from ...protocol import Json
 from ...tensors import Array, Tensors
 from ..layers import Layer
 from ..layouts import Layout, feature_axis, from_channels_last, to_channels_last
+from .dropout import dropout
 from .network import Arrays, Network
-from .ops.images import patches
+from .pooling import max_pool, window_sums
+from .products import Window, convolve, dense
+from .profile import scope
 from .recurrent import recurrent
-from .variants import Tuning, has_small_map
+from .variants import Tuning
 
 _LOSSES = {"cross_entropy": optax.softmax_cross_entropy_with_integer_labels, "mse": optax.squared_error}
 _ACTIVATIONS = {"relu": nn.relu, "tanh": nn.tanh, "sigmoid": nn.sigmoid}
@@ -41,33 +44,35 @@ class Pass:
 
     def run(self, layers: Sequence[Layer], x: jax.Array) -> jax.Array:
         for layer in layers:
-            x = self._layer(layer, x)
+            with scope(layer.name):
+                x = self._layer(layer, x)
         return x
 
     def _affine(self, layer: Layer) -> dict[str, Arrays]:
         own = self._tensors[layer.name]
         return {"params": {"scale": own["weight"], "bias": own["bias"]}}
 
-    def _product(self, module: nn.Module, layer: Layer, kernel: jax.Array, x: jax.Array) -> jax.Array:
-        y = module.apply({"params": {"kernel": kernel}}, x)
+    def _with_bias(self, layer: Layer, y: jax.Array) -> jax.Array:
         if not layer.options["bias"]:
             return y
-        # Added by the module, a 16-bit bias would have its gradient summed in 16 bits too.
+        # Added in 16 bits, a bias would have its gradient summed in 16 bits too.
         return (y + self._tensors[layer.name]["bias"].astype(jnp.float32)).astype(self._dtype)
 
-    def _dense(self, layer: Layer, kernel: jax.Array, x: jax.Array) -> jax.Array:
-        return self._product(nn.Dense(kernel.shape[1], use_bias=False, dtype=self._dtype), layer, kernel, x)
+    def _operands(self, layer: Layer, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return x.astype(self._dtype), self._tensors[layer.name]["weight"].astype(self._dtype)
 
     def _layer(self, layer: Layer, x: jax.Array) -> jax.Array:
         options, dtype = layer.options, self._dtype
         match layer.type:
             case "linear":
-                axis, kernel = feature_axis(layer), self._tensors[layer.name]["weight"]
-                return self._dense(layer, kernel, x.swapaxes(axis, -1)).swapaxes(axis, -1)
+                axis = feature_axis(layer)
+                y = dense(*self._operands(layer, x.swapaxes(axis, -1)), self._tuning)
+                return self._with_bias(layer, y).swapaxes(axis, -1)
             case "conv2d":
-                return self._convolution(layer, x)
+                window = Window(*(options[key] for key in Window._fields))
+                return self._with_bias(layer, convolve(*self._operands(layer, x), window, self._tuning))
             case "max_pool2d" | "avg_pool2d":
-                return _POOLS[layer.type](x, options["kernel"], options["stride"], _padding(layer))
+                return self._pool(layer, x)
             case "global_avg_pool":
                 return x.mean(axis=(1, 2))
             case "batch_norm":
@@ -83,7 +88,7 @@ class Pass:
                 if self._key is None:
                     return x
                 key = jax.random.fold_in(self._key, next(self._dropouts))
-                return nn.Dropout(options["rate"], deterministic=False).apply({}, x, rng=key)
+                return dropout(x, options["rate"], key, self._tuning)
             case "embedding":
                 # Given a type, the module would cast the whole table.
                 table = nn.Embed(options["vocabulary"], options["features"])
@@ -98,22 +103,13 @@ class Pass:
                 return jnp.concatenate([self.run(branch, x) for branch in layer.branches], axis=-1)
         return _ACTIVATIONS[layer.type](x)
 
-    def _convolution(self, layer: Layer, x: jax.Array) -> jax.Array:
-        options, kernel = layer.options, self._tensors[layer.name]["weight"]
-        if self._tuning.small_maps_as_products and has_small_map(layer):
-            covered = patches(x, *(options[key] for key in ("kernel", "stride", "padding", "dilation")))
-            return self._dense(layer, kernel.reshape(-1, options["channels"]), covered)
-        convolution = nn.Conv(
-            options["channels"],
-            options["kernel"],
-            options["stride"],
-            _padding(layer),
-            kernel_dilation=options["dilation"],
-            feature_group_count=options["groups"],
-            use_bias=False,
-            dtype=self._dtype,
-        )
-        return self._product(convolution, layer, kernel, x)
+    def _pool(self, layer: Layer, x: jax.Array) -> jax.Array:
+        kernel, stride, padding = (layer.options[key] for key in ("kernel", "stride", "padding"))
+        if not self._tuning.pooling_by_slices:
+            return _POOLS[layer.type](x, kernel, stride, [(size, size) for size in padding])
+        if layer.type == "max_pool2d":
+            return max_pool(x, kernel, stride, padding)
+        return window_sums(x, kernel, stride, padding) / math.prod(kernel)
 
     def _batch_norm(self, layer: Layer, x: jax.Array) -> jax.Array:
         own, kept = self._tensors[layer.name], 1 - layer.options["momentum"]
@@ -135,10 +131,6 @@ class Pass:
 def _for_norm(x: jax.Array) -> jax.Array:
     """Flax would widen it twice, and so round two gradients apart that mostly cancel."""
     return x.astype(jnp.float32)
-
-
-def _padding(layer: Layer) -> list[tuple[int, int]]:
-    return [(size, size) for size in layer.options["padding"]]
 
 
 class LayerNetwork(Network):

@@ -1,4 +1,4 @@
-"""Max pooling whose gradient needs no select-and-scatter, which XLA runs a value at a time on a CPU."""
+"""Pooling by slices. On a CPU, XLA runs select-and-scatter and overlapping windows a value at a time."""
 
 import itertools
 import math
@@ -22,6 +22,14 @@ def max_pool(x: jax.Array, kernel: Pair, stride: Pair, padding: Pair) -> jax.Arr
         return lax.reduce_window(x, -math.inf, lax.max, (1, *kernel, 1), (1, *stride, 1), sides)
     padded = jnp.pad(x, sides, constant_values=-math.inf)
     return _pool(padded, padded.shape[1:3], tuple(kernel), tuple(stride))
+
+
+def window_sums(x: jax.Array, kernel: Pair, stride: Pair, padding: Pair) -> jax.Array:
+    """For average pooling, on [N, H, W, C]."""
+    sides = [(0, 0), *((size, size) for size in padding), (0, 0)]
+    if math.prod(kernel) > _MOST_TAPS or tuple(kernel) == tuple(stride):
+        return lax.reduce_window(x, 0.0, lax.add, (1, *kernel, 1), (1, *stride, 1), sides)
+    return reduce(jnp.add, _taps(jnp.pad(x, sides).astype(jnp.float32), kernel, stride)).astype(x.dtype)
 
 
 def _taps(x: jax.Array, kernel: Pair, stride: Pair) -> list[jax.Array]:

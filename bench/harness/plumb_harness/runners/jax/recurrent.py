@@ -1,4 +1,4 @@
-"""An LSTM or a GRU, by Flax's cells, by a scan with the input products hoisted, or by cuDNN."""
+"""An LSTM or a GRU, by Flax's cells, by a scan with the products hoisted, or by cuDNN."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from ...errors import UnavailableError
 from ..layers import Layer
+from .scan import Loop, scan
 from .variants import Tuning
 
 
@@ -42,7 +43,7 @@ def one_direction(
     """From h and c, where None is zeros. Gives the sequence, the last h, and an LSTM's last c."""
     zeros = jnp.zeros((len(x), len(weights.weight_hh)), weights.weight_hh.dtype)
     state = tuple(zeros if part is None else part.astype(zeros.dtype) for part in start)
-    run = partial(_hoisted, unroll=tuning.unroll) if tuning.hoist else _flax_cells
+    run = partial(_hoisted, tuning=tuning) if tuning.hoist else _flax_cells
     return run(kind, weights, x, state if kind == "lstm" else state[:1], reverse)
 
 
@@ -76,29 +77,14 @@ def _flax_cells(
 
 
 def _hoisted(
-    kind: str, weights: Weights, x: jax.Array, start: Any, reverse: bool, unroll: int
+    kind: str, weights: Weights, x: jax.Array, start: Any, reverse: bool, tuning: Tuning
 ) -> tuple[jax.Array, ...]:
-    weight_ih, weight_hh, bias_ih, bias_hh = (tensor.astype(x.dtype) for tensor in weights)
-
-    def lstm_step(state: Any, from_input: jax.Array) -> tuple[Any, jax.Array]:
-        h, c = state
-        i, f, g, o = jnp.split(from_input + h.astype(x.dtype) @ weight_hh, 4, axis=-1)
-        c = nn.sigmoid(f) * c + nn.sigmoid(i) * nn.tanh(g)
-        h = nn.sigmoid(o) * nn.tanh(c)
-        return (h, c), h.astype(x.dtype)
-
-    def gru_step(state: Any, from_input: jax.Array) -> tuple[Any, jax.Array]:
-        (h,) = state
-        input_r, input_z, input_n = jnp.split(from_input, 3, axis=-1)
-        state_r, state_z, state_n = jnp.split(h.astype(x.dtype) @ weight_hh + bias_hh, 3, axis=-1)
-        n = nn.tanh(input_n + nn.sigmoid(input_r + state_r) * state_n)
-        h = n + nn.sigmoid(input_z + state_z) * (h - n)
-        return (h,), h.astype(x.dtype)
-
-    step, bias = (lstm_step, bias_ih + bias_hh) if kind == "lstm" else (gru_step, bias_ih)
-    from_inputs = x.swapaxes(0, 1) @ weight_ih + bias
-    state, sequence = jax.lax.scan(step, start, from_inputs, reverse=reverse, unroll=unroll)
-    return sequence.swapaxes(0, 1), *state
+    weight_ih, weight_hh, *biases = (tensor.astype(x.dtype) for tensor in weights)
+    (rows, steps, width), loop = x.shape, Loop(kind, reverse, tuning.unroll)
+    from_inputs = x.swapaxes(0, 1).reshape(-1, width) @ weight_ih
+    wide = tuple(part.astype(jnp.float32) for part in start)
+    sequence, last = scan(loop, weight_hh, tuple(biases), from_inputs.reshape(steps, rows, -1), wide)
+    return sequence.swapaxes(0, 1), *(part.astype(start[0].dtype) for part in last)
 
 
 def _packed_for_cudnn(directions: list[Weights]) -> jax.Array:

@@ -11,11 +11,12 @@ import numpy as np
 from ...precisions import Precision
 from ...protocol import GRADIENT
 from ...tensors import Array, Tensors
-from ..session import Job, Session
+from ..session import Job, KernelTimes, Session
 from .device import Device
 from .graph_model import GraphNetwork
 from .model import LayerNetwork
 from .network import Arrays
+from .profile import kernel_times
 from .training import State, Trainer
 from .variants import Tuning, features
 
@@ -35,14 +36,12 @@ class JaxSession(Session[Any]):
             if "graph" in job.workload
             else LayerNetwork(job.workload, job.layers, precision, tuning)
         )
-        self.description = ", ".join([network.description, *features(tuning)])
+        self.description = ", ".join([network.description, *features(job.options)])
         self.departures = network.departures
         self._device, self._network = device, network
 
         self._trainer = trainer = Trainer(job.workload, network, precision, tuning)
-        jit = (
-            partial(jax.jit, compiler_options=tuning.compiler_options) if tuning.compiler_options else jax.jit
-        )
+        jit = partial(jax.jit, compiler_options=tuning.flags) if tuning.flags else jax.jit
         self._train, self._train_on, self._step, self._update = (
             jit(function, donate_argnums=0)
             for function in (trainer.train, trainer.train_on, trainer.step, trainer.update)
@@ -107,6 +106,12 @@ class JaxSession(Session[Any]):
         return iter(
             [self._predict(self._state.parameters, self._state.others, batch) for batch in self._test_batches]
         )
+
+    def profile(self, steps: int) -> list[KernelTimes]:
+        self.wait(self.train(1))
+        # jit keeps what it compiled, so this is the program that runs.
+        hlo = self._train.lower(self._state, self._batches[0]).compile().as_text()
+        return kernel_times(hlo, lambda: self.wait(self.train(steps)), steps)
 
     def skipped_steps(self) -> int:
         return 0 if self._state.skipped_steps is None else int(self._state.skipped_steps)

@@ -10,10 +10,11 @@ import optax
 from flax.training.dynamic_scale import DynamicScale
 
 from ...precisions import Precision
-from ...protocol import Json
+from ...protocol import OPTIMIZER, Json
 from ...tensors import Tensors
 from .network import Arrays, Network
 from .optimizer import make_optimizer
+from .profile import scope
 from .variants import Tuning
 
 
@@ -66,10 +67,12 @@ class Trainer:
         return self._network.predict(parameters | others, batch)
 
     def update(self, state: State, gradients: Arrays) -> State:
-        updates, moments = self._optimizer.update(
-            _widened(gradients), state.optimizer, _widened(state.parameters)
-        )
-        return state._replace(parameters=optax.apply_updates(state.parameters, updates), optimizer=moments)
+        with scope(OPTIMIZER):
+            updates, moments = self._optimizer.update(
+                _widened(gradients), state.optimizer, _widened(state.parameters)
+            )
+            parameters = optax.apply_updates(state.parameters, updates)
+        return state._replace(parameters=parameters, optimizer=moments)
 
     def train(self, state: State, batch: Arrays) -> tuple[State, jax.Array]:
         """Without the gradients among its results, XLA need not keep them."""
@@ -95,7 +98,8 @@ class Trainer:
         else:
             scaled = state.loss_scale.value_and_grad(loss_of, has_aux=True)
             loss_scale, finite, (loss, (output, changed)), gradients = scaled(state.parameters)
-            after = jax.tree.map(partial(jnp.where, finite), self.update(state, gradients), state)
+            with scope(OPTIMIZER):
+                after = jax.tree.map(partial(jnp.where, finite), self.update(state, gradients), state)
             after = after._replace(loss_scale=loss_scale, skipped_steps=state.skipped_steps + ~finite)
         return Step(
             after._replace(others=state.others | changed, steps=state.steps + 1), loss, output, gradients

@@ -1,97 +1,183 @@
 """The ways to run the `jax` stack."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from ... import graphs
 from ...protocol import Json
 from ...variants import MALLOC, TUNED_MALLOC, Change, Settings, Variant
 from ...workloads import layer_types
 from ..layers import Layer, every_layer, read_layers
+from . import recipes
 
-
-@dataclass(frozen=True)
-class Tuning:
-    """A variant's options. The defaults are what a user gets out of the box."""
-
-    # Of dropout's masks.
-    generator: str = "threefry2x32"
-    # Whether recurrent layers multiply the inputs of all time steps at once, before the scan.
-    hoist: bool = False
-    unroll: int = 1
-    cudnn_lstm: bool = False
-    small_maps_as_products: bool = False
-    # XLA's flags, for jit. There an unknown one is an exception, while in XLA_FLAGS it ends the process.
-    compiler_options: Json = field(default_factory=dict)
-
+PHILOX = "philox2x32"
 
 WITHOUT_YNNPACK = {"xla_cpu_experimental_ynn_fusion_type": ""}
+# XLA stops at 256 bits unless it is told otherwise.
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+# Otherwise XLA copies each weight that the backward pass reads, before it updates it.
+FEWER_COPIES = {"xla_cpu_copy_insertion_use_region_analysis": True}
 # XLA makes CUDA graphs by itself, but not of every kind of kernel, nor of short runs of them.
 WIDER_GRAPHS = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CONVOLUTION,CUSTOM_CALL,WHILE,CONDITIONAL",
     "xla_gpu_graph_min_graph_size": 1,
 }
+_FLAGS = {
+    "without_ynnpack": WITHOUT_YNNPACK,
+    "wide_vectors": WIDE_VECTORS,
+    "fewer_copies": FEWER_COPIES,
+    "wider_graphs": WIDER_GRAPHS,
+}
 
 
-def has_small_map(layer: Layer) -> bool:
-    """Whether XLA swaps this convolution's image and kernel, which leaves it no fast kernel on a CPU."""
-    if layer.type != "conv2d" or layer.options["groups"] > 1:
-        return False
-    height, width = layer.options["kernel"]
-    return bool(layer.input[1] * layer.input[2] < height * width)
+@dataclass(frozen=True)
+class Tuning:
+    """A variant's options, which CHANGES describes. The defaults are what a user gets out of the box."""
+
+    # Of dropout's masks.
+    generator: str = "threefry2x32"
+    # Whether recurrent layers take the products of all time steps at once, outside the scan.
+    hoist: bool = False
+    unroll: int = 1
+    cudnn_lstm: bool = False
+    small_maps_as_products: bool = False
+    folded_channels: bool = False
+    groups_by_taps: bool = False
+    flat_products: bool = False
+    pooling_by_slices: bool = False
+    plain_attention: bool = False
+    without_ynnpack: bool = False
+    wide_vectors: bool = False
+    fewer_copies: bool = False
+    wider_graphs: bool = False
+    # Any other flags of XLA's.
+    compiler_options: Json = field(default_factory=dict)
+
+    @property
+    def flags(self) -> Json:
+        """For jit. There an unknown one is an exception, while in XLA_FLAGS it ends the process."""
+        chosen = [flags for option, flags in _FLAGS.items() if getattr(self, option)]
+        return {name: value for flags in (*chosen, self.compiler_options) for name, value in flags.items()}
 
 
-def features(tuning: Tuning) -> list[str]:
-    """In words, where it differs from the default."""
-    used = {
-        "cuDNN LSTM": tuning.cudnn_lstm,
-        "hoisted input products": tuning.hoist and not tuning.cudnn_lstm,
-        f"scan unrolled by {tuning.unroll}": tuning.unroll > 1 and not tuning.cudnn_lstm,
-        "small maps as products": tuning.small_maps_as_products,
-        f"{tuning.generator} dropout": tuning.generator != Tuning.generator,
-        "without YNNPACK": tuning.compiler_options == WITHOUT_YNNPACK,
-        "wider CUDA graphs": tuning.compiler_options == WIDER_GRAPHS,
-    }
-    return [name for name, is_used in used.items() if is_used]
+class _Convolution(NamedTuple):
+    kernel: tuple[int, ...]
+    channels: int
+    groups: int
+    # Of its input. A graph's is known only as it is traced, and so counts as the least.
+    pixels: int = 1
+
+
+def is_worth_folding(channels: int, kernel: Sequence[int]) -> bool:
+    """Whether it pays to fold a convolution's input channels into its rows. A large kernel gains nothing."""
+    return channels <= 4 and math.prod(kernel) <= 25
+
+
+def features(options: Json) -> list[str]:
+    """In words, where they differ from the default."""
+    return [change.name for change in CHANGES if change.is_in(Variant("", options))]
 
 
 def settings(describe_layers: Callable[[Json], list[Json]], device: str, workload: Json) -> Settings:
     types = layer_types(workload)
-    on_cpu = device == "cpu"
-    # Shapes come from the binary, which `plumb install` may not have. Its workload has no convolution.
-    small_maps = on_cpu and "conv2d" in types
-    # A graph's shapes are known only as it is traced.
-    if small_maps and "graph" not in workload:
-        small_maps = any(map(has_small_map, every_layer(read_layers(describe_layers(workload)))))
-    plain = Tuning(small_maps_as_products=small_maps)
-    tuned: dict[str, Variant] = {}
-    for tuning in _candidates(device, types, plain):
-        # JAX's call of cuDNN takes a whole layer, where a graph has a node for each direction.
-        if tuning.cudnn_lstm and "graph" in workload:
-            continue
-        name = ", ".join(features(tuning) + (["tuned malloc"] if on_cpu else [])) or "out of the box"
-        tuned[name] = Variant(name, asdict(tuning), TUNED_MALLOC if on_cpu else {})
-    return {"default": [Variant("out of the box")], "tuned": list(tuned.values())}
-
-
-def _candidates(device: str, types: set[str], plain: Tuning) -> list[Tuning]:
-    """At least one has no compiler options, which come and go with XLA's versions."""
-    fast = replace(plain, generator="rbg") if "dropout" in types else plain
-    on_gpu = device.startswith("cuda")
-
-    if types & {"lstm", "gru"}:
-        hoisted = replace(fast, hoist=True)
-        if not on_gpu:
-            return [hoisted, replace(hoisted, unroll=4), plain]
-        unrolled = replace(hoisted, unroll=8)
-        graphed = replace(unrolled, compiler_options=WIDER_GRAPHS)
-        if "lstm" in types:
-            return [replace(unrolled, cudnn_lstm=True), graphed, unrolled]
-        return [graphed, unrolled, plain]
-    if on_gpu:
-        return [replace(fast, compiler_options=WIDER_GRAPHS), fast, plain]
     if device == "cpu":
-        return [fast, replace(fast, compiler_options=WITHOUT_YNNPACK), plain]
-    return [fast, plain]
+        tuned = _for_cpu(_cpu_forms(describe_layers, workload, types), types)
+    else:
+        candidates = _for_accelerator(device.startswith("cuda"), types, "graph" in workload)
+        named = {", ".join(features(options)) or "out of the box": options for options in candidates}
+        tuned = [Variant(name, options) for name, options in named.items()]
+    return {"default": [Variant("out of the box")], "tuned": tuned}
 
 
-CHANGES: list[Change] = [MALLOC]
+def _for_cpu(forms: Json, types: set[str]) -> list[Variant]:
+    fast = forms | {"wide_vectors": True, "fewer_copies": True}
+    if "dropout" in types:
+        fast["generator"] = PHILOX
+    variants = [Variant("with YNNPACK", fast, TUNED_MALLOC)]
+    if "hoist" not in forms:
+        variants.append(Variant("without YNNPACK", fast | {"without_ynnpack": True}, TUNED_MALLOC))
+    # Flags and generators come and go with JAX's versions.
+    return [*variants, Variant("with XLA's own flags", forms, TUNED_MALLOC, is_fallback=True)]
+
+
+def _cpu_forms(describe_layers: Callable[[Json], list[Json]], workload: Json, types: set[str]) -> Json:
+    """The options that change how some layer of this model is written, or for a graph that may."""
+    if "graph" in workload:
+        convolutions, has_more_axes = list(_convolutions_in(graphs.Graph(workload))), True
+    else:
+        # Shapes come from the binary, which `plumb install` may not have. Its workload has only vectors.
+        has_shapes = len(workload["input"]) > 1 or "embedding" in types
+        layers = list(every_layer(read_layers(describe_layers(workload)))) if has_shapes else []
+        convolutions = [_convolution_of(layer) for layer in layers if layer.type == "conv2d"]
+        has_more_axes = any(layer.type == "linear" and len(layer.input) > 1 for layer in layers)
+    whole = [convolution for convolution in convolutions if convolution.groups == 1]
+    applies = {
+        "hoist": types & {"lstm", "gru"},
+        "pooling_by_slices": types & {"max_pool2d", "avg_pool2d", "adaptive_max_pool2d"},
+        "small_maps_as_products": any(each.pixels < math.prod(each.kernel) for each in whole),
+        "folded_channels": any(is_worth_folding(each.channels, each.kernel) for each in whole),
+        "groups_by_taps": len(whole) < len(convolutions),
+        "flat_products": has_more_axes or any(each.kernel == (1, 1) for each in whole),
+        "plain_attention": "scaled_dot_product_attention" in types,
+    }
+    return {option: True for option, does in applies.items() if does}
+
+
+def _convolution_of(layer: Layer) -> _Convolution:
+    channels, height, width = layer.input
+    return _Convolution(layer.options["kernel"], channels, layer.options["groups"], height * width)
+
+
+def _convolutions_in(graph: graphs.Graph) -> Iterator[_Convolution]:
+    for node in graph.nodes:
+        if node["op"] in ("conv1d", "conv2d"):
+            _, weight, _, (*_, groups) = graphs.arguments(node, graph.tensors.get, rows=1)
+            # Filters that the graph works out have no shape yet, so any form may apply.
+            _, channels, *kernel = weight["shape"] if weight else (1, 1, 3, 3)
+            yield _Convolution(tuple(kernel), channels * groups, groups)
+
+
+def _for_accelerator(is_gpu: bool, types: set[str], is_graph: bool) -> list[Json]:
+    """At least one has no flags, which come and go with XLA's versions."""
+    fast: Json = {"generator": "rbg"} if "dropout" in types else {}
+    graphed = {"wider_graphs": True}
+    if not types & {"lstm", "gru"}:
+        return [fast | graphed, fast, {}] if is_gpu else [fast, {}]
+    hoisted = fast | {"hoist": True}
+    unrolled = hoisted | {"unroll": 8}
+    if not is_gpu:
+        return [hoisted, unrolled, {}]
+    # JAX's call of cuDNN takes a whole layer, where a graph has a node for each direction.
+    if "lstm" in types and not is_graph:
+        return [(unrolled if "gru" in types else fast) | {"cudnn_lstm": True}, unrolled | graphed, unrolled]
+    return [unrolled | graphed, unrolled, {}]
+
+
+def _flag_change(name: str, option: str) -> Change:
+    lines = (
+        f"flags |= {_FLAGS[option]}  # From flags = {{}}.\n"
+        "step = jax.jit(train_step, donate_argnums=0, compiler_options=flags)"
+    )
+    return Change(name, lines, {option: True})
+
+
+CHANGES: list[Change] = [
+    Change("cuDNN LSTM", recipes.CUDNN_LSTM, {"cudnn_lstm": True}),
+    Change("products outside the scan", recipes.HOISTED, {"hoist": True}),
+    Change("scan unrolled by 8", recipes.UNROLLED, {"unroll": 8}),
+    Change("pooling by slices", recipes.POOLING, {"pooling_by_slices": True}),
+    Change("small maps as products", recipes.SMALL_MAPS, {"small_maps_as_products": True}),
+    Change("few channels folded into rows", recipes.FOLDED, {"folded_channels": True}),
+    Change("grouped convolutions tap by tap", recipes.GROUPED, {"groups_by_taps": True}),
+    Change("products of two axes", recipes.FLAT, {"flat_products": True}),
+    Change("attention as two products", recipes.ATTENTION, {"plain_attention": True}),
+    Change("Philox dropout", recipes.PHILOX, {"generator": PHILOX}),
+    Change("rbg dropout", recipes.RBG, {"generator": "rbg"}),
+    _flag_change("512-bit vectors", "wide_vectors"),
+    _flag_change("no copies of weights", "fewer_copies"),
+    _flag_change("without YNNPACK", "without_ynnpack"),
+    _flag_change("wider CUDA graphs", "wider_graphs"),
+    MALLOC,
+]

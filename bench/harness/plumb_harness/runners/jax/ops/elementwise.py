@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -61,7 +60,8 @@ _FLOATING = {
     "sigmoid": jax.nn.sigmoid,
     "softplus": jax.nn.softplus,
     "silu": jax.nn.silu,
-    "gelu": partial(jax.nn.gelu, approximate=False),
+    # As PyTorch has it. jax.nn.gelu uses erfc, which takes twice as long.
+    "gelu": lambda x: 0.5 * x * (1 + lax.erf(x * 0.5**0.5)),
     "gelu_tanh": jax.nn.gelu,
     "hardswish": jax.nn.hard_swish,
     "hardsigmoid": jax.nn.hard_sigmoid,

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,43 +11,24 @@ import numpy as np
 from jax import lax
 
 from ....tensors import Array
+from ..pooling import max_pool, window_sums
+from ..products import LAYOUTS, Pair, Window, convolve
 from .context import Context, wide
-
-Pair = Sequence[int]
-_LAYOUTS = ("NHWC", "HWIO", "NHWC")
-
-
-def patches(x: jax.Array, kernel: Pair, stride: Pair, padding: Pair, dilation: Pair) -> jax.Array:
-    """What the kernel covers at each position. JAX's own function for this is a convolution again."""
-    padded = jnp.pad(x, [(0, 0), *((size, size) for size in padding), (0, 0)])
-    rows, columns = (
-        [slice(tap * apart, size - (taps - 1 - tap) * apart, step) for tap in range(taps)]
-        for size, taps, apart, step in zip(padded.shape[1:3], kernel, dilation, stride, strict=True)
-    )
-    return jnp.concatenate([padded[:, row, column] for row in rows for column in columns], axis=-1)
 
 
 def _conv2d(context: Context, x: jax.Array, weight: jax.Array, bias: Any, options: list[Any]) -> jax.Array:
-    stride, padding, dilation, groups = options
+    *pairs, groups = options
+    stride, padding, dilation = map(tuple, pairs)
     x, filters = x.astype(context.dtype), weight.astype(context.dtype).transpose(2, 3, 1, 0)
-    kernel = filters.shape[:2]
-    if context.tuning.small_maps_as_products and groups == 1 and math.prod(x.shape[1:3]) < math.prod(kernel):
-        y = patches(x, kernel, stride, padding, dilation) @ filters.reshape(-1, len(weight))
-    else:
-        sides = [(size, size) for size in padding]
-        y = lax.conv_general_dilated(x, filters, stride, sides, None, dilation, _LAYOUTS, groups)
+    y = convolve(x, filters, Window(stride, padding, dilation, groups), context.tuning)
     return context.with_bias(y, bias)
 
 
 def _conv1d(context: Context, x: jax.Array, weight: jax.Array, bias: Any, options: list[Any]) -> jax.Array:
     """On [N, C, L]."""
     stride, padding, dilation, groups = options
-    x, filters = x.astype(context.dtype).swapaxes(1, 2), weight.astype(context.dtype)
-    layouts = ("NWC", "OIW", "NWC")
-    y = lax.conv_general_dilated(
-        x, filters, [stride], [(padding, padding)], None, [dilation], layouts, groups
-    )
-    return context.with_bias(y, bias).swapaxes(1, 2)
+    in_2d = [(1, stride), (0, padding), (1, dilation), groups]
+    return _conv2d(context, x.swapaxes(1, 2)[:, None], weight[:, :, None], bias, in_2d)[:, 0].swapaxes(1, 2)
 
 
 def _conv_transpose2d(
@@ -61,7 +42,7 @@ def _conv_transpose2d(
     before = [apart * (taps - 1) - size for apart, taps, size in zip(dilation, kernel, padding, strict=True)]
     sides = [(size, size + more) for size, more in zip(before, extra, strict=True)]
     x = x.astype(context.dtype)
-    y = lax.conv_general_dilated(x, filters, (1, 1), sides, stride, dilation, _LAYOUTS, groups)
+    y = lax.conv_general_dilated(x, filters, (1, 1), sides, stride, dilation, LAYOUTS, groups)
     return context.with_bias(y, bias)
 
 
@@ -72,24 +53,30 @@ def _window_starts(size: int, taps: int, step: int, padding: int, ceil_mode: boo
     return starts[starts < size]
 
 
-def _pool(x: jax.Array, options: list[Any], first: float, combine: Any) -> tuple[jax.Array, Array]:
-    """Also gives the number that an average divides each window by."""
+def _pool_windows(x: jax.Array, options: list[Any]) -> tuple[list[tuple[int, int]], Array]:
+    """The padding of each axis, and the number that an average divides each window by."""
     kernel, stride, padding, ceil_mode, counts_padding = options
     sides, counts = [], []
     for size, taps, step, pad in zip(x.shape[1:3], kernel, stride or kernel, padding, strict=True):
         starts, counted = _window_starts(size, taps, step, pad, ceil_mode), pad if counts_padding else 0
         sides.append((pad, max(int(starts[-1]) + taps - size, 0)))
         counts.append(np.minimum(starts + taps, size + counted) - np.maximum(starts, -counted))
-    window, steps = (1, *kernel, 1), (1, *(stride or kernel), 1)
-    return lax.reduce_window(x, first, combine, window, steps, [(0, 0), *sides, (0, 0)]), np.outer(*counts)
+    return [(0, 0), *sides, (0, 0)], np.outer(*counts)
 
 
-def _max_pool2d(_: Context, x: jax.Array, options: list[Any]) -> jax.Array:
-    return _pool(x, options, -math.inf, lax.max)[0]
+def _max_pool2d(context: Context, x: jax.Array, options: list[Any]) -> jax.Array:
+    kernel, stride, (sides, _) = options[0], options[1] or options[0], _pool_windows(x, options)
+    if context.tuning.pooling_by_slices:
+        return max_pool(jnp.pad(x, sides, constant_values=-math.inf), kernel, stride, (0, 0))
+    return lax.reduce_window(x, -math.inf, lax.max, (1, *kernel, 1), (1, *stride, 1), sides)
 
 
-def _avg_pool2d(_: Context, x: jax.Array, options: list[Any]) -> jax.Array:
-    sums, counts = _pool(x, options, 0.0, lax.add)
+def _avg_pool2d(context: Context, x: jax.Array, options: list[Any]) -> jax.Array:
+    kernel, stride, (sides, counts) = options[0], options[1] or options[0], _pool_windows(x, options)
+    if context.tuning.pooling_by_slices:
+        sums = window_sums(jnp.pad(x, sides), kernel, stride, (0, 0))
+    else:
+        sums = lax.reduce_window(x, 0.0, lax.add, (1, *kernel, 1), (1, *stride, 1), sides)
     return sums / counts[..., None].astype(x.dtype)
 
 

@@ -9,16 +9,20 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
+from ..dropout import dropout
+from ..products import dense
 from ..recurrent import Weights, one_direction
 from .context import Context, wide
 
 
 def _matmul(context: Context, a: jax.Array, b: jax.Array) -> jax.Array:
-    return a.astype(context.dtype) @ b.astype(context.dtype)
+    a, b = a.astype(context.dtype), b.astype(context.dtype)
+    return dense(a, b, context.tuning) if b.ndim == 2 else a @ b
 
 
 def _linear(context: Context, x: jax.Array, weight: jax.Array, bias: Any) -> jax.Array:
-    return context.with_bias(jnp.inner(x.astype(context.dtype), weight.astype(context.dtype)), bias)
+    y = dense(x.astype(context.dtype), weight.astype(context.dtype).T, context.tuning)
+    return context.with_bias(y, bias)
 
 
 def _last_axes(*tensors: Any) -> tuple[int, ...]:
@@ -39,10 +43,7 @@ def _rms_norm(context: Context, x: jax.Array, weight: Any, eps: float) -> jax.Ar
 
 
 def _dropout(context: Context, x: jax.Array, rate: float) -> jax.Array:
-    if context.keys is None or not rate:
-        return x
-    kept = jax.random.bernoulli(next(context.keys), 1.0 - rate, x.shape)
-    return jnp.where(kept, x / (1 - rate), 0) if rate < 1 else x * 0
+    return dropout(x, rate, next(context.keys), context.tuning) if context.keys and rate else x
 
 
 def _rand(context: Context, shape: list[int]) -> jax.Array:
@@ -84,7 +85,8 @@ def _attention(
     if is_causal and may_be_blind:
         mask = mask & jnp.tri(query.shape[-2], key.shape[-2], dtype=bool)
 
-    if _fits_jaxs_attention(query, key, value) and not (rate and context.keys):
+    is_spelled_out = context.tuning.plain_attention or (rate and context.keys)
+    if _fits_jaxs_attention(query, key, value) and not is_spelled_out:
         heads_inside = (x.swapaxes(1, 2) for x in (query, key, value))
         causal = is_causal and not may_be_blind
         y = jax.nn.dot_product_attention(*heads_inside, bias, mask, scale=scale, is_causal=causal)
