@@ -22,13 +22,29 @@ class Window(NamedTuple):
     groups: int = 1
 
 
+def product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Of two matrices."""
+    is_bfloat16_on_cpu = a.dtype == jnp.bfloat16 and jax.default_backend() == "cpu"
+    return _bfloat16_product(a, b) if is_bfloat16_on_cpu else a @ b
+
+
+@jax.custom_vjp
+def _bfloat16_product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """XLA widens the operands unless the result is float32, and unless neither is read transposed."""
+    return jnp.matmul(*lax.optimization_barrier((a, b)), preferred_element_type=jnp.float32).astype(a.dtype)
+
+
+def _bfloat16_backward(operands: Sequence[jax.Array], dy: jax.Array) -> tuple[jax.Array, ...]:
+    a, b = operands
+    return _bfloat16_product(dy, b.T), _bfloat16_product(a.T, dy)
+
+
 def dense(x: jax.Array, kernel: jax.Array, tuning: Tuning) -> jax.Array:
     """With more than two axes, the kernel's gradient needs a transposed copy, which XLA makes slowly."""
-    if not tuning.flat_products:
+    if not tuning.flat_products or kernel.ndim != 2:
         return x @ kernel
-    return (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) @ kernel).reshape(
-        *x.shape[:-1], *kernel.shape[1:]
-    )
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return product(rows, kernel).reshape(*x.shape[:-1], kernel.shape[1])
 
 
 def convolve(x: jax.Array, filters: jax.Array, window: Window, tuning: Tuning) -> jax.Array:
@@ -128,5 +144,6 @@ def _filters_gradient(x: jax.Array, filters: jax.Array, dy: jax.Array, window: W
     return lax.map(of_tap, corners).reshape(filters.shape)
 
 
+_bfloat16_product.defvjp(lambda a, b: (_bfloat16_product(a, b), (a, b)), _bfloat16_backward)
 _folded.defvjp(lambda x, filters, window: (_folded(x, filters, window), (x, filters)), _folded_backward)
 _grouped.defvjp(lambda x, filters, window: (_grouped(x, filters, window), (x, filters)), _grouped_backward)

@@ -64,8 +64,9 @@ padded, (height, width) = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), x.shape[
 y = sum(padded[:, i : i + height, j : j + width] * filters[i, j, 0] for i in range(3) for j in range(3))"""
 
 FLAT = """\
-# In place of x @ kernel, or of a 1 x 1 convolution.
-y = (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)"""
+# In place of x @ kernel, or of a 1 x 1 convolution. XLA's bfloat16 kernel needs a float32 result.
+y = jnp.matmul(x.reshape(-1, x.shape[-1]), kernel, preferred_element_type=jnp.float32)
+y = y.astype(x.dtype).reshape(*x.shape[:-1], -1)"""
 
 ATTENTION = """\
 # In place of jax.nn.dot_product_attention, with the heads before the tokens.

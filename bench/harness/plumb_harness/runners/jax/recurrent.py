@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from ...errors import UnavailableError
 from ..layers import Layer
+from .products import product
 from .scan import Loop, scan
 from .variants import Tuning
 
@@ -79,12 +80,12 @@ def _flax_cells(
 def _hoisted(
     kind: str, weights: Weights, x: jax.Array, start: Any, reverse: bool, tuning: Tuning
 ) -> tuple[jax.Array, ...]:
-    weight_ih, weight_hh, *biases = (tensor.astype(x.dtype) for tensor in weights)
+    weight_ih, weight_hh = (matrix.astype(x.dtype) for matrix in weights[:2])
+    biases, wide = (tuple(part.astype(jnp.float32) for part in parts) for parts in (weights[2:], start))
     (rows, steps, width), loop = x.shape, Loop(kind, reverse, tuning.unroll)
-    from_inputs = x.swapaxes(0, 1).reshape(-1, width) @ weight_ih
-    wide = tuple(part.astype(jnp.float32) for part in start)
-    sequence, last = scan(loop, weight_hh, tuple(biases), from_inputs.reshape(steps, rows, -1), wide)
-    return sequence.swapaxes(0, 1), *(part.astype(start[0].dtype) for part in last)
+    from_inputs = product(x.swapaxes(0, 1).reshape(-1, width), weight_ih).astype(jnp.float32)
+    sequence, last = scan(loop, weight_hh, biases, from_inputs.reshape(steps, rows, -1), wide)
+    return sequence.swapaxes(0, 1).astype(x.dtype), *(part.astype(start[0].dtype) for part in last)
 
 
 def _packed_for_cudnn(directions: list[Weights]) -> jax.Array:

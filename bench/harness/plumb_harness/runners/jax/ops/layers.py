@@ -16,8 +16,7 @@ from .context import Context, wide
 
 
 def _matmul(context: Context, a: jax.Array, b: jax.Array) -> jax.Array:
-    a, b = a.astype(context.dtype), b.astype(context.dtype)
-    return dense(a, b, context.tuning) if b.ndim == 2 else a @ b
+    return dense(a.astype(context.dtype), b.astype(context.dtype), context.tuning)
 
 
 def _linear(context: Context, x: jax.Array, weight: jax.Array, bias: Any) -> jax.Array:
