@@ -74,8 +74,8 @@ pool = jax.custom_vjp(lambda x: pool_forward(x)[0])
 pool.defvjp(pool_forward, pool_backward)
 
 
-@jax.custom_vjp
-def first_convolution(x: Array, filters: Array) -> Array:
+def folded(x: Array, filters: Array) -> Array:
+    """The three channels are taken as one, in longer rows."""
     rows, taps = x.reshape(64, 32, 96, 1), filters.reshape(3, 9, 1, 32)
     return lax.conv_general_dilated(rows, taps, (1, 3), [(1, 1), (3, 3)], dimension_numbers=NHWC)
 
@@ -86,7 +86,8 @@ def first_gradient(x: Array, dy: Array) -> tuple[None, Array]:
     return None, (patches.reshape(27, -1) @ dy.reshape(-1, 32)).reshape(3, 3, 3, 32)
 
 
-first_convolution.defvjp(lambda x, filters: (first_convolution(x, filters), x), first_gradient)
+first_convolution = jax.custom_vjp(folded)
+first_convolution.defvjp(lambda x, filters: (folded(x, filters), x), first_gradient)
 
 
 def cnn() -> Workload:
@@ -106,7 +107,8 @@ def cnn() -> Workload:
 
 def lstm() -> Workload:
     # A sigmoid is a scaled tanh, so one call serves all four gates.
-    scale, zeros = np.repeat(np.float32([0.5, 0.5, 1, 0.5]), 128), np.zeros((64, 128), np.float32)
+    scale = np.array([0.5, 0.5, 1, 0.5], np.float32).repeat(128)
+    zeros = np.zeros((64, 128), np.float32)
 
     def scan(from_inputs: Array, weight: Array, bias: Array) -> Any:
         def step(state: Any, from_input: Array) -> Any:

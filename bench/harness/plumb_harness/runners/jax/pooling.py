@@ -59,9 +59,9 @@ def _backward(
 ) -> tuple[jax.Array]:
     """The image is cut into tiles of the stride's size. Each gathers from the few windows that cover it."""
     reach = [math.ceil(taps / step) for taps, step in zip(kernel, stride, strict=True)]
-    places = np.full(np.multiply(reach, stride), -1, np.int8)
-    places[: kernel[0], : kernel[1]] = np.arange(math.prod(kernel)).reshape(kernel)
-    places = places.reshape(reach[0], stride[0], reach[1], stride[1])
+    covered = np.full(np.multiply(reach, stride), -1, np.int8)
+    covered[: kernel[0], : kernel[1]] = np.arange(math.prod(kernel)).reshape(kernel)
+    places = covered.reshape(reach[0], stride[0], reach[1], stride[1])
 
     def share(down: int, across: int) -> jax.Array:
         sides = [(0, 0), (down, reach[0] - 1 - down), (across, reach[1] - 1 - across), (0, 0)]

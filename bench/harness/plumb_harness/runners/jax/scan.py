@@ -29,7 +29,7 @@ def _lstm_gates(squashed: jax.Array) -> Arrays:
 
 def _lstm_scale(hidden: int) -> Any:
     """A sigmoid is a scaled tanh, so one call serves all four gates."""
-    return np.repeat(np.float32([0.5, 0.5, 1, 0.5]), hidden)
+    return np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), hidden)
 
 
 def _lstm(state: Arrays, from_input: jax.Array, from_state: jax.Array) -> tuple[Arrays, Arrays]:

@@ -24,7 +24,7 @@ WIDER_GRAPHS = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CONVOLUTION,CUSTOM_CALL,WHILE,CONDITIONAL",
     "xla_gpu_graph_min_graph_size": 1,
 }
-_FLAGS = {
+_FLAGS: dict[str, Json] = {
     "without_ynnpack": WITHOUT_YNNPACK,
     "wide_vectors": WIDE_VECTORS,
     "fewer_copies": FEWER_COPIES,
