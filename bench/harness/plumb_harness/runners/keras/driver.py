@@ -29,10 +29,13 @@ class Driver(ABC):
     list_type = TensorList
 
     def __init__(self, device: Any, options: Options) -> None:
-        self._device = device
+        self._device, self._options = device, options
 
     def start(self, model: keras.Model) -> None:  # noqa: B027
         """Once the variables have their first values."""
+
+    def prepare(self, model: keras.Model) -> None:  # noqa: B027
+        """Once a model has its train function, or its predict function."""
 
     def update_variables(self) -> None:  # noqa: B027
         """Before the variables are read."""

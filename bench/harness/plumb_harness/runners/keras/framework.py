@@ -7,7 +7,7 @@ import keras
 
 from ...precisions import Precision
 from ..session import Framework, Job
-from .options import Options
+from .options import read_options
 from .session import KerasSession
 
 
@@ -20,8 +20,7 @@ class Keras(Framework):
 
     def load(self, job: Job) -> KerasSession:
         keras.utils.clear_session()
-        keras.utils.set_random_seed(0)
         precision = self._precision
         keras.config.set_dtype_policy(("mixed_" if precision.mixed else "") + precision.activations)
-        options = Options(**job.options)
+        options = read_options(job.options)
         return KerasSession(job, options, precision, self._backend.Driver(self._device, options))

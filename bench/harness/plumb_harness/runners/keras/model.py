@@ -10,6 +10,7 @@ from keras import layers, ops
 from ..layers import Layer
 from ..layouts import Layout, feature_axis
 from .driver import Tensor
+from .options import Options
 
 _ACTIVATIONS = ("relu", "tanh", "sigmoid")
 
@@ -45,11 +46,16 @@ class BatchNormalization(layers.BatchNormalization):
 class Graph:
     """Its weights are zeros until they are loaded. `rows` are those of a training batch."""
 
-    def __init__(self, specs: Sequence[Layer], layout: Layout, inputs: keras.KerasTensor, rows: int) -> None:
-        self._layout, self._rows = layout, rows
+    def __init__(
+        self, specs: Sequence[Layer], layout: Layout, inputs: Tensor, rows: int, options: Options
+    ) -> None:
+        self._layout, self._rows, self._options = layout, rows, options
         # The layers that have weights.
         self.weighted: dict[Layer, keras.Layer] = {}
         self.inputs, self.outputs = inputs, self._sequence(specs, inputs)
+
+    def _class(self, name: str) -> Any:
+        return self._options.from_recipe(name, getattr(layers, name))
 
     def _sequence(self, specs: Sequence[Layer], x: Tensor) -> Tensor:
         remaining = list(specs)
@@ -68,7 +74,7 @@ class Graph:
                 return layers.Concatenate()([self._sequence(branch, x) for branch in spec.branches])
             case "max_pool2d" | "avg_pool2d":
                 x, padding = _padded(spec, x)
-                pool = layers.MaxPooling2D if spec.type == "max_pool2d" else layers.AveragePooling2D
+                pool = self._class("MaxPooling2D" if spec.type == "max_pool2d" else "AveragePooling2D")
                 return pool(options["kernel"], options["stride"], padding)(x)
             case "global_avg_pool":
                 return layers.GlobalAveragePooling2D()(x)
@@ -77,29 +83,70 @@ class Graph:
                     layers.Permute((3, 1, 2))(x) if self._layout.must_transpose(spec) else x
                 )
             case "dropout":
-                return layers.Dropout(options["rate"])(x)
+                return self._class("Dropout")(options["rate"])(x)
             case "relu" | "tanh" | "sigmoid":
                 return layers.Activation(spec.type)(x)
             case "conv2d":
                 x, padding = _padded(spec, x)
-                layer = _convolution(spec, padding, activation)
+                layer = self._convolution(spec, padding, activation)
             case "linear":
-                layer = layers.Dense(options["features"], activation, options["bias"], "zeros")
+                layer = self._class("Dense")(options["features"], activation, options["bias"], "zeros")
             case "batch_norm":
-                settings = {"momentum": 1.0 - options["momentum"], "epsilon": options["eps"]}
-                layer = BatchNormalization(self._rows, math.prod(spec.input[1:]), **settings)
+                layer = self._batch_norm(spec)
             case "layer_norm":
                 layer = layers.LayerNormalization(feature_axis(spec), options["eps"])
             case "embedding":
                 layer = layers.Embedding(options["vocabulary"], options["features"], "zeros")
             case "lstm" | "gru":
-                layer = _recurrent(spec)
+                layer = self._recurrent(spec)
             case _:
                 raise ValueError(f"unknown layer type {spec.type!r}")
         self.weighted[spec] = layer
         if spec.type == "linear" and feature_axis(spec) != -1:
             return ops.swapaxes(layer(ops.swapaxes(x, -1, -2)), -1, -2)
         return layer(x)
+
+    def _batch_norm(self, spec: Layer) -> keras.Layer:
+        settings = {"momentum": 1.0 - spec.options["momentum"], "epsilon": spec.options["eps"]}
+        # A fused kernel keeps the unbiased variance by itself.
+        if fused := self._options.from_recipe("BatchNormalization"):
+            return fused(**settings)
+        return BatchNormalization(self._rows, math.prod(spec.input[1:]), **settings)
+
+    def _convolution(self, spec: Layer, padding: str, activation: str | None) -> keras.Layer:
+        options = spec.options
+        channels, groups, stride = options["channels"], options["groups"], options["stride"]
+        shared = {
+            "kernel_size": options["kernel"],
+            "padding": padding,
+            "dilation_rate": options["dilation"],
+            "activation": activation,
+            "use_bias": options["bias"],
+        }
+        # TensorFlow's depthwise kernels take one stride for both axes, and none beside a dilation.
+        has_kernel = stride == (1, 1) or (stride[0] == stride[1] and options["dilation"] == (1, 1))
+        if 1 < groups == spec.input[0] and has_kernel:
+            return self._class("DepthwiseConv2D")(
+                strides=stride, depth_multiplier=channels // groups, depthwise_initializer="zeros", **shared
+            )
+        layer = self._class("Conv2D")(channels, groups=groups, kernel_initializer="zeros", **shared)
+        # The constructor refuses a stride beside a dilation, though every back end computes it.
+        layer.strides = stride
+        return layer
+
+    def _recurrent(self, spec: Layer) -> keras.Layer:
+        options = {
+            "units": spec.options["hidden"],
+            "return_sequences": spec.options["output"] == "sequence",
+            "kernel_initializer": "zeros",
+            "recurrent_initializer": "zeros",
+        }
+        # JAX's binding of cuDNN takes float32 only, which Keras does not check.
+        is_narrow = keras.config.dtype_policy().compute_dtype != "float32"
+        if spec.type == "lstm" and is_narrow and keras.config.backend() == "jax":
+            options["use_cudnn"] = False
+        layer = self._class(spec.type.upper())(**options)
+        return layers.Bidirectional(layer) if spec.options["bidirectional"] else layer
 
 
 def _is_same_padding(spec: Layer) -> bool:
@@ -126,36 +173,3 @@ def _padded(spec: Layer, x: Tensor) -> tuple[Tensor, str]:
         widths = ((0, 0), (height, height), (width, width), (0, 0))
         return ops.pad(x, widths, constant_values=-math.inf), "valid"
     return layers.ZeroPadding2D((height, width))(x), "valid"
-
-
-def _convolution(spec: Layer, padding: str, activation: str | None) -> keras.Layer:
-    options = spec.options
-    layer = layers.Conv2D(
-        options["channels"],
-        options["kernel"],
-        padding=padding,
-        dilation_rate=options["dilation"],
-        groups=options["groups"],
-        activation=activation,
-        use_bias=options["bias"],
-        kernel_initializer="zeros",
-    )
-    # The constructor refuses a stride beside a dilation, though every back end computes it.
-    layer.strides = options["stride"]
-    return layer
-
-
-def _recurrent(spec: Layer) -> keras.Layer:
-    options = {
-        "units": spec.options["hidden"],
-        "return_sequences": spec.options["output"] == "sequence",
-        "kernel_initializer": "zeros",
-        "recurrent_initializer": "zeros",
-    }
-    if spec.type == "gru":
-        layer = layers.GRU(**options)
-    else:
-        # JAX's binding of cuDNN takes float32 only, which Keras does not check.
-        fusable = keras.config.backend() != "jax" or keras.config.dtype_policy().compute_dtype == "float32"
-        layer = layers.LSTM(**options, use_cudnn="auto" if fusable else False)
-    return layers.Bidirectional(layer) if spec.options["bidirectional"] else layer

@@ -4,7 +4,7 @@ Keras's own differ: Adam adds epsilon before the bias correction and RMSprop und
 steps that already hold the rate, weight decay is always decoupled, and 16-bit weights get 16-bit betas.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -52,6 +52,10 @@ class _Optimizer(keras.Optimizer):
         """Updates the slots, and returns the TensorList to take from the weights."""
         raise NotImplementedError
 
+    def _update(self, weights: TensorList, gradients: TensorList, rate: Tensor, decay: float) -> None:
+        step = self._step(gradients, rate)
+        weights.descend(step + weights * (rate * decay) if decay else step)
+
     def _slot(self, name: str) -> TensorList:
         return self._list_type(self._slots[name], self)
 
@@ -70,8 +74,7 @@ class _Optimizer(keras.Optimizer):
             slopes *= -1.0
         if decay and not self._decoupled:
             slopes += weights * decay
-        step = self._step(slopes, rate)
-        weights.descend(step + weights * (rate * decay) if decay and self._decoupled else step)
+        self._update(weights, slopes, rate, decay if self._decoupled else 0)
         for variable in variables:
             if id(variable) in self._addends:
                 self.assign(variable, ops.add(*self._addends[id(variable)]))
@@ -105,6 +108,25 @@ class _Adam(_Optimizer):
         correction = ops.sqrt(1 - beta2**count)
         size = rate * correction / (1 - beta1**count)
         return mean * size / (square.sqrt() + self._options["eps"] * correction)
+
+
+class _FusedAdam(_Adam):
+    def __init__(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._kernel = kernel
+
+    def _update(self, weights: TensorList, gradients: TensorList, rate: Tensor, decay: float) -> None:
+        trained = self._weights(self._trainable_variables)
+        # A kernel takes one type for the weight and its moments.
+        if self._options["amsgrad"] or any(weight.dtype != "float32" for weight in trained):
+            super()._update(weights, gradients, rate, decay)
+            return
+        if decay:
+            weights.descend(weights * (rate * decay))
+        beta1, beta2 = map(float, self._options["betas"])
+        tensors = (trained, gradients.items, self._slots["mean"], self._slots["square"])
+        count = ops.cast(self.iterations + 1, "float32")
+        self._kernel(*tensors, count, lr=rate, beta1=beta1, beta2=beta2, eps=self._options["eps"])
 
 
 class _SGD(_Optimizer):
@@ -143,6 +165,11 @@ class _RMSprop(_Optimizer):
         return direction * rate
 
 
-def make_optimizer(workload: Json, addends: Addends, list_type: type[TensorList]) -> keras.Optimizer:
+def make_optimizer(
+    workload: Json, addends: Addends, list_type: type[TensorList], fused_adam: Callable[..., None] | None
+) -> keras.Optimizer:
     kinds = {"adam": _Adam, "adamw": _Adam, "sgd": _SGD, "rmsprop": _RMSprop}
-    return kinds[optimizer_options(workload)["type"]](workload, addends, list_type)
+    kind = kinds[optimizer_options(workload)["type"]]
+    if fused_adam and kind is _Adam:
+        return _FusedAdam(fused_adam, workload, addends, list_type)
+    return kind(workload, addends, list_type)

@@ -1,6 +1,13 @@
 """What a variant may choose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from ...protocol import Json
+
+# An option that begins so names a module of recipes/.
+RECIPE = "recipe."
 
 
 @dataclass(frozen=True)
@@ -11,3 +18,16 @@ class Options:
     whole_rounds: bool = False
     # On PyTorch: flushes denormals on the CPU, and has cuDNN time its algorithms.
     tuned_kernels: bool = False
+    # On JAX: XLA's flags. Here an unknown one is an exception, while in XLA_FLAGS it ends the process.
+    compiler_options: Json = field(default_factory=dict)
+    recipes: tuple[str, ...] = ()
+
+    def from_recipe(self, name: str, default: Any = None) -> Any:
+        """The class or function of that name, if one of the recipes has it."""
+        modules = (import_module(f".recipes.{recipe}", __package__) for recipe in self.recipes)
+        return next((getattr(module, name) for module in modules if hasattr(module, name)), default)
+
+
+def read_options(options: Json) -> Options:
+    recipes = tuple(key.removeprefix(RECIPE) for key in options if key.startswith(RECIPE))
+    return Options(**{k: value for k, value in options.items() if not k.startswith(RECIPE)}, recipes=recipes)

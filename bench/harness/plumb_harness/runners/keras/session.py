@@ -48,16 +48,18 @@ class KerasSession(Session[Tensor]):
         layout = Layout(specs)
         first = self._batches[0][0]
         inputs = keras.Input(tuple(first.shape[1:]), dtype=ops.dtype(first))
-        self._graph = Graph(specs, layout, inputs, rows=first.shape[0])
+        self._graph = Graph(specs, layout, inputs, first.shape[0], options)
         self._weights = Weights(self._graph, layout)
         self._weights.load(job.weights)
 
         self._optimizer = self._outer_optimizer = make_optimizer(
-            job.workload, self._weights.addends, driver.list_type
+            job.workload, self._weights.addends, driver.list_type, options.from_recipe("fused_adam")
         )
         if precision.scales_loss:
             self._outer_optimizer = keras.optimizers.LossScaleOptimizer(self._optimizer, _FIRST_LOSS_SCALE)
         self._model = self._trainer(keras.Model)
+        # Not by `set_random_seed`, which imports TensorFlow on any back end.
+        driver.seed_dropout(self._model, 0)
         driver.start(self._model)
 
         self._round = len(self._batches) if options.whole_rounds else 1
@@ -178,6 +180,7 @@ class KerasSession(Session[Tensor]):
             model = self._predictors[rows] = keras.Model(self._graph.inputs, self._graph.outputs)
             model.compile(optimizer=None, jit_compile=self._options.jit_compile)
             model.make_predict_function()
+            self._driver.prepare(model)
         return self._driver.predict(self._predictors[rows], inputs)
 
     def _trainer(self, model_type: type[keras.Model], steps_per_execution: int = 1) -> keras.Model:
@@ -192,6 +195,7 @@ class KerasSession(Session[Tensor]):
         # As `fit` begins: this makes the variables of the optimiser and the loss.
         model._symbolic_build(data_batch=self._batches[0])
         model.make_train_function()
+        self._driver.prepare(model)
         return model
 
     def _put(self, values: Array) -> Tensor:

@@ -32,6 +32,8 @@ class _Link:
     swaps_gates: bool = False
     # PyTorch's value over Keras's.
     scale: float = 1.0
+    # Of the named tensor, where a depthwise kernel has its channels on two axes.
+    shape: tuple[int, ...] | None = None
 
     def reordered(self, values: Array) -> Array:
         if not self.swaps_gates:
@@ -46,15 +48,17 @@ class _Link:
 
     def to_named(self, values: Sequence[Array]) -> Tensors:
         parts = values[0] if len(values) < len(self.names) else values
+        if self.shape:
+            parts = [part.reshape(self.shape) for part in parts]
         return {name: self.reordered(part) * self.scale for name, part in zip(self.names, parts, strict=True)}
 
 
 def _links(spec: Layer, layer: keras.Layer) -> Iterator[_Link]:
     if spec.type not in ("lstm", "gru"):
         for variable, key in zip(layer.weights, _KEYS, strict=False):
-            yield _Link(
-                variable, (f"{spec.name}.{key}",), scale=layer.correction if key == "running_var" else 1
-            )
+            scale = getattr(layer, "correction", 1) if key == "running_var" else 1
+            shape = (*variable.shape[:2], -1, spec.output[0]) if variable.ndim == 4 else None
+            yield _Link(variable, (f"{spec.name}.{key}",), scale=scale, shape=shape)
         return
     is_gru = spec.type == "gru"
     sweeps = (layer.forward_layer, layer.backward_layer) if spec.options["bidirectional"] else (layer,)

@@ -11,6 +11,7 @@ from ..layers import Layer, every_layer
 from ..layouts import Layout, feature_axis, from_channels_last, to_channels_last
 from . import recurrent, windows
 from .kernels import Kernels
+from .options import Options
 
 _ACTIVATIONS = {"relu": tf.nn.relu, "tanh": tf.tanh, "sigmoid": tf.sigmoid}
 _STATISTICS = ("running_mean", "running_var")
@@ -22,11 +23,17 @@ class Model(tf.Module):
     """Images have their channels last. With a recurrent layer, sequences have their time first."""
 
     def __init__(
-        self, layers: Sequence[Layer], weights: Tensors, precision: Precision, kernels: Kernels
+        self,
+        layers: Sequence[Layer],
+        weights: Tensors,
+        precision: Precision,
+        kernels: Kernels,
+        options: Options,
     ) -> None:
         super().__init__()
         self._layers = layers
-        self._kernels = kernels
+        self._kernels, self._options = kernels, options
+        self._random = tf.random.Generator.from_key_counter(0, [0, 0], "philox")
         self._dtype = tf.as_dtype(precision.activations)
         self.layout = Layout(self._layers)
         self.recurrent_methods = {
@@ -49,6 +56,10 @@ class Model(tf.Module):
         converted = self.layout.from_pytorch(weights)
         for name, variable in {**self.parameters, **self.statistics}.items():
             variable.assign(tf.cast(converted[name], variable.dtype))
+
+    def seed_dropout(self, seed: int) -> None:
+        """As the key: `reset_from_seed` sets the counter, so that two seeds give one stream, shifted."""
+        self._random.reset_from_key_counter(seed, [0, 0])
 
     def rows_axis(self, batch: Array) -> int:
         """Where this model's layout has the rows of an input or a target."""
@@ -79,7 +90,8 @@ class Model(tf.Module):
                 return tf.transpose(over_last_axis(layer, tf.transpose(x, _WIDTH_LAST)), _WIDTH_LAST)
             case "conv2d":
                 weight = self._parameter(layer, "weight")
-                return self._biased(layer, windows.convolve(layer, x, weight, self._kernels, training))
+                pads = self._options.pad_small_maps
+                return self._biased(layer, windows.convolve(layer, x, weight, self._kernels, training, pads))
             case "max_pool2d":
                 return windows.max_pool(layer, x, self._kernels)
             case "avg_pool2d":
@@ -91,7 +103,7 @@ class Model(tf.Module):
             case "flatten":
                 return self._flatten(layer, x)
             case "dropout":
-                return _dropout(x, layer.options["rate"]) if training else x
+                return self._dropout(x, layer.options["rate"]) if training else x
             case "embedding":
                 return tf.cast(tf.gather(self.parameters[f"{layer.name}.weight"], x), self._dtype)
             case "lstm" | "gru":
@@ -142,6 +154,10 @@ class Model(tf.Module):
                 statistic.assign(value, read_value=False)
         return _reshaped(normalized, x.shape.as_list())
 
+    def _dropout(self, x: tf.Tensor, rate: float) -> tf.Tensor:
+        """`tf.nn.dropout` fixes its seed as it is traced. Both refuse a rate of 1, and add no op for 0."""
+        return tf.nn.experimental.general_dropout(x, rate, self._random.uniform) if rate < 1 else 0 * x
+
     def _flatten(self, layer: Layer, x: tf.Tensor) -> tf.Tensor:
         if self.layout.must_transpose(layer):
             x = tf.transpose(x, (0, 3, 1, 2))
@@ -162,11 +178,6 @@ class Model(tf.Module):
             return forward
         backward = run(layer.directions[1], tf.reverse(x, [0]))
         return tf.concat([forward, tf.reverse(backward, [0]) if every_step else backward], -1)
-
-
-def _dropout(x: tf.Tensor, rate: float) -> tf.Tensor:
-    """TensorFlow's refuses a rate of 1, and adds no op for one of 0."""
-    return tf.nn.dropout(x, rate) if rate < 1 else 0 * x
 
 
 def _reshaped(x: tf.Tensor, shape: list[int]) -> tf.Tensor:

@@ -3,7 +3,7 @@
 import gc
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import tensorflow as tf
@@ -17,6 +17,7 @@ from .kernels import Kernels
 from .loss_scale import LossScale
 from .model import Model
 from .optimizers import as_float32, make_optimizer
+from .options import Options
 
 _LOSSES: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
     "cross_entropy": tf.nn.sparse_softmax_cross_entropy_with_logits,
@@ -32,10 +33,11 @@ def _to_numpy(tensor: tf.Tensor) -> Array:
 class TensorFlowSession(Session[tf.Tensor]):
     def __init__(self, job: Job, device: Device, precision: Precision) -> None:
         self._device, self._precision = device, precision
+        options = self._options = Options(**job.options)
         # On a TPU, TensorFlow compiles every function.
-        xla = job.options.get("xla", device.kind == "TPU")
+        xla = options.xla or device.kind == "TPU"
         kernels = Kernels.XLA if xla else Kernels.GPU if device.kind == "GPU" else Kernels.CPU
-        self._model = Model(job.layers, job.weights, precision, kernels)
+        self._model = Model(job.layers, job.weights, precision, kernels, options)
         self._optimizer = make_optimizer(job.workload, self._model.parameters, kernels)
         self._loss_scale = LossScale() if precision.scales_loss else None
         self._loss = _LOSSES[job.workload["loss"]]
@@ -44,11 +46,11 @@ class TensorFlowSession(Session[tf.Tensor]):
         self._rows_axes = tuple(self._model.rows_axis(job.batches[0][name]) for name in ("input", "target"))
         self._next_batches = itertools.cycle(self._batches)
         self._first_input = job.batches[0]["input"]
-        self._first_rows: dict[int, tf.Tensor] = {}
+        self._predictors: dict[int, Callable[[], tf.Tensor]] = {}
 
         # No Python branch depends on a tensor, so AutoGraph would only slow the tracing.
         function = partial(tf.function, autograph=False, jit_compile=xla)
-        self._train = function(lambda x, target: self._step(x, target)[0])
+        self._step_for_loss = function(lambda x, target: self._step(x, target)[0])
         self._train_on = function(self._gathering_step)
         self._exact_step = function(self._step)
         self._update = function(self._optimizer.apply)
@@ -78,9 +80,10 @@ class TensorFlowSession(Session[tf.Tensor]):
 
     def predict(self, rows: int) -> tf.Tensor:
         with tf.device(self._device.name):
-            if rows not in self._first_rows:
-                self._first_rows[rows] = self._place(self._first_input[:rows], self._precision.weights)
-            return self._predict(self._first_rows[rows])
+            if rows not in self._predictors:
+                x = self._place(self._first_input[:rows], self._precision.weights)
+                self._predictors[rows] = partial(self._as_timed(self._predict, x), x)
+            return self._predictors[rows]()
 
     def weights(self) -> Tensors:
         return self._for_file({**self._model.parameters, **self._model.statistics})
@@ -97,9 +100,9 @@ class TensorFlowSession(Session[tf.Tensor]):
             self._test_inputs = [self._place(batch["input"], self._precision.weights) for batch in test]
 
     def begin(self, weights: Tensors, seed: int) -> None:
-        """The seed is not used: TensorFlow fixes a function's seeds as it traces it."""
         with tf.device(self._device.name):
             self._model.load(weights)
+            self._model.seed_dropout(seed)
             self._optimizer.restart()
             if self._loss_scale:
                 self._loss_scale.restart()
@@ -119,6 +122,13 @@ class TensorFlowSession(Session[tf.Tensor]):
 
     def peak_device_bytes(self) -> int | None:
         return self._device.peak_bytes()
+
+    @cached_property
+    def _train(self) -> Any:
+        return self._as_timed(self._step_for_loss, *self._batches[0])
+
+    def _as_timed(self, function: Any, *example: tf.Tensor) -> Any:
+        return function.get_concrete_function(*example) if self._options.concrete_functions else function
 
     def _step(self, x: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, dict[str, tf.Tensor]]:
         scaling = self._loss_scale

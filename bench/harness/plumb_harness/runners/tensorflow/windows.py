@@ -4,12 +4,15 @@ import tensorflow as tf
 
 from ..layers import Layer
 from .kernels import Kernels
+from .variants import is_lower_than_kernel
 
 # "SAME", "VALID", or the amounts before and after each axis.
 Padding = str | list[list[int]]
 
 
-def convolve(layer: Layer, x: tf.Tensor, weight: tf.Tensor, kernels: Kernels, training: bool) -> tf.Tensor:
+def convolve(
+    layer: Layer, x: tf.Tensor, weight: tf.Tensor, kernels: Kernels, training: bool, pads_small_map: bool
+) -> tf.Tensor:
     stride, dilation, groups = (layer.options[key] for key in ("stride", "dilation", "groups"))
     # The CPU's kernels have no gradient for groups or for dilation.
     plain_only = kernels is Kernels.CPU and training
@@ -22,7 +25,9 @@ def convolve(layer: Layer, x: tf.Tensor, weight: tf.Tensor, kernels: Kernels, tr
         )
         return unstrided[:, :: stride[0], :: stride[1]]
 
-    padding = _padding(layer)
+    padding = (
+        _amounts(layer) if pads_small_map and training and is_lower_than_kernel(layer) else _padding(layer)
+    )
     # Given amounts, TensorFlow passes oneDNN over.
     if kernels is Kernels.CPU:
         x, padding = _padded_beforehand(x, padding, 0)
