@@ -1,4 +1,4 @@
-"""What is particular to the Keras stacks: their recipes, and that the gate and the timed steps use different models."""
+"""What is particular to the Keras stacks: their recipes, and the timed steps' own Keras models."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def convolution(channels, **options):
     return {"type": "conv2d", "channels": channels, "kernel": 3, "padding": 1, **options}
 
 
-# Few channels; depthwise with a multiplier and a stride, then with a dilation; and maps smaller than the kernel.
+# Few channels; depthwise with a multiplier and a stride, then with a dilation; and small maps.
 SPECIAL_CONVOLUTIONS = WORKLOAD | {
     "input": [3, 9, 5],
     "layers": [

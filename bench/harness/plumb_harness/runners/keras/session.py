@@ -117,6 +117,8 @@ class KerasSession(Session[Tensor]):
         self._fresh_optimizer = [np.array(ops.convert_to_numpy(v)) for v in self._outer_optimizer.variables]
 
     def begin(self, weights: Tensors, seed: int) -> None:
+        # Making it takes steps, which must not fall in the run.
+        _ = self._whole_round
         self._driver.update_variables()
         for variable, values in zip(self._outer_optimizer.variables, self._fresh_optimizer, strict=True):
             variable.assign(values.copy())

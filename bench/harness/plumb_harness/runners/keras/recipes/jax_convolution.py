@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import keras
 
 
-def _taps(layer: keras.Layer, x: jax.Array) -> list[jax.Array]:
+def _windows(layer: keras.Layer, x: jax.Array) -> list[jax.Array]:
     """For each place in the kernel, the values that it meets."""
     reach = [
         (taps - 1) * apart + 1 for taps, apart in zip(layer.kernel_size, layer.dilation_rate, strict=True)
@@ -28,11 +28,11 @@ class Conv2D(keras.layers.Conv2D):
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
         channels, places = inputs.shape[-1], math.prod(self.kernel_size)
         if self.groups == 1 and (places == 1 or math.prod(inputs.shape[1:3]) < places):
-            taps = _taps(self, inputs)
+            taps = _windows(self, inputs)
             patches = jnp.concatenate(taps, -1).reshape(-1, places * channels)
         elif self.groups == 1 and channels <= 4:
             # With the channels first, the patches are copied a row at a time.
-            taps = _taps(self, jnp.moveaxis(inputs, -1, 0).reshape(-1, *inputs.shape[1:3], 1))
+            taps = _windows(self, jnp.moveaxis(inputs, -1, 0).reshape(-1, *inputs.shape[1:3], 1))
             patches = jnp.stack(taps).reshape(places * channels, -1).T
         else:
             return super().convolution_op(inputs, kernel)
@@ -42,6 +42,6 @@ class Conv2D(keras.layers.Conv2D):
 
 class DepthwiseConv2D(keras.layers.DepthwiseConv2D):
     def call(self, inputs: Any) -> Any:
-        taps = _taps(self, jnp.repeat(inputs, self.depth_multiplier, -1).astype("float32"))
+        taps = _windows(self, jnp.repeat(inputs, self.depth_multiplier, -1).astype("float32"))
         y = sum(map(jnp.multiply, taps, keras.ops.reshape(self.kernel, (len(taps), -1))))
         return self.activation(keras.ops.cast(y + self.bias if self.use_bias else y, self.compute_dtype))

@@ -1,4 +1,4 @@
-"""With AVX2, oneDNN has only its reference kernel for the weights' gradient on a map lower than the kernel."""
+"""With AVX2, oneDNN leaves the weights' gradient to its reference kernel on a map lower than the kernel."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""On a CPU, Keras steps through time in Python. Each step's slice then gets a gradient of the whole's size."""
+"""On a CPU, Keras steps through time in Python, and each step's slice gets a gradient of full size."""
 
 from typing import Any
 
