@@ -64,7 +64,7 @@ def lstm() -> list[Any]:
     import torch
 
     class LastState(torch.nn.LSTM):
-        def forward(self, x: Any, _: Any = None) -> Any:  # type: ignore[override]
+        def forward(self, x: Any, _: Any = None) -> Any:
             return super().forward(x)[1][0][0]
 
     return [layers.TorchModuleWrapper(LastState(128, 128, batch_first=True), output_shape=(None, 128))]

@@ -33,5 +33,5 @@ class Dense(keras.layers.Dense):
         if inputs.dtype != torch.float32 or inputs.numel() * self.units < 2**22:
             return super().call(inputs)
         rows, bias = inputs.flatten(0, -2), self.bias.value if self.use_bias else None
-        y = _Linear.apply(rows, self.kernel.value, bias)  # type: ignore[no-untyped-call]
+        y = _Linear.apply(rows, self.kernel.value, bias)
         return self.activation(y.unflatten(0, inputs.shape[:-1]))
