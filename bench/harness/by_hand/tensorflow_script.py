@@ -66,33 +66,31 @@ def cnn() -> list[Forward]:
 
 
 def lstm() -> list[Forward]:
-    table, kernel = weight(20_000, 128, fan_in=1), weight(256, 512, fan_in=256)
-    biases = weight(512, fan_in=256), weight(512, fan_in=256)
+    table = weight(20_000, 128, fan_in=1)
+    on_input, on_state = (weight(128, 512, fan_in=256) for _ in range(2))
+    biases = [weight(512, fan_in=256) for _ in range(2)]
 
     def last_state(tokens: tf.Tensor) -> tf.Tensor:
-        start, unused = tf.zeros([ROWS, 128]), tf.zeros(128)
-        return tf.raw_ops.BlockLSTM(
-            seq_len_max=200,
-            x=tf.gather(table, tokens),
-            cs_prev=start,
-            h_prev=start,
-            w=kernel,
-            b=biases[0] + biases[1],
-            wci=unused,
-            wcf=unused,
-            wco=unused,
-            forget_bias=0,
-            cell_clip=-1,
-        ).h[-1]
+        """Under XLA this loop is faster than BlockLSTM."""
+        projected = tf.gather(table, tf.reshape(tokens, [-1])) @ on_input + tf.add(*biases)
+        inputs = tf.TensorArray(tf.float32, 200).unstack(tf.reshape(projected, [200, ROWS, 512]))
+        kernel, start = on_state.read_value(), tf.zeros([ROWS, 128])
+
+        def step(t: tf.Tensor, hidden: tf.Tensor, cell: tf.Tensor) -> Any:
+            i, f, g, o = tf.split(inputs.read(t) + hidden @ kernel, 4, -1)
+            cell = tf.sigmoid(f) * cell + tf.sigmoid(i) * tf.tanh(g)
+            return t + 1, tf.sigmoid(o) * tf.tanh(cell), cell
+
+        return tf.while_loop(lambda t, *_: t < 200, step, (0, start, start), maximum_iterations=200)[1]
 
     return [last_state, dense(128, 2)]
 
 
 # The model, a batch's input, the classes, the learning rate, and whether XLA is faster.
 WORKLOADS: dict[str, Any] = {
-    "mlp-complex": (mlp, lambda: tf.random.normal([ROWS, 784]), 10, 3e-5, True),
+    "mlp-complex": (mlp, lambda: tf.random.normal([ROWS, 784]), 10, 3e-5, False),
     "cnn-simple": (cnn, lambda: tf.random.normal([ROWS, 32, 32, 3]), 10, 1e-4, False),
-    "lstm-imdb": (lstm, lambda: tf.random.uniform([200, ROWS], 0, 20_000, tf.int32), 2, 1e-3, False),
+    "lstm-imdb": (lstm, lambda: tf.random.uniform([200, ROWS], 0, 20_000, tf.int32), 2, 1e-3, True),
 }
 
 
