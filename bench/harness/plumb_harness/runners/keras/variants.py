@@ -88,7 +88,6 @@ _TORCH_ON_CPU: _Recipes = [
 _JAX_ON_CPU: _Recipes = [
     ({"conv2d"}, _recipe("slow convolutions as products", "jax_convolution")),
     ({"max_pool2d"}, _recipe("pooling by slices", "jax_pooling")),
-    ({"dropout"}, _recipe("rbg dropout", "jax_dropout")),
 ]
 CHANGES = [
     *(_JIT, _NO_JIT, _ROUNDS, _TORCH_KERNELS, _WITHOUT_YNNPACK, _WIDER_GRAPHS),
