@@ -40,12 +40,13 @@ class Stack:
 
 def _frameworks(plumb: Path) -> dict[str, tuple[str, Callable[[str, Json], Settings]]]:
     """Each framework stack's package in runners/, and its settings."""
+    layers_of = partial(describe_layers, plumb)
     return {
         "torch": ("pytorch", pytorch.eager_settings),
         "torch-compile": ("pytorch", pytorch.compiled_settings),
-        "jax": ("jax", partial(jax.settings, partial(describe_layers, plumb))),
-        "tensorflow": ("tensorflow", tensorflow.settings),
-        "keras-tensorflow": ("keras", partial(keras.settings, "tensorflow")),
+        "jax": ("jax", partial(jax.settings, layers_of)),
+        "tensorflow": ("tensorflow", partial(tensorflow.settings, describe_layers=layers_of)),
+        "keras-tensorflow": ("keras", partial(keras.settings, "tensorflow", describe_layers=layers_of)),
         "keras-torch": ("keras", partial(keras.settings, "torch")),
         "keras-jax": ("keras", partial(keras.settings, "jax")),
     }

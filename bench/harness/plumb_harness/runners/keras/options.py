@@ -18,7 +18,7 @@ class Options:
     whole_rounds: bool = False
     # On PyTorch: flushes denormals on the CPU, and has cuDNN time its algorithms.
     tuned_kernels: bool = False
-    # On JAX: XLA's flags. Here an unknown one is an exception, while in XLA_FLAGS it ends the process.
+    # On JAX: XLA's flags, each an option. Here an unknown one raises, while in XLA_FLAGS it ends the process.
     compiler_options: Json = field(default_factory=dict)
     recipes: tuple[str, ...] = ()
 
@@ -30,4 +30,6 @@ class Options:
 
 def read_options(options: Json) -> Options:
     recipes = tuple(key.removeprefix(RECIPE) for key in options if key.startswith(RECIPE))
-    return Options(**{k: value for k, value in options.items() if not k.startswith(RECIPE)}, recipes=recipes)
+    flags = {key: value for key, value in options.items() if key.startswith("xla_")}
+    plain = {key: value for key, value in options.items() if not key.startswith((RECIPE, "xla_"))}
+    return Options(**plain, compiler_options=flags, recipes=recipes)

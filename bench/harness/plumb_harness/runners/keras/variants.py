@@ -7,7 +7,7 @@ from pathlib import Path
 from ...protocol import Json
 from ...variants import MALLOC, Change, Settings
 from ...workloads import layer_types
-from ..jax.variants import WIDER_GRAPHS, WITHOUT_YNNPACK
+from ..jax.variants import FEWER_COPIES, WIDE_VECTORS, WIDER_GRAPHS, WITHOUT_YNNPACK
 from ..tensorflow.variants import (
     ONE_OP_AT_A_TIME,
     ONEDNN,
@@ -54,8 +54,11 @@ def _compile(name: str, argument: str, options: Json) -> Change:
 
 def _xla_flags(name: str, flags: Json) -> Change:
     line = " ".join(f"--{flag}={value}" for flag, value in flags.items())
-    script = f"import os\nos.environ['XLA_FLAGS'] = {line!r}  # Before importing Keras."
-    return Change(name, script, {"compiler_options": flags})
+    script = (
+        "import os  # Before importing Keras.\n"
+        f"os.environ['XLA_FLAGS'] = os.environ.get('XLA_FLAGS', '') + {f' {line}'!r}"
+    )
+    return Change(name, script, flags)
 
 
 _JIT = _compile("jit_compile", "jit_compile=True", {"jit_compile": True})
@@ -67,6 +70,7 @@ _TORCH_KERNELS = Change(
     {"tuned_kernels": True},
 )
 _WITHOUT_YNNPACK = _xla_flags("without YNNPACK", WITHOUT_YNNPACK)
+_CPU_FLAGS = [_xla_flags("512-bit vectors", WIDE_VECTORS), _xla_flags("no copies of weights", FEWER_COPIES)]
 _WIDER_GRAPHS = _xla_flags("wider CUDA graphs", WIDER_GRAPHS)
 _PADDING = _recipe("small maps padded beforehand", "tensorflow_padding")
 _BLOCK_LSTM = _recipe("BlockLSTM", "tensorflow_block_lstm")
@@ -90,7 +94,7 @@ _JAX_ON_CPU: _Recipes = [
     ({"max_pool2d"}, _recipe("pooling by slices", "jax_pooling")),
 ]
 CHANGES = [
-    *(_JIT, _NO_JIT, _ROUNDS, _TORCH_KERNELS, _WITHOUT_YNNPACK, _WIDER_GRAPHS),
+    *(_JIT, _NO_JIT, _ROUNDS, _TORCH_KERNELS, _WITHOUT_YNNPACK, *_CPU_FLAGS, _WIDER_GRAPHS),
     *(_PADDING, _BLOCK_LSTM, _ONEDNN_DENSE),
     *(change for _, change in _TENSORFLOW_FUSED + _TORCH_FUSED + _TORCH_ON_CPU + _JAX_ON_CPU),
     *(ONE_OP_AT_A_TIME, ONEDNN, PRIVATE_GPU_THREADS, MALLOC),
@@ -106,6 +110,10 @@ def settings(
     else:
         tuned = (_on_torch if backend == "torch" else _on_jax)(device, types)
     found = {"default": [variant_with()], "tuned": [variant_with(*changes) for changes in tuned]}
+    if backend == "jax" and device == "cpu":
+        # Flags come and go with JAX's versions.
+        unflagged = variant_with(*(change for change in tuned[0] if change not in _CPU_FLAGS))
+        found["tuned"].append(replace(unflagged, is_fallback=True))
     return {
         setting: [replace(v, environment={**v.environment, "KERAS_BACKEND": backend}) for v in variants]
         for setting, variants in found.items()
@@ -150,5 +158,5 @@ def _on_torch(device: str, types: set[str]) -> list[list[Change]]:
 def _on_jax(device: str, types: set[str]) -> list[list[Change]]:
     if device != "cpu":
         return [[_ROUNDS], [], *[[_WIDER_GRAPHS]] * device.startswith("cuda")]
-    fast = [*_for(types, _JAX_ON_CPU), *_rounds(types), MALLOC]
+    fast = [*_for(types, _JAX_ON_CPU), *_CPU_FLAGS, *_rounds(types), MALLOC]
     return [fast] if types & _RECURRENT else [fast, [_WITHOUT_YNNPACK, *fast]]

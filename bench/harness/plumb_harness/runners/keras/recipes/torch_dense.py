@@ -30,7 +30,7 @@ class _Linear(torch.autograd.Function):
 class Dense(keras.layers.Dense):
     def call(self, inputs: Any, training: bool = False) -> Any:
         # 16-bit products are oneDNN's already, and a small one does not repay the call.
-        if inputs.dtype != torch.float32 or inputs.numel() * self.units < 2**22:
+        if inputs.dtype != torch.float32 or inputs.shape[-1] * self.units < 2**16:
             return super().call(inputs)
         rows, bias = inputs.flatten(0, -2), self.bias.value if self.use_bias else None
         y = _Linear.apply(rows, self.kernel.value, bias)
