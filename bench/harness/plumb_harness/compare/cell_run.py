@@ -106,7 +106,8 @@ class CellRun:
         # The gate has only a few rows.
         if not (in_parallel := suite.fits_in_parallel(plan.plumb, inputs.timed)):
             suite.one_by_one(suite.benchmarks, run_trial)
-        suite.in_parallel(suite.benchmarks, prepare)
+        # The longest first. Two settings of one stack would also both fill its compiler's cache at once.
+        suite.in_parallel(sorted(suite.benchmarks, key=lambda one: one.result.setting != "tuned"), prepare)
 
     @contextmanager
     def _inputs(self) -> Iterator[Inputs | None]:

@@ -1,11 +1,13 @@
 """The main program of a runner that is written in Python. It imports no framework, and not even NumPy."""
 
 import argparse
+import contextlib
+import gc
 import json
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -16,6 +18,17 @@ from ..protocol import Json
 if TYPE_CHECKING:
     from .answers import Answers
     from .session import Framework, Launch
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Up to a quarter of an import goes in searching for garbage. One search at the end will do."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect()
+        gc.enable()
 
 
 def serve(open_framework: Callable[["Launch"], "Framework"]) -> None:
@@ -43,11 +56,17 @@ def serve(open_framework: Callable[["Launch"], "Framework"]) -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     # Whatever a framework prints, from Python or from C, must go to the log.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # It lasts until a model has been built. A start that is being timed is left as a user's would be.
+    importing = contextlib.ExitStack()
+    if os.environ.get("PLUMB_COMPILE_CACHE"):
+        importing.enter_context(_without_collections())
     for line in sys.stdin:
         reply: Json
         try:
             request = json.loads(line)
             reply = getattr(answers(), request["op"])(request)
+            if request["op"] == "load":
+                importing.close()
         except UnavailableError as error:
             reply = {"unavailable": str(error)}
         except Exception as error:

@@ -98,6 +98,10 @@ def _for_cpu(forms: Json, types: set[str]) -> list[Variant]:
     variants = [Variant("with YNNPACK", fast, TUNED_MALLOC)]
     if "hoist" not in forms:
         variants.append(Variant("without YNNPACK", fast | {"without_ynnpack": True}, TUNED_MALLOC))
+    if forms:
+        # Those forms mostly mend gradients, and can slow a forward pass.
+        plain = {"wide_vectors": True}
+        variants.append(Variant("XLA's own forms", plain, TUNED_MALLOC, is_for_inference=True))
     # Flags and generators come and go with JAX's versions.
     return [*variants, Variant("with XLA's own flags", forms, TUNED_MALLOC, is_fallback=True)]
 

@@ -111,6 +111,9 @@ def settings(
         tuned = (_on_torch if backend == "torch" else _on_jax)(device, types)
     found = {"default": [variant_with()], "tuned": [variant_with(*changes) for changes in tuned]}
     if backend == "jax" and device == "cpu":
+        if _for(types, _JAX_ON_CPU):
+            # The recipes mostly mend gradients, and can slow a forward pass.
+            found["tuned"].append(replace(variant_with(MALLOC), is_for_inference=True))
         # Flags come and go with JAX's versions.
         unflagged = variant_with(*(change for change in tuned[0] if change not in _CPU_FLAGS))
         found["tuned"].append(replace(unflagged, is_fallback=True))
