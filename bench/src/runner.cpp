@@ -148,7 +148,9 @@ class Runner {
     if (options_.team.is_launched()) return {{"unavailable", "several ranks give no profile by layer"}};
     Json layers = Json::array();
     for (const LayerTime& time : by_layer(session().profile(count(request, "steps")))) {
-      layers.push_back({{"layer", time.layer},
+      // The importer's name for where the loss is, which no other stack has.
+      const bool is_loss = session().workload().graph && time.layer == "loss";
+      layers.push_back({{"layer", is_loss ? "(no layer)" : time.layer},
                         {"phase", time.phase},
                         {"ms", 1e3 * time.seconds},
                         {"kernels", time.launches},

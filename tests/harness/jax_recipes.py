@@ -64,6 +64,7 @@ check("products of two axes", lambda x, kernel: x @ kernel, {}, x=SEQUENCE, kern
 check(
     "attention as two products", attend, {"mask": np.tri(6, dtype=bool)}, query=IMAGE, key=-IMAGE, value=IMAGE
 )
+check("layer norm by rows", lambda eps, x: jax.nn.standardize(x, epsilon=eps), {"eps": 1e-2}, x=SEQUENCE)
 weights = {"weight_ih": normal((3, 16)), "weight_hh": normal((4, 16)), "bias": normal(16)}
 check("products outside the scan", lstm, {}, x=SEQUENCE, **weights)
 

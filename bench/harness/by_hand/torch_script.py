@@ -95,8 +95,9 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)
-    # This sends products to oneDNN, which keeps to float32 where there is no AMX. MKL is best on Intel's.
-    if "AuthenticAMD" in Path("/proc/cpuinfo").read_text():
+    # This sends products to oneDNN, which keeps to float32 where there is no AMX. MKL is best on Intel's,
+    # and for the transformer's larger products.
+    if "AuthenticAMD" in Path("/proc/cpuinfo").read_text() and options.workload != "transformer":
         torch.backends.mkldnn.matmul.fp32_precision = "bf16"  # type: ignore[attr-defined]
 
     make_model, make_input, rate, decay = WORKLOADS[options.workload]

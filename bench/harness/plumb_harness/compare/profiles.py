@@ -62,7 +62,10 @@ def find_layer_sizes(launcher: Launcher, plumb: Path, model: Model) -> LayerSize
     for weight, count in trained.items():
         layer = weight.rpartition(".")[0] or NO_LAYER
         values[layer] = values.get(layer, 0) + count
-    return LayerSizes({(row.layer, row.phase): row.flops for row in rows}, values)
+    flops: dict[Place, float] = {}
+    for row in rows:
+        flops[row.layer, row.phase] = flops.get((row.layer, row.phase), 0) + row.flops
+    return LayerSizes(flops, values)
 
 
 def profile_of(turns: Sequence[Turn], step_ms: float, sizes: LayerSizes) -> list[LayerTime]:

@@ -73,6 +73,19 @@ ATTENTION = """\
 scores = query @ key.mT / query.shape[-1] ** 0.5
 y = jax.nn.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min)) @ value"""
 
+LAYER_NORM = """\
+# In place of layer norm over the last axis, before its scale and bias.
+def forward(x):
+    centered = x - x.mean(-1, keepdims=True)
+    inverse_std = jax.lax.rsqrt((centered * centered).mean(-1, keepdims=True) + eps)
+    return centered * inverse_std, (centered * inverse_std, inverse_std)
+def backward(kept, dy):
+    y, inverse_std = kept
+    return ((dy - dy.mean(-1, keepdims=True) - y * (dy * y).mean(-1, keepdims=True)) * inverse_std,)
+normalize = jax.custom_vjp(lambda x: forward(x)[0])
+normalize.defvjp(forward, backward)
+y = normalize(x.reshape(-1, x.shape[-1])).reshape(x.shape)"""
+
 PHILOX = """\
 from jax.experimental.xla_metadata import set_xla_metadata
 key = jax.random.key(seed, impl="philox2x32")

@@ -48,6 +48,7 @@ class Tuning:
     flat_products: bool = False
     pooling_by_slices: bool = False
     plain_attention: bool = False
+    norms_by_rows: bool = False
     without_ynnpack: bool = False
     wide_vectors: bool = False
     fewer_copies: bool = False
@@ -124,6 +125,7 @@ def _cpu_forms(describe_layers: Callable[[Json], list[Json]], workload: Json, ty
         "folded_channels": any(is_worth_folding(each.channels, each.kernel) for each in whole),
         "groups_by_taps": len(whole) < len(convolutions),
         "flat_products": has_more_axes or any(each.kernel == (1, 1) for each in whole),
+        "norms_by_rows": "graph" in workload and "layer_norm" in types,
         "plain_attention": "scaled_dot_product_attention" in types,
     }
     return {option: True for option, does in applies.items() if does}
@@ -177,6 +179,7 @@ CHANGES: list[Change] = [
     Change("grouped convolutions tap by tap", recipes.GROUPED, {"groups_by_taps": True}),
     Change("products of two axes", recipes.FLAT, {"flat_products": True}),
     Change("attention as two products", recipes.ATTENTION, {"plain_attention": True}),
+    Change("layer norm by rows", recipes.LAYER_NORM, {"norms_by_rows": True}),
     Change("Philox dropout", recipes.PHILOX, {"generator": PHILOX}),
     Change("rbg dropout", recipes.RBG, {"generator": "rbg"}),
     _flag_change("512-bit vectors", "wide_vectors"),

@@ -10,6 +10,7 @@ import optax
 from jax import lax
 
 from ..dropout import dropout
+from ..norms import normalize_rows
 from ..products import dense
 from ..recurrent import Weights, one_direction
 from .context import Context, wide
@@ -19,9 +20,15 @@ def _matmul(context: Context, a: jax.Array, b: jax.Array) -> jax.Array:
     return dense(a.astype(context.dtype), b.astype(context.dtype), context.tuning)
 
 
+def _as_rows(x: jax.Array) -> jax.Array:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
 def _linear(context: Context, x: jax.Array, weight: jax.Array, bias: Any) -> jax.Array:
-    y = dense(x.astype(context.dtype), weight.astype(context.dtype).T, context.tuning)
-    return context.with_bias(y, bias)
+    # The bias's gradient too is a quicker sum over one axis.
+    rows = _as_rows(x) if context.tuning.flat_products else x
+    y = dense(rows.astype(context.dtype), weight.astype(context.dtype).T, context.tuning)
+    return context.with_bias(y, bias).reshape(*x.shape[:-1], len(weight))
 
 
 def _last_axes(*tensors: Any) -> tuple[int, ...]:
@@ -30,6 +37,8 @@ def _last_axes(*tensors: Any) -> tuple[int, ...]:
 
 def _layer_norm(context: Context, x: jax.Array, weight: Any, bias: Any, eps: float) -> jax.Array:
     x, axes = wide(x), _last_axes(weight, bias)
+    if context.tuning.norms_by_rows and len(axes) == 1:
+        return context.scaled(normalize_rows(_as_rows(x), eps), weight, bias).reshape(x.shape)
     normal = (x - x.mean(axes, keepdims=True)) * lax.rsqrt(x.var(axes, keepdims=True) + eps)
     return context.scaled(normal, weight, bias)
 
