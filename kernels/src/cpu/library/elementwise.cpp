@@ -1,8 +1,9 @@
+#include "plumb/core/ops/elementwise.h"
+
 #include "cpu/common/chain.h"
 #include "cpu/library/kernels.h"
 #include "cpu/select.h"
 #include "plumb/core/ops/dropout.h"
-#include "plumb/core/ops/elementwise.h"
 
 namespace plumb::cpu::library {
 namespace {
