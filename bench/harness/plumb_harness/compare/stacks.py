@@ -80,8 +80,8 @@ def built_in_stack(name: str, plumb: Path, python: Path | None = None) -> Stack:
         command = (str(plumb), "runner", "--kernels", kernels)
         return Stack(name, command, lambda *_: {setting: [Variant(f"{kernels} kernels")]}, "graph")
     package, settings = _frameworks(plumb)[name]
-    command = _python_runner(python or python_for(name), package)
-    return Stack(name, command, settings, _IMPORTED.get(package), _CHANGES[package])
+    runner = _python_runner(python or python_for(name), package)
+    return Stack(name, runner, settings, _IMPORTED.get(package), _CHANGES[package])
 
 
 def on_ranks(stack: Stack, ranks: int) -> Stack:
