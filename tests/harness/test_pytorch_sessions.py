@@ -33,7 +33,7 @@ LOPSIDED = {
     "input": [8, 4],
     "layers": [
         {"type": "lstm", "hidden": 4, "output": "sequence"},
-        {"type": "linear", "features": 16},
+        {"type": "linear", "features": 128},
         {"type": "flatten"},
         {"type": "residual", "body": [{"type": "tanh"}]},
         {"type": "linear", "features": 2048, "name": "heavy"},
