@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -20,7 +21,9 @@ HOSTS = ["reference", "tuned", "library"]
 @pytest.fixture(scope="module")
 def infos():
     # It takes seconds, which every worker would spend on collecting the tests.
-    from torch.testing._internal.common_methods_invocations import op_db
+    # Left alone, it would also forbid this worker's later tests to set PyTorch's flags.
+    with mock.patch("torch.backends.disable_global_flags"):
+        from torch.testing._internal.common_methods_invocations import op_db
 
     return {info.full_name.removeprefix("nn.functional."): info for info in op_db}
 
