@@ -1,5 +1,6 @@
 """Waiting for other processes."""
 
+import signal
 import time
 from pathlib import Path
 
@@ -17,3 +18,9 @@ def has_ended(pid):
         return "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return True
+
+
+def restore_signals():
+    """A job that a shell started in the background would pass on an ignored Ctrl-C."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness.processes import has_ended, wait_until
+from harness.processes import has_ended, restore_signals, wait_until
 from plumb_harness.environments import ENVIRONMENT_OF, interpreter
 
 WITH_FAULTY = ("--with", "faulty.json,plumb")
@@ -23,11 +23,6 @@ def fault_found(harness, *options, status="failed", workload="tiny.json"):
 
 
 def start_until_hung(harness, *arguments):
-    def restore_signals():
-        """A job that a shell started in the background would pass on an ignored Ctrl-C."""
-        for number in (signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_DFL)
-
     process = harness.start(*arguments, preexec_fn=restore_signals)
     wait_until(lambda: (harness.folder / "hanging").exists() or process.poll() is not None)
     assert process.returncode is None, process.communicate()

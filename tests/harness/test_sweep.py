@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.fake_nvidia import LIMIT
-from harness.processes import has_ended, wait_until
+from harness.processes import has_ended, restore_signals, wait_until
 from plumb_harness.check.energy import judge_reading
 from plumb_harness.meters import Energy
 from plumb_harness.sweep import wording
@@ -55,6 +55,7 @@ class Sweeper:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
+            preexec_fn=restore_signals,
         )
         self.started.append(process)
         return process
