@@ -22,7 +22,7 @@ function(plumb_tests name)
   endif()
 endfunction()
 
-foreach(folder core kernels layers data optim distributed models linking bench fuzz)
+foreach(folder core kernels layers data optim distributed ranks models linking bench fuzz)
   add_subdirectory(${folder})
 endforeach()
 if(TARGET plumb_microkernels)

@@ -27,12 +27,17 @@ def test_equal_shares(plumb_binary, smooth, alone, tmp_path, ranks):
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_adaptive_shares(plumb_binary, smooth, alone, tmp_path, ranks):
+    clock = plumb_binary.parents[1] / "tests/libslow_clock.so"
+    if not clock.exists():
+        pytest.skip("the C++ tests are not built")
     command = [plumb_binary, *smooth, "--epochs", 12, "--balance", "adaptive", "--out", tmp_path]
-    # Kernels that are several times slower make rank 0 a slow worker.
-    finish(start([*command, "--kernels", "library"], *[command] * (ranks - 1)))
+    # On these clocks every step is long enough to be observed, and rank 0's is by far the longest.
+    slowness = [10_000] + [200] * (ranks - 1)
+    rank = ["env", f"LD_PRELOAD={clock}"]
+    finish(start(*[[*rank, f"SLOWNESS={times}", *command, "--timeout", 10**7] for times in slowness]))
     assert_same_to_rounding(tmp_path, alone("--epochs", 12))
-    shares = {row["rows"] for row in timeline(tmp_path) if row["rank"] == 0 and row["last_step"] % 4}
-    assert len(shares) > 1
+    shares = [row["rows"] for row in timeline(tmp_path) if row["rank"] == 0 and row["last_step"] % 4]
+    assert shares[-1] < shares[0] / 2
     assert len(samples.result_of(tmp_path)["forecast_errors"]) == ranks
 
 
