@@ -14,6 +14,16 @@ std::vector<T> part_of(const std::vector<T>& all, size_t first, size_t count) {
   return {all.begin() + first, all.begin() + first + count};
 }
 
+/// A batch norm's result, from BatchNormGrad's inputs. In float32, as the forward kernel had it, since a
+/// value near an activation's kink must fall on the same side.
+float normalized_at(const Arrays& in, const Array& bias, size_t i) {
+  const auto of_channel = [&](const Array& row) {
+    return static_cast<float>(row.values[i % row.values.size()]);
+  };
+  return std::fma(static_cast<float>(in[1].values[i]) - of_channel(in[3]),
+                  of_channel(in[4]) * of_channel(in[2]), of_channel(bias));
+}
+
 }  // namespace
 
 void ReluDropout::reference(Arrays& in, Arrays& out) const {
@@ -38,17 +48,11 @@ Types BatchNormReluGrad::infer(const Types& in) {
 }
 
 void BatchNormReluGrad::reference(Arrays& in, Arrays& out) const {
-  const auto channels = static_cast<size_t>(in[0].shape[1]);
-  // In float32, as the forward kernel had it, since a value near zero must fall on the same side.
-  const auto normalized = [&](size_t i) {
-    const auto of_channel = [&](size_t input) { return static_cast<float>(in[input].values[i % channels]); };
-    return std::fma(static_cast<float>(in[1].values[i]) - of_channel(3), of_channel(4) * of_channel(2),
-                    of_channel(bias));
-  };
   std::vector<double>& dy = in[0].values;
   for (size_t i = 0; i < dy.size(); ++i) {
     if (in[addend].present()) dy[i] += in[addend].values[i];
-    if ((in[relu_output].present() ? in[relu_output].values[i] : normalized(i)) <= 0) dy[i] = 0;
+    if ((in[relu_output].present() ? in[relu_output].values[i] : normalized_at(in, in[bias], i)) <= 0)
+      dy[i] = 0;
   }
   if (in[relu_output].present()) {
     std::vector<std::byte> stored(dy.size() * size_of(passed_type));
@@ -57,6 +61,42 @@ void BatchNormReluGrad::reference(Arrays& in, Arrays& out) const {
   }
   Arrays plain = part_of(in, 0, bias);
   norm.reference(plain, out);
+}
+
+void ChainedBatchNormGrad::reference(Arrays& in, Arrays& out) const {
+  Array result(in[1].shape);
+  for (size_t i = 0; i < result.values.size(); ++i) result.values[i] = normalized_at(in, in[0], i);
+  Arrays dy{result};
+  for (const EpilogueStep& step : steps) {
+    Arrays operands;
+    for (const int place : step.operands)
+      operands.push_back(place == EpilogueStep::result ? dy[0] : place == normalized ? result : in[place]);
+    Elementwise{step.function}.reference(operands, dy);
+  }
+  Arrays plain{dy[0], in[1], in[2], in[3], in[4]};
+  norm.reference(plain, out);
+}
+
+std::string ChainedBatchNormGrad::attributes() const {
+  const Node chain{.op = norm, .inputs = {}, .outputs = {}, .epilogue = steps};
+  return norm.attributes() + chain.epilogue_text([](int place) {
+    return place == normalized ? std::string("y") : fmt::format("#{}", place);
+  });
+}
+
+InputRule ChainedBatchNormGrad::input(int index, const Types& in) const {
+  if (index < first_operand) return BatchNormGrad::input(index == 0 ? 2 : index, in);
+  for (const EpilogueStep& step : steps) {
+    if (const auto operand = std::ranges::find(step.operands, index); operand != step.operands.end())
+      return Function::named(step.function)
+          .rule_for(static_cast<int>(operand - step.operands.begin()), in[index].dtype);
+  }
+  return {InputRule::activation};
+}
+
+void SumOfProducts::reference(Arrays& in, Arrays& out) {
+  std::ranges::transform(in[0].values, in[1].values, in[0].values.begin(), std::multiplies{});
+  SumTo::reference(in, out);
 }
 
 Types UpdateAndCast::infer(const Types& in) const {

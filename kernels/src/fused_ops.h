@@ -2,12 +2,13 @@
 
 #include "plumb/core/device.h"
 #include "plumb/core/ops/dropout.h"
+#include "plumb/core/ops/elementwise.h"
 #include "plumb/core/ops/normalization.h"
 #include "plumb/core/ops/pooling.h"
 #include "plumb/core/ops/update.h"
 
-// Ops that no program traces: a GPU's passes (cuda/passes/) put each in the place of several nodes. Their
-// references are made of those of the ops that they replace.
+// Ops that no program traces: a device's rewrites (cuda/passes/, cpu/tuned/rewrites.cpp) put each in the
+// place of several nodes. Their references are made of those of the ops that they replace.
 
 namespace plumb::ops {
 
@@ -51,6 +52,39 @@ struct BatchNormReluGrad {
   static Rounding rounding() { return Rounding::promote; }
   static Layout layout() { return Layout::as_tensor; }
   static InputRule input(int index, const Types& in) { return BatchNormGrad::input(index, in); }
+};
+
+/// (bias, x, weight, mean, inverse_std, the steps' operands) -> (dx, dweight, dbias)
+///
+/// BatchNormGrad of what some elementwise steps make, such as an activation's gradient.
+struct ChainedBatchNormGrad {
+  /// Among the steps' operands, the place of the bias stands for the norm's result.
+  static constexpr int normalized = 0;
+  static constexpr int first_operand = 5;
+
+  BatchNormGrad norm;
+  Epilogue steps;
+
+  static constexpr std::string_view name = "chained_batch_norm_grad";
+  static Types infer(const Types& in) { return BatchNormGrad::infer({in[1], in[1], in[2], in[3], in[4]}); }
+  void reference(Arrays& in, Arrays& out) const;
+  std::string attributes() const;
+  static Rounding rounding() { return Rounding::promote; }
+  static Layout layout() { return Layout::as_tensor; }
+  InputRule input(int index, const Types& in) const;
+};
+
+/// (a, b) -> SumTo of a * b. They have one shape.
+struct SumOfProducts {
+  SumTo sum;
+
+  static constexpr std::string_view name = "sum_of_products";
+  Types infer(const Types& in) const { return sum.infer(in); }
+  static void reference(Arrays& in, Arrays& out);
+  static std::string attributes() { return {}; }
+  static Rounding rounding() { return SumTo::rounding(); }
+  static Layout layout() { return Layout::same_order; }
+  static InputRule input(int index, const Types& in) { return SumTo::input(index, in); }
 };
 
 /// (Update's inputs) -> each weight afterwards, rounded to `to`

@@ -1,7 +1,6 @@
 #include "fusion.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "plumb/core/ops/convolution.h"
 #include "plumb/core/ops/dropout.h"
@@ -45,19 +44,15 @@ bool takes_epilogue(const Node& node) {
          FixedEpilogue::of(node).has_value();
 }
 
-std::vector<ChainStep> chain_of(const Node& node) {
+std::vector<ChainStep> chain_of(const Epilogue& steps) {
   std::vector<ChainStep> chain;
-  const auto add = [&](const EpilogueStep& step) {
+  for (const EpilogueStep& step : steps) {
     ChainStep& added = chain.emplace_back();
     added.function = static_cast<uint8_t>(ops::Function::named(step.function).index);
     for (size_t i = 0; i < std::size(added.operands); ++i)
       added.operands[i] =
           i < step.operands.size() ? static_cast<int8_t>(step.operands[i]) : ChainStep::unused;
-  };
-  EpilogueStep own{node.op.as<ops::Elementwise>()->function, std::vector<int>(node.own_inputs())};
-  std::iota(own.operands.begin(), own.operands.end(), 0);
-  add(own);
-  std::ranges::for_each(node.epilogue, add);
+  }
   return chain;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "plumb/core/device.h"
+#include "plumb/core/flow.h"
 
 namespace plumb {
 
@@ -35,7 +36,7 @@ struct FixedEpilogue {
 /// Target::fuses() for the tuned CPU path and for a GPU.
 bool takes_epilogue(const Node& node);
 
-/// An elementwise node's own function, and then its epilogue, as a kernel runs them.
+/// A step as a kernel runs it.
 struct ChainStep {
   static constexpr int8_t unused = -2;
 
@@ -44,6 +45,6 @@ struct ChainStep {
   /// Places among the inputs, EpilogueStep::result or `unused`.
   int8_t operands[3];
 };
-std::vector<ChainStep> chain_of(const Node& node);
+std::vector<ChainStep> chain_of(const Epilogue& steps);
 
 }  // namespace plumb

@@ -1,5 +1,7 @@
 #include "plumb/core/flow.h"
 
+#include <numeric>
+
 namespace plumb {
 
 Flow::Flow(const Graph& graph) : maker(graph.value_count, outside), readers(graph.value_count) {
@@ -25,6 +27,13 @@ bool is_function(const Node& node, std::string_view function) {
 bool is_binary(const Node& node, std::string_view function) {
   return is_function(node, function) && node.inputs[0].shape == node.inputs[1].shape &&
          is_floating(node.inputs[0].dtype) == is_floating(node.inputs[1].dtype);
+}
+
+Epilogue steps_of(const Node& node) {
+  Epilogue steps{{node.op.as<ops::Elementwise>()->function, std::vector<int>(node.own_inputs())}};
+  std::iota(steps[0].operands.begin(), steps[0].operands.end(), 0);
+  steps.insert(steps.end(), node.epilogue.begin(), node.epilogue.end());
+  return steps;
 }
 
 }  // namespace plumb

@@ -116,7 +116,7 @@ class LayoutAssigner {
     for (const int id : written) prepare_to_overwrite(id);
 
     const Node traced = node;
-    // Except in a chain, the operands of its epilogue lie as its result does.
+    // Except in a chain, the operands of its epilogue lie as its result does, unless they are broadcast.
     const size_t by_layout = node.op.is<ops::Elementwise>() ? node.inputs.size() : node.own_inputs();
     for (size_t input = 0; input < by_layout; ++input) {
       if (node.inputs[input].present()) node.inputs[input] = operand(traced, input);
@@ -127,7 +127,8 @@ class LayoutAssigner {
       facts_[output.id].place = Value{output, output.id, false, output.view};
     }
     for (Value& extra : std::span(node.inputs).subspan(by_layout))
-      extra = dense(extra, node.outputs[0].strides());
+      extra =
+          extra.shape == node.outputs[0].shape ? dense(extra, node.outputs[0].strides()) : place_of(extra);
     for (const int id : written) facts_[id].copies.clear();
     graph_.nodes.push_back(std::move(node));
   }

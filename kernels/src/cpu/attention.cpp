@@ -1,6 +1,7 @@
 #include "cpu/attention.h"
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "attention_problem.h"
@@ -24,6 +25,14 @@ struct Span {
   int64_t end() const { return first + count; }
   /// Its next `most` places from `place` on.
   Span piece(int64_t place, int64_t most) const { return {place, std::min(most, end() - place)}; }
+};
+
+/// The keys of a tile that a strip's queries attend to.
+struct StripKeys {
+  Span by_row(int64_t row) const { return {by_any.first, counts[row]}; }
+
+  Span by_any;
+  std::array<int64_t, strip_queries> counts{};
 };
 
 /// A matrix for each thread, or for each task.
@@ -51,9 +60,15 @@ void clear_matrix(const StridedMatrix& to, int64_t rows, int64_t columns) {
 /// to = from * factor, or to += that.
 void move_matrix(const StridedMatrix& from, int64_t rows, int64_t columns, const StridedMatrix& to,
                  float factor = 1, bool add = false) {
+  constexpr int64_t rows_ahead = 6;
   for (int64_t i = 0; i < rows; ++i) {
     const float* source = from[i];
     float* const target = to[i];
+    // A head's rows lie too far apart for the processor to fetch ahead by itself.
+    for (int64_t j = 0; i + rows_ahead < rows && j < columns; j += 16) {
+      __builtin_prefetch(from[i + rows_ahead] + j * from.column);
+      __builtin_prefetch(to[i + rows_ahead] + j * to.column);
+    }
     const auto move_row = [&](int64_t from_step, int64_t to_step) {
       for (int64_t j = 0; j < columns; ++j)
         target[j * to_step] = source[j * from_step] * factor + (add ? target[j * to_step] : 0);
@@ -85,6 +100,26 @@ class Head {
     return {keys.first, std::clamp<int64_t>(problem_.seen(first_seen_, query) - keys.first, 0, keys.count)};
   }
 
+  /// The same without the last keys, if a mask hides those, as a causal or a padding mask does.
+  Span attended_by(int64_t query, Span keys) const {
+    keys = seen_by(query, keys);
+    const uint8_t* mask = mask_of(query, keys);
+    if (mask == nullptr || problem_.mask.column != 1) return keys;
+    constexpr std::array<uint8_t, 8> hidden{};
+    while (keys.count >= 8 && std::memcmp(mask + keys.count - 8, hidden.data(), 8) == 0) keys.count -= 8;
+    while (keys.count > 0 && mask[keys.count - 1] == 0) --keys.count;
+    return keys;
+  }
+
+  StripKeys attended_by(Span strip, Span keys) const {
+    StripKeys found{.by_any = {keys.first, 0}};
+    for (int64_t row = 0; row < strip.count; ++row) {
+      found.counts[row] = attended_by(strip.first + row, keys).count;
+      found.by_any.count = std::max(found.by_any.count, found.counts[row]);
+    }
+    return found;
+  }
+
   void load_transposed(const StridedMatrix& from, Span keys, int64_t width, const StridedMatrix& to) const {
     if (from.column == 1) return math_.transpose(from.from(keys.first), keys.count, width, to);
     move_matrix(from.from(keys.first), keys.count, width, to.transposed());
@@ -95,10 +130,9 @@ class Head {
       move_matrix(input(ops::Attention::bias, problem_.bias).from(query, keys.first), 1, keys.count,
                   {scores, 0, 1}, 1, /*add=*/true);
     }
-    const auto* mask = at_.in<const uint8_t>(ops::Attention::mask);
-    if (mask == nullptr) return;
+    const uint8_t* mask = mask_of(query, keys);
     const AttentionProblem::Strides& strides = problem_.mask;
-    mask += problem_.start(strides, index_) + query * strides.row + keys.first * strides.column;
+    if (mask == nullptr || (strides.column == 1 && std::memchr(mask, 0, keys.count) == nullptr)) return;
     const auto hide = [&](int64_t step) {
       for (int64_t j = 0; j < keys.count; ++j) scores[j] = mask[j * step] != 0 ? scores[j] : hidden_score;
     };
@@ -121,6 +155,13 @@ class Head {
  private:
   StridedMatrix matrix(float* data, const AttentionProblem::Strides& strides) const {
     return {data + problem_.start(strides, index_), strides.row, strides.column};
+  }
+
+  const uint8_t* mask_of(int64_t query, Span keys) const {
+    const auto* mask = at_.in<const uint8_t>(ops::Attention::mask);
+    const AttentionProblem::Strides& strides = problem_.mask;
+    if (mask == nullptr) return nullptr;
+    return mask + problem_.start(strides, index_) + query * strides.row + keys.first * strides.column;
   }
 
   const AttentionProblem& problem_;
@@ -182,7 +223,8 @@ class AttentionForward {
     float shift() const { return largest() == hidden_score ? 0 : largest(); }
     void allow_for(float score) const {
       if (!(score > largest())) return;
-      move_matrix({values, 0, 1}, 1, width + 1, {values, 0, 1}, std::exp(largest() - score));
+      if (largest() != hidden_score)
+        move_matrix({values, 0, 1}, 1, width + 1, {values, 0, 1}, std::exp(largest() - score));
       largest() = score;
     }
 
@@ -216,13 +258,15 @@ class AttentionForward {
                   values_.at(at, thread));
       for (int64_t i = 0; i < queries.count; i += strip_queries) {
         const Span strip = queries.piece(queries.first + i, strip_queries);
-        const Span scored = head.seen_by(strip.end() - 1, keys);
+        const StripKeys attended = head.attended_by(strip, keys);
+        const Span scored = attended.by_any;
         if (scored.count == 0) continue;
         const StridedMatrix scores = scores_.at(at, thread);
         math_->multiply({strip.count, scored.count, p_.width, queries_.at(at, thread).from(i),
                          keys_.at(at, thread), scores});
         for (int64_t row = 0; row < strip.count; ++row)
-          weigh(head, strip.first + row, scored, scores[row], {sums[i + row], p_.value_width});
+          weigh(head, strip.first + row, attended.by_row(row), scored.count, scores[row],
+                {sums[i + row], p_.value_width});
         math_->multiply({strip.count, p_.value_width, scored.count, scores, values_.at(at, thread),
                          sums.from(i),
                          /*accumulate=*/true});
@@ -231,9 +275,9 @@ class AttentionForward {
   }
 
   /// Turns a row of scores into weights: a step of the online softmax.
-  void weigh(const Head& head, int64_t query, Span scored, float* scores, const RunningSums& sums) const {
-    const Span keys = head.seen_by(query, scored);
-    std::fill(scores + keys.count, scores + scored.count, 0.0F);
+  void weigh(const Head& head, int64_t query, Span keys, int64_t scored, float* scores,
+             const RunningSums& sums) const {
+    std::fill(scores + keys.count, scores + scored, 0.0F);
     if (keys.count == 0) return;
     head.add_bias_and_mask(query, keys, scores);
     sums.allow_for(math_->largest(scores, keys.count));
@@ -389,9 +433,14 @@ class AttentionBackward {
     // The mean of the weights' gradients, under the weights.
     const StridedMatrix y = rows_of(ops::AttentionGrad::y, p_.y);
     for (int64_t i = 0; i < queries.count; ++i) {
-      double mean = 0;
-      for (int64_t c = 0; c < p_.value_width; ++c) mean += y[i][c * y.column] * dy[i][c];
-      means_.at(task.at, task.thread)[i] = static_cast<float>(mean);
+      // Several sums, since one would wait for each addition.
+      std::array<double, 4> sums{};
+      int64_t c = 0;
+      for (; y.column == 1 && c + 4 <= p_.value_width; c += 4) {
+        for (int lane = 0; lane < 4; ++lane) sums[lane] += y[i][c + lane] * dy[i][c + lane];
+      }
+      for (; c < p_.value_width; ++c) sums[0] += y[i][c * y.column] * dy[i][c];
+      means_.at(task.at, task.thread)[i] = static_cast<float>((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
   }
 
@@ -410,9 +459,10 @@ class AttentionBackward {
     const StridedMatrix dscores = task[dscores_];
     for (int64_t i = 0; i < queries.count; i += strip_queries) {
       const Span strip = queries.piece(queries.first + i, strip_queries);
-      const Span scored = head.seen_by(strip.end() - 1, keys);
+      const StripKeys attended = head.attended_by(strip, keys);
+      const Span scored = attended.by_any;
       if (scored.count == 0) continue;
-      differentiate_scores(task, head, i, strip, scored);
+      differentiate_scores(task, head, i, strip, attended);
       if (task.wants(of_keys)) {
         math_->multiply({scored.count, p_.value_width, strip.count, task[weights_].transposed(),
                          task[dy_].from(i), dvalues, /*accumulate=*/true});
@@ -438,7 +488,8 @@ class AttentionBackward {
   /// Makes the weights again, and the scores' gradients, for a strip that starts `offset` rows into its
   /// block.
   void differentiate_scores(const Task& task, const Head& head, int64_t offset, Span strip,
-                            Span scored) const {
+                            const StripKeys& attended) const {
+    const Span scored = attended.by_any;
     const StridedMatrix weights = task[weights_];
     const StridedMatrix dscores = task[dscores_];
     math_->multiply(
@@ -449,7 +500,7 @@ class AttentionBackward {
     const float* means = means_.at(task.at, task.thread) + offset;
     for (int64_t row = 0; row < strip.count; ++row) {
       const int64_t query = strip.first + row;
-      const Span keys = head.seen_by(query, scored);
+      const Span keys = attended.by_row(row);
       head.add_bias_and_mask(query, keys, weights[row]);
       head.drop(query, keys, dscores[row]);
       math_->differentiate(weights[row], dscores[row], keys.count, statistics[query][0],

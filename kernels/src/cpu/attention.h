@@ -35,6 +35,8 @@ class TileMath {
   virtual void transpose(const StridedMatrix& from, int64_t rows, int64_t columns,
                          const StridedMatrix& to) const = 0;
 
+  // These three take a row of a tile. They may read it to the end of a cache line, and write zeros there.
+
   /// Of one score or more. It may pass over NaN.
   virtual float largest(const float* scores, int64_t count) const = 0;
   /// score = exp(score - shift), which is exactly 0 for minus infinity. Returns their sum.

@@ -13,7 +13,7 @@ namespace {
 
 std::vector<Kernel> chain(const Node& node, const Context& context, bool is_integer) {
   const Value& y = node.outputs[0];
-  const std::vector<ChainStep> steps = chain_of(node);
+  const std::vector<ChainStep> steps = chain_of(steps_of(node));
   ChainArguments planned{};
   planned.step_count = static_cast<int>(steps.size());
   planned.count = y.shape.count();

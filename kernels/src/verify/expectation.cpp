@@ -118,6 +118,13 @@ double norm_of_terms(const NodeRun& run) {
   if (run.node.flops() > 0 && !is_recurrent(run.node))
     return std::sqrt(run.node.flops() / 2) * root_mean_square(run.inputs[0]) *
            root_mean_square(run.inputs[1]);
+  if (run.node.op.is<ops::SumOfProducts>())
+    return std::sqrt(static_cast<double>(run.inputs[0].shape().count())) * root_mean_square(run.inputs[0]) *
+           root_mean_square(run.inputs[1]);
+  if (run.node.op.is<ops::ChainedBatchNormGrad>() &&
+      run.inputs.size() > ops::ChainedBatchNormGrad::first_operand)
+    return std::sqrt(static_cast<double>(run.inputs[1].shape().count())) *
+           root_mean_square(run.inputs[ops::ChainedBatchNormGrad::first_operand]);
   if (run.node.op.is<ops::SumTo, ops::BatchNormGrad, ops::BatchNormReluGrad, ops::LayerNormGrad,
                      ops::RmsNormGrad, ops::GroupNormGrad>())
     return std::sqrt(static_cast<double>(run.inputs[0].shape().count())) * root_mean_square(run.inputs[0]);

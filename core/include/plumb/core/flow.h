@@ -30,4 +30,7 @@ inline bool is_relu(const Node& node) { return is_function(node, "relu"); }
 /// The same, of two operands that have one shape and are both floating-point or both not.
 bool is_binary(const Node& node, std::string_view function);
 
+/// An elementwise node's own function, and then its epilogue.
+Epilogue steps_of(const Node& node);
+
 }  // namespace plumb

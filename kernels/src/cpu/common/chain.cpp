@@ -45,11 +45,22 @@ template <class T>
 class ChainInput {
  public:
   ChainInput(const Value& input, const Value& result)
-      : dtype_(input.dtype),
-        is_one_value_(input.strides_within(result.shape) == Shape::Index{}),
-        walk_(result.shape, {result.strides(), input.strides_within(result.shape)}) {}
+      : dtype_(input.dtype), walk_(result.shape, {result.strides(), input.strides_within(result.shape)}) {
+    const auto repeats_along = [&](int axis) { return walk_.joined_axis(axis).strides[1] == 0; };
+    if (walk_.rank() <= 1 && repeats_along(0)) {
+      stretch_ = walk_.count();
+    } else if (walk_.rank() > 1 && repeats_along(1)) {
+      period_ = walk_.joined_axis(0).size;
+      stretch_ = period_ * walk_.joined_axis(1).size;
+    }
+  }
 
-  bool is_one_value() const { return is_one_value_; }
+  /// As a bias is repeated for each row, and a gate for each pixel of its image.
+  int64_t period() const { return period_; }
+  /// Whether the block that starts at `begin` has the values of the one that started `size` earlier.
+  bool repeats(int64_t begin, int64_t size, int64_t end) const {
+    return stretch_ > 0 && size % period_ == 0 && (begin - size) / stretch_ == (end - 1) / stretch_;
+  }
 
   /// Positions [begin, end), where they are if that will do, and otherwise in `block`.
   const T* read(void* values, int64_t begin, int64_t end, T* block) const {
@@ -76,36 +87,62 @@ class ChainInput {
 
  private:
   DType dtype_;
-  bool is_one_value_;
   Strided<2> walk_;
+  /// Within each stretch of positions, if there are such, its values come round after each period.
+  int64_t period_ = 1, stretch_ = 0;
 };
 
 template <class T>
 class Chain {
  public:
-  Chain(const Node& node, Map<T> (*map_of)(int)) : steps_(chain_of(node)), dtype_(node.outputs[0].dtype) {
-    for (const Value& input : node.inputs) inputs_.emplace_back(input, node.outputs[0]);
-    for (const ChainStep& step : steps_) maps_.push_back(map_of(step.function));
+  /// The steps' operands are the node's inputs, but in place input 0 stands for output 0.
+  Chain(const Node& node, const Epilogue& steps, Map<T> (*map_of)(int), bool in_place = false)
+      : steps_(chain_of(steps)), dtype_(node.outputs[0].dtype), in_place_(in_place) {
+    for (ChainStep& step : steps_) {
+      maps_.push_back(map_of(step.function));
+      for (int8_t& operand : step.operands) {
+        if (operand < 0) continue;
+        const int8_t place = operand;
+        operand = static_cast<int8_t>(std::ranges::find(places_, place) - places_.begin());
+        if (operand < std::ssize(places_)) continue;
+        places_.push_back(place);
+        inputs_.emplace_back(is_output(place) ? node.outputs[0] : node.inputs[place], node.outputs[0]);
+      }
+    }
+    for (size_t place = 0; place < node.inputs.size(); ++place) {
+      const Value& input = node.inputs[place];
+      if (input.dtype == dtype_of<T> && input.lies_as(node.outputs[0]) &&
+          streams_.size() + 1 < MapAhead::count)
+        streams_.push_back(place);
+    }
+    for (const ChainInput<T>& input : inputs_) {
+      if (input.period() > 1 && input.period() <= most_block / 2)
+        block_size_ = most_block / input.period() * input.period();
+    }
   }
 
-  void run(const Operands& at, int64_t begin, int64_t end) const {
-    alignas(64) T blocks[ops::Elementwise::most_inputs][block_size];
-    alignas(64) T so_far[block_size];
-    const T* values[ops::Elementwise::most_inputs];
-    for (int64_t first = begin; first < end; first += block_size) {
-      const int64_t count = std::min(block_size, end - first);
+  void operator()(const Operands& at, int64_t begin, int64_t end) const {
+    alignas(64) T blocks[most_inputs][most_block];
+    alignas(64) T so_far[most_block];
+    const T* values[most_inputs];
+    for (int64_t first = begin; first < end; first += block_size_) {
+      const int64_t count = std::min(block_size_, end - first);
       for (size_t i = 0; i < inputs_.size(); ++i) {
-        if (first == begin || !inputs_[i].is_one_value())
-          values[i] = inputs_[i].read(at.inputs[i], first, first + count, blocks[i]);
+        if (first > begin && inputs_[i].repeats(first, block_size_, first + count)) continue;
+        void* const source = is_output(places_[i]) ? at.outputs[0] : at.inputs[places_[i]];
+        values[i] = inputs_[i].read(source, first, first + count, blocks[i]);
       }
+      // In place, the caller makes the whole of the next range before this chain reads any of it.
+      const MapAhead ahead = streams_from(at, first + (in_place_ ? end - begin : block_size_));
       for (size_t i = 0; i < steps_.size(); ++i) {
         const auto operand = [&](int which) -> const T* {
           const int8_t* places = steps_[i].operands;
           const int8_t place = places[places[which] == ChainStep::unused ? 0 : which];
           return place == EpilogueStep::result ? so_far : values[place];
         };
-        const bool is_stored = i + 1 == steps_.size() && dtype_ == dtype_of<T>;
-        maps_[i](operand(0), operand(1), operand(2), count, is_stored ? at.out<T>() + first : so_far);
+        const bool is_last = i + 1 == steps_.size();
+        maps_[i](operand(0), operand(1), operand(2), count,
+                 is_last && dtype_ == dtype_of<T> ? at.out<T>() + first : so_far, is_last ? &ahead : nullptr);
       }
       if (dtype_ == dtype_of<T>) continue;
       as_stored(dtype_, at.outputs[0], [&]<class To>(To* y) {
@@ -115,11 +152,30 @@ class Chain {
   }
 
  private:
-  static constexpr int64_t block_size = 4096 / sizeof(T);
+  /// An epilogue has the result besides.
+  static constexpr int most_inputs = ops::Elementwise::most_inputs + 1;
+  static constexpr int64_t most_block = 4096 / sizeof(T);
 
+  bool is_output(int place) const { return in_place_ && place == 0; }
+
+  MapAhead streams_from(const Operands& at, int64_t position) const {
+    MapAhead ahead{};
+    std::ranges::fill(ahead.addresses,
+                      reinterpret_cast<uintptr_t>(at.outputs[0]) + position * size_of(dtype_));
+    for (size_t i = 0; i < streams_.size(); ++i)
+      ahead.addresses[i] = reinterpret_cast<uintptr_t>(at.inputs[streams_[i]]) + position * sizeof(T);
+    return ahead;
+  }
+
+  /// Their operands are places in `inputs_`, whose own places in the node are `places_`.
   std::vector<ChainStep> steps_;
   DType dtype_;
+  bool in_place_;
+  int64_t block_size_ = most_block;
   std::vector<ChainInput<T>> inputs_;
+  std::vector<int8_t> places_;
+  /// The places of some inputs that lie as the output does, to be prefetched with it.
+  std::vector<size_t> streams_;
   std::vector<Map<T>> maps_;
 };
 
@@ -127,7 +183,8 @@ Map<Integer> integer_map(int function) {
   Map<Integer> found = nullptr;
   ops::for_each_function<ops::IntegerMath>([&]<class Function>(int index, Function /*value*/) {
     if (index != function) return;
-    found = [](const Integer* a, const Integer* b, const Integer* c, int64_t count, Integer* y) {
+    found = [](const Integer* a, const Integer* b, const Integer* c, int64_t count, Integer* y,
+               const MapAhead* /*ahead*/) {
       for (int64_t i = 0; i < count; ++i)
         y[i] = ops::evaluate<ops::IntegerMath>(Function{}, a[i], b[i], c[i]);
     };
@@ -138,9 +195,9 @@ Map<Integer> integer_map(int function) {
 template <class T>
 Kernel in_blocks(const char* name, const Node& node, ThreadPool& pool, Map<T> (*map_of)(int)) {
   return {name, 0,
-          [chain = Chain<T>(node, map_of), count = node.outputs[0].shape.count(), &pool](const Operands& at) {
-            pool.for_ranges(count, grain_for(1),
-                            [&](int64_t begin, int64_t end) { chain.run(at, begin, end); });
+          [chain = Chain<T>(node, steps_of(node), map_of), count = node.outputs[0].shape.count(),
+           &pool](const Operands& at) {
+            pool.for_ranges(count, grain_for(1), [&](int64_t begin, int64_t end) { chain(at, begin, end); });
           }};
 }
 
@@ -149,6 +206,11 @@ Kernel in_blocks(const char* name, const Node& node, ThreadPool& pool, Map<T> (*
 Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of) {
   return node.op.as<ops::Elementwise>()->is_integer() ? in_blocks("integers", node, pool, integer_map)
                                                       : in_blocks("elementwise", node, pool, map_of);
+}
+
+InPlaceChain in_place_chain(const Node& node, Epilogue steps, MapOf map_of) {
+  std::ranges::replace(steps[0].operands, EpilogueStep::result, 0);
+  return Chain<float>(node, steps, map_of, /*in_place=*/true);
 }
 
 }  // namespace plumb::cpu

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "cpu/common/map.h"
 #include "cpu/thread_pool.h"
 #include "plumb/core/device.h"
@@ -9,5 +11,11 @@ namespace plumb::cpu {
 /// For an ops::Elementwise and its epilogue. It takes every step on one block, which stays in the first
 /// cache, before it goes on to the next.
 Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of);
+
+/// Takes some steps on positions [begin, end) of output 0, on the calling thread.
+using InPlaceChain = std::function<void(const Operands& at, int64_t begin, int64_t end)>;
+/// Among the steps' operands, input 0 stands for what output 0 holds beforehand. So does the first step's
+/// EpilogueStep::result.
+InPlaceChain in_place_chain(const Node& node, Epilogue steps, MapOf map_of);
 
 }  // namespace plumb::cpu

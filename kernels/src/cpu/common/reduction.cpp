@@ -3,7 +3,7 @@
 #include "cpu/common/common.h"
 #include "cpu/common/kernels.h"
 #include "cpu/common/strided.h"
-#include "plumb/core/ops/elementwise.h"
+#include "fused_ops.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/pooling.h"
 #include "workspace.h"
@@ -28,11 +28,20 @@ double sum_of(int64_t count, const Term& term) {
   return std::accumulate(sums.begin(), sums.end(), 0.0);
 }
 
+/// The terms of a sum of products, as a pointer is those of a plain one.
+struct Products {
+  float operator[](int64_t i) const { return a[i] * b[i]; }
+  Products operator+(int64_t offset) const { return {a + offset, b + offset}; }
+
+  const float *a, *b;
+};
+
 /// Adds `rows` rows, `stride` apart, to `sums`. Taking four at a time saves most conversions to float64.
-void add_rows(double* sums, int64_t width, const float* x, int64_t stride, int64_t rows) {
+template <class Terms>
+void add_rows(double* sums, int64_t width, Terms x, int64_t stride, int64_t rows) {
   int64_t row = 0;
   for (; row + 4 <= rows; row += 4) {
-    const float* first = x + row * stride;
+    const Terms first = x + row * stride;
     for (int64_t i = 0; i < width; ++i) {
       sums[i] += (first[i] + first[stride + i]) + (first[2 * stride + i] + first[3 * stride + i]);
     }
@@ -89,20 +98,23 @@ class Summation {
       std::array<double, max_block> sums;
       std::fill_n(sums.begin(), width, 0);
       terms_.for_runs(part * part_, part_end, [&](const auto& term, int64_t length) {
-        add_terms(sums.data(), width, at.in(0) + result[0] + term[0], length);
+        const int64_t first = result[0] + term[0];
+        if (at.inputs.size() == 1) return add_terms(sums.data(), width, at.in(0) + first, length);
+        add_terms(sums.data(), width, Products{at.in(0), at.in(1)} + first, length);
       });
       double* partial = partial_.at(at, part) + result[1];
       for (int64_t i = 0; i < width; ++i) partial[i * results_.steps()[1]] = sums[i];
     });
   }
 
-  void add_terms(double* sums, int64_t width, const float* x, int64_t length) const {
+  template <class Terms>
+  void add_terms(double* sums, int64_t width, Terms x, int64_t length) const {
     if (side_by_side_) {
       add_rows(sums, width, x, terms_.steps()[0], length);
       return;
     }
     for (int64_t i = 0; i < width; ++i) {
-      const float* run = x + i * results_.steps()[0];
+      const Terms run = x + i * results_.steps()[0];
       sums[i] += sum_of(length, [run](int64_t term) { return run[term]; });
     }
   }
@@ -178,7 +190,7 @@ Kernel wide_average(const PoolGeometry& g, ThreadPool& pool) {
 }  // namespace
 
 std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool) {
-  if (node.op.as<ops::SumTo>()) return sum_to(node, pool);
+  if (node.op.is<ops::SumTo, ops::SumOfProducts>()) return sum_to(node, pool);
   if (node.op.as<ops::MeanSquaredError>()) return mean_squared_error(node, pool);
   if (const auto* op = node.op.as<ops::AvgPool>();
       op != nullptr && op->geometry.kernel.area() > most_float_terms)

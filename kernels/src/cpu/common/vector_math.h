@@ -40,6 +40,15 @@ struct VectorMath {  // NOLINT(bugprone-crtp-constructor-accessibility): `Math` 
                                            0.00978500368F, -0.00173946123F, 0.000160615976F));
     return t < 0 ? near_zero : x < 0 ? -far : far;
   }
+  PLUMB_ELEMENTWISE static V gaussian(V x) { return Math::exp(x * x * -0.5F); }
+  PLUMB_ELEMENTWISE static V normal_cdf(V x) {
+    // A minimax fit of the tail, to 5e-9. GELU's gradient shares its exponential.
+    const V t = 1 / (1 + 0.275F * abs(x));
+    const V tail =
+        Math::gaussian(x) * t *
+        polynomial(t, 0.117809361F, 0.0421108263F, 0.33393387F, -0.330995294F, 0.451999836F, -0.114858596F);
+    return x < 0 ? tail : 1 - tail;
+  }
   PLUMB_ELEMENTWISE static V sqrt(V x) {
     return by_lane([&](int lane) { return __builtin_sqrtf(x[lane]); });
   }
@@ -85,8 +94,15 @@ struct VectorMath {  // NOLINT(bugprone-crtp-constructor-accessibility): `Math` 
 
   template <class Value>
   [[gnu::flatten, gnu::noinline]] static void map_vectors(const float* a, const float* b, const float* c,
-                                                          int64_t count, float* y) {
+                                                          int64_t count, float* y, const MapAhead* ahead) {
+    const MapAhead next = ahead != nullptr ? *ahead : MapAhead{};
     for (int64_t i = 0; i < count; i += width) {
+      if (ahead != nullptr && i % 16 == 0) {
+#pragma GCC unroll 4
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        for (const uintptr_t address : next.addresses)
+          __builtin_prefetch(reinterpret_cast<void*>(address + 4 * i));
+      }
       V operands[3];
       __builtin_memcpy(&operands[0], a + i, sizeof(V));
       __builtin_memcpy(&operands[1], b + i, sizeof(V));
@@ -98,9 +114,9 @@ struct VectorMath {  // NOLINT(bugprone-crtp-constructor-accessibility): `Math` 
 
   /// The last values are padded to a vector, so that a value does not depend on its place.
   [[gnu::noinline]] static void map_with(Map<float> vectors, const float* a, const float* b, const float* c,
-                                         int64_t count, float* y) {
+                                         int64_t count, float* y, const MapAhead* ahead) {
     const int64_t whole = count / width * width;
-    vectors(a, b, c, whole, y);
+    vectors(a, b, c, whole, y, ahead);
     if (whole == count) return;
     float rest[3][width] = {};
     for (int64_t i = whole; i < count; ++i) {
@@ -108,13 +124,14 @@ struct VectorMath {  // NOLINT(bugprone-crtp-constructor-accessibility): `Math` 
       rest[1][i - whole] = b[i];
       rest[2][i - whole] = c[i];
     }
-    vectors(rest[0], rest[1], rest[2], width, rest[0]);
+    vectors(rest[0], rest[1], rest[2], width, rest[0], nullptr);
     __builtin_memcpy(y + whole, rest[0], (count - whole) * sizeof(float));
   }
 
   template <class Value>
-  static void map(const float* a, const float* b, const float* c, int64_t count, float* y) {
-    map_with(map_vectors<Value>, a, b, c, count, y);
+  static void map(const float* a, const float* b, const float* c, int64_t count, float* y,
+                  const MapAhead* ahead) {
+    map_with(map_vectors<Value>, a, b, c, count, y, ahead);
   }
 };
 

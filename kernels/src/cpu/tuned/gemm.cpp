@@ -119,7 +119,8 @@ int64_t depth_limit(const GemmCall& call, int64_t panel) {
     return std::clamp<int64_t>(depth_at_full_width, 96, most_depth);
   // A is, and a deep block reads more of each of its rows.
   if (call.a.column == 1) return std::max(most_depth, depth_at_full_width);
-  return most_depth;
+  // A is packed again for each block across B, so a shallow, wide block saves more than it costs.
+  return std::clamp<int64_t>(depth_at_full_width, 192, most_depth);
 }
 
 /// The first rows and columns of a matrix.

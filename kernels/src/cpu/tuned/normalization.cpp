@@ -2,26 +2,59 @@
 
 #include <cmath>
 
+#include "cpu/common/chain.h"
 #include "cpu/optional_row.h"
 #include "cpu/tuned/column_totals.h"
 #include "cpu/tuned/kernels.h"
+#include "fused_ops.h"
 
 namespace plumb::cpu::tuned {
 namespace {
 
-void apply_affine(const Node& node, const Context& context, const Operands& operands,
-                  const simd::ColumnAffine& terms) {
-  const int64_t columns = node.outputs[0].shape[1];
-  context.pool.for_ranges(node.outputs[0].shape.count() / columns, grain_for(columns),
-                          [&](int64_t begin, int64_t end) {
-                            const int64_t offset = begin * columns;
-                            simd::ColumnAffine part = terms;
-                            part.x += offset;
-                            if (part.other != nullptr) part.other += offset;
-                            context.simd.column_affine(part, end - begin, columns, operands.out() + offset,
-                                                       shifted(epilogue_of(node, operands), offset));
-                          });
+/// Calls visit(rows) on pieces that stay in cache from one loop to the next.
+template <class Visit>
+void for_cached_rows(Range rows, int64_t columns, const Visit& visit) {
+  const int64_t height = round_up(ceil_div(4096, columns), 8);
+  for (int64_t first = rows.begin; first < rows.end; first += height)
+    visit(block_from(first, height, rows.end));
 }
+
+/// To some rows of output 0.
+void store_affine(const Context& context, const Operands& operands, simd::ColumnAffine terms, Range rows,
+                  int64_t columns, const simd::Epilogue& epilogue = {}) {
+  const int64_t offset = rows.begin * columns;
+  terms.x += offset;
+  if (terms.other != nullptr) terms.other += offset;
+  context.simd.column_affine(terms, rows.size(), columns, operands.out() + offset, shifted(epilogue, offset));
+}
+
+/// Makes output 0, with the node's epilogue.
+class AffinePass {
+ public:
+  AffinePass(const Node& node, const Context& context) : node_(node), context_(context) {
+    if (!FixedEpilogue::of(node)) chain_ = in_place_chain(node, node.epilogue, context.simd.map_of);
+  }
+
+  void operator()(const Operands& operands, const simd::ColumnAffine& terms) const {
+    if (node_.outputs[0].unread) return;
+    const int64_t columns = node_.outputs[0].shape[1];
+    context_.pool.for_ranges(node_.outputs[0].shape.count() / columns, grain_for(columns),
+                             [&](int64_t begin, int64_t end) {
+                               if (!chain_)
+                                 return store_affine(context_, operands, terms, {begin, end}, columns,
+                                                     epilogue_of(node_, operands));
+                               for_cached_rows({begin, end}, columns, [&](Range rows) {
+                                 store_affine(context_, operands, terms, rows, columns);
+                                 chain_(operands, rows.begin * columns, rows.end * columns);
+                               });
+                             });
+  }
+
+ private:
+  Node node_;
+  Context context_;
+  InPlaceChain chain_;
+};
 
 Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& context) {
   const int64_t columns = node.inputs[0].shape[1];
@@ -29,6 +62,7 @@ Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& con
   Workspace workspace;
   const ColumnTotals column_totals(context, workspace, rows, columns);
   const Scratch<float> scales = workspace.add(columns);
+  const AffinePass affine(node, context);
   return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
             const float* x = operands.in(0);
             const auto add_moments = [&](Range some, float* first, float* second) {
@@ -52,34 +86,44 @@ Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& con
               const double inverse_std = 1 / std::sqrt(variance + op.eps);
               operands.out(1)[c] = static_cast<float>(mean);
               operands.out(2)[c] = static_cast<float>(inverse_std);
-              scales.at(operands)[c] = static_cast<float>(inverse_std * operands.in(1)[c]);
+              scales.at(operands)[c] = operands.out(2)[c] * operands.in(1)[c];
             }
-            if (node.outputs[0].unread) return;
-            apply_affine(node, context, operands,
-                         {x, operands.out(1), scales.at(operands), operands.in(2), nullptr, nullptr});
+            affine(operands, {x, operands.out(1), scales.at(operands), operands.in(2), nullptr, nullptr});
           }};
 }
 
-Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Context& context) {
-  const int64_t columns = node.inputs[0].shape[1];
-  const int64_t rows = node.inputs[0].shape.count() / columns;
+/// With `steps`, the node is an ops::ChainedBatchNormGrad. Its first pass leaves their result in output 0.
+Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Epilogue& steps,
+                       const Context& context) {
+  const int64_t columns = node.inputs[1].shape[1];
+  const int64_t rows = node.inputs[1].shape.count() / columns;
   Workspace workspace;
   const ColumnTotals column_totals(context, workspace, rows, columns);
   const Scratch<float> terms = workspace.add(columns, 3);
-  const bool is_given = node.own_inputs() > ops::BatchNormGrad::mean_dweight;
+  const AffinePass affine(node, context);
+  const InPlaceChain chain = steps.empty() ? nullptr : in_place_chain(node, steps, context.simd.map_of);
+  const bool is_given = !chain && node.own_inputs() > ops::BatchNormGrad::mean_dweight;
   const bool sums = !is_given || !node.outputs[1].unread || !node.outputs[2].unread;
   return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
-            const float* dy = operands.in(0);
+            const float* dy = chain ? operands.out() : operands.in(0);
             const float* x = operands.in(1);
             const float* mean = operands.in(3);
-            const auto add_products = [&](Range some, float* first, float* second) {
-              context.simd.column_products(dy + some.begin * columns, x + some.begin * columns, mean,
-                                           some.size(), columns, first, second);
-            };
-            const double* totals = sums ? column_totals(operands, rows, add_products) : nullptr;
             float* const slope = terms.at(operands, 0);
             float* const shift = terms.at(operands, 1);
             float* const scale = terms.at(operands, 2);
+            for (int64_t c = 0; c < columns; ++c) scale[c] = operands.in(4)[c] * operands.in(2)[c];
+            const auto add_products = [&](Range run, float* first, float* second) {
+              for_cached_rows(run, columns, [&](Range some) {
+                if (chain) {
+                  store_affine(context, operands, {x, mean, scale, operands.in(0), nullptr, nullptr}, some,
+                               columns);
+                  chain(operands, some.begin * columns, some.end * columns);
+                }
+                context.simd.column_products(dy + some.begin * columns, x + some.begin * columns, mean,
+                                             some.size(), columns, first, second);
+              });
+            };
+            const double* totals = sums ? column_totals(operands, rows, add_products) : nullptr;
             // Running statistics do not move with x.
             const double share = !op.training ? 0 : -1 / static_cast<double>(is_given ? 1 : rows);
             for (int64_t c = 0; c < columns; ++c) {
@@ -92,12 +136,10 @@ Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Con
                 dweight = operands.in(ops::BatchNormGrad::mean_dweight)[c];
                 dbias = operands.in(ops::BatchNormGrad::mean_dbias)[c];
               }
-              scale[c] = static_cast<float>(inverse_std * operands.in(2)[c]);
               slope[c] = static_cast<float>(share * scale[c] * dweight * inverse_std);
               shift[c] = static_cast<float>(share * scale[c] * dbias);
             }
-            if (!node.outputs[0].unread)
-              apply_affine(node, context, operands, {x, mean, slope, shift, dy, scale});
+            affine(operands, {x, mean, slope, shift, dy, scale});
           }};
 }
 
@@ -142,7 +184,9 @@ Kernel layer_norm_grad(const Node& node, bool centered, const Context& context) 
 
 std::vector<Kernel> normalization_kernels(const Node& node, const Context& context) {
   if (const auto* op = node.op.as<ops::BatchNorm>()) return {batch_norm(node, *op, context)};
-  if (const auto* op = node.op.as<ops::BatchNormGrad>()) return {batch_norm_grad(node, *op, context)};
+  if (const auto* op = node.op.as<ops::BatchNormGrad>()) return {batch_norm_grad(node, *op, {}, context)};
+  if (const auto* op = node.op.as<ops::ChainedBatchNormGrad>())
+    return {batch_norm_grad(node, op->norm, op->steps, context)};
   if (const auto* op = node.op.as<ops::LayerNorm>()) return {layer_norm(node, op->eps, true, context)};
   if (const auto* op = node.op.as<ops::RmsNorm>()) return {layer_norm(node, op->eps, false, context)};
   if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>())

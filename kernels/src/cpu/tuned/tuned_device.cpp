@@ -2,6 +2,8 @@
 
 #include "cpu/cpu_device.h"
 #include "cpu/tuned/kernels.h"
+#include "cpu/tuned/rewrites.h"
+#include "fused_ops.h"
 #include "fusion.h"
 
 namespace plumb::cpu {
@@ -11,7 +13,13 @@ class TunedDevice final : public CpuDevice {
  public:
   TunedDevice(int threads, const simd::Routines& routines) : CpuDevice(threads), routines_(routines) {}
 
-  bool fuses(const Node& node) const override { return takes_epilogue(node); }
+  bool fuses(const Node& node) const override {
+    if (node.op.is<ops::ChainedBatchNormGrad>()) return FixedEpilogue::of(node).has_value();
+    const bool is_short = std::ssize(node.inputs) - node.own_inputs() <= ops::Elementwise::most_inputs &&
+                          node.epilogue.size() < ops::Elementwise::most_steps;
+    return takes_epilogue(node) || (node.op.is<ops::BatchNorm>() && is_short);
+  }
+  Graph rewrite(Graph graph) const override { return tuned::rewrite(std::move(graph), *this); }
 
  private:
   std::string path_description() const override {

@@ -18,6 +18,20 @@ Input attention_mask(const Shape& shape) {
           Input::fixed};
 }
 
+/// Each row of the mask is true for a stretch that moves on with the row, and never reaches the last keys.
+Input sliding_mask(const Shape& shape, int64_t stretch) {
+  return {[=](Random& /*random*/) {
+            int64_t place = 0;
+            const auto next = [&] {
+              const int64_t behind = place / shape[-1] * 3 - place % shape[-1];
+              ++place;
+              return behind > 0 && behind <= stretch ? 1.0F : 0.0F;
+            };
+            return generate(shape, next).to(DType::boolean);
+          },
+          Input::fixed};
+}
+
 /// As [N, heads, T, width], from [N, T, heads, width] with its last two axes as one.
 Tensor split_heads(const Tensor& x, int64_t heads) {
   return transpose(reshape(x, {x.shape()[0], x.shape()[1], heads, x.shape()[2] / heads}), 1, 2);
@@ -74,6 +88,12 @@ void add_attention_cases(Cases& cases) {
                                   .value{2, 259, 2},
                                   .dropout = 0.3,
                                   .mask = attention_mask({50, 259})},
+                                 {.name = "with_a_sliding_mask",
+                                  .query{100, 3},
+                                  .key{520, 3},
+                                  .value{520, 2},
+                                  .mask = sliding_mask({100, 520}, 70),
+                                  .bias = normal({100, 520})},
                                  {.name = "with_a_bias_for_each_head",
                                   .query{3, 2, 66, 3},
                                   .key{3, 1, 67, 3},

@@ -128,6 +128,41 @@ void add_relus_for_readers(Cases& cases) {
             [](const Tensors& in) { return max_pool2d(relu(in[0]), {.kernel = 16}); });
 }
 
+/// The CPU takes these activations into a norm, and the products into the sums that read them.
+void add_mobile_blocks(Cases& cases) {
+  // The last has several blocks of rows in an image, and in each of those several of a chain.
+  for (const Shape& x : std::vector<Shape>{{3, 19, 5, 6}, {2, 600, 2, 3}, {2, 24, 19, 19}}) {
+    const Shape channels{x[1]};
+    const std::vector<Input> inputs{normal(x), normal(channels), normal(channels),
+                                    normal(channels).as(Input::state),
+                                    uniform(channels, 0.5, 2).as(Input::state)};
+    const auto norm = [](const Tensors& in, bool training = true) {
+      return batch_norm(in[0], in[1], in[2], in[3], in[4], {.training = training});
+    };
+    const auto excited = [](const Tensor& maps) {
+      return maps * sigmoid(avg_pool2d(maps, {.kernel = {maps.shape()[2], maps.shape()[3]}}));
+    };
+    cases.add("squeeze_and_excite_" + label(x), inputs,
+              [=](const Tensors& in) { return excited(silu(norm(in))); });
+    if (x[0] == 2) continue;
+    cases.add("batch_norm_hardswish_" + label(x), inputs,
+              [=](const Tensors& in) { return hardswish(norm(in)); });
+    cases.add("batch_norm_gelu_plus_input_" + label(x), inputs,
+              [=](const Tensors& in) { return gelu(norm(in, /*training=*/false)) + in[0]; });
+    cases.add("batch_norm_relu6_" + label(x), inputs,
+              [=](const Tensors& in) { return clamp(norm(in) * 3, 0, 6); });
+    std::vector<Input> with_gates = inputs;
+    with_gates.insert(with_gates.begin(), {normal({x[0], x[1], 1, 1}), normal({x[2], x[3]})});
+    cases.add("batch_norm_gated_" + label(x), with_gates,
+              [=](const Tensors& in) { return silu(norm({in.begin() + 2, in.end()})) * in[0] + in[1]; });
+    cases.add("batch_norm_times_input_" + label(x), inputs,
+              [=](const Tensors& in) { return norm(in) * in[0]; });
+  }
+  for (const Shape& scale : std::vector<Shape>{{37}, {5, 70, 1}, {1}})
+    cases.add("scaled_by_" + label(scale), {normal({5, 70, 37}), normal(scale)},
+              [](const Tensors& in) { return in[0] * in[1]; });
+}
+
 void add_networks(Cases& cases) {
   for (const int64_t kernel : {2, 3}) {
     cases.add(fmt::format("conv_relu_pool_{}", kernel),
@@ -156,7 +191,8 @@ void add_networks(Cases& cases) {
 }  // namespace
 
 void add_fusion_cases(Cases& cases) {
-  for (const auto add : {add_convolution_chains, add_other_chains, add_relus_for_readers, add_networks})
+  for (const auto add :
+       {add_convolution_chains, add_other_chains, add_relus_for_readers, add_mobile_blocks, add_networks})
     add(cases);
 }
 

@@ -144,6 +144,9 @@ void add_other_shapes(Cases& cases) {
            {{9, 19, 13, 11}, 19, 3, {.padding = 1, .groups = 19}},
            {{2, 32, 8, 8}, 32, 3, {.stride = 2, .padding = 1, .groups = 32}, false},
            {{2, 21, 5, 2}, 21, {3, 5}, {.stride = {1, 3}, .padding = {3, 5}, .dilation = 2, .groups = 21}},
+           {{1, 21, 9, 29}, 21, 7, {.padding = 3, .groups = 21}},
+           {{2, 8, 7, 37}, 8, 5, {.stride = 2, .padding = 2, .groups = 8}},
+           {{1, 3, 13, 26}, 3, {4, 11}, {.stride = {4, 2}, .dilation = 2, .groups = 3}},
            {{2, 5, 7, 7}, 15, 5, {.padding = 2, .groups = 5}}}) {
     add_convolution(cases, "conv", row);
   }
@@ -166,6 +169,11 @@ void add_random_convolutions(Cases& cases) {
                   (kernel.w - 1) * options.dilation.w + slack.w};
     add_convolution(cases, fmt::format("random_conv_{}", index),
                     {x, options.groups * between(random, 1, 20), kernel, options, index % 5 != 0});
+    if (index % 3 == 0) continue;
+    ConvOptions depthwise = options;
+    depthwise.groups = x[1];
+    add_convolution(cases, fmt::format("random_depthwise_{}", index),
+                    {x.with(3, x[3] + index / 2), x[1], kernel, depthwise});
   }
 }
 

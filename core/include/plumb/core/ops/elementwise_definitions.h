@@ -26,7 +26,6 @@ PLUMB_ELEMENTWISE void define_functions(List& list) {
   using enum Function::Result;
   using enum Function::Operands;
   using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
   constexpr Rounding::Kind widen = Rounding::widen;
 
   // clang-format off
@@ -116,12 +115,12 @@ PLUMB_ELEMENTWISE void define_functions(List& list) {
               return Tensors{g.again(), g.dy * g.a * s * (1 - s) * (2 + g.b * (1 - 2 * s))};
             });
   list.real({.name = "gelu"},
-            [](auto math, auto x) { return x * 0.5F * (1 + math.erf(x * math.constant(1 / sqrt2))); },
+            [](auto math, auto x) { return x * math.normal_cdf(x); },
             [](auto& g) { return Tensors{g.call("gelu_grad", g.dy, g.a)}; });
   list.real({.name = "gelu_grad"},
             [](auto math, auto dy, auto x) {
-              const auto density = math.exp(x * x * -0.5F) * math.constant(inv_sqrt_2pi);
-              return dy * (0.5F * (1 + math.erf(x * math.constant(1 / sqrt2))) + x * density);
+              const auto density = math.gaussian(x) * math.constant(inv_sqrt_2pi);
+              return dy * (math.normal_cdf(x) + x * density);
             },
             [](auto& g) {
               const auto xx = square(g.b);

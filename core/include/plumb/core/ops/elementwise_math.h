@@ -3,6 +3,7 @@
 #include <cmath>
 #include <compare>
 #include <cstdint>
+#include <numbers>
 #include <type_traits>
 
 // What the definitions of elementwise functions are written with. The CPU's kernels have the same for
@@ -36,6 +37,10 @@ struct StandardMath {
   PLUMB_ELEMENTWISE static T tanh(T x) { return std::tanh(x); }
   PLUMB_ELEMENTWISE static T sigmoid(T x) { return 1 / (1 + std::exp(-x)); }
   PLUMB_ELEMENTWISE static T erf(T x) { return std::erf(x); }
+  PLUMB_ELEMENTWISE static T gaussian(T x) { return std::exp(x * x * constant(-0.5)); }
+  PLUMB_ELEMENTWISE static T normal_cdf(T x) {
+    return constant(0.5) * (1 + std::erf(x * constant(1 / std::numbers::sqrt2)));
+  }
   PLUMB_ELEMENTWISE static T sin(T x) { return std::sin(x); }
   PLUMB_ELEMENTWISE static T cos(T x) { return std::cos(x); }
 };

@@ -3,75 +3,125 @@
 namespace plumb::cpu::simd::PLUMB_ISA {
 namespace {
 
-/// The pixels of one output line that one tap joins to pixels inside the input, as offsets.
-struct Stretch {
-  int64_t x, y, tap, pixels, x_step;
-};
-
-/// Calls visit(at, stretch) for every vector of channels. A line of the output stays in cache over its taps.
-template <class Visit>
-PLUMB_INLINE void for_each_stretch(const Images& images, const Visit& visit) {
-  const Window& w = images.window;
-  const int64_t channels = images.channels;
-  for (int64_t line = 0; line < w.output.h; ++line) {
-    for (int64_t r = 0; r < w.kernel.h; ++r) {
-      const int64_t h = line * w.stride.h - w.padding.h + r * w.dilation.h;
-      for (int64_t s = 0; s < w.kernel.w && h >= 0 && h < w.input.h; ++s) {
-        const int64_t left = s * w.dilation.w - w.padding.w;
-        const int64_t first = larger(0, (w.stride.w - 1 - left) / w.stride.w);
-        const int64_t end = smaller(w.output.w, (w.input.w - left + w.stride.w - 1) / w.stride.w);
-        const Stretch stretch{(h * w.input.w + left + first * w.stride.w) * channels,
-                              (line * w.output.w + first) * channels, (r * w.kernel.w + s) * channels,
-                              end - first, w.stride.w * channels};
-        for_lanes(channels, [&](auto at) { visit(at, stretch); });
-      }
+/// Calls visit(value of x, pixel, tap) for each pair that meets inside the map. Each value is loaded once.
+template <int pixels, int taps, class Place, class Visit>
+PLUMB_INLINE void for_each_meeting(const TapRun& run, const float* x, Place at, int64_t x_step,
+                                   const Visit& visit) {
+  // Hidden, or each bit would be tested ahead of the loops and kept on the stack.
+  const uint32_t inside = advance(run.inside, 0);
+  unrolled<pixels + taps - 1>([&](auto column) PLUMB_INLINE_LAMBDA {
+    if ((inside >> column & 1) != 0) [[likely]] {
+      const auto value = at.load(x);
+      unrolled<taps>([&](auto tap) PLUMB_INLINE_LAMBDA {
+        if constexpr (column >= tap && column - tap < pixels) visit(value, column - tap, tap);
+      });
     }
+    at.index = advance(at.index, x_step);
+  });
+}
+
+/// Calls visit<taps>(run, place of its x, offset of its row of taps) down the rows that the line meets.
+template <int taps = TapRun::most_taps, class Place, class Visit>
+PLUMB_INLINE void down_rows(const DepthwiseLine& line, const TapRun& run, Place x, const Visit& visit) {
+  if constexpr (taps > 1) {
+    if (run.count < taps) return down_rows<taps - 1>(line, run, x, visit);
   }
+  for (int64_t row = 0; row < line.rows; ++row, x.index += line.x_row)
+    visit.template operator()<taps>(run, x, row * line.tap_row);
 }
 
-/// Calls visit(x's offset, y's offset) for each of a stretch's pixels.
-template <class Visit>
-PLUMB_INLINE void for_each_pixel(Stretch stretch, int64_t channels, const Visit& visit) {
-  for (; stretch.pixels > 0; --stretch.pixels, stretch.x += stretch.x_step, stretch.y += channels)
-    visit(stretch.x, stretch.y);
+template <class Place, class Visit>
+PLUMB_INLINE void for_each_run(const DepthwiseLine& line, const PixelStrip& strip, Place at,
+                               const Visit& visit) {
+  for (const TapRun* run = line.runs + strip.first_run; run < line.runs + strip.end_run; ++run)
+    down_rows(line, *run, Place{at.index + strip.x + run->x}, visit);
 }
 
-[[gnu::flatten]] void depthwise(const Images& images, const float* x, const float* taps, float* y) {
-  for_each_stretch(images, [&](auto at, const Stretch& stretch) {
-    const auto weight = at.load(taps + stretch.tap);
-    for_each_pixel(stretch, images.channels,
-                   [&](int64_t in, int64_t out) { at.add_to(y + out, at.load(x + in) * weight); });
+/// Fetches the same strip of a later line, a share for each vector of channels. The processor does not follow
+/// the strip's jumps by itself.
+template <int pixels, int width>
+PLUMB_INLINE void prefetch_share(const float* strip, At<width> at) {
+#pragma GCC unroll 8
+  for (int i = 0; i < pixels * width; i += 16) __builtin_prefetch(strip + at.index * pixels + i);
+}
+
+template <int pixels, class Place>
+PLUMB_INLINE void prefetch_next_line(const DepthwiseLine& line, const PixelStrip& strip, const float* x,
+                                     const float* y, Place at) {
+  prefetch_share<pixels>(y + strip.y_ahead, at);
+  for (int64_t piece = 0; piece < line.x_pieces; ++piece)
+    prefetch_share<pixels>(x + strip.x_ahead + piece * pixels * line.channels, at);
+}
+
+template <int pixels>
+[[gnu::noinline]] void filter_strip(const DepthwiseLine& line, const PixelStrip& strip, const float* x,
+                                    const float* weights, const float* bias, float* y) {
+  for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
+    using V = decltype(at.load(x));
+    prefetch_next_line<pixels>(line, strip, x + line.x_ahead, y, at);
+    const V start = bias != nullptr ? at.load(bias) : V{};
+    V sums[pixels];
+    unrolled<pixels>([&](int pixel) PLUMB_INLINE_LAMBDA { sums[pixel] = start; });
+    for_each_run(
+        line, strip, at, [&]<int taps>(const TapRun& run, auto from, int64_t row) PLUMB_INLINE_LAMBDA {
+          V factors[taps];
+          unrolled<taps>([&](int tap)
+                             PLUMB_INLINE_LAMBDA { factors[tap] = at.load(weights + row + run.taps[tap]); });
+          for_each_meeting<pixels, taps>(run, x, from, line.x_step,
+                                         [&](V value, int pixel, int tap)
+                                             PLUMB_INLINE_LAMBDA { sums[pixel] += value * factors[tap]; });
+        });
+    at.index += strip.y;
+    unrolled<pixels>([&, count = strip.pixels, step = line.y_step](int pixel) PLUMB_INLINE_LAMBDA {
+      if (pixel < count) at.store(y, sums[pixel]);
+      at.index = advance(at.index, step);
+    });
   });
 }
 
-[[gnu::flatten]] void depthwise_grad_input(const Images& images, const float* dy, const float* taps,
-                                           float* dx) {
-  for_each_stretch(images, [&](auto at, const Stretch& stretch) {
-    const auto weight = at.load(taps + stretch.tap);
-    for_each_pixel(stretch, images.channels,
-                   [&](int64_t in, int64_t out) { at.add_to(dx + in, at.load(dy + out) * weight); });
+/// A strip is whole here: were a missing pixel's gradient taken as 0, an infinity in x would make it NaN.
+template <int pixels>
+[[gnu::noinline]] void correlate_strip(const DepthwiseLine& line, const PixelStrip& strip, const float* x,
+                                       const float* dy, float* dweights) {
+  for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
+    using V = decltype(at.load(x));
+    prefetch_next_line<pixels>(line, strip, x + line.x_ahead, dy, at);
+    V gradients[pixels];
+    unrolled<pixels>([&](int pixel) PLUMB_INLINE_LAMBDA {
+      gradients[pixel] = at.load(dy + strip.y + pixel * line.y_step);
+    });
+    for_each_run(
+        line, strip, at, [&]<int taps>(const TapRun& run, auto from, int64_t row) PLUMB_INLINE_LAMBDA {
+          V sums[taps]{};
+          for_each_meeting<pixels, taps>(run, x, from, line.x_step,
+                                         [&](V value, int pixel, int tap)
+                                             PLUMB_INLINE_LAMBDA { sums[tap] += value * gradients[pixel]; });
+          unrolled<taps>([&](int tap)
+                             PLUMB_INLINE_LAMBDA { at.add_to(dweights + row + run.taps[tap], sums[tap]); });
+        });
   });
 }
 
-[[gnu::flatten]] void depthwise_grad_weight(const Images& images, const float* dy, const float* x,
-                                            float* dtaps) {
-  for_each_stretch(images, [&](auto at, const Stretch& stretch) {
-    for (int64_t done = 0; done < stretch.pixels; done += 4 * run_terms) {
-      const Stretch run{stretch.x + done * stretch.x_step, stretch.y + done * images.channels, stretch.tap,
-                        smaller(4 * run_terms, stretch.pixels - done), stretch.x_step};
-      auto sum = at.splat(0.0F);
-      for_each_pixel(run, images.channels,
-                     [&](int64_t in, int64_t out) { sum += at.load(dy + out) * at.load(x + in); });
-      at.add_to(dtaps + stretch.tap, sum);
-    }
-  });
+void depthwise(const DepthwiseLine& line, const float* x, const float* taps, const float* bias, float* y) {
+  static_assert(PixelStrip::most_pixels == 8);
+  for (const PixelStrip* strip = line.strips; strip < line.strips + line.strip_count; ++strip)
+    (strip->pixels > 4 ? filter_strip<8> : filter_strip<4>)(line, *strip, x, taps, bias, y);
+}
+
+void depthwise_grad_weight(const DepthwiseLine& line, const float* x, const float* dy, float* dtaps) {
+  for (const PixelStrip* strip = line.strips; strip < line.strips + line.strip_count; ++strip) {
+    const auto correlate = strip->pixels == 8   ? correlate_strip<8>
+                           : strip->pixels == 4 ? correlate_strip<4>
+                           : strip->pixels == 2 ? correlate_strip<2>
+                                                : correlate_strip<1>;
+    correlate(line, *strip, x, dy, dtaps);
+  }
 }
 
 }  // namespace
 
 void add_depthwise(Routines& routines) {
   routines.depthwise = depthwise;
-  routines.depthwise_grad_input = depthwise_grad_input;
   routines.depthwise_grad_weight = depthwise_grad_weight;
 }
 

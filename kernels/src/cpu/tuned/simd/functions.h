@@ -9,22 +9,29 @@ namespace plumb::cpu::simd::PLUMB_ISA {
 template <class V>
 using AtFor = At<sizeof(V) / sizeof(float)>;
 
+/// Against a constant that it can see, GCC compares and blends instead of taking a minimum or maximum.
+template <class V>
+PLUMB_INLINE V hidden(float limit) {
+  return AtFor<V>::splat(__builtin_bit_cast(float, advance(__builtin_bit_cast(int32_t, limit), 0)));
+}
+
+template <class V>
+PLUMB_INLINE V at_least(V x, float low) {
+  const V lows = hidden<V>(low);
+  return x < lows ? lows : x;
+}
+
 template <class V>
 PLUMB_INLINE V clamp(V x, float low, float high) {
-  // Against a constant that it can see, GCC compares and blends instead of taking a minimum or maximum.
-  const auto hidden = [](float limit) {
-    return AtFor<V>::splat(__builtin_bit_cast(float, advance(__builtin_bit_cast(int32_t, limit), 0)));
-  };
-  const V lows = hidden(low);
-  const V highs = hidden(high);
-  x = x < lows ? lows : x;
+  const V highs = hidden<V>(high);
+  x = at_least(x, low);
   return highs < x ? highs : x;
 }
 
 /// e^x = power * (1 + rest), with `power` a power of two.
 template <class V>
 struct Exponential {
-  /// For x from -87 to 88.
+  /// For x from -88 to 88. Below -87.7, `power` is 0.
   PLUMB_INLINE explicit Exponential(V x) {
     using Bits = typename AtFor<V>::Bits;
     // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
@@ -34,9 +41,10 @@ struct Exponential {
     power = reinterpret_cast<V>((reinterpret_cast<Bits>(shifted) << 23) + 0x3f800000U);
     // ln 2 in two parts, the first so short that its product is exact.
     const V r = x - whole * 0x1.62e4p-1F - whole * 0x1.7f7d1cp-20F;
+    // A minimax fit, to 3e-9.
     const V square = r * r;
-    const V high = (r * (1.0F / 5040) + 1.0F / 720) * square + (r * (1.0F / 120) + 1.0F / 24);
-    rest = (high * square + (r * (1.0F / 6) + 0.5F)) * square + r;
+    const V high = square * 0.00138145315F + (r * 0.00836871308F + 0.0416683887F);
+    rest = (high * square + (r * 0.166665207F + 0.499999934F)) * square + r;
   }
 
   V power, rest;
@@ -48,6 +56,13 @@ PLUMB_INLINE V exp(V x) {
   const Exponential<V> half(clamp(x * 0.5F, -87, 88));
   const V root = half.power * half.rest + half.power;
   return root * root;
+}
+
+/// For x below 88, such as a score less the largest.
+template <class V>
+PLUMB_INLINE V bounded_exp(V x) {
+  const Exponential<V> e(at_least(x, -88));
+  return e.power * e.rest + e.power;
 }
 
 template <class V>

@@ -6,6 +6,7 @@ namespace {
 
 struct Math : VectorMath<Vector, Math> {
   PLUMB_INLINE static Vector exp(Vector x) { return PLUMB_ISA::exp(x); }
+  PLUMB_INLINE static Vector gaussian(Vector x) { return bounded_exp(x * x * -0.5F); }
   PLUMB_INLINE static Vector tanh(Vector x) { return PLUMB_ISA::tanh(x); }
   PLUMB_INLINE static Vector sigmoid(Vector x) { return PLUMB_ISA::sigmoid(x); }
 

@@ -98,15 +98,24 @@ void pack_columns(const Matrix& given, int64_t k, int64_t n, float* panels, int6
 
 void pack_rows(const Matrix& given, int64_t m, int64_t k, float* tiles) {
   const Matrix a = given;
-  for (int64_t p = 0; p < k; ++p) {
-    prefetch_piece(a.data, p, k, a.column, m);
-    const float* column = a.data + p * a.column;
-    float* to = tiles + p * tile_rows;
-    int64_t i = 0;
-    for (; i + tile_rows <= m; i += tile_rows, to += k * tile_rows) {
-      __builtin_memcpy(to, column + i, tile_rows * sizeof(float));
+  // Some steps of k at a time, so that each tile is written in whole cache lines.
+  constexpr int64_t together = 8;
+  for (int64_t first = 0; first < k; first += together) {
+    const int64_t steps = smaller(together, k - first);
+    for (int64_t p = first; p < first + steps; ++p) prefetch_piece(a.data, p + together, k, a.column, m);
+    for (int64_t i = 0; i < m; i += tile_rows) {
+      const float* from = a.data + first * a.column + i;
+      float* const to = tiles + i * k + first * tile_rows;
+      if (i + tile_rows <= m && steps == together) {
+#pragma GCC unroll 8
+        for (int p = 0; p < together; ++p)
+          __builtin_memcpy(to + p * tile_rows, from + p * a.column, tile_rows * sizeof(float));
+        continue;
+      }
+      for (int64_t p = 0; p < steps; ++p)
+        for_lanes(smaller(tile_rows, m - i),
+                  [&](auto at) { at.store(to + p * tile_rows, at.load(from + p * a.column)); });
     }
-    for_lanes(m - i, [&](auto at) { at.store(to, at.load(column + i)); });
   }
 }
 

@@ -83,6 +83,45 @@ struct Images {
   int64_t count, channels, pixel;
 };
 
+/// Taps of one row of a depthwise filter that share their loads: tap t joins a strip's pixel p to column p +
+/// t.
+struct TapRun {
+  static constexpr int most_taps = 5;
+
+  /// Of column 0, from the strip's place in x.
+  int64_t x = 0;
+  /// Their places in a row of the taps, which are stored by channels.
+  int64_t taps[most_taps]{};
+  int count = 0;
+  /// A bit for each column that is not padding.
+  uint32_t inside = 0;
+};
+
+/// The pixels of y that are held in registers at once.
+struct PixelStrip {
+  static constexpr int most_pixels = 8;
+
+  /// Its places in a line of each map.
+  int64_t x, y;
+  int pixels;
+  int64_t first_run, end_run;
+  /// What it prefetches: `pixels` pixels of y's next line, and `x_pieces` times as many of x.
+  int64_t x_ahead, y_ahead;
+};
+
+/// A line of y, which meets `rows` rows of x and of the taps.
+struct DepthwiseLine {
+  const PixelStrip* strips;
+  int64_t strip_count;
+  const TapRun* runs;
+  int64_t channels;
+  /// Between a run's columns, and a strip's pixels.
+  int64_t x_step, y_step;
+  int64_t rows, x_row, tap_row;
+  /// Where the rows of x start that the next line is the first to meet.
+  int64_t x_ahead, x_pieces;
+};
+
 /// A batch of maps cut into Winograd tiles, numbered by image, row and column. It has a vector of channels or
 /// more.
 struct TileGrid {
@@ -189,10 +228,11 @@ struct Routines {
   void (*add_patches)(const Images& images, const float* patches, int64_t patch_row, int64_t first,
                       int64_t pixels, float* dx);
   std::array<Winograd, 3> winograds;
-  /// A depthwise convolution's products on one image, with `taps` by channels. Each adds to its last operand.
-  void (*depthwise)(const Images& images, const float* x, const float* taps, float* y);
-  void (*depthwise_grad_input)(const Images& images, const float* dy, const float* taps, float* dx);
-  void (*depthwise_grad_weight)(const Images& images, const float* dy, const float* x, float* dtaps);
+  /// `x` and `taps` start at the first rows that the line meets. `bias` may be null.
+  void (*depthwise)(const DepthwiseLine& line, const float* x, const float* taps, const float* bias,
+                    float* y);
+  /// Adds to `dtaps`. Each strip's pixels are a power of two.
+  void (*depthwise_grad_weight)(const DepthwiseLine& line, const float* x, const float* dy, float* dtaps);
 
   /// Forward, on lines of the output, numbered through the batch. `winners` may be null.
   void (*max_pool)(const Images& images, const float* x, int64_t begin, int64_t end, float* y,

@@ -9,6 +9,7 @@
 // PLUMB_ISA or is always inlined, so that the linker can never hand one build's instructions to another.
 
 #define PLUMB_INLINE [[gnu::always_inline]] inline
+#define PLUMB_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace plumb::cpu::simd::PLUMB_ISA {
 
@@ -74,6 +75,15 @@ PLUMB_INLINE void for_lanes(int64_t count, const Body& body) {
     for (; index + 4 <= count; index += 4) body(At<4>{index});
   }
   for (; index < count; ++index) body(At<1>{index});
+}
+
+/// Calls body(i) for each i below `count`, as a constant. Unlike an unrolled loop, this lets GCC keep an
+/// array in registers across branches.
+template <int count, class Body>
+PLUMB_INLINE void unrolled(const Body& body) {
+  [&]<int... i>(std::integer_sequence<int, i...>) PLUMB_INLINE_LAMBDA {
+    (body(std::integral_constant<int, i>{}), ...);
+  }(std::make_integer_sequence<int, count>{});
 }
 
 PLUMB_INLINE float add_lanes(Vector values) {
