@@ -25,13 +25,22 @@ function(plumb_for_isa target isa name lanes)
   target_compile_options(${target} PRIVATE -Wno-psabi ${ARGN})
 endfunction()
 
-# Makes plumb_simd_ISA, the tuned path's inner loops. It takes the rest of plumb_for_isa()'s arguments.
-function(plumb_simd isa)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/tuned/simd/*.cpp)
-  add_library(plumb_simd_${isa} OBJECT ${sources})
+function(plumb_inner_loops target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/src/cpu/tuned/${folder}/*.cpp)
+  add_library(${target} OBJECT ${sources})
   # The loops are vectorised and unrolled by hand, so -O3 would only add code. Even a debug build must inline.
-  target_compile_options(plumb_simd_${isa} PRIVATE $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O1,-O2> -ffp-contract=fast)
-  plumb_for_isa(plumb_simd_${isa} ${ARGV})
+  target_compile_options(${target} PRIVATE $<IF:$<BOOL:${PLUMB_SANITIZE}>,-O1,-O2> -ffp-contract=fast)
+  plumb_for_isa(${target} ${ARGN})
+endfunction()
+
+# Makes plumb_pairs_ISA, the tuned path's bfloat16 products. It takes the rest of plumb_for_isa()'s arguments.
+function(plumb_pairs isa)
+  plumb_inner_loops(plumb_pairs_${isa} simd/pairs ${ARGV})
+endfunction()
+
+# Likewise plumb_simd_ISA, its other inner loops.
+function(plumb_simd isa)
+  plumb_inner_loops(plumb_simd_${isa} simd ${ARGV})
 endfunction()
 
 # Adds that to `parts`, with plumb_library_ISA, the library path's calls of Eigen.
@@ -54,7 +63,10 @@ set(parts)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   plumb_instruction_set(baseline SSE2 4)
   plumb_instruction_set(avx2 AVX2 8 -mavx2 -mfma)
-  plumb_instruction_set(avx512 AVX-512 16 -mavx512f -mavx512vl -mavx512dq -mfma -mprefer-vector-width=512)
+  set(avx512_flags -mavx512f -mavx512vl -mavx512dq -mfma -mprefer-vector-width=512)
+  plumb_instruction_set(avx512 AVX-512 16 ${avx512_flags})
+  plumb_pairs(avx512_bf16 AVX512-BF16 16 ${avx512_flags} -mavx512bw -mavx512bf16)
+  list(APPEND parts plumb_pairs_avx512_bf16)
 else()
   plumb_instruction_set(baseline NEON 4)
 endif()

@@ -34,6 +34,12 @@ def plumb_binary(pytestconfig):
 
 
 @pytest.fixture(scope="session")
+def has_bf16():
+    """Whether Plumb's tuned kernels have bfloat16 products on this processor."""
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+
+
+@pytest.fixture(scope="session")
 def plumb(plumb_binary):
     """Runs the command. Keywords other than `check`, such as `cwd` and `env`, go to subprocess.run."""
 

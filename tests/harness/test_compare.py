@@ -80,8 +80,14 @@ def test_without_pytorch_the_rest_is_timed_and_said_to_be_unchecked(torchless):
 
 
 def test_an_emulated_precision_is_checked_and_marked_and_has_no_ceiling(harness):
-    harness.run("tiny.json", "--with", "plumb", "--precision", "mixed-bf16")
+    harness.run("tiny.json", "--with", "plumb", "--precision", "mixed-fp16")
     assert harness.results("status", "checked", "emulated", "ceiling_share") == [("ok", True, True, None)]
+
+
+def test_bf16_has_a_ceiling_where_the_processor_has_its_products(harness, has_bf16):
+    harness.run("tiny.json", "--with", "plumb", "--precision", "mixed-bf16")
+    ((status, checked, emulated, share),) = harness.results("status", "checked", "emulated", "ceiling_share")
+    assert (status, checked, emulated, share is None) == ("ok", True, not has_bf16, not has_bf16)
 
 
 @pytest.mark.all_cores

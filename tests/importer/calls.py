@@ -24,7 +24,20 @@ def without_gradient(x):
         return x.sin()
 
 
+def spelled_gelu(x, cubic=0.044715):
+    return 0.5 * x * (1.0 + torch.tanh((2 / torch.pi) ** 0.5 * (x + cubic * torch.pow(x, 3.0))))
+
+
+def spelled_rms_norm(x, axis=-1, other=None):
+    return x * torch.rsqrt((x if other is None else other).pow(2).mean(axis, keepdim=True) + 1e-3)
+
+
 ELEMENTWISE = {
+    "spelled_gelu": lambda x: spelled_gelu(x) + spelled_gelu(x, cubic=0.05).square(),
+    "spelled_rms_norm": lambda x: x.mean((0, 1, 2)) * spelled_rms_norm(x) + spelled_rms_norm(x.sin()),
+    "not_quite_rms_norms": lambda x: (
+        spelled_rms_norm(x, axis=2) + spelled_rms_norm(x, other=x.detach()) + x[0, 0] * spelled_rms_norm(x)
+    ),
     "exponentials": lambda x: x.exp() + x.expm1() + x.exp2() + x.sinh() + x.cosh() + 2**x,
     "logarithms": lambda x: (lambda y: y.log() + y.log2() + y.log10() + y.log1p())(x.abs() + 1),
     "powers": lambda x: (

@@ -45,6 +45,9 @@ def test_a_family_trains_as_in_pytorch_at_any_batch_size_and_plans_for_an_h100(
     fewer = {key: tensor[:5] for key, tensor in load_file(tmp_path / "batch.safetensors").items()}
     assert_agrees(plumb_steps(plumb_binary, workload, batch=fewer), pytorch_steps(name, 1, fewer))
 
+    if spelled_out := {"gpt2": "gelu_tanh", "llama": "rms_norm", "t5": "rms_norm"}.get(family):
+        assert f"{spelled_out}_grad" in plumb("describe", tmp_path / "workload.json", "--plan").stdout
+
     plan = plumb("describe", tmp_path / "workload.json", "--plan", "--for", "h100", check=False)
     if "without CUDA" not in plan.stderr:
         assert re.search(r"\d+ launches, \d+ MB moved\n$", plan.stdout), plan.stderr

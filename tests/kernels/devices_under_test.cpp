@@ -5,10 +5,7 @@
 
 #include "cpu/library/library_device.h"
 #include "cpu/tuned/tuned_device.h"
-
-namespace plumb::cpu::simd::emulated {
-Routines make_routines();
-}
+#include "kernels/emulated_routines.h"
 
 namespace plumb::test {
 
@@ -19,8 +16,9 @@ const std::vector<NamedDevice>& devices_under_test() {
       std::erase(name, '-');
       devices.push_back({fmt::format("{}_{}", name, threads), std::move(device)});
     };
-    const auto add_tuned = [&](const cpu::simd::Routines& routines, int threads) {
-      add(std::string("tuned_") + routines.name, threads, cpu::tuned_device(threads, routines));
+    const auto add_tuned = [&](const cpu::simd::Routines& routines, int threads,
+                               const cpu::simd::PairRoutines* pairs = cpu::simd::supported_pair_routines()) {
+      add(std::string("tuned_") + routines.name, threads, cpu::tuned_device(threads, routines, pairs));
     };
     const std::vector<const cpu::simd::Routines*> supported = cpu::simd::supported_routines();
     const std::vector<const cpu::library::EigenRoutines*> eigen = cpu::library::supported_eigen_routines();
@@ -31,8 +29,7 @@ const std::vector<NamedDevice>& devices_under_test() {
       add_tuned(*supported.front(), threads);
     }
     for (size_t index = 1; index < supported.size(); ++index) add_tuned(*supported[index], 3);
-    static const cpu::simd::Routines emulated = cpu::simd::emulated::make_routines();
-    add_tuned(emulated, 2);
+    add_tuned(emulated_routines(), 2, &emulated_pair_routines());
     // Slow where there are far fewer cores.
     if (std::getenv("PLUMB_FULL_TESTS") != nullptr) {
       for (const int threads : {16, 64}) add_tuned(*supported.front(), threads);

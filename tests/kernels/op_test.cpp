@@ -44,7 +44,10 @@ TEST_P(OpCase, EveryKernelMatchesTheReferenceInOtherPrecisions) {
   // The pure precisions differ only in how weights are stored, which the cases set for themselves.
   for (const Precision precision : {Precision::tf32, Precision::mixed_bf16, Precision::mixed_fp16}) {
     verify::CaseCheck check(GetParam(), precision);
-    for (const NamedDevice& named : std::span(devices_under_test()).first(2)) {
+    for (const NamedDevice& named : devices_under_test()) {
+      // The first two devices stand for the others, but they may lack the pairs that the portable twin has.
+      const bool has_twin = precision == Precision::mixed_bf16 && named.name.starts_with("tuned_emulated");
+      if (&named >= &devices_under_test()[2] && !has_twin) continue;
       WithoutAllocation device(named.device);
       ASSERT_THAT(check.on(device).failures, ::testing::IsEmpty()) << name_of(precision) << " on " << named;
     }

@@ -125,7 +125,13 @@ class Head {
     move_matrix(from.from(keys.first), keys.count, width, to.transposed());
   }
 
-  void add_bias_and_mask(int64_t query, Span keys, float* scores) const {
+  /// The scale goes on the queries, which are fewer than the scores, unless a product would round them again.
+  float query_scale() const { return math_.rounds() ? 1 : problem_.scale; }
+  float score_scale() const { return math_.rounds() ? problem_.scale : 1; }
+
+  /// From products to scores.
+  void complete_scores(int64_t query, Span keys, float* scores) const {
+    if (score_scale() != 1) move_matrix({scores, 0, 1}, 1, keys.count, {scores, 0, 1}, score_scale());
     if (problem_.has_bias) {
       move_matrix(input(ops::Attention::bias, problem_.bias).from(query, keys.first), 1, keys.count,
                   {scores, 0, 1}, 1, /*add=*/true);
@@ -197,7 +203,8 @@ class AttentionForward {
         keys_(workspace, p_.width, tile_, pool.size()),
         values_(workspace, tile_, p_.value_width, pool.size()),
         scores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
-        sums_(workspace, block_, p_.value_width + 2, splits_ > 1 ? blocks_ * splits_ : pool.size()) {}
+        sums_(workspace, block_, p_.value_width + 2, splits_ > 1 ? blocks_ * splits_ : pool.size()),
+        products_(workspace.add(math_->scratch_floats(), pool.size())) {}
 
   void operator()(const Operands& at) const {
     pool_.run(blocks_ * splits_, [&](int64_t task, int thread) {
@@ -243,7 +250,7 @@ class AttentionForward {
     const Head head = head_of(at, block);
     const Span queries = queries_of(block);
     move_matrix(head.input(ops::Attention::query, p_.query).from(queries.first), queries.count, p_.width,
-                queries_.at(at, thread), p_.scale);
+                queries_.at(at, thread), head.query_scale());
     for (int64_t i = 0; i < queries.count; ++i) {
       std::fill_n(sums[i], p_.value_width + 1, 0.0F);
       RunningSums{sums[i], p_.value_width}.largest() = hidden_score;
@@ -263,13 +270,15 @@ class AttentionForward {
         if (scored.count == 0) continue;
         const StridedMatrix scores = scores_.at(at, thread);
         math_->multiply({strip.count, scored.count, p_.width, queries_.at(at, thread).from(i),
-                         keys_.at(at, thread), scores});
+                         keys_.at(at, thread), scores},
+                        products_.at(at, thread));
         for (int64_t row = 0; row < strip.count; ++row)
           weigh(head, strip.first + row, attended.by_row(row), scored.count, scores[row],
                 {sums[i + row], p_.value_width});
-        math_->multiply({strip.count, p_.value_width, scored.count, scores, values_.at(at, thread),
-                         sums.from(i),
-                         /*accumulate=*/true});
+        math_->multiply(
+            {strip.count, p_.value_width, scored.count, scores, values_.at(at, thread), sums.from(i),
+             /*accumulate=*/true},
+            products_.at(at, thread));
       }
     }
   }
@@ -279,7 +288,7 @@ class AttentionForward {
              const RunningSums& sums) const {
     std::fill(scores + keys.count, scores + scored, 0.0F);
     if (keys.count == 0) return;
-    head.add_bias_and_mask(query, keys, scores);
+    head.complete_scores(query, keys, scores);
     sums.allow_for(math_->largest(scores, keys.count));
     sums.total() += math_->exponentiate(scores, keys.count, sums.shift());
     head.drop(query, keys, scores);
@@ -318,6 +327,7 @@ class AttentionForward {
   /// With few queries, several tasks share the keys that a block sees.
   int64_t splits_;
   ScratchMatrix queries_, keys_, values_, scores_, sums_;
+  Scratch<float> products_;
 };
 
 class AttentionBackward {
@@ -340,7 +350,8 @@ class AttentionBackward {
         dvalues_(workspace, tile_, p_.value_width, pool.size()),
         weights_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
         dscores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
-        means_(workspace.add(block_, pool.size())) {}
+        means_(workspace.add(block_, pool.size())),
+        products_(workspace.add(math_->scratch_floats(), pool.size())) {}
 
   void operator()(const Operands& at) const {
     if (of_bias_) return differentiate_bias(at);
@@ -427,7 +438,8 @@ class AttentionBackward {
       return head.input(input, strides).from(queries.first);
     };
     const StridedMatrix dy = task[dy_];
-    move_matrix(rows_of(ops::Attention::query, p_.query), queries.count, p_.width, task[queries_], p_.scale);
+    move_matrix(rows_of(ops::Attention::query, p_.query), queries.count, p_.width, task[queries_],
+                head.query_scale());
     move_matrix(rows_of(ops::AttentionGrad::dy, p_.dy), queries.count, p_.value_width, dy);
     if (task.wants(of_queries)) std::fill_n(task[dqueries_].data, queries.count * task[dqueries_].row, 0.0F);
     // The mean of the weights' gradients, under the weights.
@@ -465,14 +477,17 @@ class AttentionBackward {
       differentiate_scores(task, head, i, strip, attended);
       if (task.wants(of_keys)) {
         math_->multiply({scored.count, p_.value_width, strip.count, task[weights_].transposed(),
-                         task[dy_].from(i), dvalues, /*accumulate=*/true});
-        math_->multiply({scored.count, p_.width, strip.count, dscores.transposed(), task[queries_].from(i),
-                         dkeys,
-                         /*accumulate=*/true});
+                         task[dy_].from(i), dvalues, /*accumulate=*/true},
+                        products_.at(task.at, task.thread));
+        math_->multiply(
+            {scored.count, p_.width, strip.count, dscores.transposed(), task[queries_].from(i), dkeys,
+             /*accumulate=*/true},
+            products_.at(task.at, task.thread));
       }
       if (task.wants(of_queries)) {
         math_->multiply({strip.count, p_.width, scored.count, dscores, task[keys_], task[dqueries_].from(i),
-                         /*accumulate=*/true});
+                         /*accumulate=*/true},
+                        products_.at(task.at, task.thread));
       }
       if (task.wants(of_bias))
         add_to_bias(dscores, strip.count, scored.count,
@@ -480,7 +495,8 @@ class AttentionBackward {
     }
 
     if (!task.wants(of_keys)) return;
-    move_matrix(dkeys, keys.count, p_.width, head.output(1, p_.dkey).from(keys.first), 1, task.adds);
+    move_matrix(dkeys, keys.count, p_.width, head.output(1, p_.dkey).from(keys.first), head.score_scale(),
+                task.adds);
     move_matrix(dvalues, keys.count, p_.value_width, head.output(2, p_.dvalue).from(keys.first), 1,
                 task.adds);
   }
@@ -493,15 +509,17 @@ class AttentionBackward {
     const StridedMatrix weights = task[weights_];
     const StridedMatrix dscores = task[dscores_];
     math_->multiply(
-        {strip.count, scored.count, p_.width, task[queries_].from(offset), task[keys_across_], weights});
+        {strip.count, scored.count, p_.width, task[queries_].from(offset), task[keys_across_], weights},
+        products_.at(task.at, task.thread));
     math_->multiply(
-        {strip.count, scored.count, p_.value_width, task[dy_].from(offset), task[values_across_], dscores});
+        {strip.count, scored.count, p_.value_width, task[dy_].from(offset), task[values_across_], dscores},
+        products_.at(task.at, task.thread));
     const StridedMatrix statistics = head.input(ops::AttentionGrad::statistics, p_.statistics);
     const float* means = means_.at(task.at, task.thread) + offset;
     for (int64_t row = 0; row < strip.count; ++row) {
       const int64_t query = strip.first + row;
       const Span keys = attended.by_row(row);
-      head.add_bias_and_mask(query, keys, weights[row]);
+      head.complete_scores(query, keys, weights[row]);
       head.drop(query, keys, dscores[row]);
       math_->differentiate(weights[row], dscores[row], keys.count, statistics[query][0],
                            p_.has_bias ? statistics[query][statistics.column] : 0, means[row]);
@@ -526,7 +544,7 @@ class AttentionBackward {
   int64_t block_, tile_;
   ScratchMatrix queries_, dy_, dqueries_, keys_, keys_across_, values_across_, dkeys_, dvalues_, weights_,
       dscores_;
-  Scratch<float> means_;
+  Scratch<float> means_, products_;
 };
 
 }  // namespace

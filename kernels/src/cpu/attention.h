@@ -30,7 +30,10 @@ class TileMath {
     StridedMatrix a, b, c;
     bool accumulate = false;
   };
-  virtual void multiply(const Product& product) const = 0;
+  virtual void multiply(const Product& product, float* scratch) const = 0;
+  virtual int64_t scratch_floats() const { return 0; }
+  /// Whether a product rounds its factors to 16 bits.
+  virtual bool rounds() const { return false; }
   /// From [rows, columns] to [columns, rows], both stored by rows.
   virtual void transpose(const StridedMatrix& from, int64_t rows, int64_t columns,
                          const StridedMatrix& to) const = 0;

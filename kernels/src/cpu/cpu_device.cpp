@@ -5,7 +5,6 @@
 
 #include "collective.h"
 #include "cpu/common/common.h"
-#include "cpu/emulation.h"
 #include "cpu/processor.h"
 #include "host_replay.h"
 #include "plumb/core/ops/cast.h"
@@ -30,7 +29,7 @@ std::string CpuDevice::description() const {
 
 std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
   if (node.uses(DType::float64)) return {};
-  if (node.op.is<ops::Cast>()) return {cast_kernel(node, pool_)};
+  if (node.op.is<ops::Cast>()) return {cast_kernel(node, pool_, conversions_)};
   const auto copy = [this](void* to, const void* from, size_t bytes) {
     pool_.for_ranges(
         static_cast<int64_t>(bytes), sizeof(float) * grain_for(1), [&](int64_t begin, int64_t end) {
@@ -38,12 +37,15 @@ std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
         });
   };
   if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
-  if (needs_emulation(node) && !only_moves_bytes(node)) {
-    std::vector<Kernel> kernels = candidates(in_float32(node));
-    for (Kernel& kernel : kernels) kernel = emulated(node, kernel, pool_);
-    return kernels;
-  }
-  std::vector<Kernel> kernels = path_candidates(node, pool_);
+  if (!needs_emulation(node) || only_moves_bytes(node)) return float_candidates(node, node);
+  std::vector<Kernel> kernels = narrow_candidates(node, pool_);
+  for (const Kernel& wide : float_candidates(in_float32(node), node))
+    kernels.push_back(emulated(node, wide, pool_, conversions_));
+  return kernels;
+}
+
+std::vector<Kernel> CpuDevice::float_candidates(const Node& node, const Node& stored) const {
+  std::vector<Kernel> kernels = path_candidates(node, stored, pool_);
   if (kernels.empty() && node.epilogue.empty()) {
     if (std::optional<Kernel> common = common_kernel(node, pool_)) kernels.push_back(std::move(*common));
   }

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "cpu/emulation.h"
 #include "cpu/thread_pool.h"
 #include "plumb/core/device.h"
 
@@ -10,12 +11,13 @@ namespace plumb::cpu {
 /// What the two CPU paths share: host memory, one pool, checked indices, and the kernels of common/.
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(int threads) : pool_(threads) {}
+  explicit CpuDevice(int threads, const Conversions& conversions = plain_conversions())
+      : pool_(threads), conversions_(conversions) {}
 
   std::string description() const final;
   /// The path's own kernels, or else the common one. None for float64.
   std::vector<Kernel> candidates(const Node& node) const final;
-  bool emulates(Precision precision) const final { return precision != Precision::fp32; }
+  bool emulates(Precision precision) const override { return precision != Precision::fp32; }
   const std::shared_ptr<Memory>& memory() const final { return host_memory(); }
   Replay record(std::vector<Launch> launches) override;
   void synchronize() final {}
@@ -23,10 +25,20 @@ class CpuDevice : public Device {
  protected:
   /// Such as "tuned kernels (AVX2)".
   virtual std::string path_description() const = 0;
-  virtual std::vector<Kernel> path_candidates(const Node& node, ThreadPool& pool) const = 0;
+  /// For a node of float32. `stored` is that node before any emulation.
+  virtual std::vector<Kernel> path_candidates(const Node& node, const Node& stored,
+                                              ThreadPool& pool) const = 0;
+  /// For a node that has other types: the kernels that take those as they are.
+  virtual std::vector<Kernel> narrow_candidates(const Node& /*node*/, ThreadPool& /*pool*/) const {
+    return {};
+  }
+  ThreadPool& pool() const { return pool_; }
 
  private:
+  std::vector<Kernel> float_candidates(const Node& node, const Node& stored) const;
+
   mutable ThreadPool pool_;
+  Conversions conversions_;
   /// Replays from several threads take turns at the pool.
   std::mutex turn_;
 };

@@ -14,11 +14,25 @@ float round_to_tf32(float value) {
                            : std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU);
 }
 
-template <class From, class To, class Function>
-void transform(const From* from, To* to, int64_t count, ThreadPool& pool, const Function& function) {
-  pool.for_ranges(count, grain_for(1), [&](int64_t begin, int64_t end) {
-    std::transform(from + begin, from + end, to + begin, function);
-  });
+template <class From, class To>
+void convert_plainly(const From* from, int64_t count, To* to) {
+  std::transform(from, from + count, to, [](float value) { return To(value); });
+}
+
+/// The path's own loop, where it has one.
+template <class From, class To>
+auto loop_for(const Conversions& conversions) {
+  if constexpr (std::is_same_v<From, BFloat16> && std::is_same_v<To, float>) {
+    return conversions.widen;
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, BFloat16>) {
+    return conversions.narrow;
+  } else {
+    return convert_plainly<From, To>;
+  }
+}
+
+void round_run_to_tf32(const float* from, int64_t count, float* to) {
+  std::transform(from, from + count, to, [](float value) { return round_to_tf32(value); });
 }
 
 template <class Visit>
@@ -28,11 +42,14 @@ void with_floating_type(DType dtype, const Visit& visit) {
   visit(float{});
 }
 
-void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count, ThreadPool& pool) {
+void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count, ThreadPool& pool,
+             const Conversions& conversions) {
   with_floating_type(from_type, [&]<class From>(From /*type*/) {
     with_floating_type(to_type, [&]<class To>(To /*type*/) {
-      transform(static_cast<const From*>(from), static_cast<To*>(to), count, pool,
-                [](float value) { return To(value); });
+      pool.for_ranges(count, grain_for(1), [&](int64_t begin, int64_t end) {
+        loop_for<From, To>(conversions)(static_cast<const From*>(from) + begin, end - begin,
+                                        static_cast<To*>(to) + begin);
+      });
     });
   });
 }
@@ -62,8 +79,9 @@ class Copy {
  public:
   Copy() = default;
   /// For a view, it spans the values from the first to the last, of which only the view's own are filled.
-  Copy(const Value& value, Workspace& workspace)
+  Copy(const Value& value, Workspace& workspace, const Conversions& conversions)
       : dtype_(value.dtype),
+        conversions_(conversions),
         walk_(Strided<1>(without_repeats(value), {value.strides()})),
         values_(workspace.add(round_up(span_of(value), aligned_floats))) {}
 
@@ -73,10 +91,10 @@ class Copy {
     float* const wide = walk_ ? values_.at(at) : nullptr;
     if (is_half(dtype_)) {
       with_floating_type(dtype_, [&]<class T>(T /*type*/) {
-        map(static_cast<const T*>(own), wide, pool, [](float value) { return value; });
+        map(static_cast<const T*>(own), wide, pool, loop_for<T, float>(conversions_));
       });
     } else {
-      map(static_cast<const float*>(own), wide, pool, [](float value) { return round_to_tf32(value); });
+      map(static_cast<const float*>(own), wide, pool, round_run_to_tf32);
     }
     return reserve(const_cast<void*>(own), at);
   }
@@ -84,39 +102,41 @@ class Copy {
   void write_back(void* own, const Operands& at, ThreadPool& pool) const {
     if (!is_half(dtype_)) return;
     with_floating_type(dtype_, [&]<class T>(T /*type*/) {
-      map(values_.at(at), static_cast<T*>(own), pool, [](float value) { return T(value); });
+      map(values_.at(at), static_cast<T*>(own), pool, loop_for<float, T>(conversions_));
     });
   }
 
  private:
   static constexpr int64_t aligned_floats = Memory::alignment / sizeof(float);
 
-  template <class From, class To, class Function>
-  void map(const From* from, To* to, ThreadPool& pool, const Function& function) const {
+  template <class From, class To>
+  void map(const From* from, To* to, ThreadPool& pool, void (*loop)(const From*, int64_t, To*)) const {
     if (!walk_) return;
     const int64_t step = walk_->steps()[0];
     pool.for_ranges(walk_->count(), grain_for(1), [&](int64_t begin, int64_t end) {
       walk_->for_runs(begin, end, [&](const auto& offsets, int64_t length) {
         const int64_t first = offsets[0];
         if (step == 1) {
-          std::transform(from + first, from + first + length, to + first, function);
+          loop(from + first, length, to + first);
         } else {
-          for (int64_t i = 0; i < length; ++i) to[first + i * step] = function(from[first + i * step]);
+          for (int64_t i = 0; i < length; ++i) loop(from + first + i * step, 1, to + first + i * step);
         }
       });
     });
   }
 
   DType dtype_ = DType::none;
+  Conversions conversions_{};
   std::optional<Strided<1>> walk_;
   Scratch<float> values_;
 };
 
 class Emulation {
  public:
-  Emulation(const Node& node, const Kernel& wide, ThreadPool& pool) : node_(node), wide_(wide), pool_(pool) {
+  Emulation(const Node& node, const Kernel& wide, ThreadPool& pool, const Conversions& conversions)
+      : node_(node), wide_(wide), pool_(pool) {
     const auto copy_of = [&](const Value& value, bool rounded = false) {
-      return is_half(value.dtype) || rounded ? Copy(value, workspace_) : Copy();
+      return is_half(value.dtype) || rounded ? Copy(value, workspace_, conversions) : Copy();
     };
     for (const Value& input : node.inputs)
       inputs_.push_back(copy_of(input, node.tf32 && inputs_.size() < factor_count(node)));
@@ -156,6 +176,8 @@ class Emulation {
 
 }  // namespace
 
+Conversions plain_conversions() { return {.widen = convert_plainly, .narrow = convert_plainly}; }
+
 bool needs_emulation(const Node& node) {
   return node.tf32 || node.uses(DType::float16) || node.uses(DType::bfloat16);
 }
@@ -168,15 +190,16 @@ Node in_float32(Node node) {
   return node;
 }
 
-Kernel emulated(const Node& node, const Kernel& wide, ThreadPool& pool) {
-  const Emulation emulation(node, wide, pool);
-  return {wide.name + ", emulated", emulation.workspace_bytes(), emulation};
+Kernel emulated(const Node& node, const Kernel& wide, ThreadPool& pool, const Conversions& conversions) {
+  const Emulation emulation(node, wide, pool, conversions);
+  return {wide.name + ", widened", emulation.workspace_bytes(), emulation};
 }
 
-Kernel cast_kernel(const Node& node, ThreadPool& pool) {
-  return {"cast", 0, [from = node.inputs, to = node.outputs, &pool](const Operands& at) {
+Kernel cast_kernel(const Node& node, ThreadPool& pool, const Conversions& conversions) {
+  return {"cast", 0, [from = node.inputs, to = node.outputs, &pool, conversions](const Operands& at) {
             for (size_t i = 0; i < from.size(); ++i)
-              convert(at.inputs[i], from[i].dtype, at.outputs[i], to[i].dtype, from[i].shape.count(), pool);
+              convert(at.inputs[i], from[i].dtype, at.outputs[i], to[i].dtype, from[i].shape.count(), pool,
+                      conversions);
           }};
 }
 

@@ -12,6 +12,7 @@ std::string processor_name();
 /// With every extension that kernels/CMakeLists.txt compiles those kernels for.
 bool has_avx2();
 bool has_avx512();
+bool has_avx512_bf16();
 #endif
 
 /// The affinity mask's processors, capped by the quota of this process's control group and its parents.

@@ -30,7 +30,7 @@ def _square_product(inputs: Inputs, side: int) -> Model:
 def measure_ceiling(
     launcher: Launcher, plumb: Path, inputs: Inputs, window_seconds: float
 ) -> tuple[float | None, float | None]:
-    """A step's FLOPs, and the best GFLOP/s of Plumb's GEMM and the library's. None if they only emulate."""
+    """A step's FLOPs, and the best GFLOP/s of Plumb's GEMM and the library's. None if both only emulate."""
     side = 8192 if launcher.device != "cpu" else 1024 if launcher.threads <= 4 else 4096
     product = _square_product(inputs, side)
     flops, rates = None, []
@@ -39,11 +39,11 @@ def measure_ceiling(
         with closing(runner):
             flops = flops or runner.load(inputs.timed, {}).flops
             if greeting.emulated:
-                return flops, None
+                continue
             runner.load(product, {})
             request = partial(runner.infer, rows=side, wait_each=False)
             request(1)
             # On a GPU, reading one result takes longer than making many.
             steps = max(timing.steps_for(request, window_seconds / 2), 1 if launcher.device == "cpu" else 20)
             rates += [2e-9 * side**3 * steps / request(steps).seconds for _ in range(WINDOWS)]
-    return flops, max(rates)
+    return flops, max(rates, default=None)

@@ -15,6 +15,7 @@ from torch.fx import Node
 from ..protocol import Json
 from .aten.table import lowering_for, name_of, need
 from .graph import ROWS, Calls, Constants, Size, Type, Unsupported, Value, is_linear
+from .idioms import with_idioms
 from .rows import row_symbols
 from .state import State
 
@@ -255,7 +256,7 @@ class Lowering:
         positional, named = _arguments(op, args, kwargs)
         self._calls.module, self._calls.out = _module_of(node), out
         try:
-            return lowering(self._calls, *positional, **named)
+            return with_idioms(self._calls, lowering(self._calls, *positional, **named))
         except TypeError:
             # Another overload than the row was written for, or a size that follows the batch in a new place.
             raise Unsupported("these arguments") from None

@@ -2,6 +2,7 @@
 
 #include "cpu/common/strided.h"
 #include "fusion.h"
+#include "plumb/core/half.h"
 #include "plumb/core/ops/elementwise_definitions.h"
 
 namespace plumb::cpu {
@@ -9,7 +10,7 @@ namespace {
 
 using ops::Integer;
 
-/// Calls visit(typed pointer). Emulation has taken care of the 16-bit types.
+/// Calls visit(typed pointer). Emulation has taken care of float16.
 template <class Visit>
 void as_stored(DType dtype, void* values, const Visit& visit) {
   switch (dtype) {
@@ -21,6 +22,8 @@ void as_stored(DType dtype, void* values, const Visit& visit) {
       return visit(static_cast<int32_t*>(values));
     case DType::int64:
       return visit(static_cast<int64_t*>(values));
+    case DType::bfloat16:
+      return visit(static_cast<BFloat16*>(values));
     default:
       return visit(static_cast<float*>(values));
   }
@@ -28,7 +31,11 @@ void as_stored(DType dtype, void* values, const Visit& visit) {
 
 template <class To, class From>
 To converted(From value) {
-  if constexpr (std::is_same_v<To, Integer>) {
+  if constexpr (std::is_same_v<From, BFloat16>) {
+    return converted<To>(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return BFloat16(converted<float>(value));
+  } else if constexpr (std::is_same_v<To, Integer>) {
     return Integer::of(value);
   } else if constexpr (std::is_same_v<From, Integer>) {
     return static_cast<To>(value.value);
@@ -37,6 +44,17 @@ To converted(From value) {
     return static_cast<To>(std::bit_cast<uint8_t>(value));
   } else {
     return static_cast<To>(value);
+  }
+}
+
+template <class From, class To>
+void convert_run(const From* from, int64_t count, To* to, const Conversions& conversions) {
+  if constexpr (std::is_same_v<From, BFloat16> && std::is_same_v<To, float>) {
+    conversions.widen(from, count, to);
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, BFloat16>) {
+    conversions.narrow(from, count, to);
+  } else {
+    std::transform(from, from + count, to, [](From value) { return converted<To>(value); });
   }
 }
 
@@ -63,7 +81,7 @@ class ChainInput {
   }
 
   /// Positions [begin, end), where they are if that will do, and otherwise in `block`.
-  const T* read(void* values, int64_t begin, int64_t end, T* block) const {
+  const T* read(void* values, int64_t begin, int64_t end, T* block, const Conversions& conversions) const {
     const T* found = block;
     const int64_t step = walk_.steps()[1];
     as_stored(dtype_, values, [&]<class From>(const From* first) {
@@ -76,7 +94,7 @@ class ChainInput {
         if (step == 0) {
           std::fill_n(to, length, converted<T>(*from));
         } else if (step == 1) {
-          std::transform(from, from + length, to, [](From value) { return converted<T>(value); });
+          convert_run(from, length, to, conversions);
         } else {
           for (int64_t i = 0; i < length; ++i) to[i] = converted<T>(from[i * step]);
         }
@@ -96,8 +114,12 @@ template <class T>
 class Chain {
  public:
   /// The steps' operands are the node's inputs, but in place input 0 stands for output 0.
-  Chain(const Node& node, const Epilogue& steps, Map<T> (*map_of)(int), bool in_place = false)
-      : steps_(chain_of(steps)), dtype_(node.outputs[0].dtype), in_place_(in_place) {
+  Chain(const Node& node, const Epilogue& steps, Map<T> (*map_of)(int), const Conversions& conversions,
+        bool in_place = false)
+      : steps_(chain_of(steps)),
+        dtype_(node.outputs[0].dtype),
+        conversions_(conversions),
+        in_place_(in_place) {
     for (ChainStep& step : steps_) {
       maps_.push_back(map_of(step.function));
       for (int8_t& operand : step.operands) {
@@ -130,7 +152,7 @@ class Chain {
       for (size_t i = 0; i < inputs_.size(); ++i) {
         if (first > begin && inputs_[i].repeats(first, block_size_, first + count)) continue;
         void* const source = is_output(places_[i]) ? at.outputs[0] : at.inputs[places_[i]];
-        values[i] = inputs_[i].read(source, first, first + count, blocks[i]);
+        values[i] = inputs_[i].read(source, first, first + count, blocks[i], conversions_);
       }
       // In place, the caller makes the whole of the next range before this chain reads any of it.
       const MapAhead ahead = streams_from(at, first + (in_place_ ? end - begin : block_size_));
@@ -145,9 +167,8 @@ class Chain {
                  is_last && dtype_ == dtype_of<T> ? at.out<T>() + first : so_far, is_last ? &ahead : nullptr);
       }
       if (dtype_ == dtype_of<T>) continue;
-      as_stored(dtype_, at.outputs[0], [&]<class To>(To* y) {
-        std::transform(so_far, so_far + count, y + first, [](T value) { return converted<To>(value); });
-      });
+      as_stored(dtype_, at.outputs[0],
+                [&]<class To>(To* y) { convert_run(so_far, count, y + first, conversions_); });
     }
   }
 
@@ -170,6 +191,7 @@ class Chain {
   /// Their operands are places in `inputs_`, whose own places in the node are `places_`.
   std::vector<ChainStep> steps_;
   DType dtype_;
+  Conversions conversions_;
   bool in_place_;
   int64_t block_size_ = most_block;
   std::vector<ChainInput<T>> inputs_;
@@ -193,9 +215,10 @@ Map<Integer> integer_map(int function) {
 }
 
 template <class T>
-Kernel in_blocks(const char* name, const Node& node, ThreadPool& pool, Map<T> (*map_of)(int)) {
+Kernel in_blocks(const char* name, const Node& node, ThreadPool& pool, Map<T> (*map_of)(int),
+                 const Conversions& conversions) {
   return {name, 0,
-          [chain = Chain<T>(node, steps_of(node), map_of), count = node.outputs[0].shape.count(),
+          [chain = Chain<T>(node, steps_of(node), map_of, conversions), count = node.outputs[0].shape.count(),
            &pool](const Operands& at) {
             pool.for_ranges(count, grain_for(1), [&](int64_t begin, int64_t end) { chain(at, begin, end); });
           }};
@@ -203,14 +226,15 @@ Kernel in_blocks(const char* name, const Node& node, ThreadPool& pool, Map<T> (*
 
 }  // namespace
 
-Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of) {
-  return node.op.as<ops::Elementwise>()->is_integer() ? in_blocks("integers", node, pool, integer_map)
-                                                      : in_blocks("elementwise", node, pool, map_of);
+Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of, const Conversions& conversions) {
+  return node.op.as<ops::Elementwise>()->is_integer()
+             ? in_blocks("integers", node, pool, integer_map, conversions)
+             : in_blocks("elementwise", node, pool, map_of, conversions);
 }
 
 InPlaceChain in_place_chain(const Node& node, Epilogue steps, MapOf map_of) {
   std::ranges::replace(steps[0].operands, EpilogueStep::result, 0);
-  return Chain<float>(node, steps, map_of, /*in_place=*/true);
+  return Chain<float>(node, steps, map_of, {}, /*in_place=*/true);
 }
 
 }  // namespace plumb::cpu

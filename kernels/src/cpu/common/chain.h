@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "cpu/common/conversions.h"
 #include "cpu/common/map.h"
 #include "cpu/thread_pool.h"
 #include "plumb/core/device.h"
@@ -9,8 +10,8 @@
 namespace plumb::cpu {
 
 /// For an ops::Elementwise and its epilogue. It takes every step on one block, which stays in the first
-/// cache, before it goes on to the next.
-Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of);
+/// cache, before it goes on to the next. Given conversions, it takes bfloat16 as it is stored.
+Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of, const Conversions& conversions = {});
 
 /// Takes some steps on positions [begin, end) of output 0, on the calling thread.
 using InPlaceChain = std::function<void(const Operands& at, int64_t begin, int64_t end)>;

@@ -11,7 +11,7 @@ class LibraryTileMath final : public TileMath {
  public:
   explicit LibraryTileMath(const EigenRoutines& eigen) : eigen_(eigen) {}
 
-  void multiply(const Product& product) const override {
+  void multiply(const Product& product, float* /*scratch*/) const override {
     const bool by_columns = product.a.column != 1;
     Gemm{.m = product.m,
          .n = product.n,

@@ -28,7 +28,8 @@ class LibraryDevice final : public CpuDevice {
                        eigen_.name);
   }
 
-  std::vector<Kernel> path_candidates(const Node& node, ThreadPool& pool) const override {
+  std::vector<Kernel> path_candidates(const Node& node, const Node& /*stored*/,
+                                      ThreadPool& pool) const override {
     using namespace library;
     if (!node.epilogue.empty()) return {};
     for (const auto part :

@@ -1,23 +1,33 @@
 #include "cpu/attention.h"
 
+#include "cpu/tuned/gemm_pairs.h"
 #include "cpu/tuned/kernels.h"
+#include "plumb/core/ops/attention.h"
 
 namespace plumb::cpu::tuned {
 namespace {
 
 class SimdTileMath final : public TileMath {
  public:
-  explicit SimdTileMath(const simd::Routines& simd) : simd_(simd) {}
+  explicit SimdTileMath(const Context& context) : context_(context), simd_(context.simd) {}
 
-  void multiply(const Product& product) const override {
-    simd_.multiply({.m = product.m,
-                    .n = product.n,
-                    .k = product.k,
-                    .a = {product.a.data, simd::tile_rows * product.a.row, product.a.row, product.a.column},
-                    .b = {product.b.data, simd_.panel, product.b.row},
-                    .c = product.c.data,
-                    .c_row = product.c.row,
-                    .accumulate = product.accumulate,
+  bool rounds() const override { return context_.pairs != nullptr; }
+  int64_t scratch_floats() const override { return rounds() ? pair_buffer_floats<float> : 0; }
+
+  void multiply(const Product& product, float* scratch) const override {
+    const auto& [m, n, k, a, b, c, accumulate] = product;
+    if (rounds())
+      return multiply_in_pairs<float>(context_,
+                                      {m, n, k, {a.data, a.row, a.column}, {b.data, b.row, 1}, c.data, c.row},
+                                      scratch, accumulate);
+    simd_.multiply({.m = m,
+                    .n = n,
+                    .k = k,
+                    .a = tiles_of({a.data, a.row, a.column}),
+                    .b = panels_of(simd_, {b.data, b.row, 1}),
+                    .c = c.data,
+                    .c_row = c.row,
+                    .accumulate = accumulate,
                     .by_panels = true});
   }
 
@@ -45,16 +55,20 @@ class SimdTileMath final : public TileMath {
   }
 
  private:
+  Context context_;
   const simd::Routines& simd_;
 };
 
 }  // namespace
 
-std::vector<Kernel> attention_kernels(const Node& node, const Context& context) {
-  std::optional<Kernel> kernel =
-      tiled_attention(node, context.pool, std::make_shared<SimdTileMath>(context.simd));
-  if (!kernel) return {};
-  return {std::move(*kernel)};
+std::vector<Kernel> attention_kernels(const Node& node, const Context& given) {
+  if (!node.op.is<ops::Attention, ops::AttentionGrad>()) return {};
+  // Few queries do not repay pairing the keys, and a bias's gradient is kept in float32.
+  const auto* gradient = node.op.as<ops::AttentionGrad>();
+  Context context = given;
+  if (node.inputs[ops::Attention::query].shape[-2] < 4 || (gradient != nullptr && gradient->of_bias))
+    context.pairs = nullptr;
+  return {tiled_attention(node, context.pool, std::make_shared<SimdTileMath>(context)).value()};
 }
 
 }  // namespace plumb::cpu::tuned

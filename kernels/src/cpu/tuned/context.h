@@ -3,29 +3,35 @@
 #include "cpu/thread_pool.h"
 #include "cpu/tuned/simd/routines.h"
 #include "fusion.h"
+#include "plumb/core/half.h"
 #include "workspace.h"
 
 namespace plumb::cpu::tuned {
 
-/// What every tuned kernel runs on. Both belong to the device.
+/// What every tuned kernel runs on. All of it belongs to the device.
 struct Context {
   ThreadPool& pool;
   const simd::Routines& simd;
+  /// If set, the node's factors are bfloat16, and its products may be taken in pairs.
+  const simd::PairRoutines* pairs = nullptr;
 
   int threads() const { return pool.size(); }
 };
 
 /// The node's epilogue, for a result that starts at output 0.
-inline simd::Epilogue epilogue_of(const Node& node, const Operands& operands, const float* bias = nullptr) {
+template <class T = float>
+simd::EpilogueOf<T> epilogue_of(const Node& node, const Operands& operands,
+                                const std::type_identity_t<T>* bias = nullptr) {
   const FixedEpilogue fixed = *FixedEpilogue::of(node);
   return {.bias = bias,
-          .addend = fixed.addend_in<float>(operands),
+          .addend = fixed.addend_in<T>(operands),
           .relu = fixed.relu,
-          .relu_output = fixed.relu_output_in<float>(operands)};
+          .relu_output = fixed.relu_output_in<T>(operands)};
 }
 
 /// The same for a part of the result, which starts `offset` values in, at column `column`.
-inline simd::Epilogue shifted(simd::Epilogue epilogue, int64_t offset, int64_t column = 0) {
+template <class T>
+simd::EpilogueOf<T> shifted(simd::EpilogueOf<T> epilogue, int64_t offset, int64_t column = 0) {
   if (epilogue.bias != nullptr) epilogue.bias += column;
   if (epilogue.addend != nullptr) epilogue.addend += offset;
   if (epilogue.relu_output != nullptr) epilogue.relu_output += offset;

@@ -29,16 +29,20 @@ double winograd_cost(const ConvGeometry& geometry, Direction direction, Winograd
          (tiles * filters + transform_cost * (tile_values + overlaps + filters) + memory_cost * kept);
 }
 
-double patch_cost(const ConvGeometry& geometry) {
+double patch_cost(const ConvGeometry& geometry, const Context& context) {
+  // An instruction takes two factors of bfloat16 in the place of one of float32.
+  const double product_cost = context.pairs != nullptr ? 0.5 : 1;
   const auto taps = static_cast<double>(geometry.kernel.area() * geometry.channels);
   const auto pixels = static_cast<double>(geometry.batch * geometry.output.area());
   const auto filters = static_cast<double>(geometry.filters);
-  return taps * (pixels * filters + transform_cost / 2 * pixels + transform_cost * filters);
+  return taps * (product_cost * pixels * filters + transform_cost / 2 * pixels + transform_cost * filters);
 }
 
 /// It gathers and multiplies the same patches, and does not pack all the weights first. That saving has no
 /// estimate, so it counts for just enough to come ahead of the patch kernels.
-double whole_gemm_cost(const ConvGeometry& geometry) { return std::nextafter(patch_cost(geometry), 0.0); }
+double whole_gemm_cost(const ConvGeometry& geometry, const Context& context) {
+  return std::nextafter(patch_cost(geometry, context), 0.0);
+}
 
 /// It gathers all the patches at once, which may take twice the memory of the weights and no more.
 bool suits_whole_gemm(const ConvGeometry& geometry) {
@@ -64,16 +68,27 @@ Kernel patch_kernel(const Node& node, const ConvGeometry& geometry, Direction di
   return patch_grad_weight(geometry, context);
 }
 
+/// Whether one GEMM can take bfloat16 operands as they lie. Threads share out its result, so a small weight's
+/// gradient is left to the kernels that share out the pixels.
+bool suits_bfloats(const ConvGeometry& geometry, Direction direction) {
+  return is_pointwise(geometry) && geometry.groups == 1 &&
+         (direction != Direction::grad_weight || geometry.channels * geometry.filters >= 128 * 128);
+}
+
 /// Every kernel that can run the node, the cheapest first.
 std::vector<Kernel> ranked_kernels(const Node& node, const ConvGeometry& geometry, Direction direction,
                                    const Context& context) {
+  if (node.uses(DType::bfloat16)) {
+    if (!suits_bfloats(geometry, direction)) return {};
+    return {whole_gemm_convolution(node, geometry, direction, context)};
+  }
   std::vector<std::pair<double, Kernel>> costed;
   if (is_depthwise(geometry))
     costed.emplace_back(0, depthwise_convolution(node, geometry, direction, context));
   if (suits_whole_gemm(geometry))
-    costed.emplace_back(whole_gemm_cost(geometry),
+    costed.emplace_back(whole_gemm_cost(geometry, context),
                         whole_gemm_convolution(node, geometry, direction, context));
-  costed.emplace_back(patch_cost(geometry), patch_kernel(node, geometry, direction, context));
+  costed.emplace_back(patch_cost(geometry, context), patch_kernel(node, geometry, direction, context));
 
   const auto add_winograd = [&](WinogradChoice choice) {
     costed.emplace_back(winograd_cost(geometry, direction, choice, context.threads()),

@@ -5,6 +5,8 @@ namespace plumb::cpu::tuned {
 namespace {
 
 /// A convolution as one GEMM on all its patches, for when those are few beside the weights, or are the input.
+/// In bfloat16 they must be the input.
+template <class T>
 class WholeGemm {
  public:
   WholeGemm(const Node& node, const ConvGeometry& geometry, Direction direction, const Context& context,
@@ -19,7 +21,7 @@ class WholeGemm {
         are_input_(is_pointwise(geometry)),
         row_(are_input_ ? depth_ : patch_row(depth_, context)),
         gemm_(context, workspace),
-        patches_(workspace.add(are_input_ ? 0 : pixels_ * row_)) {}
+        patches_(workspace.add<T>(are_input_ ? 0 : pixels_ * row_)) {}
 
   void operator()(const Operands& operands) const {
     switch (direction_) {
@@ -27,33 +29,39 @@ class WholeGemm {
         return gemm_(operands, {.m = pixels_,
                                 .n = filters_,
                                 .k = depth_,
-                                .a = gather(operands, operands.in(0)),
-                                .b = {operands.in(1), 1, depth_},
-                                .c = operands.out(),
+                                .a = gather(operands, operands.in<T>(0)),
+                                .b = {operands.in<T>(1), 1, depth_},
+                                .c = operands.out<T>(),
                                 .c_row = filters_,
-                                .epilogue = epilogue_of(node_, operands, operands.in(2))});
+                                .epilogue = epilogue_of<T>(node_, operands, operands.in<T>(2))});
       case Direction::grad_weight:
         return gemm_(operands, {.m = filters_,
                                 .n = depth_,
                                 .k = pixels_,
-                                .a = {operands.in(0), 1, filters_},
-                                .b = gather(operands, operands.in(1)),
-                                .c = operands.out(),
+                                .a = {operands.in<T>(0), 1, filters_},
+                                .b = gather(operands, operands.in<T>(1)),
+                                .c = operands.out<T>(),
                                 .c_row = depth_});
       case Direction::grad_input:
         gemm_(operands, {.m = pixels_,
                          .n = depth_,
                          .k = filters_,
-                         .a = {operands.in(0), filters_, 1},
-                         .b = {operands.in(1), depth_, 1},
-                         .c = are_input_ ? operands.out() : patches_.at(operands),
+                         .a = {operands.in<T>(0), filters_, 1},
+                         .b = {operands.in<T>(1), depth_, 1},
+                         .c = are_input_ ? operands.out<T>() : patches_.at(operands),
                          .c_row = row_,
-                         .epilogue = are_input_ ? epilogue_of(node_, operands) : simd::Epilogue{}});
-        if (!are_input_) scatter(operands);
+                         .epilogue = are_input_ ? epilogue_of<T>(node_, operands) : simd::EpilogueOf<T>{}});
+        if constexpr (std::is_same_v<T, float>) {
+          if (!are_input_) scatter(operands);
+        }
     }
   }
 
  private:
+  simd::MatrixOf<BFloat16> gather(const Operands& /*operands*/, const BFloat16* x) const {
+    return {x, row_, 1};
+  }
+
   simd::Matrix gather(const Operands& operands, const float* x) const {
     if (are_input_) return {x, row_, 1};
     context_.pool.for_ranges(pixels_, grain_for(depth_), [&](int64_t begin, int64_t end) {
@@ -67,10 +75,10 @@ class WholeGemm {
     const int64_t values = images_.window.input.area() * images_.channels;
     const int64_t pixels = images_.window.output.area();
     context_.pool.run(images_.count, [&](int64_t image, int) {
-      float* const dx = operands.out() + image * values;
+      float* const dx = operands.out<T>() + image * values;
       std::fill_n(dx, values, 0.0F);
       context_.simd.add_patches(images_, patches_.at(operands) + image * pixels * row_, row_, image * pixels,
-                                pixels, operands.out());
+                                pixels, operands.out<T>());
       apply_epilogue(node_, context_, operands, {image * values, (image + 1) * values});
     });
   }
@@ -82,8 +90,8 @@ class WholeGemm {
   int64_t pixels_, depth_, filters_;
   bool are_input_;
   int64_t row_;
-  Gemm gemm_;
-  Scratch<float> patches_;
+  Gemm<T> gemm_;
+  Scratch<T> patches_;
 };
 
 }  // namespace
@@ -91,8 +99,10 @@ class WholeGemm {
 Kernel whole_gemm_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
                               const Context& context) {
   Workspace workspace;
-  const WholeGemm run(node, geometry, direction, context, workspace);
-  return {"whole gemm", workspace.bytes(), run};
+  const auto kernel_of = [&](const auto& run) { return Kernel{"whole gemm", workspace.bytes(), run}; };
+  return node.uses(DType::bfloat16)
+             ? kernel_of(WholeGemm<BFloat16>(node, geometry, direction, context, workspace))
+             : kernel_of(WholeGemm<float>(node, geometry, direction, context, workspace));
 }
 
 }  // namespace plumb::cpu::tuned

@@ -1,7 +1,6 @@
 #include "cpu/tuned/convolution.h"
-#include "cpu/tuned/gemm.h"
+#include "cpu/tuned/gemm_pairs.h"
 #include "cpu/tuned/partial_sums.h"
-#include "cpu/tuned/product.h"
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -70,7 +69,8 @@ Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Conte
               const int64_t column = group * patches.filters;
               const int64_t corner = block.begin * geometry.filters + column;
               weights.multiply(operands,
-                               {.m = block.size(),
+                               {.thread = thread,
+                                .m = block.size(),
                                 .a = patches.gather(context, operands, thread, operands.in(0), group, block),
                                 .a_row = patches.row,
                                 .c = operands.out() + corner,
@@ -106,7 +106,8 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
               float* const channels = operands.out() + group * patches.images.channels;
               float* const product = patches.are_input ? channels + block.begin * patches.row
                                                        : patches.scratch.at(operands, thread);
-              weights.multiply(operands, {.m = block.size(),
+              weights.multiply(operands, {.thread = thread,
+                                          .m = block.size(),
                                           .a = dy,
                                           .a_row = geometry.filters,
                                           .c = product,
@@ -140,7 +141,9 @@ Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context) {
   const int64_t slices = std::min(ceil_div(context.threads(), parts), ceil_div(patches.filters, panel));
   constexpr int64_t width = 256;
   const PartialSums sums(context, workspace, patches.depth, geometry.filters, parts);
-  const Scratch<float> panels = workspace.add(patches.block * width, context.threads());
+  const Scratch<float> panels = context.pairs != nullptr
+                                    ? pair_buffers(context, workspace)
+                                    : workspace.add(patches.block * width, context.threads());
 
   const auto sum_part = [=](const Operands& operands, int64_t part, Range filters, int thread) {
     const Range pixels = part_of(patches.pixels, parts, part);
@@ -152,13 +155,20 @@ Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context) {
           const int64_t column = group * patches.filters + j;
           const simd::Matrix dy{operands.in(0) + block.begin * geometry.filters + column, geometry.filters,
                                 1};
+          float* const sum = sums.at(operands, part) + column;
+          if (context.pairs != nullptr) {
+            multiply_in_pairs<float>(
+                context, {patches.depth, n, block.size(), {a, 1, patches.row}, dy, sum, geometry.filters},
+                panels.at(operands, thread), block.begin > pixels.begin);
+            continue;
+          }
           context.simd.multiply(
               {.m = patches.depth,
                .n = n,
                .k = block.size(),
                .a = tiles_of({a, 1, patches.row}),
                .b = pack_panels(context.simd, dy, block.size(), n, panels.at(operands, thread)),
-               .c = sums.at(operands, part) + column,
+               .c = sum,
                .c_row = geometry.filters,
                .accumulate = block.begin > pixels.begin,
                .ahead = next_rows(operands.in(0), geometry.filters, block, pixels.end)});

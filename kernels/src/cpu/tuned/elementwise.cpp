@@ -93,7 +93,8 @@ std::optional<Kernel> transposition(const Node& node, const Context& context) {
 }  // namespace
 
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context) {
-  if (node.op.is<ops::Elementwise>()) return {chain_kernel(node, context.pool, context.simd.map_of)};
+  if (node.op.is<ops::Elementwise>())
+    return {chain_kernel(node, context.pool, context.simd.map_of, context.simd.conversions)};
   if (node.inputs.empty() || node.outputs.empty() || node.outputs[0].dtype != DType::float32) return {};
   if (const auto* op = node.op.as<ops::Dropout>()) return {dropout(node, *op, context)};
   if (node.op.as<ops::SumTo>() != nullptr && sums_columns(node.inputs[0], node.outputs[0]))

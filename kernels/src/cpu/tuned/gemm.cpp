@@ -3,42 +3,21 @@
 #include <limits>
 
 #include "cpu/tuned/gemm_blocks.h"
-#include "cpu/tuned/product.h"
+#include "cpu/tuned/gemm_pairs.h"
 
 // C is cut into a grid of parts, and a thread multiplies each alone. Usually it packs B in the blocks that
 // gemm_blocks.h describes. When A has few rows, packing B would cost as much as the product, so three other
-// methods read B where it lies. choose_method() picks one of the four.
+// methods read B where it lies. choose_method() picks one of the four. bfloat16 has its own, in
+// gemm_pairs.cpp.
 
 namespace plumb::cpu::tuned {
 namespace {
 
 using simd::tile_rows;
 
-/// The panel of the widest instruction set.
-constexpr int64_t most_panel = 32;
-/// The rows of A that are packed at a time.
-constexpr int64_t packed_rows = 16 * tile_rows;
-
-/// A thread's two buffers, and their sizes.
 struct GemmBuffers {
-  static constexpr int64_t tile_floats = packed_rows * most_depth;
-  static constexpr int64_t panel_floats = block_floats + most_panel * most_depth;
-
   float *tiles, *panels;
 };
-
-/// The call that makes only these rows and columns of C.
-GemmCall restricted(const GemmCall& call, Range rows, Range columns) {
-  const int64_t corner = rows.begin * call.c_row + columns.begin;
-  return {.m = rows.size(),
-          .n = columns.size(),
-          .k = call.k,
-          .a = submatrix(call.a, rows.begin, 0),
-          .b = submatrix(call.b, 0, columns.begin),
-          .c = call.c + corner,
-          .c_row = call.c_row,
-          .epilogue = shifted(call.epilogue, corner, columns.begin)};
-}
 
 /// For a method that cannot apply the epilogue as it stores.
 void apply_epilogue_to_c(const simd::Routines& simd, const GemmCall& call) {
@@ -61,7 +40,7 @@ void multiply_transposed(const simd::Routines& simd, const GemmCall& call, GemmB
   constexpr int64_t rows_at_a_time = 8 * tile_rows;
   const int64_t width = round_up(call.m, simd.lanes);
   const int64_t depth = even_block(call.k, block_floats / round_up(call.m, simd.panel));
-  const int64_t height = even_block(call.n, GemmBuffers::tile_floats / width - tile_rows, tile_rows);
+  const int64_t height = even_block(call.n, gemm_tile_floats / width - tile_rows, tile_rows);
   const bool a_is_one_block = depth >= call.k;
   simd::Panels packed_a{};
   for (int64_t j = 0; j < call.n; j += height) {
@@ -123,31 +102,6 @@ int64_t depth_limit(const GemmCall& call, int64_t panel) {
   return std::clamp<int64_t>(depth_at_full_width, 192, most_depth);
 }
 
-/// The first rows and columns of a matrix.
-simd::Ahead corner_of(const simd::Matrix& matrix, int64_t rows, int64_t columns) {
-  if (matrix.column == 1) return {.data = matrix.data, .count = columns, .runs = rows, .stride = matrix.row};
-  return {.data = matrix.data, .count = rows, .runs = columns, .stride = matrix.column};
-}
-
-/// The parts of m, n and k that one product covers.
-struct GemmBlock {
-  Range rows, columns, depth;
-};
-
-/// What multiply_by_packed_b() packs after this block: more rows of A, or else B's next block down, or else
-/// its first block further right.
-simd::Ahead packed_after(const GemmCall& call, const GemmBlock& block, BlockOfB size) {
-  const auto& [rows, columns, depth] = block;
-  const auto next_size = [](Range last, int64_t end) { return std::min(last.size(), end - last.end); };
-  if (rows.end < call.m)
-    return corner_of(submatrix(call.a, rows.end, depth.begin), next_size(rows, call.m), depth.size());
-  if (depth.end < call.k)
-    return corner_of(submatrix(call.b, depth.end, columns.begin), next_size(depth, call.k), columns.size());
-  if (columns.end < call.n)
-    return corner_of(submatrix(call.b, 0, columns.end), size.depth, next_size(columns, call.n));
-  return {};
-}
-
 void multiply_by_packed_b(const simd::Routines& simd, const GemmCall& call, GemmBuffers buffers) {
   const BlockOfB size = choose_block_of_b(call.k, call.n, simd.panel, depth_limit(call, simd.panel));
   // Stored by rows, A is used where it lies.
@@ -196,7 +150,8 @@ GemmMethod choose_method(const simd::Routines& simd, const GemmCall& call) {
 
 /// A small product is not worth waking every thread. A large one has several parts for each, to even them
 /// out.
-int64_t choose_part_count(const GemmCall& call, int threads) {
+template <class T>
+int64_t choose_part_count(const GemmCallOf<T>& call, int threads) {
   constexpr int64_t products_worth_a_thread = 1 << 17;
   constexpr int64_t products_worth_sharing_out = 1 << 27;
   const int64_t products = call.m * call.n * std::min(call.k, int64_t{1} << 20);
@@ -211,7 +166,8 @@ struct Grid {
 
 /// The cut of C whose largest part takes the least time. Beside its products, each part packs its own columns
 /// of B and reads its own rows of A.
-Grid choose_grid(const GemmCall& call, const Context& context) {
+template <class T>
+Grid choose_grid(const GemmCallOf<T>& call, const Context& context) {
   constexpr int64_t products_worth_a_read = 8;
   const int64_t parts = choose_part_count(call, context.threads());
   Grid best{1, 1};
@@ -229,26 +185,7 @@ Grid choose_grid(const GemmCall& call, const Context& context) {
   return best;
 }
 
-}  // namespace
-
-Gemm::Gemm(const Context& context, Workspace& workspace)
-    : context_(context),
-      tiles_(workspace.add(GemmBuffers::tile_floats, context.threads())),
-      panels_(workspace.add(GemmBuffers::panel_floats, context.threads())) {}
-
-void Gemm::operator()(const Operands& operands, const GemmCall& call) const {
-  if (call.m == 0) return;
-  const Grid grid = choose_grid(call, context_);
-  context_.pool.run(grid.rows * grid.columns, [&](int64_t task, int thread) {
-    const Range rows = part_of(call.m, grid.rows, task / grid.columns, tile_rows);
-    const Range columns = part_of(call.n, grid.columns, task % grid.columns, context_.simd.panel);
-    on_thread(operands, restricted(call, rows, columns), thread);
-  });
-}
-
-void Gemm::on_thread(const Operands& operands, const GemmCall& call, int thread) const {
-  const simd::Routines& simd = context_.simd;
-  const GemmBuffers buffers{.tiles = tiles_.at(operands, thread), .panels = panels_.at(operands, thread)};
+void multiply_floats(const simd::Routines& simd, const GemmCall& call, GemmBuffers buffers) {
   switch (choose_method(simd, call)) {
     case GemmMethod::dots:
       return multiply_by_dots(simd, call);
@@ -260,5 +197,38 @@ void Gemm::on_thread(const Operands& operands, const GemmCall& call, int thread)
       return multiply_by_packed_b(simd, call, buffers);
   }
 }
+
+}  // namespace
+
+template <class T>
+Gemm<T>::Gemm(const Context& context, Workspace& workspace)
+    : context_(context),
+      buffers_(workspace.add(
+          context.pairs != nullptr ? pair_buffer_floats<T> : gemm_tile_floats + gemm_panel_floats,
+          context.threads())) {}
+
+template <class T>
+void Gemm<T>::operator()(const Operands& operands, const GemmCallOf<T>& call) const {
+  if (call.m == 0) return;
+  const Grid grid = choose_grid(call, context_);
+  context_.pool.run(grid.rows * grid.columns, [&](int64_t task, int thread) {
+    const Range rows = part_of(call.m, grid.rows, task / grid.columns, tile_rows);
+    const Range columns = part_of(call.n, grid.columns, task % grid.columns, context_.simd.panel);
+    on_thread(operands, restricted(call, rows, columns), thread);
+  });
+}
+
+template <class T>
+void Gemm<T>::on_thread(const Operands& operands, const GemmCallOf<T>& call, int thread) const {
+  float* const buffer = buffers_.at(operands, thread);
+  if constexpr (std::is_same_v<T, float>) {
+    if (context_.pairs == nullptr)
+      return multiply_floats(context_.simd, call, {buffer, buffer + gemm_tile_floats});
+  }
+  multiply_in_pairs(context_, call, buffer);
+}
+
+template class Gemm<float>;
+template class Gemm<BFloat16>;
 
 }  // namespace plumb::cpu::tuned

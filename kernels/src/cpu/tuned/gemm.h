@@ -4,26 +4,29 @@
 
 namespace plumb::cpu::tuned {
 
-/// C [m, n] = A [m, k] B [k, n], with C stored by rows.
-struct GemmCall {
+/// C [m, n] = A [m, k] B [k, n], with C stored by rows. T is float or BFloat16.
+template <class T>
+struct GemmCallOf {
   int64_t m, n, k;
-  simd::Matrix a, b;
-  float* c;
+  simd::MatrixOf<T> a, b;
+  T* c;
   int64_t c_row;
-  simd::Epilogue epilogue{};
+  simd::EpilogueOf<T> epilogue{};
 };
+using GemmCall = GemmCallOf<float>;
 
-/// A GEMM of any size on all threads.
+/// A GEMM of any size on all threads. BFloat16 needs a context with pairs.
+template <class T = float>
 class Gemm {
  public:
   Gemm(const Context& context, Workspace& workspace);
-  void operator()(const Operands& operands, const GemmCall& call) const;
+  void operator()(const Operands& operands, const GemmCallOf<T>& call) const;
   /// From a task of the pool, on that thread alone.
-  void on_thread(const Operands& operands, const GemmCall& call, int thread) const;
+  void on_thread(const Operands& operands, const GemmCallOf<T>& call, int thread) const;
 
  private:
   Context context_;
-  Scratch<float> tiles_, panels_;
+  Scratch<float> buffers_;
 };
 
 /// A right-hand side [k, n] that is packed once and then multiplied many times, by one thread each.
@@ -35,6 +38,7 @@ class PackedMatrix {
   void pack(const Operands& operands, const simd::Matrix& b, int64_t stride = 0) const;
 
   struct Call {
+    int thread;
     int64_t m;
     const float* a;
     int64_t a_row;
@@ -49,8 +53,9 @@ class PackedMatrix {
 
  private:
   Context context_;
-  int64_t k_, n_, copies_;
-  Scratch<float> panels_;
+  /// `depth_` is k, or half of it in pairs.
+  int64_t k_, depth_, n_, copies_;
+  Scratch<float> panels_, paired_rows_;
 };
 
 }  // namespace plumb::cpu::tuned

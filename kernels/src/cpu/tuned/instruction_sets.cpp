@@ -3,7 +3,7 @@
 
 namespace plumb::cpu::simd {
 
-// One for each plumb_simd() in kernels/CMakeLists.txt.
+// One for each plumb_simd() and plumb_pairs() in kernels/CMakeLists.txt.
 namespace baseline {
 Routines make_routines();
 }
@@ -12,6 +12,19 @@ Routines make_routines();
 }
 namespace avx512 {
 Routines make_routines();
+}
+namespace avx512_bf16 {
+PairRoutines make_pair_routines();
+}
+
+const PairRoutines* supported_pair_routines() {
+#ifdef __x86_64__
+  if (has_avx512_bf16()) {
+    static const PairRoutines routines = avx512_bf16::make_pair_routines();
+    return &routines;
+  }
+#endif
+  return nullptr;
 }
 
 std::vector<const Routines*> supported_routines() {

@@ -7,6 +7,7 @@ namespace plumb::cpu::tuned {
 namespace {
 
 /// The product of the node's matrices number `index`.
+template <class T>
 struct Matrices {
   Matrices(const Node& node, const ops::MatMul& op)
       : m(node.outputs[0].shape[-2]),
@@ -15,18 +16,19 @@ struct Matrices {
         a(op.stored(node.inputs[0], 0)),
         b(op.stored(node.inputs[1], 1)) {}
 
-  static simd::Matrix matrix(const ops::StoredMatrix& stored, const float* stack, int64_t index) {
-    const float* first = stack + index * stored.batch_stride;
-    return stored.by_columns ? simd::Matrix{first, 1, stored.stride} : simd::Matrix{first, stored.stride, 1};
+  static simd::MatrixOf<T> matrix(const ops::StoredMatrix& stored, const T* stack, int64_t index) {
+    const T* first = stack + index * stored.batch_stride;
+    return {first, stored.by_columns ? 1 : stored.stride, stored.by_columns ? stored.stride : 1};
   }
 
-  GemmCall call(const Operands& operands, int64_t index, const simd::Epilogue& epilogue = {}) const {
+  GemmCallOf<T> call(const Operands& operands, int64_t index,
+                     const simd::EpilogueOf<T>& epilogue = {}) const {
     return {.m = m,
             .n = n,
             .k = k,
-            .a = matrix(a, operands.in(0), index),
-            .b = matrix(b, operands.in(1), index),
-            .c = operands.out() + index * m * n,
+            .a = matrix(a, operands.in<T>(0), index),
+            .b = matrix(b, operands.in<T>(1), index),
+            .c = operands.out<T>() + index * m * n,
             .c_row = n,
             .epilogue = epilogue};
   }
@@ -35,17 +37,19 @@ struct Matrices {
   ops::StoredMatrix a, b;
 };
 
-Kernel single(const Node& node, const Matrices& matrices, const Context& context) {
+template <class T>
+Kernel single(const Node& node, const Matrices<T>& matrices, const Context& context) {
   Workspace workspace;
-  const Gemm gemm(context, workspace);
+  const Gemm<T> gemm(context, workspace);
   return {"gemm", workspace.bytes(), [=](const Operands& operands) {
-            gemm(operands, matrices.call(operands, 0, epilogue_of(node, operands, operands.in(2))));
+            gemm(operands, matrices.call(operands, 0, epilogue_of<T>(node, operands, operands.in<T>(2))));
           }};
 }
 
-Kernel batched(int64_t count, const Matrices& matrices, const Context& context) {
+template <class T>
+Kernel batched(int64_t count, const Matrices<T>& matrices, const Context& context) {
   Workspace workspace;
-  const Gemm gemm(context, workspace);
+  const Gemm<T> gemm(context, workspace);
   return {"gemm", workspace.bytes(), [=](const Operands& operands) {
             // Threads take whole products, and share out those that are left over.
             const int64_t whole = count / context.threads() * context.threads();
@@ -57,13 +61,17 @@ Kernel batched(int64_t count, const Matrices& matrices, const Context& context) 
           }};
 }
 
+template <class T>
+std::vector<Kernel> kernels_in(const Node& node, const Context& context) {
+  if (const auto* op = node.op.as<ops::MatMul>()) return {single<T>(node, {node, *op}, context)};
+  return {batched<T>(node.outputs[0].shape[0], {node, node.op.as<ops::BatchedMatMul>()->each}, context)};
+}
+
 }  // namespace
 
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<ops::MatMul>()) return {single(node, {node, *op}, context)};
-  if (const auto* op = node.op.as<ops::BatchedMatMul>())
-    return {batched(node.outputs[0].shape[0], {node, op->each}, context)};
-  return {};
+  if (!node.op.is<ops::MatMul, ops::BatchedMatMul>()) return {};
+  return node.uses(DType::bfloat16) ? kernels_in<BFloat16>(node, context) : kernels_in<float>(node, context);
 }
 
 }  // namespace plumb::cpu::tuned

@@ -7,12 +7,14 @@
 namespace plumb::cpu::tuned {
 
 /// The part of a matrix from row `i` and column `j` on.
-inline simd::Matrix submatrix(const simd::Matrix& matrix, int64_t i, int64_t j) {
+template <class T>
+simd::MatrixOf<T> submatrix(const simd::MatrixOf<T>& matrix, int64_t i, int64_t j) {
   return {
       .data = matrix.data + i * matrix.row + j * matrix.column, .row = matrix.row, .column = matrix.column};
 }
 
-inline simd::Matrix transpose_of(const simd::Matrix& matrix) {
+template <class T>
+simd::MatrixOf<T> transpose_of(const simd::MatrixOf<T>& matrix) {
   return {.data = matrix.data, .row = matrix.column, .column = matrix.row};
 }
 

@@ -41,7 +41,8 @@ class ForwardPass : RecurrentPass {
     float* const gathered = x_.at(operands, thread);
     context_.simd.move_rows(padded_rows(operands, operands.in(x), size_.features, rows.begin),
                             {gathered, size_.features}, rows.size(), size_.features, false);
-    input_weights_.multiply(operands, {.m = rows.size(),
+    input_weights_.multiply(operands, {.thread = thread,
+                                       .m = rows.size(),
                                        .a = gathered,
                                        .a_row = size_.features,
                                        .c = to.data,
@@ -69,7 +70,8 @@ class ForwardPass : RecurrentPass {
       }
       cells.recurrent =
           is_lstm_ ? cells.input : simd::Rows{recurrent_halves_.at(operands, thread), size_.gate_row};
-      recurrent_weights_.multiply(operands, {.m = cells.rows,
+      recurrent_weights_.multiply(operands, {.thread = thread,
+                                             .m = cells.rows,
                                              .a = cells.h,
                                              .a_row = size_.hidden,
                                              .c = cells.recurrent.data,

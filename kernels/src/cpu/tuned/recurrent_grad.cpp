@@ -87,7 +87,7 @@ class BackwardPass : RecurrentPass {
       if (in_chunks_ && waiting.size() + cells.rows > chunk_) use_waiting();
       waiting.begin -= cells.rows;
       step_back(operands, cells, waiting.begin, dgates_of(operands, thread, waiting));
-      if (step > 0 || writes_d_initial_h_) add_through_recurrent_weights(operands, cells, step);
+      if (step > 0 || writes_d_initial_h_) add_through_recurrent_weights(operands, thread, cells, step);
     }
     if (in_chunks_) use_waiting();
     if (writes_d_initial_h_) store_state(band, cells.h, operands.out(initial_h));
@@ -108,10 +108,11 @@ class BackwardPass : RecurrentPass {
   }
 
   /// Completes the gradient of the h before this step, and meanwhile fetches what the step before it kept.
-  void add_through_recurrent_weights(const Operands& operands, const simd::CellRows& cells,
+  void add_through_recurrent_weights(const Operands& operands, int thread, const simd::CellRows& cells,
                                      int64_t step) const {
     const int64_t kept = step > 0 ? cells.rows * size_.kept_row : 0;
-    recurrent_weights_.multiply(operands, {.m = cells.rows,
+    recurrent_weights_.multiply(operands, {.thread = thread,
+                                           .m = cells.rows,
                                            .a = cells.recurrent.data,
                                            .a_row = cells.recurrent.stride,
                                            .c = cells.h,
@@ -143,15 +144,17 @@ class BackwardPass : RecurrentPass {
                .dgates = dgates,
                .part = part.index,
                .starts_part = part.is_new});
-    if (writes_dx_) write_dx(operands, rows, dgates.input, sums_.spare_rows(operands, thread));
+    if (writes_dx_) write_dx(operands, thread, rows, dgates.input, sums_.spare_rows(operands, thread));
   }
 
   /// The rows are made in `buffer`, few enough at a time to go by panels, and then moved to their places.
-  void write_dx(const Operands& operands, Range rows, const float* dinput, const simd::Rows& buffer) const {
+  void write_dx(const Operands& operands, int thread, Range rows, const float* dinput,
+                const simd::Rows& buffer) const {
     const int64_t piece = even_block(rows.size(), gradient_chunk_rows / 2, simd::tile_rows);
     for (int64_t done = 0; done < rows.size(); done += piece) {
       const int64_t count = std::min(piece, rows.size() - done);
-      input_weights_.multiply(operands, {.m = count,
+      input_weights_.multiply(operands, {.thread = thread,
+                                         .m = count,
                                          .a = dinput + done * size_.gate_row,
                                          .a_row = size_.gate_row,
                                          .c = buffer.data,

@@ -1,6 +1,6 @@
 #include "cpu/tuned/recurrent_sums.h"
 
-#include "cpu/tuned/product.h"
+#include "cpu/tuned/gemm_pairs.h"
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -19,7 +19,8 @@ RecurrentSums::RecurrentSums(const Context& context, Workspace& workspace, const
       sum_rows_(size.features + (is_lstm_ ? 1 : 2) + size.hidden),
       sums_(context, workspace, sum_rows_, size.gates, parts),
       factors_(workspace.add(chunk_rows * factor_row_, context.threads())),
-      tiles_(workspace.add(chunk_rows * most_sum_rows, context.threads())) {}
+      tiles_(context.pairs != nullptr ? pair_buffers(context, workspace)
+                                      : workspace.add(chunk_rows * most_sum_rows, context.threads())) {}
 
 void RecurrentSums::add(const Operands& operands, int thread, const Chunk& chunk) const {
   const simd::Rows factors = factors_of(operands, thread);
@@ -47,19 +48,27 @@ void RecurrentSums::gather_factors(const Chunk& chunk, const simd::Rows& factors
 void RecurrentSums::add_term(const Operands& operands, int thread, const Chunk& chunk,
                              const Term& term) const {
   const simd::Routines& simd = context_.simd;
-  const int64_t height = even_block(term.sum_rows.size(), most_sum_rows, simd::tile_rows);
-  for (int64_t done = 0; done < term.sum_rows.size(); done += height) {
-    const int64_t rows = std::min(height, term.sum_rows.size() - done);
-    const simd::Matrix factors{.data = term.factors + done, .row = factor_row_, .column = 1};
+  const GemmCall call{.m = term.sum_rows.size(),
+                      .n = size_.gates,
+                      .k = chunk.rows,
+                      .a = {.data = term.factors, .row = 1, .column = factor_row_},
+                      .b = {.data = term.dgates, .row = size_.gate_row, .column = 1},
+                      .c = sums_.at(operands, chunk.part) + term.sum_rows.begin * size_.gates,
+                      .c_row = size_.gates};
+  if (context_.pairs != nullptr)
+    return multiply_in_pairs(context_, call, tiles_.at(operands, thread), !chunk.starts_part);
+  const int64_t height = even_block(call.m, most_sum_rows, simd::tile_rows);
+  for (int64_t done = 0; done < call.m; done += height) {
+    const int64_t rows = std::min(height, call.m - done);
     simd.multiply(
         {.m = rows,
-         .n = size_.gates,
-         .k = chunk.rows,
-         .a = pack_tiles(simd, transpose_of(factors), rows, chunk.rows, tiles_.at(operands, thread)),
+         .n = call.n,
+         .k = call.k,
+         .a = pack_tiles(simd, submatrix(call.a, done, 0), rows, call.k, tiles_.at(operands, thread)),
          // Not packed, since each row of a panel is a whole line of the cache as it is.
-         .b = panels_of(simd, {.data = term.dgates, .row = size_.gate_row, .column = 1}),
-         .c = sums_.at(operands, chunk.part) + (term.sum_rows.begin + done) * size_.gates,
-         .c_row = size_.gates,
+         .b = panels_of(simd, call.b),
+         .c = call.c + done * call.c_row,
+         .c_row = call.c_row,
          .accumulate = !chunk.starts_part,
          .by_panels = true});
   }

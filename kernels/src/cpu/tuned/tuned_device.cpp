@@ -1,6 +1,7 @@
 #include "cpu/tuned/tuned_device.h"
 
 #include "cpu/cpu_device.h"
+#include "cpu/tuned/gemm_pairs.h"
 #include "cpu/tuned/kernels.h"
 #include "cpu/tuned/rewrites.h"
 #include "fused_ops.h"
@@ -9,9 +10,31 @@
 namespace plumb::cpu {
 namespace {
 
+/// An update in a mixed precision, whose weights are float32.
+bool has_only_narrow_gradients(const Node& node) {
+  if (!node.op.is<ops::Update>()) return false;
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    const bool is_gradient =
+        input > ops::Update::first_weight && (input - ops::Update::first_weight) % 2 == 1;
+    if (is_half(node.inputs[input].dtype) && !is_gradient) return false;
+  }
+  return true;
+}
+
 class TunedDevice final : public CpuDevice {
  public:
-  TunedDevice(int threads, const simd::Routines& routines) : CpuDevice(threads), routines_(routines) {}
+  TunedDevice(int threads, const simd::Routines& routines, const simd::PairRoutines* pairs)
+      : CpuDevice(threads, routines.conversions), routines_(routines), offered_pairs_(pairs) {}
+
+  bool emulates(Precision precision) const override {
+    return activation_type(precision) == DType::bfloat16 ? pairs() == nullptr : precision != Precision::fp32;
+  }
+
+  std::vector<std::string> notices() const override {
+    if (!are_pairs_wrong_) return {};
+    return {std::string("the ") + offered_pairs_->name +
+            " kernels gave a wrong product, so bfloat16 is emulated"};
+  }
 
   bool fuses(const Node& node) const override {
     if (node.op.is<ops::ChainedBatchNormGrad>()) return FixedEpilogue::of(node).has_value();
@@ -26,23 +49,53 @@ class TunedDevice final : public CpuDevice {
     return std::string("tuned kernels (") + routines_.name + ")";
   }
 
-  std::vector<Kernel> path_candidates(const Node& node, ThreadPool& pool) const override {
+  /// They are checked at their first use.
+  const simd::PairRoutines* pairs() const {
+    if (offered_pairs_ == nullptr) return nullptr;
+    std::call_once(checked_, [this] {
+      are_pairs_wrong_ = !tuned::are_pairs_right({pool(), routines_, offered_pairs_});
+    });
+    return are_pairs_wrong_ ? nullptr : offered_pairs_;
+  }
+
+  tuned::Context context_for(const Node& stored, ThreadPool& pool) const {
+    const bool has_bfloat_factors = stored.flops() > 0 && stored.inputs[0].dtype == DType::bfloat16;
+    return {pool, routines_, has_bfloat_factors ? pairs() : nullptr};
+  }
+
+  std::vector<Kernel> narrow_candidates(const Node& node, ThreadPool& pool) const override {
+    if (node.tf32 || node.uses(DType::float16)) return {};
+    const tuned::Context context = context_for(node, pool);
+    if (node.op.is<ops::Elementwise>()) return tuned::elementwise_kernels(node, context);
+    if (has_only_narrow_gradients(node)) return tuned::update_kernels(node, context);
+    if (context.pairs == nullptr || node.uses(DType::float32)) return {};
+    std::vector<Kernel> kernels = tuned::matmul_kernels(node, context);
+    return kernels.empty() ? tuned::convolution_kernels(node, context) : kernels;
+  }
+
+  std::vector<Kernel> path_candidates(const Node& node, const Node& stored, ThreadPool& pool) const override {
     for (const auto family :
          {tuned::matmul_kernels, tuned::attention_kernels, tuned::convolution_kernels, tuned::pooling_kernels,
           tuned::normalization_kernels, tuned::recurrent_kernels, tuned::elementwise_kernels,
           tuned::softmax_kernels, tuned::loss_kernels, tuned::update_kernels}) {
-      if (std::vector<Kernel> kernels = family(node, {pool, routines_}); !kernels.empty()) return kernels;
+      if (std::vector<Kernel> kernels = family(node, context_for(stored, pool)); !kernels.empty())
+        return kernels;
     }
     return {};
   }
 
   const simd::Routines& routines_;
+  const simd::PairRoutines* offered_pairs_;
+  mutable std::once_flag checked_;
+  mutable std::atomic<bool> are_pairs_wrong_ = false;
 };
 
 }  // namespace
 
-std::shared_ptr<Device> tuned_device(int threads, const simd::Routines& routines) {
-  return std::make_shared<TunedDevice>(threads, routines);
+std::shared_ptr<Device> tuned_device(int threads, const simd::Routines& routines,
+                                     const simd::PairRoutines* pairs) {
+  return std::make_shared<TunedDevice>(threads, routines,
+                                       pairs != nullptr && pairs->lanes == routines.lanes ? pairs : nullptr);
 }
 
 }  // namespace plumb::cpu

@@ -43,6 +43,20 @@ class FlatRun {
   int64_t size_ = 0;
 };
 
+/// Calls visit(range, its gradients as floats) over a range of that input, which may be bfloat16.
+template <class Visit>
+void with_gradients(const Node& node, size_t input, const Context& context, const Operands& operands,
+                    Range all, const Visit& visit) {
+  if (node.inputs[input].dtype == DType::float32) return visit(all, operands.in(input) + all.begin);
+  constexpr int64_t block = 512;
+  alignas(64) float widened[block];
+  for (int64_t first = all.begin; first < all.end; first += block) {
+    const Range some = block_from(first, block, all.end);
+    context.simd.conversions.widen(operands.in<BFloat16>(input) + first, some.size(), widened);
+    visit(some, widened);
+  }
+}
+
 simd::Average average_of(double keep) { return {static_cast<float>(keep), static_cast<float>(1 - keep)}; }
 
 // Each of these works out one step's scalars and returns what to do with a run of weights.
@@ -86,12 +100,16 @@ Kernel update(const Node& node, const Rule& rule, const Context& context) {
             context.pool.for_ranges(flat.size(), grain_for(1), [&](int64_t begin, int64_t end) {
               flat.for_each_share({begin, end}, [&](size_t input, int64_t offset, int64_t flat_offset,
                                                     int64_t count) {
-                const auto slot = [&](size_t index) {
-                  float* const values = operands.in(Update::first_slot + index);
-                  return values != nullptr ? values + flat_offset : nullptr;
-                };
-                apply({count, operands.in(input) + offset, operands.in(input + 1) + offset, slot(0), slot(1),
-                       slot(2), scale != nullptr ? *scale : 1, static_cast<float>(rule.weight_decay)});
+                with_gradients(
+                    node, input + 1, context, operands, {offset, offset + count},
+                    [&](Range some, const float* gradients) {
+                      const auto slot = [&](size_t index) {
+                        float* const values = operands.in(Update::first_slot + index);
+                        return values != nullptr ? values + flat_offset + (some.begin - offset) : nullptr;
+                      };
+                      apply({some.size(), operands.in(input) + some.begin, gradients, slot(0), slot(1),
+                             slot(2), scale != nullptr ? *scale : 1, static_cast<float>(rule.weight_decay)});
+                    });
               });
             });
           }};

@@ -17,6 +17,11 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Epilogue epilogue, cons
   produce(count, y, {}, [&](auto at) { return at.load(a) + at.load(b); });
 }
 
+template <class From, class To>
+[[gnu::flatten]] void convert(const From* from, int64_t count, To* to) {
+  for_lanes(count, [&](auto at) { at.store(to, at.load(from)); });
+}
+
 [[gnu::flatten]] void dropout(const float* x, int64_t count, uint32_t counter, uint32_t key,
                               uint32_t threshold, float scale, float* y, const Epilogue& epilogue) {
   produce(count, y, epilogue, [&](auto at) {
@@ -31,6 +36,7 @@ PLUMB_INLINE void produce(int64_t count, float* y, const Epilogue epilogue, cons
 void add_elementwise(Routines& routines) {
   routines.apply_epilogue = apply_epilogue;
   routines.add = add_values;
+  routines.conversions = {.widen = convert, .narrow = convert};
   routines.dropout = dropout;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "cpu/common/conversions.h"
 #include "cpu/common/map.h"
 #include "plumb/core/ops/window.h"
 
@@ -15,13 +16,15 @@ namespace plumb::cpu::simd {
 
 /// What is done to a result before it is stored, in this order. `addend` and `relu_output` are laid out like
 /// the result.
-struct Epilogue {
-  const float* bias = nullptr;
-  const float* addend = nullptr;
+template <class T>
+struct EpilogueOf {
+  const T* bias = nullptr;
+  const T* addend = nullptr;
   bool relu = false;
   /// The result is a gradient, to be taken back through the ReLU that gave these values.
-  const float* relu_output = nullptr;
+  const T* relu_output = nullptr;
 };
+using Epilogue = EpilogueOf<float>;
 
 /// The rows of A that the GEMM holds in registers at once. It holds one panel of B's columns, two vectors
 /// wide.
@@ -65,10 +68,12 @@ struct Product {
 };
 
 /// Value (i, j) is data[i * row + j * column]. One of the two strides is 1.
-struct Matrix {
-  const float* data;
+template <class T>
+struct MatrixOf {
+  const T* data;
   int64_t row, column;
 };
+using Matrix = MatrixOf<float>;
 
 /// Row i is at data + stride * i or, given `places`, at data + stride * places[i].
 struct Rows {
@@ -271,6 +276,7 @@ struct Routines {
   void (*apply_epilogue)(const float* x, int64_t count, float* y, const Epilogue& epilogue);
   void (*add)(const float* a, const float* b, int64_t count, float* y);
   MapOf map_of;
+  Conversions conversions;
   /// `counter` and `key` are the two words that ops::Dropout::bits() mixes, for the first value.
   void (*dropout)(const float* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold,
                   float scale, float* y, const Epilogue& epilogue);
@@ -283,6 +289,33 @@ struct Routines {
   void (*sgd)(const WeightRun& run, Average velocity, float look_ahead, float rate);
   void (*rmsprop)(const WeightRun& run, Average average, float momentum, float rate, float eps);
 };
+
+/// How values of type T become pairs. Rows of pairs are padded with zeros to whole vectors.
+template <class T>
+struct Pairing {
+  /// Neighbours in a row: from [rows, count] to [rows, count / 2].
+  void (*along)(const T* from, int64_t from_row, int64_t rows, int64_t count, float* to, int64_t to_row);
+  /// Neighbours in a column: from [count, columns] to [count / 2, columns], in panels that are `to_panel`
+  /// apart.
+  void (*across)(const T* from, int64_t from_row, int64_t count, int64_t columns, float* to, int64_t to_row,
+                 int64_t to_panel);
+};
+
+/// Products of bfloat16 factors, summed in float32. Two factors that are neighbours along k fill one float's
+/// place, as a *pair*. So Routines of the same lanes can move and pack them, and a Product's k counts pairs.
+struct PairRoutines {
+  const char* name;
+  int64_t lanes;
+
+  void (*multiply)(const Product& product);
+  Pairing<float> of_floats;
+  Pairing<BFloat16> of_bfloats;
+  /// Rounds a row of sums after its epilogue.
+  void (*store_row)(const float* sums, int64_t count, BFloat16* y, const EpilogueOf<BFloat16>& epilogue);
+};
+
+/// Null unless this processor has AVX512-BF16.
+const PairRoutines* supported_pair_routines();
 
 /// The builds that this processor can run, the fastest first.
 std::vector<const Routines*> supported_routines();

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cpu/tuned/simd/routines.h"
+#include "plumb/core/half.h"
 
 // The compiler's vector types, PLUMB_LANES wide. Every function in this folder lives in the namespace
 // PLUMB_ISA or is always inlined, so that the linker can never hand one build's instructions to another.
@@ -28,6 +29,7 @@ struct VectorTypes {
   typedef float Floats __attribute__((vector_size(4 * width)));
   typedef int32_t Ints __attribute__((vector_size(4 * width)));
   typedef uint32_t Bits __attribute__((vector_size(4 * width)));
+  typedef uint16_t Halves __attribute__((vector_size(2 * width)));
   // NOLINTEND(modernize-use-using)
 };
 
@@ -37,6 +39,7 @@ struct At {
   using Floats = typename VectorTypes<width>::Floats;
   using Ints = typename VectorTypes<width>::Ints;
   using Bits = typename VectorTypes<width>::Bits;
+  using Halves = typename VectorTypes<width>::Halves;
 
   PLUMB_INLINE Floats load(const float* array) const {
     return reinterpret_cast<const Unaligned<Floats>*>(array + index)->value;
@@ -50,10 +53,24 @@ struct At {
   PLUMB_INLINE void store(int32_t* array, Ints value) const {
     reinterpret_cast<Unaligned<Ints>*>(array + index)->value = value;
   }
+  PLUMB_INLINE Floats load(const BFloat16* array) const {
+    const Halves halves = reinterpret_cast<const Unaligned<Halves>*>(array + index)->value;
+    return reinterpret_cast<Floats>(__builtin_convertvector(halves, Bits) << 16);
+  }
+  PLUMB_INLINE void store(BFloat16* array, Floats value) const {
+    reinterpret_cast<Unaligned<Halves>*>(array + index)->value =
+        __builtin_convertvector(rounded(value), Halves);
+  }
   PLUMB_INLINE void add_to(float* array, Floats value) const { store(array, load(array) + value); }
 
   PLUMB_INLINE static Floats splat(float value) { return value - Floats{}; }
   PLUMB_INLINE static Ints splat(int32_t value) { return value - Ints{}; }
+  /// The bits of the nearest bfloat16, as BFloat16 has them.
+  PLUMB_INLINE static Bits rounded(Floats value) {
+    const auto bits = reinterpret_cast<Bits>(value);
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    return value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : Bits{} + 0x7fff;
+  }
   PLUMB_INLINE static Bits lane_numbers() {
     Bits numbers{};
     for (int lane = 0; lane < width; ++lane) numbers[lane] = lane;
@@ -144,8 +161,8 @@ PLUMB_INLINE V relu_grad(V dy, V y) {
 }
 
 /// `at` is the column and `row` the offset of its row in the result.
-template <int width, class V>
-PLUMB_INLINE V with_epilogue(V value, const Epilogue& epilogue, At<width> at, int64_t row = 0) {
+template <int width, class V, class T>
+PLUMB_INLINE V with_epilogue(V value, const EpilogueOf<T>& epilogue, At<width> at, int64_t row = 0) {
   if (epilogue.bias != nullptr) value += at.load(epilogue.bias);
   if (epilogue.addend != nullptr) value += at.load(epilogue.addend + row);
   if (epilogue.relu) value = relu(value);

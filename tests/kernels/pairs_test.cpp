@@ -1,0 +1,98 @@
+#include "cpu/tuned/tuned_device.h"
+#include "kernels/devices_under_test.h"
+#include "kernels/emulated_routines.h"
+#include "plumb/core/autodiff.h"
+#include "plumb/core/compile.h"
+#include "plumb/core/functions.h"
+#include "support/tensors.h"
+
+// Products in bfloat16, at sizes past those of the table of cases. Their factors are small whole numbers, so
+// every sum is exact and the results must have the bits that emulation gives.
+
+namespace plumb::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+Tensor whole_numbers(const Shape& shape, uint64_t seed) {
+  Random random(seed);
+  return floor(random_normal(shape, random) * 2 + 0.5);
+}
+
+void expect_the_bits_of_emulation(const Tensors& inputs, const StepFunction& function) {
+  const auto run_on = [&](const std::shared_ptr<Device>& device) {
+    return Step(device, function, {Precision::mixed_bf16}).run(inputs);
+  };
+  const Tensors expected = run_on(cpu::tuned_device(2, *cpu::simd::supported_routines().front(), nullptr));
+  int devices = 0;
+  for (const NamedDevice& named : devices_under_test()) {
+    if (named.device->emulates(Precision::mixed_bf16)) continue;
+    ++devices;
+    const Tensors found = run_on(named.device);
+    for (size_t i = 0; i < found.size(); ++i)
+      EXPECT_TRUE(holds(found[i], values_of(expected[i]), 0)) << named << i;
+  }
+  EXPECT_GT(devices, 0);
+}
+
+/// The result, and the gradients of the first two inputs when the last is the result's.
+StepFunction both_ways(const std::function<Tensor(const Tensors&)>& layer) {
+  return [=](const Tensors& in) {
+    const Tensor y = layer(in);
+    Tensors results = gradients(sum(y * in.back()), {in[0], in[1]});
+    results.push_back(y);
+    return results;
+  };
+}
+
+TEST(Pairs, ALinearLayerIsExactInBlocksAndBands) {
+  // Each size in turn is the depth. The first has more rows than keep their sums at once, on either thread.
+  for (const auto& [rows, features, outputs] :
+       {std::array<int64_t, 3>{2101, 769, 97}, {5, 1601, 35}, {7, 3, 3001}, {1, 1, 1}}) {
+    expect_the_bits_of_emulation(
+        {whole_numbers({rows, features}, 1), whole_numbers({outputs, features}, 2),
+         whole_numbers({outputs}, 3), whole_numbers({rows, outputs}, 4)},
+        both_ways([](const Tensors& in) { return relu(linear(in[0], in[1], in[2])); }));
+  }
+}
+
+TEST(Pairs, AConvolutionIsExactWithDeepPatchesAndManyPixels) {
+  expect_the_bits_of_emulation(
+      {whole_numbers({3, 87, 21, 21}, 1), whole_numbers({19, 87, 3, 3}, 2),
+       whole_numbers({3, 19, 10, 10}, 3)},
+      both_ways([](const Tensors& in) { return conv2d(in[0], in[1], {}, {.stride = 2}); }));
+  expect_the_bits_of_emulation({whole_numbers({2, 131, 9, 9}, 1), whole_numbers({129, 131, 1, 1}, 2),
+                                whole_numbers({2, 129, 9, 9}, 3)},
+                               both_ways([](const Tensors& in) { return conv2d(in[0], in[1], {}); }));
+}
+
+TEST(Pairs, AProductAndItsChainAreNotWidened) {
+  const auto device = cpu::tuned_device(1, emulated_routines(), &emulated_pair_routines());
+  Step step(device, [](const Tensors& in) { return Tensors{gelu(matmul(in[0], in[0]))}; },
+            {Precision::mixed_bf16});
+  const Tensors inputs{whole_numbers({4, 4}, 1)};
+  std::vector<std::string> names;
+  for (const Kernel& kernel : step.plan(inputs).kernels) names.push_back(kernel.name);
+  EXPECT_THAT(names, ElementsAre("cast", "gemm", "elementwise", "cast"));
+  EXPECT_TRUE(device->notices().empty());
+  EXPECT_TRUE(device->emulates(Precision::mixed_fp16));
+}
+
+TEST(Pairs, KernelsThatFailTheirFirstCheckAreNotUsed) {
+  cpu::simd::PairRoutines faulty = emulated_pair_routines();
+  faulty.multiply = [](const cpu::simd::Product& product) {
+    cpu::simd::Product shorter = product;
+    --shorter.k;
+    emulated_pair_routines().multiply(shorter);
+  };
+  const auto device = cpu::tuned_device(1, emulated_routines(), &faulty);
+  const Tensor x = Tensor::full({4, 4}, 1);
+  const auto square = [](const Tensor& v) { return matmul(v, v); };
+  EXPECT_TRUE(same_bits(compile(device, square, {Precision::mixed_bf16})(x), Tensor::full({4, 4}, 4)));
+  EXPECT_TRUE(device->emulates(Precision::mixed_bf16));
+  EXPECT_THAT(device->notices(), ElementsAre(HasSubstr("wrong product")));
+}
+
+}  // namespace
+}  // namespace plumb::test
