@@ -17,7 +17,9 @@ from safetensors.torch import load_file
         ("fp16", torch.float16),
     ],
 )
-def test_learns_and_its_checkpoint_loads_in_any_precision(plumb, tmp_path, mlp, idx, has_bf16, precision, stored):
+def test_learns_and_its_checkpoint_loads_in_any_precision(
+    plumb, tmp_path, mlp, idx, has_bf16, precision, stored
+):
     emulated = not (has_bf16 and precision.endswith("bf16"))
     common = [mlp, "--data", idx, "--device", "cpu"]
     trained = plumb("train", *common, "--precision", precision, "--epochs", 6, "--out", tmp_path / "run")

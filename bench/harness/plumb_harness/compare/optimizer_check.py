@@ -1,6 +1,7 @@
 """The optimiser alone, on given gradients. In a whole model a wrong epsilon hardly moves the loss."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -57,6 +58,9 @@ class OptimizerCheck:
         ]
         self._gradients = [paths[step % files] for step in range(STEPS)]
         self._expected = reference.results(f"updates from {smallest}", model, self._update)
+        self._after_one = reference.results(
+            f"an update from {smallest}", model, partial(self._update, steps=1)
+        )
 
     @staticmethod
     def of_layer(inputs: Inputs, reference: Reference, precision: Precision) -> "OptimizerCheck":
@@ -95,10 +99,9 @@ class OptimizerCheck:
         actual = self._update(runner)
         return next(filter(None, (self._difference_in(name, actual) for name in self._shapes)), None)
 
-    def _update(self, runner: Runner) -> Tensors:
-        return {
-            name: values for name, values in runner.update(self._gradients).items() if name in self._shapes
-        }
+    def _update(self, runner: Runner, steps: int = STEPS) -> Tensors:
+        weights = runner.update(self._gradients[:steps])
+        return {name: values for name, values in weights.items() if name in self._shapes}
 
     def _difference_in(self, name: str, weights: Tensors) -> str | None:
         if name not in weights or weights[name].shape != self._expected[name].shape:
@@ -107,6 +110,8 @@ class OptimizerCheck:
         start = np.resize(_STARTS, len(expected))
         rounding = GAPS[self._weights_type] * np.abs(start)
         rounding += _SMALLEST_HALF if self._weights_type == "float16" else 0
+        # Weight decay can swing a weight back to near its start, with the rounding that it met on the way.
+        rounding += GAPS["float32"] * np.abs(self._after_one[name].ravel() - start)
         bounds = self._allowed * np.abs(expected - start) + STEPS * rounding
         wrong = np.flatnonzero(~(np.abs(actual - expected) <= bounds))
         if not len(wrong):

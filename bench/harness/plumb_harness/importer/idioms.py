@@ -11,7 +11,11 @@ Pattern = tuple[Any, ...] | str | float
 Names = dict[str, Any]
 
 _CUBIC: Pattern = ("add", "x", ("mul", ("mul", ("square", "x"), "x"), 0.044715))
-_TANH_GELU: Pattern = ("mul", ("mul", "x", 0.5), ("add", ("tanh", ("mul", _CUBIC, math.sqrt(2 / math.pi))), 1))
+_TANH_GELU: Pattern = (
+    "mul",
+    ("mul", "x", 0.5),
+    ("add", ("tanh", ("mul", _CUBIC, math.sqrt(2 / math.pi))), 1),
+)
 _RMS_NORM: Pattern = ("mul", "x", ("rsqrt", ("add", ("mean", ("square", "x"), "axes", True), "eps")))
 _WEIGHTED_RMS_NORM: Pattern = ("mul", "weight", _RMS_NORM)
 
