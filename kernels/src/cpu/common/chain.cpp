@@ -154,8 +154,8 @@ class Chain {
         void* const source = is_output(places_[i]) ? at.outputs[0] : at.inputs[places_[i]];
         values[i] = inputs_[i].read(source, first, first + count, blocks[i], conversions_);
       }
-      // In place, the caller makes the whole of the next range before this chain reads any of it.
-      const MapAhead ahead = streams_from(at, first + (in_place_ ? end - begin : block_size_));
+      // In place, the chain works in cache, and so can fetch the range that its caller makes next.
+      const MapAhead ahead = in_place_ ? streams_from(at, first + end - begin) : MapAhead{};
       for (size_t i = 0; i < steps_.size(); ++i) {
         const auto operand = [&](int which) -> const T* {
           const int8_t* places = steps_[i].operands;
@@ -164,7 +164,8 @@ class Chain {
         };
         const bool is_last = i + 1 == steps_.size();
         maps_[i](operand(0), operand(1), operand(2), count,
-                 is_last && dtype_ == dtype_of<T> ? at.out<T>() + first : so_far, is_last ? &ahead : nullptr);
+                 is_last && dtype_ == dtype_of<T> ? at.out<T>() + first : so_far,
+                 is_last && in_place_ ? &ahead : nullptr);
       }
       if (dtype_ == dtype_of<T>) continue;
       as_stored(dtype_, at.outputs[0],
