@@ -35,6 +35,7 @@ def test_every_team_is_right_in_every_family(race, tmp_path):
         *(f"m=13,n=9,k=21,a_t={a},b_t={b}" for a in "01" for b in "01"),
         "n=2,c=4,h=9,w=8,k=6,filter=3,pad=1,stride_h=2,dilation_w=2,groups=2",
         "hidden=5,batch=3,timesteps=4,input=7,cell=lstm",
+        "op=attention,n=2,heads=3,queries=5,keys=7,width=4,causal=1",
         "op=max_pool,n=2,c=9,h=7,w=8,filter=3,stride=2,pad=1",
         "op=avg_pool,n=2,c=9,h=7,w=8,filter=3,stride=2,pad=1",
         *(f"op={op},n=6,c=10" for op in ("batch_norm", "layer_norm", "cross_entropy", "mse")),
@@ -42,8 +43,8 @@ def test_every_team_is_right_in_every_family(race, tmp_path):
     )
     table = race(*rows, "--out", tmp_path / "new").stdout
     results = json.loads((tmp_path / "new/kernels.json").read_text())
-    assert len(results["shapes"]) == 22
-    assert len({shape["family"] for shape in results["shapes"]}) == 9
+    assert len(results["shapes"]) == 24
+    assert len({shape["family"] for shape in results["shapes"]}) == 10
     ceilings = results["ceilings"]
     for shape in results["shapes"]:
         assert shape["node"] in table
@@ -74,7 +75,7 @@ def test_every_team_is_right_in_every_family(race, tmp_path):
     assert len(marks) == pairs + len(results["teams"])
 
 
-@pytest.mark.parametrize("options", [[], ["--fused", "--chosen-only", "--precision", "mixed-bf16"]])
+@pytest.mark.parametrize("options", [[], ["--fused", "--chosen-only", "--precision", "mixed-bf16", "--with", "library"]])
 def test_a_workload_gives_its_nodes(race, options):
     results = json.loads(race(MODELS / "images.json", "--json", *options).stdout)
     assert {"gemm", "conv-grad-weight", "loss", "optimizer"} <= {

@@ -16,15 +16,16 @@ namespace {
 struct Family {
   std::string_view name;
   /// An op belongs to the first family that has a part of its name.
-  std::array<std::string_view, 2> ops;
+  std::array<std::string_view, 4> ops;
 };
 
-constexpr std::array<Family, 9> families{{{"gemm", {"matmul"}},
+constexpr std::array<Family, 10> families{{{"gemm", {"matmul"}},
                                           {"conv-grad-input", {"conv2d_grad_input"}},
                                           {"conv-grad-weight", {"conv2d_grad_weight"}},
                                           {"conv-forward", {"conv2d"}},
                                           {"recurrent", {"recurrent"}},
-                                          {"norm", {"batch_norm", "layer_norm"}},
+                                          {"attention", {"attention"}},
+{"norm", {"batch_norm", "layer_norm", "rms_norm", "group_norm"}},
                                           {"pooling", {"pool"}},
                                           {"loss", {"cross_entropy", "mse"}},
                                           {"optimizer", {"update"}}}};

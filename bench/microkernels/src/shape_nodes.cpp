@@ -4,6 +4,7 @@
 #include <charconv>
 #include <fmt/format.h>
 
+#include "plumb/core/attention.h"
 #include "plumb/core/autodiff.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/ops/matmul.h"
@@ -132,6 +133,15 @@ std::optional<Call> recurrence(Fields& fields) {
   });
 }
 
+Call attention(Fields& fields) {
+  const int64_t heads = fields.number("n") * fields.number("heads", 1);
+  const Shape query{heads, fields.number("queries"), fields.number("width")};
+  const Shape key = query.with(1, fields.number("keys", query[1]));
+  return with_gradients({query, key, key}, [is_causal = fields.flag("causal")](const Tensors& in) {
+    return scaled_dot_product_attention(in[0], in[1], in[2], {.is_causal = is_causal});
+  });
+}
+
 Call pooling(Fields& fields, Tensor (*pool)(const TensorArg&, const PoolOptions&)) {
   const Shape x = images(fields);
   const Size2 kernel = fields.size("filter");
@@ -171,12 +181,13 @@ std::optional<Call> call_of(Fields& fields, Precision precision) {
         "give m,n,k for GEMM, n,c,h,w,k,filter for convolution, hidden,batch,timesteps,cell for a recurrent "
         "layer, or an 'op'");
   const std::string op = fields.word("op",
-                                     {"gemm", "conv", "rnn", "batch_norm", "layer_norm", "max_pool",
+                                     {"gemm", "conv", "rnn", "attention", "batch_norm", "layer_norm", "max_pool",
                                       "avg_pool", "cross_entropy", "mse", "adam", "sgd", "rmsprop"},
                                      implied);
   if (op == "gemm") return gemm(fields);
   if (op == "conv") return convolution(fields);
   if (op == "rnn") return recurrence(fields);
+  if (op == "attention") return attention(fields);
   if (op == "batch_norm") return batch_normalization(fields);
   if (op.ends_with("_pool")) return pooling(fields, op == "max_pool" ? max_pool2d : avg_pool2d);
   if (op == "adam") return update(fields, ops::AdamRule{0.9, 0.999, 1e-8, 0, false, false}, precision);

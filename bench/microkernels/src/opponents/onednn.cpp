@@ -29,7 +29,7 @@ Layout stored(const Shape& shape, Type type = Type::f32) {
           std::array{Tag::a, Tag::ab, Tag::abc, Tag::nhwc}.at(shape.rank() - 1)};
 }
 /// The same sizes, laid out as oneDNN prefers.
-Layout any(const Layout& layout) { return floats(layout.dims(), Tag::any); }
+Layout any(const Layout& layout) { return {layout.dims(), layout.data_type(), Tag::any}; }
 Dims both(Size2 size) { return {size.h, size.w}; }
 
 /// With `packed`, b is laid out as oneDNN prefers. Nothing if that is how it lies already.
@@ -37,17 +37,18 @@ std::optional<Call> matmul(const Node& node, const ops::MatMul& op, bool packed)
   const int64_t m = node.outputs[0].shape[0];
   const int64_t n = node.outputs[0].shape[1];
   const int64_t k = node.inputs[0].shape.count() / m;
-  const Layout a = floats({m, k}, op.transpose_a ? Tag::ba : Tag::ab);
-  const Layout b = floats({k, n}, op.transpose_b ? Tag::ba : Tag::ab);
-  const Layout bias = node.inputs[2].present() ? stored({1, n}) : Layout();
-  const dnnl::matmul::primitive_desc description({a, packed ? any(b) : b, bias, stored({m, n})},
+  const Type type = node.uses(DType::bfloat16) ? Type::bf16 : Type::f32;
+  const Layout a({m, k}, type, op.transpose_a ? Tag::ba : Tag::ab);
+  const Layout b({k, n}, type, op.transpose_b ? Tag::ba : Tag::ab);
+  const Layout bias = node.inputs[2].present() ? stored({1, n}, type) : Layout();
+  const dnnl::matmul::primitive_desc description({a, packed ? any(b) : b, bias, stored({m, n}, type)},
                                                  cpu_engine());
   if (packed && description.weights_desc() == b) return std::nullopt;
   Call call(description);
   call.read(DNNL_ARG_SRC, 0, a);
   call.read(DNNL_ARG_WEIGHTS, 1, b);
   if (node.inputs[2].present()) call.read(DNNL_ARG_BIAS, 2, bias);
-  call.write(DNNL_ARG_DST, 0, stored({m, n}));
+  call.write(DNNL_ARG_DST, 0, stored({m, n}, type));
   return call;
 }
 
@@ -315,7 +316,7 @@ Library onednn(int threads) {
   return {"onednn",
           fmt::format("oneDNN {}.{}.{}, on OpenMP's threads; its primitives are timed without reorders",
                       version.major, version.minor, version.patch),
-          contenders_for};
+          contenders_for, /*has_bfloat16_gemm=*/true};
 }
 
 }  // namespace plumb::race

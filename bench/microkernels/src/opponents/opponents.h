@@ -9,6 +9,7 @@ struct Library {
   std::string name;
   std::string description;
   std::function<Contenders(const Node&)> contenders;
+  bool has_bfloat16_gemm = false;
 };
 
 Library openblas(int threads);
