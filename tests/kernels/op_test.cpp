@@ -45,7 +45,8 @@ TEST_P(OpCase, EveryKernelMatchesTheReferenceInOtherPrecisions) {
   for (const Precision precision : {Precision::tf32, Precision::mixed_bf16, Precision::mixed_fp16}) {
     verify::CaseCheck check(GetParam(), precision);
     for (const NamedDevice& named : devices_under_test()) {
-      // The first two devices stand for the others, but they may lack the pairs that the portable twin has.
+      // The first two devices stand for the others, but they may lack the lanes and pairs of the portable
+      // twin.
       const bool has_twin = precision == Precision::mixed_bf16 && named.name.starts_with("tuned_emulated");
       if (&named >= &devices_under_test()[2] && !has_twin) continue;
       WithoutAllocation device(named.device);

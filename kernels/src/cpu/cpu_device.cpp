@@ -39,8 +39,10 @@ std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
   if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
   if (!needs_emulation(node) || only_moves_bytes(node)) return float_candidates(node, node);
   std::vector<Kernel> kernels = narrow_candidates(node, pool_);
-  for (const Kernel& wide : float_candidates(in_float32(node), node))
-    kernels.push_back(emulated(node, wide, pool_, conversions_));
+  if (!kernels.empty()) return kernels;
+  const Node wide = in_float32(node);
+  for (const Kernel& kernel : float_candidates(wide, node))
+    kernels.push_back(emulated(node, wide, kernel, pool_, conversions_));
   return kernels;
 }
 

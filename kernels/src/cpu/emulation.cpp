@@ -1,5 +1,7 @@
 #include "cpu/emulation.h"
 
+#include <utility>
+
 #include "cpu/common/strided.h"
 #include "plumb/core/half.h"
 #include "plumb/core/ops/recurrent.h"
@@ -133,14 +135,16 @@ class Copy {
 
 class Emulation {
  public:
-  Emulation(const Node& node, const Kernel& wide, ThreadPool& pool, const Conversions& conversions)
+  Emulation(const Node& node, const Node& taken, const Kernel& wide, ThreadPool& pool,
+            const Conversions& conversions)
       : node_(node), wide_(wide), pool_(pool) {
-    const auto copy_of = [&](const Value& value, bool rounded = false) {
-      return is_half(value.dtype) || rounded ? Copy(value, workspace_, conversions) : Copy();
+    const auto copy_of = [&](const Value& value, const Value& as_taken, bool rounded = false) {
+      return value.dtype != as_taken.dtype || rounded ? Copy(value, workspace_, conversions) : Copy();
     };
-    for (const Value& input : node.inputs)
-      inputs_.push_back(copy_of(input, node.tf32 && inputs_.size() < factor_count(node)));
-    for (const Value& output : node.outputs) outputs_.push_back(copy_of(output));
+    for (size_t i = 0; i < node.inputs.size(); ++i)
+      inputs_.push_back(copy_of(node.inputs[i], taken.inputs[i], node.tf32 && i < factor_count(node)));
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      outputs_.push_back(copy_of(node.outputs[i], taken.outputs[i]));
     wide_workspace_ = workspace_.add<std::byte>(static_cast<int64_t>(wide.workspace_bytes));
     operands_.inputs.resize(inputs_.size());
     operands_.outputs.resize(outputs_.size());
@@ -182,17 +186,31 @@ bool needs_emulation(const Node& node) {
   return node.tf32 || node.uses(DType::float16) || node.uses(DType::bfloat16);
 }
 
-Node in_float32(Node node) {
+Node in_float32(Node node, NarrowOperands kept) {
+  std::vector<Value*> narrow;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (i < kept.inputs || (kept.output && std::cmp_greater_equal(i, node.own_inputs())))
+      narrow.push_back(&node.inputs[i]);
+  }
+  if (kept.output) narrow.push_back(&node.outputs.front());
+  if (!std::ranges::all_of(narrow, [](const Value* value) { return value->dtype == DType::bfloat16; }))
+    narrow.clear();
+
   const auto widen = [](Value& value) { value.dtype = widened(value).dtype; };
   std::ranges::for_each(node.inputs, widen);
   std::ranges::for_each(node.outputs, widen);
+  for (Value* value : narrow) value->dtype = DType::bfloat16;
   node.tf32 = false;
   return node;
 }
 
-Kernel emulated(const Node& node, const Kernel& wide, ThreadPool& pool, const Conversions& conversions) {
-  const Emulation emulation(node, wide, pool, conversions);
-  return {wide.name + ", widened", emulation.workspace_bytes(), emulation};
+Kernel emulated(const Node& node, const Node& taken, const Kernel& kernel, ThreadPool& pool,
+                const Conversions& conversions) {
+  if (!node.tf32 && std::ranges::equal(node.inputs, taken.inputs, {}, &Value::dtype, &Value::dtype) &&
+      std::ranges::equal(node.outputs, taken.outputs, {}, &Value::dtype, &Value::dtype))
+    return kernel;
+  const Emulation emulation(node, taken, kernel, pool, conversions);
+  return {kernel.name + (needs_emulation(taken) ? "" : ", widened"), emulation.workspace_bytes(), emulation};
 }
 
 Kernel cast_kernel(const Node& node, ThreadPool& pool, const Conversions& conversions) {

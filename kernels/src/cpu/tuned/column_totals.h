@@ -19,9 +19,9 @@ class ColumnTotals {
   /// add(rows, first, second) adds to two zeroed rows of sums. With `pivots`, those are sums of deviations
   /// from the run's first row of that matrix and of their squares, and the totals are of the values and of
   /// theirs. Returns the first totals, followed by the second.
-  template <class Add>
+  template <class Add, class T = float>
   const double* operator()(const Operands& operands, int64_t rows, const Add& add,
-                           const float* pivots = nullptr) const {
+                           const T* pivots = nullptr) const {
     context_.pool.run(parts_, [&](int64_t part, int) {
       float* const run = runs_.at(operands, part);
       double* const totals = totals_.at(operands, part);
@@ -49,10 +49,12 @@ class ColumnTotals {
   }
 
   /// Plain sums.
-  void sum(const Operands& operands, const float* matrix, int64_t rows, float* result) const {
+  template <class T>
+  void sum(const Operands& operands, const T* matrix, int64_t rows, float* result) const {
     store((*this)(operands, rows,
                   [&](Range some, float* first, float*) {
-                    context_.simd.column_sums(matrix + some.begin * columns_, some.size(), columns_, first);
+                    context_.simd_for<T>().column_sums(matrix + some.begin * columns_, some.size(), columns_,
+                                                       first);
                   }),
           result);
   }

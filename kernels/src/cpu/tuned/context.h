@@ -16,12 +16,26 @@ struct Context {
   const simd::PairRoutines* pairs = nullptr;
 
   int threads() const { return pool.size(); }
+  template <class T>
+  const simd::ActivationRoutines<T>& simd_for() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return simd;
+    } else {
+      return simd.bfloats;
+    }
+  }
 };
+
+/// Calls visit.operator()<T>() with the type of the node's activations, which is that of its first input.
+template <class Visit>
+auto with_activation_type(const Node& node, const Visit& visit) {
+  return node.inputs[0].dtype == DType::bfloat16 ? visit.template operator()<BFloat16>()
+                                                 : visit.template operator()<float>();
+}
 
 /// The node's epilogue, for a result that starts at output 0.
 template <class T = float>
-simd::EpilogueOf<T> epilogue_of(const Node& node, const Operands& operands,
-                                const std::type_identity_t<T>* bias = nullptr) {
+simd::EpilogueOf<T> epilogue_of(const Node& node, const Operands& operands, const float* bias = nullptr) {
   const FixedEpilogue fixed = *FixedEpilogue::of(node);
   return {.bias = bias,
           .addend = fixed.addend_in<T>(operands),

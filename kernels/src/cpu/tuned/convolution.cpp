@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/emulation.h"
 #include "cpu/tuned/kernels.h"
 
 namespace plumb::cpu::tuned {
@@ -61,13 +62,6 @@ bool repays_overlapping(const ConvGeometry& geometry, const simd::Winograd& form
          geometry.batch >= context.threads();
 }
 
-Kernel patch_kernel(const Node& node, const ConvGeometry& geometry, Direction direction,
-                    const Context& context) {
-  if (direction == Direction::forward) return patch_forward(node, geometry, context);
-  if (direction == Direction::grad_input) return patch_grad_input(node, geometry, context);
-  return patch_grad_weight(geometry, context);
-}
-
 /// Whether one GEMM can take bfloat16 operands as they lie. Threads share out its result, so a small weight's
 /// gradient is left to the kernels that share out the pixels.
 bool suits_bfloats(const ConvGeometry& geometry, Direction direction) {
@@ -78,23 +72,31 @@ bool suits_bfloats(const ConvGeometry& geometry, Direction direction) {
 /// Every kernel that can run the node, the cheapest first.
 std::vector<Kernel> ranked_kernels(const Node& node, const ConvGeometry& geometry, Direction direction,
                                    const Context& context) {
-  if (node.uses(DType::bfloat16)) {
-    if (!suits_bfloats(geometry, direction)) return {};
-    return {whole_gemm_convolution(node, geometry, direction, context)};
-  }
+  // In bfloat16 each method takes what it can as it is stored, and the rest is widened around it.
+  const NarrowOperands none, all{2, true};
+  const NarrowOperands maps =
+      direction == Direction::grad_weight ? NarrowOperands{2, false} : NarrowOperands{1, true};
   std::vector<std::pair<double, Kernel>> costed;
-  if (is_depthwise(geometry))
-    costed.emplace_back(0, depthwise_convolution(node, geometry, direction, context));
-  if (suits_whole_gemm(geometry))
-    costed.emplace_back(whole_gemm_cost(geometry, context),
-                        whole_gemm_convolution(node, geometry, direction, context));
-  costed.emplace_back(patch_cost(geometry, context), patch_kernel(node, geometry, direction, context));
+  const auto add = [&](double cost, NarrowOperands narrow, const auto& make) {
+    const Node taken = in_float32(node, narrow);
+    costed.emplace_back(cost, emulated(node, taken, make(taken), context.pool, context.simd.conversions));
+  };
+  const auto of_any_direction = [&](const auto& method) {
+    return [&](const Node& taken) { return method(taken, geometry, direction, context); };
+  };
+  if (is_depthwise(geometry)) add(0, none, of_any_direction(depthwise_convolution));
+  if (context.pairs != nullptr && suits_bfloats(geometry, direction)) {
+    add(0, all, of_any_direction(whole_gemm_convolution));
+  } else if (suits_whole_gemm(geometry)) {
+    add(whole_gemm_cost(geometry, context), none, of_any_direction(whole_gemm_convolution));
+  }
+  add(patch_cost(geometry, context), maps, of_any_direction(patch_convolution));
 
   const auto add_winograd = [&](WinogradChoice choice) {
-    costed.emplace_back(winograd_cost(geometry, direction, choice, context.threads()),
-                        direction == Direction::grad_weight
-                            ? winograd_grad_weight(geometry, choice, context)
-                            : winograd_convolution(node, geometry, choice, context));
+    add(winograd_cost(geometry, direction, choice, context.threads()), maps, [&](const Node& taken) {
+      return (direction == Direction::grad_weight ? winograd_grad_weight : winograd_convolution)(
+          taken, geometry, choice, context);
+    });
   };
   for (const simd::Winograd& form : context.simd.winograds) {
     if (!suits_winograd(geometry, form, context)) continue;

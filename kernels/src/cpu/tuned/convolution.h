@@ -17,10 +17,9 @@ inline int64_t patch_row(int64_t depth, const Context& context) {
   return depth < 64 ? depth + context.simd.lanes : odd_lines(depth + context.simd.lanes);
 }
 
-// Any convolution, as GEMMs on blocks of patches that stay in cache.
-Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Context& context);
-Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Context& context);
-Kernel patch_grad_weight(const ConvGeometry& geometry, const Context& context);
+/// Any convolution, as GEMMs on blocks of patches that stay in cache.
+Kernel patch_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
+                         const Context& context);
 
 /// For one group.
 Kernel whole_gemm_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
@@ -50,7 +49,8 @@ struct WinogradChoice {
 /// For Conv2d and Conv2dGradInput.
 Kernel winograd_convolution(const Node& node, const ConvGeometry& geometry, WinogradChoice choice,
                             const Context& context);
-Kernel winograd_grad_weight(const ConvGeometry& geometry, WinogradChoice choice, const Context& context);
+Kernel winograd_grad_weight(const Node& node, const ConvGeometry& geometry, WinogradChoice choice,
+                            const Context& context);
 
 /// The tiles that cover a map.
 inline Size2 tiles_over(Size2 map, const simd::Winograd& form) {

@@ -33,7 +33,7 @@ class WholeGemm {
                                 .b = {operands.in<T>(1), 1, depth_},
                                 .c = operands.out<T>(),
                                 .c_row = filters_,
-                                .epilogue = epilogue_of<T>(node_, operands, operands.in<T>(2))});
+                                .epilogue = epilogue_of<T>(node_, operands, operands.in(2))});
       case Direction::grad_weight:
         return gemm_(operands, {.m = filters_,
                                 .n = depth_,
@@ -98,11 +98,11 @@ class WholeGemm {
 
 Kernel whole_gemm_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
                               const Context& context) {
-  Workspace workspace;
-  const auto kernel_of = [&](const auto& run) { return Kernel{"whole gemm", workspace.bytes(), run}; };
-  return node.uses(DType::bfloat16)
-             ? kernel_of(WholeGemm<BFloat16>(node, geometry, direction, context, workspace))
-             : kernel_of(WholeGemm<float>(node, geometry, direction, context, workspace));
+  return with_activation_type(node, [&]<class T> {
+    Workspace workspace;
+    const WholeGemm<T> run(node, geometry, direction, context, workspace);
+    return Kernel{"whole gemm", workspace.bytes(), run};
+  });
 }
 
 }  // namespace plumb::cpu::tuned

@@ -12,31 +12,23 @@
 namespace plumb::cpu::tuned {
 namespace {
 
-/// Calls body(operands, offset, count, epilogue) on pieces of output 0.
-template <class Body>
-Kernel in_pieces(const char* name, const Node& node, const Context& context, Body body) {
-  return {name, 0, [=](const Operands& operands) {
+template <class T>
+Kernel dropout(const Node& node, const ops::Dropout& op, const Context& context) {
+  return {"dropout", 0, [=](const Operands& operands) {
+            const int64_t* key = operands.in<int64_t>(1);
             context.pool.for_ranges(
-                node.outputs[0].shape.count(), grain_for(1), [&](int64_t begin, int64_t end) {
-                  body(operands, begin, end - begin, shifted(epilogue_of(node, operands), begin));
+                node.outputs[0].shape.count(), grain_for(1), [&](int64_t offset, int64_t end) {
+                  // The high word of the offset is part of the key, so a run stops where that changes.
+                  for (int64_t count = 0; offset < end; offset += count) {
+                    count = std::min(end, (offset | 0xffffffff) + 1) - offset;
+                    context.simd_for<T>().dropout(
+                        operands.in<T>(0) + offset, count, static_cast<uint32_t>(key[0] + offset),
+                        static_cast<uint32_t>(key[1] + (offset >> 32)), op.threshold(),
+                        static_cast<float>(op.scale()), operands.out<T>() + offset,
+                        shifted(epilogue_of<T>(node, operands), offset));
+                  }
                 });
           }};
-}
-
-Kernel dropout(const Node& node, const ops::Dropout& op, const Context& context) {
-  return in_pieces("dropout", node, context,
-                   [=](const Operands& operands, int64_t offset, int64_t count, simd::Epilogue epilogue) {
-                     const int64_t* key = operands.in<int64_t>(1);
-                     // The high word of the offset is part of the key, so a run stops where that changes.
-                     for (const int64_t end = offset + count; offset < end; offset += count) {
-                       count = std::min(end, (offset | 0xffffffff) + 1) - offset;
-                       context.simd.dropout(
-                           operands.in(0) + offset, count, static_cast<uint32_t>(key[0] + offset),
-                           static_cast<uint32_t>(key[1] + (offset >> 32)), op.threshold(),
-                           static_cast<float>(op.scale()), operands.out() + offset, epilogue);
-                       epilogue = shifted(epilogue, count);
-                     }
-                   });
 }
 
 /// Whether the sum leaves just the axis that is last in memory, as a bias's gradient does.
@@ -49,13 +41,14 @@ bool sums_columns(const Value& from, const Value& to) {
   return false;
 }
 
+template <class T>
 Kernel column_sums(const Node& node, const Context& context) {
   const int64_t columns = node.outputs[0].shape.count();
   const int64_t rows = node.inputs[0].shape.count() / columns;
   Workspace workspace;
   const ColumnTotals totals(context, workspace, rows, columns);
   return {"column sums", workspace.bytes(),
-          [=](const Operands& operands) { totals.sum(operands, operands.in(0), rows, operands.out()); }};
+          [=](const Operands& operands) { totals.sum(operands, operands.in<T>(0), rows, operands.out()); }};
 }
 
 /// A copy that swaps the two innermost axes of memory, as between images and rows.
@@ -95,11 +88,11 @@ std::optional<Kernel> transposition(const Node& node, const Context& context) {
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context) {
   if (node.op.is<ops::Elementwise>())
     return {chain_kernel(node, context.pool, context.simd.map_of, context.simd.conversions)};
-  if (node.inputs.empty() || node.outputs.empty() || node.outputs[0].dtype != DType::float32) return {};
-  if (const auto* op = node.op.as<ops::Dropout>()) return {dropout(node, *op, context)};
+  if (const auto* op = node.op.as<ops::Dropout>())
+    return {with_activation_type(node, [&]<class T> { return dropout<T>(node, *op, context); })};
   if (node.op.as<ops::SumTo>() != nullptr && sums_columns(node.inputs[0], node.outputs[0]))
-    return {column_sums(node, context)};
-  if (node.op.is<ops::Copy>()) {
+    return {with_activation_type(node, [&]<class T> { return column_sums<T>(node, context); })};
+  if (node.op.is<ops::Copy>() && node.outputs[0].dtype == DType::float32) {
     if (std::optional<Kernel> kernel = transposition(node, context)) return {std::move(*kernel)};
   }
   return {};

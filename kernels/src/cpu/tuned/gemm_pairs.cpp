@@ -39,8 +39,8 @@ void multiply_block(const Context& context, const GemmCallOf<T>& call, const Gem
     product.n = product.c_row = round_up(part.n, context.simd.lanes);
     context.pairs->multiply(product);
     for (int64_t row = 0; is_last && row < part.m; ++row)
-      context.pairs->store_row(sums + row * product.c_row, part.n, part.c + row * part.c_row,
-                               shifted(part.epilogue, row * part.c_row));
+      context.simd.bfloats.apply_epilogue(sums + row * product.c_row, part.n, part.c + row * part.c_row,
+                                          shifted(part.epilogue, row * part.c_row));
   }
 }
 

@@ -12,10 +12,12 @@ class Lookahead {
   explicit Lookahead(int64_t products = 0) : products_(products) {}
 
   /// Does nothing for a null array.
-  void add(const float* array, Range range) {
-    if (array == nullptr || range.size() <= 0) return;
-    stretches_.at(count_++) = {array + range.begin, range.size()};
-    total_ += range.size();
+  template <class T>
+  void add(const T* array, Range range) {
+    const int64_t floats = range.size() * int64_t{sizeof(T)} / int64_t{sizeof(float)};
+    if (array == nullptr || floats <= 0) return;
+    stretches_.at(count_++) = {reinterpret_cast<const float*>(array + range.begin), floats};
+    total_ += floats;
     share_ = ceil_div(total_, std::max<int64_t>(products_ - std::ssize(stretches_), 1));
   }
 

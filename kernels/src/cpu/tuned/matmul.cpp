@@ -42,7 +42,7 @@ Kernel single(const Node& node, const Matrices<T>& matrices, const Context& cont
   Workspace workspace;
   const Gemm<T> gemm(context, workspace);
   return {"gemm", workspace.bytes(), [=](const Operands& operands) {
-            gemm(operands, matrices.call(operands, 0, epilogue_of<T>(node, operands, operands.in<T>(2))));
+            gemm(operands, matrices.call(operands, 0, epilogue_of<T>(node, operands, operands.in(2))));
           }};
 }
 
@@ -61,17 +61,14 @@ Kernel batched(int64_t count, const Matrices<T>& matrices, const Context& contex
           }};
 }
 
-template <class T>
-std::vector<Kernel> kernels_in(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<ops::MatMul>()) return {single<T>(node, {node, *op}, context)};
-  return {batched<T>(node.outputs[0].shape[0], {node, node.op.as<ops::BatchedMatMul>()->each}, context)};
-}
-
 }  // namespace
 
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::MatMul, ops::BatchedMatMul>()) return {};
-  return node.uses(DType::bfloat16) ? kernels_in<BFloat16>(node, context) : kernels_in<float>(node, context);
+  return {with_activation_type(node, [&]<class T> {
+    if (const auto* op = node.op.as<ops::MatMul>()) return single<T>(node, {node, *op}, context);
+    return batched<T>(node.outputs[0].shape[0], {node, node.op.as<ops::BatchedMatMul>()->each}, context);
+  })};
 }
 
 }  // namespace plumb::cpu::tuned

@@ -20,29 +20,32 @@ void for_cached_rows(Range rows, int64_t columns, const Visit& visit) {
 }
 
 /// To some rows of output 0.
-void store_affine(const Context& context, const Operands& operands, simd::ColumnAffine terms, Range rows,
-                  int64_t columns, const simd::Epilogue& epilogue = {}) {
+template <class T>
+void store_affine(const Context& context, const Operands& operands, simd::ColumnAffine<T> terms, Range rows,
+                  int64_t columns, const simd::EpilogueOf<T>& epilogue = {}) {
   const int64_t offset = rows.begin * columns;
   terms.x += offset;
   if (terms.other != nullptr) terms.other += offset;
-  context.simd.column_affine(terms, rows.size(), columns, operands.out() + offset, shifted(epilogue, offset));
+  context.simd_for<T>().column_affine(terms, rows.size(), columns, operands.out<T>() + offset,
+                                      shifted(epilogue, offset));
 }
 
-/// Makes output 0, with the node's epilogue.
+/// Makes output 0, with the node's epilogue. Only floats can have a chain for one.
+template <class T>
 class AffinePass {
  public:
   AffinePass(const Node& node, const Context& context) : node_(node), context_(context) {
     if (!FixedEpilogue::of(node)) chain_ = in_place_chain(node, node.epilogue, context.simd.map_of);
   }
 
-  void operator()(const Operands& operands, const simd::ColumnAffine& terms) const {
+  void operator()(const Operands& operands, const simd::ColumnAffine<T>& terms) const {
     if (node_.outputs[0].unread) return;
     const int64_t columns = node_.outputs[0].shape[1];
     context_.pool.for_ranges(node_.outputs[0].shape.count() / columns, grain_for(columns),
                              [&](int64_t begin, int64_t end) {
                                if (!chain_)
                                  return store_affine(context_, operands, terms, {begin, end}, columns,
-                                                     epilogue_of(node_, operands));
+                                                     epilogue_of<T>(node_, operands));
                                for_cached_rows({begin, end}, columns, [&](Range rows) {
                                  store_affine(context_, operands, terms, rows, columns);
                                  chain_(operands, rows.begin * columns, rows.end * columns);
@@ -56,18 +59,19 @@ class AffinePass {
   InPlaceChain chain_;
 };
 
+template <class T>
 Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& context) {
   const int64_t columns = node.inputs[0].shape[1];
   const int64_t rows = node.inputs[0].shape.count() / columns;
   Workspace workspace;
   const ColumnTotals column_totals(context, workspace, rows, columns);
   const Scratch<float> scales = workspace.add(columns);
-  const AffinePass affine(node, context);
+  const AffinePass<T> affine(node, context);
   return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
-            const float* x = operands.in(0);
+            const T* x = operands.in<T>(0);
             const auto add_moments = [&](Range some, float* first, float* second) {
-              const float* top = x + some.begin * columns;
-              context.simd.column_moments(top, top, some.size(), columns, first, second);
+              const T* top = x + some.begin * columns;
+              context.simd_for<T>().column_moments(top, top, some.size(), columns, first, second);
             };
             const double* totals = op.training ? column_totals(operands, rows, add_moments, x) : nullptr;
             const auto count = static_cast<double>(rows);
@@ -88,11 +92,12 @@ Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& con
               operands.out(2)[c] = static_cast<float>(inverse_std);
               scales.at(operands)[c] = operands.out(2)[c] * operands.in(1)[c];
             }
-            affine(operands, {x, operands.out(1), scales.at(operands), operands.in(2), nullptr, nullptr});
+            affine(operands, {x, operands.out(1), scales.at(operands), operands.in(2)});
           }};
 }
 
 /// With `steps`, the node is an ops::ChainedBatchNormGrad. Its first pass leaves their result in output 0.
+template <class T>
 Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Epilogue& steps,
                        const Context& context) {
   const int64_t columns = node.inputs[1].shape[1];
@@ -100,13 +105,13 @@ Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Epi
   Workspace workspace;
   const ColumnTotals column_totals(context, workspace, rows, columns);
   const Scratch<float> terms = workspace.add(columns, 3);
-  const AffinePass affine(node, context);
+  const AffinePass<T> affine(node, context);
   const InPlaceChain chain = steps.empty() ? nullptr : in_place_chain(node, steps, context.simd.map_of);
   const bool is_given = !chain && node.own_inputs() > ops::BatchNormGrad::mean_dweight;
   const bool sums = !is_given || !node.outputs[1].unread || !node.outputs[2].unread;
   return {"batch norm", workspace.bytes(), [=](const Operands& operands) {
-            const float* dy = chain ? operands.out() : operands.in(0);
-            const float* x = operands.in(1);
+            const T* dy = chain ? operands.out<T>() : operands.in<T>(0);
+            const T* x = operands.in<T>(1);
             const float* mean = operands.in(3);
             float* const slope = terms.at(operands, 0);
             float* const shift = terms.at(operands, 1);
@@ -115,12 +120,11 @@ Kernel batch_norm_grad(const Node& node, const ops::BatchNormGrad& op, const Epi
             const auto add_products = [&](Range run, float* first, float* second) {
               for_cached_rows(run, columns, [&](Range some) {
                 if (chain) {
-                  store_affine(context, operands, {x, mean, scale, operands.in(0), nullptr, nullptr}, some,
-                               columns);
+                  store_affine<T>(context, operands, {x, mean, scale, operands.in(0)}, some, columns);
                   chain(operands, some.begin * columns, some.end * columns);
                 }
-                context.simd.column_products(dy + some.begin * columns, x + some.begin * columns, mean,
-                                             some.size(), columns, first, second);
+                context.simd_for<T>().column_products(dy + some.begin * columns, x + some.begin * columns,
+                                                      mean, some.size(), columns, first, second);
               });
             };
             const double* totals = sums ? column_totals(operands, rows, add_products) : nullptr;
@@ -183,10 +187,12 @@ Kernel layer_norm_grad(const Node& node, bool centered, const Context& context) 
 }  // namespace
 
 std::vector<Kernel> normalization_kernels(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<ops::BatchNorm>()) return {batch_norm(node, *op, context)};
-  if (const auto* op = node.op.as<ops::BatchNormGrad>()) return {batch_norm_grad(node, *op, {}, context)};
+  if (const auto* op = node.op.as<ops::BatchNorm>())
+    return {with_activation_type(node, [&]<class T> { return batch_norm<T>(node, *op, context); })};
+  if (const auto* op = node.op.as<ops::BatchNormGrad>())
+    return {with_activation_type(node, [&]<class T> { return batch_norm_grad<T>(node, *op, {}, context); })};
   if (const auto* op = node.op.as<ops::ChainedBatchNormGrad>())
-    return {batch_norm_grad(node, op->norm, op->steps, context)};
+    return {batch_norm_grad<float>(node, op->norm, op->steps, context)};
   if (const auto* op = node.op.as<ops::LayerNorm>()) return {layer_norm(node, op->eps, true, context)};
   if (const auto* op = node.op.as<ops::RmsNorm>()) return {layer_norm(node, op->eps, false, context)};
   if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>())

@@ -2,6 +2,7 @@
 
 #include "cpu/common/common.h"
 #include "cpu/tuned/kernels.h"
+#include "cpu/tuned/staging.h"
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -10,6 +11,7 @@ simd::Images images_of(const PoolGeometry& geometry) {
   return {geometry, geometry.batch, geometry.channels, geometry.channels};
 }
 
+template <class T>
 Kernel pool(const Node& node, const PoolGeometry& geometry, const Context& context) {
   const bool largest = node.op.as<ops::MaxPool>() != nullptr;
   const bool keeps_winners = largest && !node.outputs[1].unread;
@@ -18,26 +20,33 @@ Kernel pool(const Node& node, const PoolGeometry& geometry, const Context& conte
             context.pool.for_ranges(
                 geometry.batch * geometry.output.h, grain_for(line_values), [&](int64_t begin, int64_t end) {
                   if (largest) {
-                    context.simd.max_pool(images, operands.in(0), begin, end, operands.out(),
-                                          keeps_winners ? operands.out<int32_t>(1) : nullptr);
+                    context.simd_for<T>().max_pool(images, operands.in<T>(0), begin, end, operands.out<T>(),
+                                                   keeps_winners ? operands.out<int32_t>(1) : nullptr);
                   } else {
-                    context.simd.avg_pool(images, operands.in(0), begin, end, operands.out());
+                    context.simd_for<T>().avg_pool(images, operands.in<T>(0), begin, end, operands.out<T>());
                   }
                 });
           }};
 }
 
+template <class T>
 Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& context) {
   const bool largest = node.op.as<ops::MaxPoolGrad>() != nullptr;
   const int64_t x_values = geometry.input.area() * geometry.channels;
   const int64_t y_values = geometry.output.area() * geometry.channels;
-  return {"unpool", 0, [=, images = images_of(geometry)](const Operands& operands) {
-            context.pool.for_ranges(geometry.batch, grain_for(x_values), [&](int64_t begin, int64_t end) {
-              for (int64_t image = begin; image < end; ++image) {
-                float* const dx = operands.out() + image * x_values;
-                context.simd.unpool(images, operands.in(0) + image * y_values,
-                                    largest ? operands.in<int32_t>(1) + image * y_values : nullptr, dx);
-                apply_epilogue(node, context, operands, {image * x_values, (image + 1) * x_values});
+  Workspace workspace;
+  const Staging<T> dy(context, workspace, y_values);
+  const Staging<T> dx(context, workspace, x_values);
+  const int64_t together = grain_for(x_values);
+  return {"unpool", workspace.bytes(), [=, images = images_of(geometry)](const Operands& operands) {
+            context.pool.run(ceil_div(geometry.batch, together), [&](int64_t task, int thread) {
+              const Range some = block_from(task * together, together, geometry.batch);
+              for (int64_t image = some.begin; image < some.end; ++image) {
+                context.simd.unpool(images,
+                                    dy.read(operands, thread, 0, {image * y_values, (image + 1) * y_values}),
+                                    largest ? operands.in<int32_t>(1) + image * y_values : nullptr,
+                                    dx.place(operands, thread, image * x_values));
+                dx.finish(node, operands, thread, {image * x_values, (image + 1) * x_values});
               }
             });
           }};
@@ -46,13 +55,16 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
 }  // namespace
 
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<ops::MaxPool>()) return {pool(node, op->geometry, context)};
-  if (const auto* op = node.op.as<ops::AvgPool>();
-      op != nullptr && op->geometry.kernel.area() <= most_float_terms)
-    return {pool(node, op->geometry, context)};
-  if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return {unpool(node, op->geometry, context)};
-  if (const auto* op = node.op.as<ops::AvgPoolGrad>()) return {unpool(node, op->geometry, context)};
-  return {};
+  if (!node.op.is<ops::MaxPool, ops::AvgPool, ops::MaxPoolGrad, ops::AvgPoolGrad>()) return {};
+  return with_activation_type(node, [&]<class T>() -> std::vector<Kernel> {
+    if (const auto* op = node.op.as<ops::MaxPool>()) return {pool<T>(node, op->geometry, context)};
+    if (const auto* op = node.op.as<ops::AvgPool>();
+        op != nullptr && op->geometry.kernel.area() <= most_float_terms)
+      return {pool<T>(node, op->geometry, context)};
+    if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return {unpool<T>(node, op->geometry, context)};
+    if (const auto* op = node.op.as<ops::AvgPoolGrad>()) return {unpool<T>(node, op->geometry, context)};
+    return {};
+  });
 }
 
 }  // namespace plumb::cpu::tuned

@@ -6,6 +6,7 @@
 #include "cpu/tuned/rewrites.h"
 #include "fused_ops.h"
 #include "fusion.h"
+#include "plumb/core/ops/matmul.h"
 
 namespace plumb::cpu {
 namespace {
@@ -19,6 +20,16 @@ bool has_only_narrow_gradients(const Node& node) {
     if (is_half(node.inputs[input].dtype) && !is_gradient) return false;
   }
   return true;
+}
+
+/// What the op's kernels take in bfloat16. A convolution's depends on its method.
+NarrowOperands narrow_operands_of(const Node& node, const tuned::Context& context) {
+  using namespace ops;
+  if (node.op.is<MatMul, BatchedMatMul>() && context.pairs != nullptr) return {2, true};
+  if (node.op.is<BatchNormGrad>()) return {2, true};
+  if (node.op.is<SumTo>()) return {1, false};
+  const bool maps_one_to_one = node.op.is<BatchNorm, MaxPool, AvgPool, MaxPoolGrad, AvgPoolGrad, Dropout>();
+  return maps_one_to_one && FixedEpilogue::of(node) ? NarrowOperands{1, true} : NarrowOperands{};
 }
 
 class TunedDevice final : public CpuDevice {
@@ -68,9 +79,12 @@ class TunedDevice final : public CpuDevice {
     const tuned::Context context = context_for(node, pool);
     if (node.op.is<ops::Elementwise>()) return tuned::elementwise_kernels(node, context);
     if (has_only_narrow_gradients(node)) return tuned::update_kernels(node, context);
-    if (context.pairs == nullptr || node.uses(DType::float32)) return {};
-    std::vector<Kernel> kernels = tuned::matmul_kernels(node, context);
-    return kernels.empty() ? tuned::convolution_kernels(node, context) : kernels;
+    std::vector<Kernel> kernels = tuned::convolution_kernels(node, context);
+    const Node taken = in_float32(node, narrow_operands_of(node, context));
+    if (!needs_emulation(taken)) return kernels;
+    for (const Kernel& kernel : path_candidates(taken, node, pool))
+      kernels.push_back(emulated(node, taken, kernel, pool, routines_.conversions));
+    return kernels;
   }
 
   std::vector<Kernel> path_candidates(const Node& node, const Node& stored, ThreadPool& pool) const override {

@@ -1,3 +1,4 @@
+#include "cpu/tuned/staging.h"
 #include "cpu/tuned/winograd_stages.h"
 
 // The blocking of a Winograd convolution, and of its input's gradient.
@@ -6,9 +7,9 @@
 // memory. So one is kept whole for all threads, and each thread makes the other a block at a time, in its
 // cache:
 //
-//   ByTiles    keeps the filters. A task is a block of tiles, which meets every block of the result's
-//   channels. ByFilters  keeps the tiles. A task is a block of the result's channels, whose filters meet all
-//   the tiles.
+//   ByTiles keeps the filters. A task is a block of tiles, which meets every block of the result's channels.
+//
+//   ByFilters keeps the tiles. A task is a block of the result's channels, whose filters meet all the tiles.
 //
 // convolution.cpp chooses between them by cost.
 
@@ -28,6 +29,7 @@ int64_t filter_depth(const WinogradStages& stages, int64_t most) {
   return even_block(stages.source.channels, most, 16);
 }
 
+template <class T>
 class ByTiles {
  public:
   ByTiles(const WinogradStages& stages, Workspace& workspace)
@@ -49,7 +51,9 @@ class ByTiles {
                   {.positions = positions(),
                    .rows = tile_block_,
                    .columns = blocks_.widest(),
-                   .copies = threads()}) {}
+                   .copies = threads()}),
+        sums_(stages.context, workspace,
+              overlaps() ? stages.tiling.values_under({0, tile_block_}, stages.result).size() : 0) {}
 
   void operator()(const Operands& operands) const {
     std::fill_n(zeros_.at(operands), stages_.zero_count(), 0.0F);
@@ -89,12 +93,12 @@ class ByTiles {
   /// What the products of these tiles fetch meanwhile: all that storing their results touches, and the source
   /// of the next tiles, which this thread will most likely take too.
   Lookahead lookahead_for(const Operands& operands, Range tiles, Range results) const {
-    const simd::Epilogue epilogue = epilogue_of(stages_.node, operands);
     Lookahead lookahead(blocks_.count() * positions());
+    const simd::EpilogueOf<T> epilogue = epilogue_of<T>(stages_.node, operands);
     lookahead.add(epilogue.relu_output, results);
     lookahead.add(epilogue.addend, results);
-    lookahead.add(operands.out(), results);
-    lookahead.add(operands.in(0),
+    lookahead.add(operands.out<T>(), results);
+    lookahead.add(operands.in<T>(0),
                   stages_.tiling.values_under({tiles.end, tiles.end + tiles.size()}, stages_.source));
     return lookahead;
   }
@@ -114,11 +118,17 @@ class ByTiles {
                         .filters = filters_.at(operands, 0, 0, channels.begin),
                         .products = products},
                        lookahead);
+      if (!overlaps()) {
+        stages_.restore(operands, products, tiles, channels);
+        continue;
+      }
+      float* const sums = sums_.place(operands, thread, results.begin);
       // Not sooner, so that the products have had time to fetch it.
-      if (overlaps() && block == 0) std::fill_n(operands.out() + results.begin, results.size(), 0.0F);
-      stages_.restore(operands, products, tiles, channels);
+      if (block == 0) std::fill_n(sums, results.size(), 0.0F);
+      stages_.tiling.routines.add_input_gradient(products, stages_.result, 0, tiles.size(), channels.begin,
+                                                 channels.end, sums);
     }
-    if (overlaps()) apply_epilogue(stages_.node, stages_.context, operands, results);
+    if (overlaps()) sums_.finish(stages_.node, operands, thread, results);
   }
 
   WinogradStages stages_;
@@ -126,6 +136,8 @@ class ByTiles {
   int64_t tile_block_, depth_block_;
   Scratch<float> zeros_, taps_;
   SpectrumBuffer tiles_, filters_, products_;
+  /// Where tiles that overlap are added up.
+  Staging<T> sums_;
 };
 
 class ByFilters {
@@ -212,8 +224,8 @@ bool suits_winograd(const ConvGeometry& geometry, const simd::Winograd& form, co
 Kernel winograd_convolution(const Node& node, const ConvGeometry& geometry, WinogradChoice choice,
                             const Context& context) {
   const WinogradStages stages(node, geometry, choice, context);
-  return choice.kept == Kept::filters ? winograd_kernel<ByTiles>(choice, stages)
-                                      : winograd_kernel<ByFilters>(choice, stages);
+  if (choice.kept == Kept::tiles) return winograd_kernel<ByFilters>(choice, stages);
+  return with_activation_type(node, [&]<class T> { return winograd_kernel<ByTiles<T>>(choice, stages); });
 }
 
 }  // namespace plumb::cpu::tuned

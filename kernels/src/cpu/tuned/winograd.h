@@ -107,6 +107,15 @@ struct Tiling {
   /// The zeros that stand in for a tile's line of this many channels.
   int64_t line_values(int64_t channels) const { return (routines.size + routines.taps - 1) * channels; }
 
+  template <class T>
+  const simd::MapTransforms<T>& transforms() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return routines.floats;
+    } else {
+      return routines.bfloats;
+    }
+  }
+
   simd::Winograd routines;
   int64_t positions, taps;
   Size2 grid;

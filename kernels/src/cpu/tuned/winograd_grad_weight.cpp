@@ -7,10 +7,10 @@
 // and a last transform turns the sums into the gradient. As in winograd.cpp, only one side goes through
 // memory:
 //
-//   SumsByTiles    keeps the sums. A task is a part of the tiles, which it transforms a block at a time and
-//   adds
-//                  to sums of its own. The parts' sums are added, in order, as they are restored.
-//   SumsByFilters  keeps both sets of tiles. A task is a block of the sums, which it restores at once.
+//   SumsByTiles keeps the sums. A task is a part of the tiles, which it transforms a block at a time and
+//   adds to sums of its own. The parts' sums are added, in order, as they are restored.
+//
+//   SumsByFilters keeps both sets of tiles. A task is a block of the sums, which it restores at once.
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -19,8 +19,10 @@ using simd::tile_rows;
 
 /// The stages, each for one block.
 struct GradWeightStages {
-  GradWeightStages(const ConvGeometry& geometry, const simd::Winograd& form, const Context& given_context)
-      : context(given_context),
+  GradWeightStages(const Node& given_node, const ConvGeometry& geometry, const simd::Winograd& form,
+                   const Context& given_context)
+      : node(given_node),
+        context(given_context),
         tiling(form, geometry.output, geometry.batch),
         channels(geometry.channels),
         filters(geometry.filters),
@@ -31,8 +33,11 @@ struct GradWeightStages {
 
   void transform(const Operands& operands, Range tiles, const float* zeros, const simd::Spectrum& x,
                  const simd::Spectrum& dy) const {
-    tiling.routines.transform_input(operands.in(1), x_grid, tiles.begin, tiles.size(), zeros, x);
-    tiling.routines.transform_output_gradient(operands.in(0), dy_grid, tiles.begin, tiles.size(), zeros, dy);
+    with_activation_type(node, [&]<class T> {
+      tiling.transforms<T>().input(operands.in<T>(1), x_grid, tiles.begin, tiles.size(), zeros, x);
+      tiling.transforms<T>().output_gradient(operands.in<T>(0), dy_grid, tiles.begin, tiles.size(), zeros,
+                                             dy);
+    });
   }
 
   /// Each spectrum starts at the block's first filter, channel and tile.
@@ -76,6 +81,7 @@ struct GradWeightStages {
   /// The depth of one product.
   static constexpr int64_t most_tiles = 256;
 
+  Node node;
   Context context;
   Tiling tiling;
   int64_t channels, filters;
@@ -140,8 +146,10 @@ class SumsByTiles {
       const Range block = block_from(first, tile_block_, tiles.end);
       const Range next = block_from(block.end, tile_block_, tiles.end);
       Lookahead lookahead(positions());
-      lookahead.add(operands.in(1), stages_.tiling.values_under(next, stages_.x_grid));
-      lookahead.add(operands.in(0), stages_.tiling.values_under(next, stages_.dy_grid));
+      with_activation_type(stages_.node, [&]<class T> {
+        lookahead.add(operands.in<T>(1), stages_.tiling.values_under(next, stages_.x_grid));
+        lookahead.add(operands.in<T>(0), stages_.tiling.values_under(next, stages_.dy_grid));
+      });
       stages_.transform(operands, block, zeros_.at(operands), x, dy);
       stages_.multiply({.filter_count = stages_.filters,
                         .channel_count = stages_.channels,
@@ -232,8 +240,9 @@ class SumsByFilters {
 
 }  // namespace
 
-Kernel winograd_grad_weight(const ConvGeometry& geometry, WinogradChoice choice, const Context& context) {
-  const GradWeightStages stages(geometry, choice.form, context);
+Kernel winograd_grad_weight(const Node& node, const ConvGeometry& geometry, WinogradChoice choice,
+                            const Context& context) {
+  const GradWeightStages stages(node, geometry, choice.form, context);
   return choice.kept == Kept::filters ? winograd_kernel<SumsByTiles>(choice, stages)
                                       : winograd_kernel<SumsByFilters>(choice, stages);
 }

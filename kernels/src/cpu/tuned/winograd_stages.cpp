@@ -42,9 +42,11 @@ WinogradStages::WinogradStages(const Node& given_node, const ConvGeometry& geome
 
 void WinogradStages::transform_tiles(const Operands& operands, Range tiles, const float* zeros,
                                      const simd::Spectrum& to) const {
-  const auto transform =
-      mode == overlapping ? tiling.routines.transform_output_gradient : tiling.routines.transform_input;
-  transform(operands.in(0), source, tiles.begin, tiles.size(), zeros, to);
+  with_activation_type(node, [&]<class T> {
+    const auto transform =
+        mode == overlapping ? tiling.transforms<T>().output_gradient : tiling.transforms<T>().input;
+    transform(operands.in<T>(0), source, tiles.begin, tiles.size(), zeros, to);
+  });
 }
 
 void WinogradStages::transform_filters(const Operands& operands, Range depth, Range channels, float* taps,
@@ -83,14 +85,12 @@ void WinogradStages::multiply(const Block& block, Lookahead& lookahead) const {
 
 void WinogradStages::restore(const Operands& operands, const simd::Spectrum& products, Range tiles,
                              Range channels) const {
-  if (mode == overlapping) {
-    tiling.routines.add_input_gradient(products, result, tiles.begin, tiles.size(), channels.begin,
-                                       channels.end, operands.out());
-    return;
-  }
   const float* bias = mode == forward ? operands.in(2) : nullptr;
-  tiling.routines.restore_output(products, result, tiles.begin, tiles.size(), channels.begin, channels.end,
-                                 operands.out(), epilogue_of(node, operands, bias));
+  with_activation_type(node, [&]<class T> {
+    tiling.transforms<T>().restore_output(products, result, tiles.begin, tiles.size(), channels.begin,
+                                          channels.end, operands.out<T>(),
+                                          epilogue_of<T>(node, operands, bias));
+  });
 }
 
 }  // namespace plumb::cpu::tuned

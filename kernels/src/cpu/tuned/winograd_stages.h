@@ -42,8 +42,7 @@ class WinogradStages {
   };
   void multiply(const Block& block, Lookahead& lookahead) const;
 
-  /// Stores a block of the result, with its epilogue. Overlapping, it adds the block, and leaves the
-  /// epilogue.
+  /// Stores a block of the result, with its epilogue. Not for tiles that overlap.
   void restore(const Operands& operands, const simd::Spectrum& products, Range tiles, Range channels) const;
 
   Node node;

@@ -4,12 +4,13 @@
 namespace plumb::cpu::simd::PLUMB_ISA {
 namespace {
 
-template <class Value>
-PLUMB_INLINE void produce(int64_t count, float* y, const Epilogue epilogue, const Value& value) {
+template <class T, class Value>
+PLUMB_INLINE void produce(int64_t count, T* y, const EpilogueOf<T> epilogue, const Value& value) {
   for_lanes(count, [&](auto at) { at.store(y, with_epilogue(value(at), epilogue, at)); });
 }
 
-[[gnu::flatten]] void apply_epilogue(const float* x, int64_t count, float* y, const Epilogue& epilogue) {
+template <class T>
+[[gnu::flatten]] void apply_epilogue(const float* x, int64_t count, T* y, const EpilogueOf<T>& epilogue) {
   produce(count, y, epilogue, [&](auto at) { return at.load(x); });
 }
 
@@ -22,8 +23,9 @@ template <class From, class To>
   for_lanes(count, [&](auto at) { at.store(to, at.load(from)); });
 }
 
-[[gnu::flatten]] void dropout(const float* x, int64_t count, uint32_t counter, uint32_t key,
-                              uint32_t threshold, float scale, float* y, const Epilogue& epilogue) {
+template <class T>
+[[gnu::flatten]] void dropout(const T* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold,
+                              float scale, T* y, const EpilogueOf<T>& epilogue) {
   produce(count, y, epilogue, [&](auto at) {
     const auto counters = at.lane_numbers() + (counter + static_cast<uint32_t>(at.index));
     const auto bits = ops::Dropout::scramble(ops::Dropout::scramble(counters) ^ key);
@@ -35,9 +37,11 @@ template <class From, class To>
 
 void add_elementwise(Routines& routines) {
   routines.apply_epilogue = apply_epilogue;
+  routines.bfloats.apply_epilogue = apply_epilogue;
   routines.add = add_values;
   routines.conversions = {.widen = convert, .narrow = convert};
   routines.dropout = dropout;
+  routines.bfloats.dropout = dropout;
 }
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA

@@ -22,13 +22,15 @@ PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float
   for (; top < rows; ++top) sweep(top, 1);
 }
 
-[[gnu::flatten]] void column_sums(const float* x, int64_t rows, int64_t columns, float* first) {
+template <class T>
+[[gnu::flatten]] void column_sums(const T* x, int64_t rows, int64_t columns, float* first) {
   sum_columns(rows, columns, first, nullptr,
               [&](auto at, int64_t row, auto& sum, auto&) { sum += at.load(x + row); });
 }
 
-[[gnu::flatten]] void column_moments(const float* x, const float* pivot, int64_t rows, int64_t columns,
-                                     float* first, float* second) {
+template <class T>
+[[gnu::flatten]] void column_moments(const T* x, const T* pivot, int64_t rows, int64_t columns, float* first,
+                                     float* second) {
   sum_columns(rows, columns, first, second, [&](auto at, int64_t row, auto& sum, auto& squares) {
     const auto deviation = at.load(x + row) - at.load(pivot);
     sum += deviation;
@@ -36,7 +38,8 @@ PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float
   });
 }
 
-[[gnu::flatten]] void column_products(const float* dy, const float* x, const float* pivot, int64_t rows,
+template <class T>
+[[gnu::flatten]] void column_products(const T* dy, const T* x, const float* pivot, int64_t rows,
                                       int64_t columns, float* first, float* second) {
   sum_columns(rows, columns, first, second, [&](auto at, int64_t row, auto& sum, auto& products) {
     const auto gradient = at.load(dy + row);
@@ -45,10 +48,11 @@ PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float
   });
 }
 
-[[gnu::flatten]] void column_affine(const ColumnAffine& given, int64_t rows, int64_t columns, float* y,
-                                    const Epilogue& given_epilogue) {
-  const ColumnAffine terms = given;
-  const Epilogue epilogue = given_epilogue;
+template <class T>
+[[gnu::flatten]] void column_affine(const ColumnAffine<T>& given, int64_t rows, int64_t columns, T* y,
+                                    const EpilogueOf<T>& given_epilogue) {
+  const ColumnAffine<T> terms = given;
+  const EpilogueOf<T> epilogue = given_epilogue;
   for (int64_t row = 0; row < rows * columns; row += columns) {
     for_lanes(columns, [&](auto at) {
       auto value =
@@ -102,9 +106,13 @@ PLUMB_INLINE void sum_columns(int64_t rows, int64_t columns, float* first, float
 
 void add_normalization(Routines& routines) {
   routines.column_sums = column_sums;
+  routines.bfloats.column_sums = column_sums;
   routines.column_moments = column_moments;
+  routines.bfloats.column_moments = column_moments;
   routines.column_products = column_products;
+  routines.bfloats.column_products = column_products;
   routines.column_affine = column_affine;
+  routines.bfloats.column_affine = column_affine;
   routines.layer_norm = layer_norm;
   routines.layer_norm_grad = layer_norm_grad;
 }

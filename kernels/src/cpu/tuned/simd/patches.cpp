@@ -30,7 +30,8 @@ PLUMB_INLINE bool taps_adjoin(const Images& images) {
 }
 
 /// Both round up to whole vectors. What is written too much is overwritten by the next, or is past the patch.
-PLUMB_INLINE void copy_generously(const float* from, int64_t count, float* to) {
+template <class T>
+PLUMB_INLINE void copy_generously(const T* from, int64_t count, float* to) {
   for (Full at; at.index < count; at.index = advance(at.index, lanes)) at.store(to, at.load(from));
 }
 PLUMB_INLINE void clear_generously(int64_t count, float* to) {
@@ -38,7 +39,8 @@ PLUMB_INLINE void clear_generously(int64_t count, float* to) {
 }
 
 /// One line of one window, tap by tap. `line` is that of the image, and `room` the values from it to the end.
-PLUMB_INLINE void gather_taps(const Images& images, const float* line, int64_t room, int64_t out, float* to) {
+template <class T>
+PLUMB_INLINE void gather_taps(const Images& images, const T* line, int64_t room, int64_t out, float* to) {
   const Window& w = images.window;
   int64_t column = out * w.stride.w - w.padding.w;
   for (int64_t s = 0; s < w.kernel.w; ++s, column += w.dilation.w, to += images.channels) {
@@ -47,13 +49,14 @@ PLUMB_INLINE void gather_taps(const Images& images, const float* line, int64_t r
     } else if ((column + 1) * images.pixel + lanes + images.pixel <= room) {
       copy_generously(line + column * images.pixel, images.channels, to);
     } else {
-      __builtin_memcpy(to, line + column * images.pixel, images.channels * sizeof(float));
+      for_lanes(images.channels, [&](auto at) { at.store(to, at.load(line + column * images.pixel)); });
     }
   }
 }
 
 /// The same line of many windows that lie inside the image. A first layer's is only a vector or two.
-PLUMB_INLINE void gather_spans(const float* from, int64_t step, int64_t span, int64_t pixels, float* to,
+template <class T>
+PLUMB_INLINE void gather_spans(const T* from, int64_t step, int64_t span, int64_t pixels, float* to,
                                int64_t patch_row) {
   const auto copy_all = [&](int64_t count) {
     for (; pixels > 0; --pixels, from += step, to += patch_row) {
@@ -65,7 +68,8 @@ PLUMB_INLINE void gather_spans(const float* from, int64_t step, int64_t span, in
   span <= lanes ? copy_all(lanes) : span <= 2 * lanes ? copy_all(2 * lanes) : copy_all(span);
 }
 
-[[gnu::flatten]] void gather_patches(const Images& given, const float* x, int64_t first, int64_t pixels,
+template <class T>
+[[gnu::flatten]] void gather_patches(const Images& given, const T* x, int64_t first, int64_t pixels,
                                      float* patches, int64_t patch_row) {
   const Images images = given;
   const Window& w = images.window;
@@ -86,7 +90,7 @@ PLUMB_INLINE void gather_spans(const float* from, int64_t step, int64_t span, in
         for (int64_t out = run.x; out < end; ++out) clear_generously(span, place(out));
         continue;
       }
-      const float* line = x + run.top + down * line_values;
+      const T* line = x + run.top + down * line_values;
       const int64_t room = images.count * w.input.h * line_values - (line - x);
       const int64_t left = smaller(end, larger(run.x, first_inner));
       const int64_t right = line_values + lanes <= room ? larger(left, smaller(end, end_inner)) : left;
@@ -131,6 +135,7 @@ PLUMB_INLINE void gather_spans(const float* from, int64_t step, int64_t span, in
 
 void add_patches(Routines& routines) {
   routines.gather_patches = gather_patches;
+  routines.bfloats.gather_patches = gather_patches;
   routines.add_patches = add_patches_to;
 }
 

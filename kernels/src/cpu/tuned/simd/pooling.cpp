@@ -54,7 +54,8 @@ PLUMB_INLINE void for_each_output(const Images& images, int64_t begin, int64_t e
 
 PLUMB_INLINE float share_of(const Window& w) { return 1 / static_cast<float>(w.kernel.h * w.kernel.w); }
 
-[[gnu::flatten]] void max_pool(const Images& given, const float* x, int64_t begin, int64_t end, float* y,
+template <class T>
+[[gnu::flatten]] void max_pool(const Images& given, const T* x, int64_t begin, int64_t end, T* y,
                                int32_t* winners) {
   const Images images = given;
   for_each_output(images, begin, end, [&](auto at, const Clipped& window, int64_t image, int64_t pixel) {
@@ -71,7 +72,8 @@ PLUMB_INLINE float share_of(const Window& w) { return 1 / static_cast<float>(w.k
   });
 }
 
-[[gnu::flatten]] void avg_pool(const Images& given, const float* x, int64_t begin, int64_t end, float* y) {
+template <class T>
+[[gnu::flatten]] void avg_pool(const Images& given, const T* x, int64_t begin, int64_t end, T* y) {
   const Images images = given;
   const float share = share_of(images.window);
   for_each_output(images, begin, end, [&](auto at, const Clipped& window, int64_t image, int64_t pixel) {
@@ -120,7 +122,9 @@ void unpool(const Images& images, const float* dy, const int32_t* winners, float
 
 void add_pooling(Routines& routines) {
   routines.max_pool = max_pool;
+  routines.bfloats.max_pool = max_pool;
   routines.avg_pool = avg_pool;
+  routines.bfloats.avg_pool = avg_pool;
   routines.unpool = unpool;
 }
 

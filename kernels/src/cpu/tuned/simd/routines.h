@@ -18,7 +18,7 @@ namespace plumb::cpu::simd {
 /// the result.
 template <class T>
 struct EpilogueOf {
-  const T* bias = nullptr;
+  const float* bias = nullptr;
   const T* addend = nullptr;
   bool relu = false;
   /// The result is a gradient, to be taken back through the ReLU that gave these values.
@@ -141,20 +141,27 @@ struct Spectrum {
   int64_t position, tile, panel = 0;
 };
 
+/// Winograd's transforms from and to maps of type T.
+template <class T>
+struct MapTransforms {
+  /// `zeros` stands in for a tile's line outside the map.
+  using Transform = void (*)(const T* maps, const TileGrid& grid, int64_t first_tile, int64_t tiles,
+                             const void* zeros, const Spectrum& to);
+  Transform input;
+  Transform output_gradient;
+  /// Column 0 of `from` is channel `begin`. The range is a vector wide or more.
+  void (*restore_output)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
+                         int64_t begin, int64_t end, T* maps, const EpilogueOf<T>& epilogue);
+};
+
 /// Winograd's F(size x size, taps x taps), which has (size + taps - 1)^2 positions.
 struct Winograd {
   int64_t size, taps;
-  /// `zeros` stands in for a tile's line outside the map.
-  using Transform = void (*)(const float* maps, const TileGrid& grid, int64_t first_tile, int64_t tiles,
-                             const float* zeros, const Spectrum& to);
-  Transform transform_input;
-  Transform transform_output_gradient;
+  MapTransforms<float> floats;
+  MapTransforms<BFloat16> bfloats;
   /// All the taps, `count` floats each and in whole vectors, to one run of `count` floats for each position.
   void (*transform_filters)(const float* taps, int64_t count, float* to, int64_t position);
-  /// Column 0 of `from` is channel `begin`. The range is a vector wide or more.
-  void (*restore_output)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
-                         int64_t begin, int64_t end, float* maps, const Epilogue& epilogue);
-  /// The transpose of transform_input. Its tiles overlap, so it adds to `maps`.
+  /// The transpose of the input's transform. Its tiles overlap, so it adds to `maps`.
   void (*add_input_gradient)(const Spectrum& from, const TileGrid& grid, int64_t first_tile, int64_t tiles,
                              int64_t begin, int64_t end, float* maps);
   /// `from` has filters for tiles, and is summed over `parts` spectra that lie `part` apart.
@@ -163,8 +170,12 @@ struct Winograd {
 };
 
 /// y = (x - mean) * scale + shift + other * other_scale, with a value a column. `other` may be null.
+template <class T>
 struct ColumnAffine {
-  const float *x, *mean, *scale, *shift, *other, *other_scale;
+  const T* x;
+  const float *mean, *scale, *shift;
+  const T* other = nullptr;
+  const float* other_scale = nullptr;
 };
 
 /// Rows of a layer norm. `mean` and `inverse_std` are written going forward and read going back.
@@ -209,11 +220,40 @@ struct Average {
   float keep, take;
 };
 
-struct Routines {
+/// The loops that take activations as they are stored, as float or BFloat16. They compute in float32.
+template <class T>
+struct ActivationRoutines {
+  /// A row for each output pixel from `first`, tap by tap. Each must have room for one more vector.
+  void (*gather_patches)(const Images& images, const T* x, int64_t first, int64_t pixels, float* patches,
+                         int64_t patch_row);
+
+  /// On lines of the output, numbered through the batch. `winners` may be null.
+  void (*max_pool)(const Images& images, const T* x, int64_t begin, int64_t end, T* y, int32_t* winners);
+  void (*avg_pool)(const Images& images, const T* x, int64_t begin, int64_t end, T* y);
+
+  /// These three add, for each column, to `first` and `second`: the sum of x; the sums of x - pivot and of
+  /// its square; the sums of dy and of dy * (x - pivot).
+  void (*column_sums)(const T* x, int64_t rows, int64_t columns, float* first);
+  void (*column_moments)(const T* x, const T* pivot, int64_t rows, int64_t columns, float* first,
+                         float* second);
+  void (*column_products)(const T* dy, const T* x, const float* pivot, int64_t rows, int64_t columns,
+                          float* first, float* second);
+  void (*column_affine)(const ColumnAffine<T>& terms, int64_t rows, int64_t columns, T* y,
+                        const EpilogueOf<T>& epilogue);
+
+  /// These work in place too. A bias has a value for each of `count`.
+  void (*apply_epilogue)(const float* x, int64_t count, T* y, const EpilogueOf<T>& epilogue);
+  /// `counter` and `key` are the two words that ops::Dropout::bits() mixes, for the first value.
+  void (*dropout)(const T* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold, float scale,
+                  T* y, const EpilogueOf<T>& epilogue);
+};
+
+struct Routines : ActivationRoutines<float> {
   const char* name;
   int64_t lanes;
   /// Two vectors.
   int64_t panel;
+  ActivationRoutines<BFloat16> bfloats;
 
   void (*multiply)(const Product& product);
   /// C = A B' for very few rows of A, with both stored by rows of k.
@@ -227,9 +267,6 @@ struct Routines {
 
   void (*move_rows)(const Rows& from, const Rows& to, int64_t rows, int64_t columns, bool add);
 
-  /// A row for each output pixel from `first`, tap by tap. Each must have room for one more vector.
-  void (*gather_patches)(const Images& images, const float* x, int64_t first, int64_t pixels, float* patches,
-                         int64_t patch_row);
   void (*add_patches)(const Images& images, const float* patches, int64_t patch_row, int64_t first,
                       int64_t pixels, float* dx);
   std::array<Winograd, 3> winograds;
@@ -239,22 +276,9 @@ struct Routines {
   /// Adds to `dtaps`. Each strip's pixels are a power of two.
   void (*depthwise_grad_weight)(const DepthwiseLine& line, const float* x, const float* dy, float* dtaps);
 
-  /// Forward, on lines of the output, numbered through the batch. `winners` may be null.
-  void (*max_pool)(const Images& images, const float* x, int64_t begin, int64_t end, float* y,
-                   int32_t* winners);
-  void (*avg_pool)(const Images& images, const float* x, int64_t begin, int64_t end, float* y);
-  /// Backward, on one image. Null `winners` means average pooling.
+  /// A pool's gradient, on one image. Null `winners` means average pooling.
   void (*unpool)(const Images& images, const float* dy, const int32_t* winners, float* dx);
 
-  /// These three add, for each column, to `first` and `second`: the sum of x; the sums of x - pivot and of
-  /// its square; the sums of dy and of dy * (x - pivot).
-  void (*column_sums)(const float* x, int64_t rows, int64_t columns, float* first);
-  void (*column_moments)(const float* x, const float* pivot, int64_t rows, int64_t columns, float* first,
-                         float* second);
-  void (*column_products)(const float* dy, const float* x, const float* pivot, int64_t rows, int64_t columns,
-                          float* first, float* second);
-  void (*column_affine)(const ColumnAffine& terms, int64_t rows, int64_t columns, float* y,
-                        const Epilogue& epilogue);
   void (*layer_norm)(const NormRows& rows, const float* bias, float eps, float* y);
   /// Adds to `dweight` and `dbias`.
   void (*layer_norm_grad)(const NormRows& rows, const float* dy, float* dx, float* dweight, float* dbias);
@@ -272,14 +296,10 @@ struct Routines {
   void (*differentiate_scores)(float* scores, float* gradients, int64_t count, float shift, float rest,
                                float mean);
 
-  /// These work in place too. A bias has a value for each of `count`.
-  void (*apply_epilogue)(const float* x, int64_t count, float* y, const Epilogue& epilogue);
+  /// It works in place too.
   void (*add)(const float* a, const float* b, int64_t count, float* y);
   MapOf map_of;
   Conversions conversions;
-  /// `counter` and `key` are the two words that ops::Dropout::bits() mixes, for the first value.
-  void (*dropout)(const float* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold,
-                  float scale, float* y, const Epilogue& epilogue);
 
   float (*sum_of_squares)(const float* x, int64_t count);
   /// weight = weight * shrink - rate * first / (sqrt(second) * correction + eps)
@@ -310,8 +330,6 @@ struct PairRoutines {
   void (*multiply)(const Product& product);
   Pairing<float> of_floats;
   Pairing<BFloat16> of_bfloats;
-  /// Rounds a row of sums after its epilogue.
-  void (*store_row)(const float* sums, int64_t count, BFloat16* y, const EpilogueOf<BFloat16>& epilogue);
 };
 
 /// Null unless this processor has AVX512-BF16.

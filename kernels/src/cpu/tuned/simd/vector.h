@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "cpu/tuned/simd/routines.h"
@@ -55,16 +56,22 @@ struct At {
   }
   PLUMB_INLINE Floats load(const BFloat16* array) const {
     const Halves halves = reinterpret_cast<const Unaligned<Halves>*>(array + index)->value;
-    return reinterpret_cast<Floats>(__builtin_convertvector(halves, Bits) << 16);
+    return reinterpret_cast<Floats>(converted<Bits>(halves) << 16);
   }
   PLUMB_INLINE void store(BFloat16* array, Floats value) const {
-    reinterpret_cast<Unaligned<Halves>*>(array + index)->value =
-        __builtin_convertvector(rounded(value), Halves);
+    reinterpret_cast<Unaligned<Halves>*>(array + index)->value = converted<Halves>(rounded(value));
   }
   PLUMB_INLINE void add_to(float* array, Floats value) const { store(array, load(array) + value); }
 
   PLUMB_INLINE static Floats splat(float value) { return value - Floats{}; }
   PLUMB_INLINE static Ints splat(int32_t value) { return value - Ints{}; }
+  /// Lane by lane, for which GCC finds shorter code than for __builtin_convertvector.
+  template <class To, class From>
+  PLUMB_INLINE static To converted(From from) {
+    return [&]<int... lane>(std::integer_sequence<int, lane...>) PLUMB_INLINE_LAMBDA {
+      return To{static_cast<std::remove_cvref_t<decltype(To{}[0])>>(from[lane])...};
+    }(std::make_integer_sequence<int, width>{});
+  }
   /// The bits of the nearest bfloat16, as BFloat16 has them.
   PLUMB_INLINE static Bits rounded(Floats value) {
     const auto bits = reinterpret_cast<Bits>(value);

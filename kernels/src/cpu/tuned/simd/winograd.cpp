@@ -55,21 +55,22 @@ PLUMB_INLINE auto position_reader(const float*& top, int64_t step) {
   };
 }
 
-template <class Tile, auto transform, int from>
-[[gnu::flatten]] void transform_tiles(const float* maps, const TileGrid& given, int64_t first, int64_t tiles,
-                                      const float* zeros, const Spectrum& given_to) {
+template <class T, class Tile, auto transform, int from>
+[[gnu::flatten]] void transform_tiles(const T* maps, const TileGrid& given, int64_t first, int64_t tiles,
+                                      const void* zeros, const Spectrum& given_to) {
   const TileGrid grid = given;
   const Spectrum to = given_to;
   const int64_t channels = grid.channels;
   for_each_tile(grid, Tile::size, first, tiles, [&](int64_t tile, const Corner& corner) {
     // Each from the tile's first column that is inside the map.
-    const float* lines[from];
+    const T* lines[from];
     const int64_t skipped = larger(0, -corner.w);
     const auto inside = static_cast<uint64_t>(larger(0, grid.map.w - corner.w - skipped));
 #pragma GCC unroll 6
     for (int r = 0; r < from; ++r) {
       const bool line_inside = corner.h + r >= 0 && corner.h + r < grid.map.h;
-      lines[r] = line_inside ? maps + corner.offset + (r * grid.map.w + skipped) * channels : zeros;
+      lines[r] = line_inside ? maps + corner.offset + (r * grid.map.w + skipped) * channels
+                             : static_cast<const T*>(zeros);
     }
     for (int64_t next = 0; next < channels; next += lanes) {
       Full at{smaller(next, channels - lanes)};
@@ -98,10 +99,10 @@ template <class Tile>
 }
 
 /// with_epilogue() and a store for a line of pixels, with each choice made once.
-template <int size>
-PLUMB_INLINE void store_line(Line<size> line, const Epilogue& epilogue, Full at, int64_t pixel, int64_t step,
-                             float* maps) {
-  const auto load = [&](const float* array, int c) { return at.load(array + pixel + c * step); };
+template <int size, class T>
+PLUMB_INLINE void store_line(Line<size> line, const EpilogueOf<T>& epilogue, Full at, int64_t pixel,
+                             int64_t step, T* maps) {
+  const auto load = [&](const T* array, int c) { return at.load(array + pixel + c * step); };
   if (epilogue.bias != nullptr) line.each([&](int, Vector& value) { value += at.load(epilogue.bias); });
   if (epilogue.addend != nullptr) line.each([&](int c, Vector& value) { value += load(epilogue.addend, c); });
   if (epilogue.relu) line.each([](int, Vector& value) { value = relu(value); });
@@ -110,14 +111,14 @@ PLUMB_INLINE void store_line(Line<size> line, const Epilogue& epilogue, Full at,
   line.each([&](int c, Vector value) { at.store(maps + pixel + c * step, value); });
 }
 
-template <class Tile>
+template <class T, class Tile>
 [[gnu::flatten]] void restore_output(const Spectrum& given_from, const TileGrid& given_grid, int64_t first,
-                                     int64_t tiles, int64_t begin, int64_t end, float* maps,
-                                     const Epilogue& given) {
+                                     int64_t tiles, int64_t begin, int64_t end, T* maps,
+                                     const EpilogueOf<T>& given) {
   constexpr int size = Tile::size;
   const Spectrum from = given_from;
   const TileGrid grid = given_grid;
-  const Epilogue epilogue = given;
+  const EpilogueOf<T> epilogue = given;
   const int64_t channels = grid.channels;
   for_each_tile(grid, size, first, tiles, [&](int64_t tile, const Corner& corner) {
     const int64_t rows = grid.map.h - corner.h;
@@ -192,13 +193,17 @@ template <class Tile>
   }
 }
 
+template <class T, class Tile>
+constexpr MapTransforms<T> map_transforms{transform_tiles<T, Tile, Tile::input, Tile::side>,
+                                          transform_tiles<T, Tile, Tile::output_gradient, Tile::size>,
+                                          restore_output<T, Tile>};
+
 template <class Tile>
 constexpr Winograd winograd{Tile::size,
                             Tile::taps,
-                            transform_tiles<Tile, Tile::input, Tile::side>,
-                            transform_tiles<Tile, Tile::output_gradient, Tile::size>,
+                            map_transforms<float, Tile>,
+                            map_transforms<BFloat16, Tile>,
                             transform_filters<Tile>,
-                            restore_output<Tile>,
                             add_input_gradient<Tile>,
                             restore_filter_gradient<Tile>};
 

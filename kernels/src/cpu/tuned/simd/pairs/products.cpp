@@ -72,12 +72,6 @@ void pair_across(const T* from, int64_t from_row, int64_t count, int64_t columns
   }
 }
 
-[[gnu::flatten]] void store_row(const float* sums, int64_t count, BFloat16* y,
-                                const EpilogueOf<BFloat16>& given) {
-  const EpilogueOf<BFloat16> epilogue = given;
-  for_lanes(count, [&](auto at) { at.store(y, with_epilogue(at.load(sums), epilogue, at)); });
-}
-
 }  // namespace
 
 PairRoutines
@@ -86,8 +80,7 @@ make_pair_routines() {  // NOLINT(misc-use-internal-linkage): declared where the
           .lanes = lanes,
           .multiply = multiply<PairTerms>,
           .of_floats = {.along = pair_along, .across = pair_across},
-          .of_bfloats = {.along = pair_along, .across = pair_across},
-          .store_row = store_row};
+          .of_bfloats = {.along = pair_along, .across = pair_across}};
 }
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA
