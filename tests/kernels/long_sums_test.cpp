@@ -120,6 +120,21 @@ TEST_P(LongSum, TheGradientsOfFilters) {
                     product_tolerance));
 }
 
+TEST_P(LongSum, ADepthwiseFilterMayBeAsLongAsItsMap) {
+  for (const Size2 size : {Size2{1, 301}, Size2{301, 1}}) {
+    const Tensor x = sin(counting({1, 2, size.h, size.w}));
+    const auto results = [&](const std::shared_ptr<Device>& device) {
+      return compile(device, [&] {
+        const Tensor weight = cos(reshape(x, {2, 1, size.h, size.w}));
+        const Tensor y =
+            conv2d(x, weight, {}, {.stride = 2, .padding = {size.h - 1, size.w - 1}, .groups = 2});
+        return gradients(mean(square(y)), {x})[0];
+      })();
+    };
+    EXPECT_TRUE(holds(results(GetParam().device), values_of(results(reference_device())), 1e-4));
+  }
+}
+
 TEST_P(LongSum, ATallDepthwiseFiltersGradientMeetsItsOwnPixels) {
   const Tensor x = sin(counting({2, 2, 1100, 2})) + 1;
   const auto gradient = [&](const std::shared_ptr<Device>& device) {

@@ -75,7 +75,9 @@ def test_every_team_is_right_in_every_family(race, tmp_path):
     assert len(marks) == pairs + len(results["teams"])
 
 
-@pytest.mark.parametrize("options", [[], ["--fused", "--chosen-only", "--precision", "mixed-bf16", "--with", "library"]])
+@pytest.mark.parametrize(
+    "options", [[], ["--fused", "--chosen-only", "--precision", "mixed-bf16", "--with", "library"]]
+)
 def test_a_workload_gives_its_nodes(race, options):
     results = json.loads(race(MODELS / "images.json", "--json", *options).stdout)
     assert {"gemm", "conv-grad-weight", "loss", "optimizer"} <= {

@@ -28,8 +28,7 @@ def test_equal_shares(plumb_binary, smooth, alone, tmp_path, ranks):
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_adaptive_shares(plumb_binary, smooth, alone, tmp_path, ranks):
     clock = plumb_binary.parents[1] / "tests/libslow_clock.so"
-    if not clock.exists():
-        pytest.skip("the C++ tests are not built")
+    assert clock.exists(), "the C++ tests are not built"
     command = [plumb_binary, *smooth, "--epochs", 12, "--balance", "adaptive", "--out", tmp_path]
     # On these clocks every step is long enough to be observed, and rank 0's is by far the longest.
     slowness = [10_000] + [200] * (ranks - 1)

@@ -256,7 +256,10 @@ class Lowering:
         positional, named = _arguments(op, args, kwargs)
         self._calls.module, self._calls.out = _module_of(node), out
         try:
-            return with_idioms(self._calls, lowering(self._calls, *positional, **named))
+            result = lowering(self._calls, *positional, **named)
         except TypeError:
             # Another overload than the row was written for, or a size that follows the batch in a new place.
             raise Unsupported("these arguments") from None
+        return (
+            result if any(result is operand for operand in positional) else with_idioms(self._calls, result)
+        )

@@ -131,7 +131,7 @@ class Chain {
         inputs_.emplace_back(is_output(place) ? node.outputs[0] : node.inputs[place], node.outputs[0]);
       }
     }
-    for (size_t place = 0; place < node.inputs.size(); ++place) {
+    for (size_t place = 0; in_place && place < node.inputs.size(); ++place) {
       const Value& input = node.inputs[place];
       if (input.dtype == dtype_of<T> && input.lies_as(node.outputs[0]) &&
           streams_.size() + 1 < MapAhead::count)

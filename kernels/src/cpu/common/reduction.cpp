@@ -99,7 +99,8 @@ class Summation {
       std::fill_n(sums.begin(), width, 0);
       terms_.for_runs(part * part_, part_end, [&](const auto& term, int64_t length) {
         const int64_t first = result[0] + term[0];
-        if (at.inputs.size() == 1) return add_terms(sums.data(), width, at.in(0) + first, length);
+        const bool is_of_products = at.inputs.size() == 2;
+        if (!is_of_products) return add_terms(sums.data(), width, at.in(0) + first, length);
         add_terms(sums.data(), width, Products{at.in(0), at.in(1)} + first, length);
       });
       double* partial = partial_.at(at, part) + result[1];

@@ -30,11 +30,10 @@ class DepthwiseWalk {
   };
 
   void add_rows(const Axis& down, int64_t kernel_width);
-  void add_strip(const Axis& across, int64_t first, int pixels);
+  /// Those of the strips that start at pixel `phase`, or some y_step() on from it.
+  void add_runs(const Axis& across, int64_t phase);
 
   simd::DepthwiseLine steps_{};
-  /// The pixels of the strips so far.
-  int64_t walked_ = 0;
   std::vector<Rows> rows_;
   std::vector<simd::PixelStrip> strips_;
   std::vector<simd::TapRun> runs_;

@@ -19,9 +19,9 @@ template <class T>
 void multiply_in_pairs(const Context& context, const GemmCallOf<T>& call, float* buffer,
                        bool accumulate = false);
 
-/// That buffer for each thread, or nothing if the context has no pairs.
+/// That buffer for each thread.
 inline Scratch<float> pair_buffers(const Context& context, Workspace& workspace) {
-  return workspace.add(context.pairs != nullptr ? pair_buffer_floats<float> : 0, context.threads());
+  return workspace.add(pair_buffer_floats<float>, context.threads());
 }
 
 /// A [m, k], which is stored by rows, as pairs in `buffer`. Each row takes paired_row(k).

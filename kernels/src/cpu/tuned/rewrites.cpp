@@ -56,9 +56,10 @@ class PrologueFolder {
       return;
 
     ops::ChainedBatchNormGrad fused{*node.op.as<ops::BatchNormGrad>(), steps_of(*chain)};
-    // Such a step, as a clamp's gradient, asks whether the result equals one that was stored and rounded.
+    // A comparison, or a clamp's gradient, may ask whether the result equals one that was stored and rounded.
     const auto compares = [](const EpilogueStep& step) {
-      return ops::Function::named(step.function).steep == ops::Function::later;
+      const ops::Function& function = ops::Function::named(step.function);
+      return function.result == ops::Function::mask || function.steep == ops::Function::later;
     };
     if (std::ranges::any_of(fused.steps, compares)) return;
     std::vector<Value> operands;

@@ -3,12 +3,13 @@
 namespace plumb::cpu::simd::PLUMB_ISA {
 namespace {
 
-/// Calls visit(value of x, pixel, tap) for each pair that meets inside the map. Each value is loaded once.
+/// Calls visit(value of x, pixel, tap) for each pair that meets in a column whose bit is set. Each value is
+/// loaded once.
 template <int pixels, int taps, class Place, class Visit>
-PLUMB_INLINE void for_each_meeting(const TapRun& run, const float* x, Place at, int64_t x_step,
+PLUMB_INLINE void for_each_meeting(uint32_t columns, const float* x, Place at, int64_t x_step,
                                    const Visit& visit) {
   // Hidden, or each bit would be tested ahead of the loops and kept on the stack.
-  const uint32_t inside = advance(run.inside, 0);
+  const uint32_t inside = advance(columns, 0);
   unrolled<pixels + taps - 1>([&](auto column) PLUMB_INLINE_LAMBDA {
     if ((inside >> column & 1) != 0) [[likely]] {
       const auto value = at.load(x);
@@ -20,37 +21,45 @@ PLUMB_INLINE void for_each_meeting(const TapRun& run, const float* x, Place at, 
   });
 }
 
-/// Calls visit<taps>(run, place of its x, offset of its row of taps) down the rows that the line meets.
+/// Calls visit<taps>(run, its columns, place of its x, offset of its row of taps) down the rows that the line
+/// meets.
 template <int taps = TapRun::most_taps, class Place, class Visit>
-PLUMB_INLINE void down_rows(const DepthwiseLine& line, const TapRun& run, Place x, const Visit& visit) {
+PLUMB_INLINE void down_rows(const DepthwiseLine& line, const TapRun& run, uint32_t columns, Place x,
+                            const Visit& visit) {
   if constexpr (taps > 1) {
-    if (run.count < taps) return down_rows<taps - 1>(line, run, x, visit);
+    if (run.count < taps) return down_rows<taps - 1>(line, run, columns, x, visit);
   }
   for (int64_t row = 0; row < line.rows; ++row, x.index += line.x_row)
-    visit.template operator()<taps>(run, x, row * line.tap_row);
+    visit.template operator()<taps>(run, columns, x, row * line.tap_row);
 }
 
 template <class Place, class Visit>
 PLUMB_INLINE void for_each_run(const DepthwiseLine& line, const PixelStrip& strip, Place at,
                                const Visit& visit) {
-  for (const TapRun* run = line.runs + strip.first_run; run < line.runs + strip.end_run; ++run)
-    down_rows(line, *run, Place{at.index + strip.x + run->x}, visit);
+  for (const TapRun* run = line.runs + strip.first_run; run < line.runs + strip.end_run; ++run) {
+    const int64_t begin = larger(run->begin - strip.column, 0);
+    const int64_t end = smaller(run->end - strip.column, PixelStrip::most_pixels + TapRun::most_taps);
+    if (begin < end)
+      down_rows(line, *run, (1U << end) - (1U << begin), Place{at.index + strip.x + run->x}, visit);
+  }
 }
 
-/// Fetches the same strip of a later line, a share for each vector of channels. The processor does not follow
-/// the strip's jumps by itself.
+/// Each vector of channels fetches its share of the next line. The processor does not follow the strips'
+/// jumps by itself.
 template <int pixels, int width>
-PLUMB_INLINE void prefetch_share(const float* strip, At<width> at) {
-#pragma GCC unroll 8
-  for (int i = 0; i < pixels * width; i += 16) __builtin_prefetch(strip + at.index * pixels + i);
-}
-
-template <int pixels, class Place>
 PLUMB_INLINE void prefetch_next_line(const DepthwiseLine& line, const PixelStrip& strip, const float* x,
-                                     const float* y, Place at) {
-  prefetch_share<pixels>(y + strip.y_ahead, at);
-  for (int64_t piece = 0; piece < line.x_pieces; ++piece)
-    prefetch_share<pixels>(x + strip.x_ahead + piece * pixels * line.channels, at);
+                                     const float* y, At<width> at) {
+  const auto fetch = [](const float* array, int64_t first) PLUMB_INLINE_LAMBDA {
+    // An integer, since it may be past the array.
+    const uintptr_t address = reinterpret_cast<uintptr_t>(array) + first * sizeof(float);
+#pragma GCC unroll 8
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    for (int i = 0; i < pixels * width; i += 16) __builtin_prefetch(reinterpret_cast<void*>(address + 4 * i));
+  };
+  const int64_t share = strip.earlier_pixels * line.channels + at.index * pixels;
+  fetch(y, line.next_y + share);
+  for (int64_t piece = 0; piece < line.x_share; ++piece)
+    fetch(x, line.next_x + share * line.x_share + piece * pixels * width);
 }
 
 template <int pixels>
@@ -58,16 +67,17 @@ template <int pixels>
                                     const float* weights, const float* bias, float* y) {
   for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
     using V = decltype(at.load(x));
-    prefetch_next_line<pixels>(line, strip, x + line.x_ahead, y, at);
+    prefetch_next_line<pixels>(line, strip, x, y, at);
     const V start = bias != nullptr ? at.load(bias) : V{};
     V sums[pixels];
     unrolled<pixels>([&](int pixel) PLUMB_INLINE_LAMBDA { sums[pixel] = start; });
     for_each_run(
-        line, strip, at, [&]<int taps>(const TapRun& run, auto from, int64_t row) PLUMB_INLINE_LAMBDA {
+        line, strip, at,
+        [&]<int taps>(const TapRun& run, uint32_t columns, auto from, int64_t row) PLUMB_INLINE_LAMBDA {
           V factors[taps];
           unrolled<taps>([&](int tap)
                              PLUMB_INLINE_LAMBDA { factors[tap] = at.load(weights + row + run.taps[tap]); });
-          for_each_meeting<pixels, taps>(run, x, from, line.x_step,
+          for_each_meeting<pixels, taps>(columns, x, from, line.x_step,
                                          [&](V value, int pixel, int tap)
                                              PLUMB_INLINE_LAMBDA { sums[pixel] += value * factors[tap]; });
         });
@@ -85,15 +95,16 @@ template <int pixels>
                                        const float* dy, float* dweights) {
   for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
     using V = decltype(at.load(x));
-    prefetch_next_line<pixels>(line, strip, x + line.x_ahead, dy, at);
+    prefetch_next_line<pixels>(line, strip, x, dy, at);
     V gradients[pixels];
     unrolled<pixels>([&](int pixel) PLUMB_INLINE_LAMBDA {
       gradients[pixel] = at.load(dy + strip.y + pixel * line.y_step);
     });
     for_each_run(
-        line, strip, at, [&]<int taps>(const TapRun& run, auto from, int64_t row) PLUMB_INLINE_LAMBDA {
+        line, strip, at,
+        [&]<int taps>(const TapRun& run, uint32_t columns, auto from, int64_t row) PLUMB_INLINE_LAMBDA {
           V sums[taps]{};
-          for_each_meeting<pixels, taps>(run, x, from, line.x_step,
+          for_each_meeting<pixels, taps>(columns, x, from, line.x_step,
                                          [&](V value, int pixel, int tap)
                                              PLUMB_INLINE_LAMBDA { sums[tap] += value * gradients[pixel]; });
           unrolled<taps>([&](int tap)

@@ -98,20 +98,20 @@ struct TapRun {
   /// Their places in a row of the taps, which are stored by channels.
   int64_t taps[most_taps]{};
   int count = 0;
-  /// A bit for each column that is not padding.
-  uint32_t inside = 0;
+  /// Column c is padding unless the strip's `column` + c is in this range.
+  int64_t begin = 0, end = 0;
 };
 
 /// The pixels of y that are held in registers at once.
 struct PixelStrip {
   static constexpr int most_pixels = 8;
 
-  /// Its places in a line of each map.
-  int64_t x, y;
+  /// Its places in a line of each map. That in x is `column` steps in.
+  int64_t x, y, column;
   int pixels;
   int64_t first_run, end_run;
-  /// What it prefetches: `pixels` pixels of y's next line, and `x_pieces` times as many of x.
-  int64_t x_ahead, y_ahead;
+  /// Those of the strips before it.
+  int64_t earlier_pixels;
 };
 
 /// A line of y, which meets `rows` rows of x and of the taps.
@@ -123,8 +123,9 @@ struct DepthwiseLine {
   /// Between a run's columns, and a strip's pixels.
   int64_t x_step, y_step;
   int64_t rows, x_row, tap_row;
-  /// Where the rows of x start that the next line is the first to meet.
-  int64_t x_ahead, x_pieces;
+  /// Where the next line starts in y, and the rows of x that it is the first to meet. They are prefetched,
+  /// with `x_share` pixels of x for each of y.
+  int64_t next_y, next_x, x_share;
 };
 
 /// A batch of maps cut into Winograd tiles, numbered by image, row and column. It has a vector of channels or
