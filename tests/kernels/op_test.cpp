@@ -45,10 +45,9 @@ TEST_P(OpCase, EveryKernelMatchesTheReferenceInOtherPrecisions) {
   for (const Precision precision : {Precision::tf32, Precision::mixed_bf16, Precision::mixed_fp16}) {
     verify::CaseCheck check(GetParam(), precision);
     for (const NamedDevice& named : devices_under_test()) {
-      // The first two devices stand for the others, but they may lack the lanes and pairs of the portable
-      // twin.
-      const bool has_twin = precision == Precision::mixed_bf16 && named.name.starts_with("tuned_emulated");
-      if (&named >= &devices_under_test()[2] && !has_twin) continue;
+      // Only the tuned path's bfloat16 has kernels of its own. Otherwise the first two devices stand for all.
+      const bool has_own_kernels = precision == Precision::mixed_bf16 && named.name.starts_with("tuned");
+      if (&named >= &devices_under_test()[2] && !has_own_kernels) continue;
       WithoutAllocation device(named.device);
       ASSERT_THAT(check.on(device).failures, ::testing::IsEmpty()) << name_of(precision) << " on " << named;
     }

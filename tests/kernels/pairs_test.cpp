@@ -79,6 +79,19 @@ TEST(Pairs, AProductAndItsChainAreNotWidened) {
   EXPECT_TRUE(device->emulates(Precision::mixed_fp16));
 }
 
+TEST(Pairs, WholeImagesAreStagedOnlyForThreadsThatHaveOne) {
+  const auto function = [](const Tensors& in) {
+    const Tensor maps = conv2d(in[0], in[1], {}, {.stride = 2});
+    return gradients(sum(square(max_pool2d(maps, {.kernel = 2}))), {in[0]});
+  };
+  const Tensors inputs{Tensor::zeros({1, 16, 1024, 1024}), Tensor::zeros({16, 16, 2, 2})};
+  const auto arena_on = [&](int threads) {
+    const auto device = cpu::tuned_device(threads, emulated_routines(), nullptr);
+    return static_cast<double>(Step(device, function, {Precision::mixed_bf16}).plan(inputs).arena.bytes);
+  };
+  EXPECT_LT(arena_on(32), 1.1 * arena_on(1));
+}
+
 TEST(Pairs, KernelsThatFailTheirFirstCheckAreNotUsed) {
   cpu::simd::PairRoutines faulty = emulated_pair_routines();
   faulty.multiply = [](const cpu::simd::Product& product) {

@@ -32,8 +32,9 @@ KernelSource source_of(const std::string& name, const std::shared_ptr<Device>& d
 /// The libraries are only asked for what they compute as it stands.
 KernelSource source_of(const Library& library, const std::shared_ptr<Device>& device) {
   return {library.name, library.description, device, [library](const Node& node) {
-            const bool takes_types = node.uses(DType::bfloat16) ? library.has_bfloat16_gemm && node.op.is<ops::MatMul>()
-                                                                : !node.uses(DType::float16);
+            const bool takes_types = node.uses(DType::bfloat16)
+                                         ? library.has_bfloat16_gemm && node.op.is<ops::MatMul>()
+                                         : !node.uses(DType::float16);
             return takes_types && node.epilogue.empty() ? library.contenders(node) : Contenders();
           }};
 }

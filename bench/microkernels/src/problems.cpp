@@ -20,15 +20,15 @@ struct Family {
 };
 
 constexpr std::array<Family, 10> families{{{"gemm", {"matmul"}},
-                                          {"conv-grad-input", {"conv2d_grad_input"}},
-                                          {"conv-grad-weight", {"conv2d_grad_weight"}},
-                                          {"conv-forward", {"conv2d"}},
-                                          {"recurrent", {"recurrent"}},
-                                          {"attention", {"attention"}},
-{"norm", {"batch_norm", "layer_norm", "rms_norm", "group_norm"}},
-                                          {"pooling", {"pool"}},
-                                          {"loss", {"cross_entropy", "mse"}},
-                                          {"optimizer", {"update"}}}};
+                                           {"conv-grad-input", {"conv2d_grad_input"}},
+                                           {"conv-grad-weight", {"conv2d_grad_weight"}},
+                                           {"conv-forward", {"conv2d"}},
+                                           {"recurrent", {"recurrent"}},
+                                           {"attention", {"attention"}},
+                                           {"norm", {"batch_norm", "layer_norm", "rms_norm", "group_norm"}},
+                                           {"pooling", {"pool"}},
+                                           {"loss", {"cross_entropy", "mse"}},
+                                           {"optimizer", {"update"}}}};
 
 /// "conv" stands for all three directions.
 bool is_named(std::string_view family, const std::string& name) {

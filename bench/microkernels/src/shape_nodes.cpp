@@ -180,10 +180,11 @@ std::optional<Call> call_of(Fields& fields, Precision precision) {
     throw InputError(
         "give m,n,k for GEMM, n,c,h,w,k,filter for convolution, hidden,batch,timesteps,cell for a recurrent "
         "layer, or an 'op'");
-  const std::string op = fields.word("op",
-                                     {"gemm", "conv", "rnn", "attention", "batch_norm", "layer_norm", "max_pool",
-                                      "avg_pool", "cross_entropy", "mse", "adam", "sgd", "rmsprop"},
-                                     implied);
+  const std::string op =
+      fields.word("op",
+                  {"gemm", "conv", "rnn", "attention", "batch_norm", "layer_norm", "max_pool", "avg_pool",
+                   "cross_entropy", "mse", "adam", "sgd", "rmsprop"},
+                  implied);
   if (op == "gemm") return gemm(fields);
   if (op == "conv") return convolution(fields);
   if (op == "rnn") return recurrence(fields);

@@ -60,15 +60,9 @@ void clear_matrix(const StridedMatrix& to, int64_t rows, int64_t columns) {
 /// to = from * factor, or to += that.
 void move_matrix(const StridedMatrix& from, int64_t rows, int64_t columns, const StridedMatrix& to,
                  float factor = 1, bool add = false) {
-  constexpr int64_t rows_ahead = 6;
   for (int64_t i = 0; i < rows; ++i) {
     const float* source = from[i];
     float* const target = to[i];
-    // A head's rows lie too far apart for the processor to fetch ahead by itself.
-    for (int64_t j = 0; i + rows_ahead < rows && j < columns; j += 16) {
-      __builtin_prefetch(from[i + rows_ahead] + j * from.column);
-      __builtin_prefetch(to[i + rows_ahead] + j * to.column);
-    }
     const auto move_row = [&](int64_t from_step, int64_t to_step) {
       for (int64_t j = 0; j < columns; ++j)
         target[j * to_step] = source[j * from_step] * factor + (add ? target[j * to_step] : 0);

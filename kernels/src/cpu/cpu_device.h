@@ -25,7 +25,7 @@ class CpuDevice : public Device {
  protected:
   /// Such as "tuned kernels (AVX2)".
   virtual std::string path_description() const = 0;
-  /// For a node of float32. `stored` is that node before any emulation.
+  /// For a node with the types that its kernel is to take. `stored` is that node before any emulation.
   virtual std::vector<Kernel> path_candidates(const Node& node, const Node& stored,
                                               ThreadPool& pool) const = 0;
   /// For a node that has other types: the kernels that take those as they are.

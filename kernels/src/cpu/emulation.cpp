@@ -135,9 +135,9 @@ class Copy {
 
 class Emulation {
  public:
-  Emulation(const Node& node, const Node& taken, const Kernel& wide, ThreadPool& pool,
+  Emulation(const Node& node, const Node& taken, const Kernel& inner, ThreadPool& pool,
             const Conversions& conversions)
-      : node_(node), wide_(wide), pool_(pool) {
+      : node_(node), inner_(inner), pool_(pool) {
     const auto copy_of = [&](const Value& value, const Value& as_taken, bool rounded = false) {
       return value.dtype != as_taken.dtype || rounded ? Copy(value, workspace_, conversions) : Copy();
     };
@@ -145,7 +145,7 @@ class Emulation {
       inputs_.push_back(copy_of(node.inputs[i], taken.inputs[i], node.tf32 && i < factor_count(node)));
     for (size_t i = 0; i < node.outputs.size(); ++i)
       outputs_.push_back(copy_of(node.outputs[i], taken.outputs[i]));
-    wide_workspace_ = workspace_.add<std::byte>(static_cast<int64_t>(wide.workspace_bytes));
+    inner_workspace_ = workspace_.add<std::byte>(static_cast<int64_t>(inner.workspace_bytes));
     operands_.inputs.resize(inputs_.size());
     operands_.outputs.resize(outputs_.size());
   }
@@ -157,8 +157,8 @@ class Emulation {
       operands_.inputs[i] = inputs_[i].fill(at.inputs[i], at, pool_);
     for (size_t i = 0; i < outputs_.size(); ++i)
       operands_.outputs[i] = outputs_[i].reserve(at.outputs[i], at);
-    operands_.workspace = wide_workspace_.at(at);
-    wide_.enqueue(operands_);
+    operands_.workspace = inner_workspace_.at(at);
+    inner_.enqueue(operands_);
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (!node_.outputs[i].unread) outputs_[i].write_back(at.outputs[i], at, pool_);
     }
@@ -169,11 +169,11 @@ class Emulation {
 
  private:
   Node node_;
-  Kernel wide_;
+  Kernel inner_;
   ThreadPool& pool_;
   Workspace workspace_;
   std::vector<Copy> inputs_, outputs_;
-  Scratch<std::byte> wide_workspace_;
+  Scratch<std::byte> inner_workspace_;
   /// A member, so that a run allocates nothing.
   Operands operands_;
 };

@@ -104,14 +104,16 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
   const PackedMatrix weights(context, workspace, patches.filters, patches.depth, geometry.groups);
   const int64_t image_values = geometry.input.area() * geometry.channels;
   const int64_t image_pixels = geometry.output.area();
-  // Patches overlap, so each image is summed by one thread. A part's images make about one block.
+  // Patches overlap, so each image is summed by one thread.
   const int64_t parts =
       std::min(geometry.batch, round_up(ceil_div(patches.pixels, patches.block), context.threads()));
   const Staging<T> staged_dy(context, workspace, patches.block * geometry.filters);
-  const Staging<T> staged_dx(context, workspace, ceil_div(geometry.batch, parts) * image_values);
-  const auto sum_images = [=](const Operands& operands, Range images, int thread) {
+  const Staging<T> staged_dx(context, workspace, ceil_div(geometry.batch, parts) * image_values, parts);
+  const auto sum_images = [=](const Operands& operands, int64_t part, int thread) {
+    const Range images = part_of(geometry.batch, parts, part);
+    const int slot = staged_dx.slot(part, thread);
     const Range pixels = values_of(images, image_pixels);
-    float* const dx = staged_dx.place(operands, thread, images.begin * image_values);
+    float* const dx = staged_dx.place(operands, slot, images.begin * image_values);
     if (!patches.are_input) std::fill_n(dx, images.size() * image_values, 0.0F);
     patches.for_each_block(pixels, [&](Range block) {
       const float* dy = staged_dy.read(operands, thread, 0, values_of(block, geometry.filters));
@@ -131,13 +133,11 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
           context.simd.add_patches(patches.images, product, patches.row, first, block.size(), channels);
       }
     });
-    staged_dx.finish(node, operands, thread, values_of(images, image_values));
+    staged_dx.finish(node, operands, slot, values_of(images, image_values));
   };
   return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
             weights.pack(operands, {operands.in(1), patches.depth, 1}, patches.depth * patches.filters);
-            context.pool.run(parts, [&](int64_t part, int thread) {
-              sum_images(operands, part_of(geometry.batch, parts, part), thread);
-            });
+            context.pool.run(parts, [&](int64_t part, int thread) { sum_images(operands, part, thread); });
           }};
 }
 

@@ -30,7 +30,7 @@ class DepthwiseWalk {
   };
 
   void add_rows(const Axis& down, int64_t kernel_width);
-  /// Those of the strips that start at pixel `phase`, or some y_step() on from it.
+  /// For the strips that start at pixel `phase`, or some y_step() on from it.
   void add_runs(const Axis& across, int64_t phase);
 
   simd::DepthwiseLine steps_{};

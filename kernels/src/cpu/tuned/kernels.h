@@ -6,7 +6,7 @@
 #include "cpu/tuned/context.h"
 
 // Each function gives the kernels of one family for a node, the likely fastest first, or none for another op.
-// tuned_device.cpp says which operands may be bfloat16.
+// tuned_device.cpp and convolution.cpp say which operands may be bfloat16.
 
 namespace plumb::cpu::tuned {
 

@@ -35,18 +35,20 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
   const int64_t x_values = geometry.input.area() * geometry.channels;
   const int64_t y_values = geometry.output.area() * geometry.channels;
   Workspace workspace;
-  const Staging<T> dy(context, workspace, y_values);
-  const Staging<T> dx(context, workspace, x_values);
   const int64_t together = grain_for(x_values);
+  const int64_t tasks = ceil_div(geometry.batch, together);
+  const Staging<T> dy(context, workspace, y_values, tasks);
+  const Staging<T> dx(context, workspace, x_values, tasks);
   return {"unpool", workspace.bytes(), [=, images = images_of(geometry)](const Operands& operands) {
-            context.pool.run(ceil_div(geometry.batch, together), [&](int64_t task, int thread) {
+            context.pool.run(tasks, [&](int64_t task, int thread) {
+              const int slot = dx.slot(task, thread);
               const Range some = block_from(task * together, together, geometry.batch);
               for (int64_t image = some.begin; image < some.end; ++image) {
                 context.simd.unpool(images,
-                                    dy.read(operands, thread, 0, {image * y_values, (image + 1) * y_values}),
+                                    dy.read(operands, slot, 0, {image * y_values, (image + 1) * y_values}),
                                     largest ? operands.in<int32_t>(1) + image * y_values : nullptr,
-                                    dx.place(operands, thread, image * x_values));
-                dx.finish(node, operands, thread, {image * x_values, (image + 1) * x_values});
+                                    dx.place(operands, slot, image * x_values));
+                dx.finish(node, operands, slot, {image * x_values, (image + 1) * x_values});
               }
             });
           }};

@@ -80,8 +80,9 @@ class TunedDevice final : public CpuDevice {
     if (node.op.is<ops::Elementwise>()) return tuned::elementwise_kernels(node, context);
     if (has_only_narrow_gradients(node)) return tuned::update_kernels(node, context);
     std::vector<Kernel> kernels = tuned::convolution_kernels(node, context);
+    if (!kernels.empty()) return kernels;
     const Node taken = in_float32(node, narrow_operands_of(node, context));
-    if (!needs_emulation(taken)) return kernels;
+    if (!needs_emulation(taken)) return {};
     for (const Kernel& kernel : path_candidates(taken, node, pool))
       kernels.push_back(emulated(node, taken, kernel, pool, routines_.conversions));
     return kernels;

@@ -242,7 +242,7 @@ struct ActivationRoutines {
   void (*column_affine)(const ColumnAffine<T>& terms, int64_t rows, int64_t columns, T* y,
                         const EpilogueOf<T>& epilogue);
 
-  /// These work in place too. A bias has a value for each of `count`.
+  /// On floats, these work in place too. A bias has a value for each of `count`.
   void (*apply_epilogue)(const float* x, int64_t count, T* y, const EpilogueOf<T>& epilogue);
   /// `counter` and `key` are the two words that ops::Dropout::bits() mixes, for the first value.
   void (*dropout)(const T* x, int64_t count, uint32_t counter, uint32_t key, uint32_t threshold, float scale,
