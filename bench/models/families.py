@@ -1,5 +1,7 @@
 """Small members of today's families, with random weights: plumb compare families.py:convnext"""
 
+from typing import Any
+
 import timm
 import torch
 import transformers
@@ -49,7 +51,8 @@ def vit() -> Built:
 
 def language_model(family: str, **sizes: int) -> nn.Module:
     config = transformers.AutoConfig.for_model(family, vocab_size=VOCABULARY, use_cache=False, **sizes)
-    model: nn.Module = transformers.AutoModelForCausalLM.from_config(config)
+    maker: Any = transformers.AutoModelForCausalLM
+    model: nn.Module = maker.from_config(config)
     return model
 
 
@@ -60,3 +63,33 @@ def gpt2() -> Built:
 def llama() -> Built:
     sizes = {"num_hidden_layers": 4, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 688}
     return on_tokens(language_model("llama", **sizes))
+
+
+# No kernel was tuned on the models below.
+
+
+def mobilenet_v2() -> Built:
+    return on_images("mobilenetv2_100", 8, 128)
+
+
+def regnet() -> Built:
+    return on_images("regnety_004", 8, 128)
+
+
+def resnet() -> Built:
+    return on_images("resnet26d", 8, 128)
+
+
+def mixer() -> Built:
+    return on_images("mixer_s32_224", 4, 224)
+
+
+def gpt_neox() -> Built:
+    sizes = {"num_hidden_layers": 4, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024}
+    return on_tokens(language_model("gpt_neox", **sizes), rows=8, tokens=128)
+
+
+def qwen() -> Built:
+    sizes = {"num_hidden_layers": 4, "hidden_size": 256, "intermediate_size": 768}
+    model = language_model("qwen2", num_attention_heads=8, num_key_value_heads=2, **sizes)
+    return on_tokens(model, rows=2, tokens=512)

@@ -99,9 +99,10 @@ struct VectorMath {  // NOLINT(bugprone-crtp-constructor-accessibility): `Math` 
     for (int64_t i = 0; i < count; i += width) {
       if (ahead != nullptr && i % 16 == 0) {
 #pragma GCC unroll 4
-        // NOLINTNEXTLINE(performance-no-int-to-ptr)
-        for (const uintptr_t address : next.addresses)
+        for (const uintptr_t address : next.addresses) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
           __builtin_prefetch(reinterpret_cast<void*>(address + 4 * i));
+        }
       }
       V operands[3];
       __builtin_memcpy(&operands[0], a + i, sizeof(V));

@@ -61,14 +61,14 @@ class SimdTileMath final : public TileMath {
 
 }  // namespace
 
-std::vector<Kernel> attention_kernels(const Node& node, const Context& given) {
+std::vector<Kernel> attention_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::Attention, ops::AttentionGrad>()) return {};
   // Few queries do not repay pairing the keys, and a bias's gradient is kept in float32.
   const auto* gradient = node.op.as<ops::AttentionGrad>();
-  Context context = given;
+  Context own = context;
   if (node.inputs[ops::Attention::query].shape[-2] < 4 || (gradient != nullptr && gradient->of_bias))
-    context.pairs = nullptr;
-  return {tiled_attention(node, context.pool, std::make_shared<SimdTileMath>(context)).value()};
+    own.pairs = nullptr;
+  return {tiled_attention(node, context.pool, std::make_shared<SimdTileMath>(own)).value()};
 }
 
 }  // namespace plumb::cpu::tuned

@@ -58,7 +58,7 @@ GemmCallOf<T> restricted(const GemmCallOf<T>& call, Range rows, Range columns) {
 /// The first rows and columns of a matrix.
 template <class T>
 simd::Ahead corner_of(const simd::MatrixOf<T>& matrix, int64_t rows, int64_t columns) {
-  constexpr int64_t in_a_float = sizeof(float) / sizeof(T);
+  constexpr int64_t in_a_float = std::is_same_v<T, float> ? 1 : 2;
   const bool by_rows = matrix.column == 1;
   return {.data = reinterpret_cast<const float*>(matrix.data),
           .count = (by_rows ? columns : rows) / in_a_float,
