@@ -1,0 +1,156 @@
+#include "cpu/attention_tiles.h"
+
+namespace plumb::cpu::tiled {
+namespace {
+
+class AttentionForward {
+ public:
+  AttentionForward(const AttentionProblem& problem, ThreadPool& pool, std::shared_ptr<const TileMath> math,
+                   Workspace& workspace)
+      : p_(problem),
+        pool_(pool),
+        math_(std::move(math)),
+        block_(block_of_queries(p_.queries, parts_for(pool, p_.heads))),
+        blocks_(p_.heads * ceil_div(p_.queries, block_)),
+        tile_(std::min(p_.keys, tile_keys)),
+        splits_(std::min(parts_for(pool, blocks_), ceil_div(p_.keys, tile_))),
+        queries_(workspace, block_, p_.width, pool.size()),
+        keys_(workspace, p_.width, tile_, pool.size()),
+        values_(workspace, tile_, p_.value_width, pool.size()),
+        scores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
+        sums_(workspace, block_, p_.value_width + 2, splits_ > 1 ? blocks_ * splits_ : pool.size()),
+        products_(workspace.add(math_->scratch_floats(), pool.size())) {}
+
+  void operator()(const Operands& at) const {
+    pool_.run(blocks_ * splits_, [&](int64_t task, int thread) {
+      const StridedMatrix sums = sums_.at(at, splits_ > 1 ? task : thread);
+      attend(at, task / splits_, task % splits_, thread, sums);
+      if (splits_ == 1) finish(at, task, sums);
+    });
+    if (splits_ == 1) return;
+    pool_.run(blocks_, [&](int64_t block, int /*thread*/) {
+      const StridedMatrix sums = sums_.at(at, block * splits_);
+      for (int64_t split = 1; split < splits_; ++split)
+        merge(sums_.at(at, block * splits_ + split), queries_of(block).count, sums);
+      finish(at, block, sums);
+    });
+  }
+
+ private:
+  /// A query's row of `sums_`: the weighted values, the sum of the weights, and the score of a weight of 1.
+  struct RunningSums {
+    float& total() const { return values[width]; }
+    float& largest() const { return values[width + 1]; }
+    /// The largest score, unless every key so far is hidden.
+    float shift() const { return largest() == hidden_score ? 0 : largest(); }
+    void allow_for(float score) const {
+      if (!(score > largest())) return;
+      if (largest() != hidden_score)
+        move_matrix({values, 0, 1}, 1, width + 1, {values, 0, 1}, std::exp(largest() - score));
+      largest() = score;
+    }
+
+    float* values;
+    int64_t width;
+  };
+
+  Head head_of(const Operands& at, int64_t block) const {
+    return {p_, *math_, at, block / (blocks_ / p_.heads)};
+  }
+  Span queries_of(int64_t block) const {
+    return Span{0, p_.queries}.piece(block % (blocks_ / p_.heads) * block_, block_);
+  }
+
+  void attend(const Operands& at, int64_t block, int64_t split, int thread, const StridedMatrix& sums) const {
+    const Head head = head_of(at, block);
+    const Span queries = queries_of(block);
+    move_matrix(head.input(ops::Attention::query, p_.query).from(queries.first), queries.count, p_.width,
+                queries_.at(at, thread), head.query_scale());
+    for (int64_t i = 0; i < queries.count; ++i) {
+      std::fill_n(sums[i], p_.value_width + 1, 0.0F);
+      RunningSums{sums[i], p_.value_width}.largest() = hidden_score;
+    }
+
+    const int64_t seen = head.seen_by(queries.end() - 1, {0, p_.keys}).count;
+    const Span own = Span{0, seen * (split + 1) / splits_}.piece(seen * split / splits_, seen);
+    for (int64_t first = own.first; first < own.end(); first += tile_) {
+      const Span keys = own.piece(first, tile_);
+      head.load_transposed(head.input(ops::Attention::key, p_.key), keys, p_.width, keys_.at(at, thread));
+      move_matrix(head.input(ops::Attention::value, p_.value).from(first), keys.count, p_.value_width,
+                  values_.at(at, thread));
+      for (int64_t i = 0; i < queries.count; i += strip_queries) {
+        const Span strip = queries.piece(queries.first + i, strip_queries);
+        const StripKeys attended = head.attended_by(strip, keys);
+        const Span scored = attended.by_any;
+        if (scored.count == 0) continue;
+        const StridedMatrix scores = scores_.at(at, thread);
+        math_->multiply({strip.count, scored.count, p_.width, queries_.at(at, thread).from(i),
+                         keys_.at(at, thread), scores},
+                        products_.at(at, thread));
+        for (int64_t row = 0; row < strip.count; ++row)
+          weigh(head, strip.first + row, attended.by_row(row), scored.count, scores[row],
+                {sums[i + row], p_.value_width});
+        math_->multiply(
+            {strip.count, p_.value_width, scored.count, scores, values_.at(at, thread), sums.from(i),
+             /*accumulate=*/true},
+            products_.at(at, thread));
+      }
+    }
+  }
+
+  /// Turns a row of scores into weights: a step of the online softmax.
+  void weigh(const Head& head, int64_t query, Span keys, int64_t scored, float* scores,
+             const RunningSums& sums) const {
+    std::fill(scores + keys.count, scores + scored, 0.0F);
+    if (keys.count == 0) return;
+    head.complete_scores(query, keys, scores);
+    sums.allow_for(math_->largest(scores, keys.count));
+    sums.total() += math_->exponentiate(scores, keys.count, sums.shift());
+    head.drop(query, keys, scores);
+  }
+
+  void merge(const StridedMatrix& part, int64_t rows, const StridedMatrix& whole) const {
+    for (int64_t i = 0; i < rows; ++i) {
+      const RunningSums from{part[i], p_.value_width};
+      const RunningSums to{whole[i], p_.value_width};
+      to.allow_for(from.largest());
+      move_matrix(part.from(i), 1, p_.value_width + 1, whole.from(i), std::exp(from.largest() - to.shift()),
+                  /*add=*/true);
+    }
+  }
+
+  void finish(const Operands& at, int64_t block, const StridedMatrix& all) const {
+    const Head head = head_of(at, block);
+    const Span queries = queries_of(block);
+    const StridedMatrix y = head.output(0, p_.y).from(queries.first);
+    const StridedMatrix statistics = head.output(1, p_.statistics).from(queries.first);
+    for (int64_t i = 0; i < queries.count; ++i) {
+      const RunningSums sums{all[i], p_.value_width};
+      const bool has_key = sums.total() != 0;
+      has_key ? move_matrix(all.from(i), 1, p_.value_width, y.from(i), 1 / sums.total())
+              : clear_matrix(y.from(i), 1, p_.value_width);
+      const float rest = has_key ? std::log(sums.total()) : 0;
+      statistics[i][0] = p_.has_bias ? sums.shift() : sums.shift() + rest;
+      if (p_.has_bias) statistics[i][statistics.column] = rest;
+    }
+  }
+
+  AttentionProblem p_;
+  ThreadPool& pool_;
+  std::shared_ptr<const TileMath> math_;
+  int64_t block_, blocks_, tile_;
+  /// With few queries, several tasks share the keys that a block sees.
+  int64_t splits_;
+  ScratchMatrix queries_, keys_, values_, scores_, sums_;
+  Scratch<float> products_;
+};
+
+}  // namespace
+
+Kernel forward(const Node& node, ThreadPool& pool, const std::shared_ptr<const TileMath>& math) {
+  Workspace workspace;
+  const AttentionForward pass(AttentionProblem::of(node), pool, math, workspace);
+  return {"tiled attention", workspace.bytes(), pass};
+}
+
+}  // namespace plumb::cpu::tiled
