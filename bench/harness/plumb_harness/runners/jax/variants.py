@@ -20,15 +20,16 @@ WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 # Otherwise XLA copies each weight that the backward pass reads, before it updates it.
 FEWER_COPIES = {"xla_cpu_copy_insertion_use_region_analysis": True}
 # XLA makes CUDA graphs by itself, but not of every kind of kernel, nor of short runs of them.
-WIDER_GRAPHS = {
-    "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CONVOLUTION,CUSTOM_CALL,WHILE,CONDITIONAL",
-    "xla_gpu_graph_min_graph_size": 1,
-}
+_CAPTURED = "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,WHILE,CONDITIONAL"
+WIDER_GRAPHS = {"xla_gpu_enable_command_buffer": _CAPTURED, "xla_gpu_graph_min_graph_size": 1}
+# Apart from the rest, since cuDNN refuses some of its convolutions while XLA captures them.
+CAPTURED_CONVOLUTIONS = {"xla_gpu_enable_command_buffer": f"{_CAPTURED},CONVOLUTION"}
 _FLAGS: dict[str, Json] = {
     "without_ynnpack": WITHOUT_YNNPACK,
     "wide_vectors": WIDE_VECTORS,
     "fewer_copies": FEWER_COPIES,
     "wider_graphs": WIDER_GRAPHS,
+    "captured_convolutions": CAPTURED_CONVOLUTIONS,
 }
 
 
@@ -53,6 +54,7 @@ class Tuning:
     wide_vectors: bool = False
     fewer_copies: bool = False
     wider_graphs: bool = False
+    captured_convolutions: bool = False
     # Any other flags of XLA's.
     compiler_options: Json = field(default_factory=dict)
 
@@ -150,7 +152,8 @@ def _for_accelerator(is_gpu: bool, types: set[str], is_graph: bool) -> list[Json
     fast: Json = {"generator": "rbg"} if "dropout" in types else {}
     graphed = {"wider_graphs": True}
     if not types & {"lstm", "gru"}:
-        return [fast | graphed, fast, {}] if is_gpu else [fast, {}]
+        whole = [fast | graphed | {"captured_convolutions": True}] if types & {"conv1d", "conv2d"} else []
+        return [fast | graphed, *whole, fast, {}] if is_gpu else [fast, {}]
     hoisted = fast | {"hoist": True}
     unrolled = hoisted | {"unroll": 8}
     if not is_gpu:
@@ -186,5 +189,6 @@ CHANGES: list[Change] = [
     _flag_change("no copies of weights", "fewer_copies"),
     _flag_change("without YNNPACK", "without_ynnpack"),
     _flag_change("wider CUDA graphs", "wider_graphs"),
+    _flag_change("convolutions in CUDA graphs", "captured_convolutions"),
     MALLOC,
 ]
