@@ -13,8 +13,8 @@ using namespace ::testing;
 class GpuAttention : public OnDouble {
  protected:
   /// Plans causal attention with grouped heads, and returns the candidates of its two nodes.
-  static std::vector<std::string> candidates_for(Precision precision, int64_t batch, int64_t tokens) {
-    const std::shared_ptr<Device> device = cuda_device();
+  static std::vector<std::string> candidates_for(Precision precision, int64_t batch, int64_t tokens,
+                                                 const std::shared_ptr<Device>& device = cuda_device()) {
     auto step = compile(
         device,
         [&](const Tensor& x) {
@@ -34,14 +34,22 @@ class GpuAttention : public OnDouble {
   }
 };
 
-TEST_F(GpuAttention, CudnnIsACandidateIn16BitsAlone) {
+TEST_F(GpuAttention, TensorCoresAreCandidatesIn16BitsAlone) {
   EXPECT_THAT(candidates_for(Precision::mixed_bf16, 2, 9),
-              ElementsAre("cudnn attention", "tiled attention", "cudnn attention", "tiled attention"));
+              ElementsAre("cudnn attention", "mma attention", "tiled attention", "cudnn attention",
+                          "mma attention", "tiled attention"));
   EXPECT_THAT(candidates_for(Precision::fp32, 2, 9), ElementsAre("tiled attention", "tiled attention"));
 }
 
 TEST_F(GpuAttention, ALargeNodeIsCheckedOnASmallOne) {
-  EXPECT_THAT(candidates_for(Precision::mixed_fp16, 3, 515), SizeIs(4));
+  EXPECT_THAT(candidates_for(Precision::mixed_fp16, 3, 515, cuda_device({.kernels = Kernels::library})),
+              SizeIs(6));
+}
+
+TEST_F(GpuAttention, EachSizeHasItsOwnChoice) {
+  const std::shared_ptr<Device> device = cuda_device();
+  for (const int64_t batch : {3, 4}) candidates_for(Precision::mixed_bf16, batch, 9, device);
+  EXPECT_THAT(kernel_choices(*device), Contains(Key(StartsWith("attention_grad"))).Times(2));
 }
 
 }  // namespace

@@ -29,7 +29,15 @@ Node tanh_node(int64_t size = 5) {
   return node_of([](const Tensors& in) { return Tensors{tanh(in[0])}; }, {{{size}, DType::float32}});
 }
 
-/// Kernels are named for what they do, and take their time on a clock of the test's own.
+struct TimedByName : MockDevice {
+  using MockDevice::MockDevice;
+
+  std::vector<double> time_each(const std::vector<Launch>& launches) override {
+    return std::vector(launches.size(), launches[0].kernel.name == "slow" ? 2e-4 : 1e-4);
+  }
+};
+
+/// Kernels are named for what they do.
 class KernelChooser : public ::testing::Test {
  protected:
   ~KernelChooser() override { fs::remove_all(folder); }
@@ -37,7 +45,6 @@ class KernelChooser : public ::testing::Test {
   Kernel kernel_named(const std::string& name, const Node& node) {
     return {name, name == "huge" ? size_t{1} << 60 : 0, [=, this](const Operands& at) {
               ++runs[name];
-              now += name == "slow" ? 2e-4 : 1e-4;
               if (name == "throwing") throw Error("refused");
               run_reference(node, at);
               if (name == "wrong") *at.out() += 0.01F;
@@ -46,12 +53,10 @@ class KernelChooser : public ::testing::Test {
                 std::rotate(at.out(), at.out() + 8, at.out() + node.outputs[0].shape.count());
             }};
   }
-  cuda::Chooser chooser(const std::string& identity = "a card") {
-    return cuda::Chooser(identity, folder, [this] { return now; });
-  }
+  cuda::Chooser chooser(const std::string& identity = "a card") { return cuda::Chooser(identity, folder); }
   std::string chosen(cuda::Chooser& by, const std::vector<std::string>& names,
                      const Node& node = tanh_node()) {
-    MockDevice device([&](const Node& asked) {
+    TimedByName device([&](const Node& asked) {
       std::vector<Kernel> kernels;
       kernels.reserve(names.size());
       for (const std::string& name : names) kernels.push_back(kernel_named(name, asked));
@@ -71,7 +76,6 @@ class KernelChooser : public ::testing::Test {
       fs::temp_directory_path() /
       fmt::format("plumb-{}-{}", getpid(), ::testing::UnitTest::GetInstance()->current_test_info()->name());
   std::map<std::string, int> runs;
-  double now = 0;
 };
 
 TEST_F(KernelChooser, TakesTheFasterKernel) {
@@ -101,8 +105,8 @@ TEST_F(KernelChooser, ReportsAnExceptionButTriesAgainOnTheNextRun) {
               ElementsAre(AllOf(HasSubstr("'throwing' of elementwise{tanh}"), HasSubstr("refused"))));
 }
 
-TEST_F(KernelChooser, WithoutAClockTakesTheFirstThatPasses) {
-  cuda::Chooser untimed("a card", folder, {});
+TEST_F(KernelChooser, UntimedItTakesTheFirstThatPasses) {
+  cuda::Chooser untimed("a card", folder, /*times=*/false);
   EXPECT_EQ(chosen(untimed, {"wrong", "slow", "fast"}), "slow");
   EXPECT_EQ(runs["fast"], 0);
 }
@@ -211,7 +215,7 @@ TEST_F(KernelChooser, KnowsEveryValueOfALargeConvolutionAndItsGradients) {
   };
   const Graph graph = prune(trace(
       layer, {{{8, 12, 40, 40}, DType::float32}, {{17, 12, 3, 3}, DType::float32}, {{17}, DType::float32}}));
-  cuda::Chooser untimed("a card", folder, {});
+  cuda::Chooser untimed("a card", folder, /*times=*/false);
   for (const Node& node : fuse(graph, *cpu_device({.threads = 1})).nodes) {
     if (node.flops() == 0 && !node.op.name().starts_with("max_pool")) continue;
     EXPECT_EQ(chosen(untimed, {"shifted", "slow"}, node), "slow") << node.text();

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "cuda/on_double.h"
+#include "plumb/core/autodiff.h"
+#include "plumb/core/functions.h"
 #include "plumb/core/plan.h"
 #include "plumb/kernels/devices.h"
 #include "support/tensors.h"
@@ -57,6 +59,25 @@ TEST_F(GpuRewrites, ChangeNoResult) {
   }
   EXPECT_THAT(made,
               ::testing::IsSupersetOf({"relu_dropout", "relu_max_pool", "batch_norm_relu_grad", "group"}));
+}
+
+TEST_F(GpuRewrites, AResidualBranchOfMixedPrecisionHasNoSumOrCastOfItsOwn) {
+  const Tensor generator = make_generator(1);
+  const auto block = [&](const Tensors& in) {
+    const Tensor x = tanh(in[0]);
+    const Tensor y = x + dropout(linear(layer_norm(x, in[2], in[2]), in[1], in[2]), 0.25, generator);
+    return Tensors{y, gradients(sum(square(y)), {in[0]})[0]};
+  };
+  constexpr DType wide = DType::float32;
+  const Graph graph = trace(block, {{{2, 5, 8}, wide}, {{8, 8}, wide}, {{8}, wide}}, Precision::mixed_bf16);
+  std::vector<std::string> nodes;
+  for (const Node& node : cuda_device()->rewrite(simplify(assign_types(prune(graph)))).nodes)
+    nodes.push_back(node.text());
+  using namespace ::testing;
+  EXPECT_THAT(nodes, Contains(ContainsRegex("^dropout.*\\+add.*float32")));
+  EXPECT_THAT(nodes, Contains(ContainsRegex("^layer_norm_grad.*\\+add")));
+  // That of the weights.
+  EXPECT_THAT(nodes, Contains(StartsWith("cast")).Times(1));
 }
 
 }  // namespace

@@ -15,13 +15,12 @@ STREAMING = [
             "normalize_columns",
             "differentiate_columns",
             "apply_epilogue",
-            "map_floats",
             "drop_out",
         ),
         *("pool_largest", "pool_mean", "unpool_largest", "unpool_mean", "sum_columns"),
     )
     for dtype in ("f32", "f16", "bf16")
-] + ["cast_tensors", "adam_update", "sgd_update", "rmsprop_update"]
+] + ["cast_tensors", "adam_update", "sgd_update", "rmsprop_update", "map_add", "map_gelu_grad"]
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +61,11 @@ def test_typed_kernels_store_no_narrower_pieces_of_their_streams(machine_code):
     for kernel in STREAMING:
         if kernel.startswith(("finish", "map", "drop", "unpool", "pool_mean")):
             assert set(re.findall(r"STG\.E(\.128)?", machine_code[kernel])) == {".128"}, kernel
+
+
+def test_attention_multiplies_on_tensor_cores(machine_code):
+    for kernel in ("attend_bf16_64", "attend_f16_128", "attention_grad_bf16_128", "attention_grad_f16_64"):
+        assert "HMMA.16816" in machine_code[kernel], kernel
 
 
 def test_nothing_is_spilled(machine_code):

@@ -5,7 +5,7 @@
 namespace plumb::test {
 
 /// A device on the host whose kernels a test supplies.
-class MockDevice final : public Device {
+class MockDevice : public Device {
  public:
   using Candidates = std::function<std::vector<Kernel>(const Node&)>;
 

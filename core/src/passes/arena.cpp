@@ -104,7 +104,7 @@ size_t place(std::vector<Block>& blocks, int node_count) {
 
 }  // namespace
 
-Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels) {
+Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels, const Target& target) {
   std::vector<Block> blocks;
   const auto add_block = [&](size_t bytes, int node) {
     const int64_t aligned = round_up(static_cast<int64_t>(bytes), Memory::alignment);
@@ -136,6 +136,7 @@ Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels) {
     workspace_blocks.push_back(add_block(kernels[index].workspace_bytes, index));
   }
   for (const Value& output : graph.outputs) keep_until(output, node_count);
+  for (Block& block : blocks) block.last = std::min(block.last + target.reuse_delay(block.bytes), node_count);
 
   Arena arena{place(blocks, node_count), {}, {}};
   for (const int block : value_blocks)

@@ -4,6 +4,6 @@
 
 namespace plumb {
 
-Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels);
+Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels, const Target& target);
 
 }  // namespace plumb

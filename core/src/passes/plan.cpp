@@ -47,7 +47,7 @@ Plan make_plan(Graph graph, const Target& target) {
   Plan plan{assign_layouts(std::move(graph)), {}, {}};
   for (const Node& node : plan.graph.nodes) plan.kernels.push_back(target.choose(node));
   use_named_makers(plan);
-  plan.arena = plan_arena(plan.graph, plan.kernels);
+  plan.arena = plan_arena(plan.graph, plan.kernels, target);
   return plan;
 }
 

@@ -9,6 +9,13 @@
 // Every NVIDIA function that Plumb calls, as a table. cuDNN and cuBLASLt are opened only when a GPU is used,
 // so the binary starts without them, and the tests can put a double in their place.
 
+// CUDA 13 gave these the plain names.
+#if CUDART_VERSION < 13000
+#undef cudaStreamGetCaptureInfo
+#define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v3
+#define cudaStreamUpdateCaptureDependencies cudaStreamUpdateCaptureDependencies_v2
+#endif
+
 // clang-format off
 #define PLUMB_RUNTIME_FUNCTIONS(X) \
   X(cudaDriverGetVersion) X(cudaRuntimeGetVersion) X(cudaGetErrorString) X(cudaGetLastError) \
@@ -18,7 +25,8 @@
   X(cudaStreamEndCapture) X(cudaGraphInstantiateWithFlags) X(cudaGraphLaunch) X(cudaGraphDestroy) \
   X(cudaGraphExecDestroy) X(cudaEventCreateWithFlags) X(cudaEventRecord) X(cudaEventSynchronize) \
   X(cudaEventElapsedTime) X(cudaEventDestroy) X(cudaLaunchKernel) X(cudaStreamWaitEvent) \
-  X(cudaStreamIsCapturing) X(cudaStreamQuery) X(cudaEventRecordWithFlags) X(cudaFuncSetAttribute)
+  X(cudaStreamIsCapturing) X(cudaStreamQuery) X(cudaEventRecordWithFlags) X(cudaFuncSetAttribute) \
+  X(cudaStreamGetCaptureInfo) X(cudaStreamUpdateCaptureDependencies)
 
 #define PLUMB_CUDNN_FUNCTIONS(X) \
   X(cudnnGetVersion) X(cudnnGetErrorString) X(cudnnGetLastErrorString) X(cudnnCreate) X(cudnnDestroy) \

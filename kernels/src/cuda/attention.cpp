@@ -2,6 +2,7 @@
 
 #include "cuda/attention_cudnn.h"
 #include "cuda/kernels.h"
+#include "cuda/packings.h"
 #include "cuda/signature.h"
 #include "plumb/core/ops/attention.h"
 
@@ -27,6 +28,22 @@ AttentionArguments attention_arguments(const AttentionProblem& problem, const No
           statistics};
 }
 
+AttentionArguments gradient_arguments(const AttentionProblem& problem, const Node& node, const Operands& at) {
+  using enum ops::AttentionGrad::Input;
+  AttentionArguments arguments =
+      attention_arguments(problem, node, at, input_of(node, at, y), at.in(statistics));
+  arguments.dy = input_of(node, at, dy);
+  arguments.terms = static_cast<QueryTerms*>(at.workspace);
+  if (node.op.as<ops::AttentionGrad>()->of_bias) {
+    arguments.dbias = output_of(node, at);
+  } else {
+    arguments.dquery = output_of(node, at, 0);
+    arguments.dkey = output_of(node, at, 1);
+    arguments.dvalue = output_of(node, at, 2);
+  }
+  return arguments;
+}
+
 Kernel own_attention(const Node& node, const Context& context) {
   return {"tiled attention", 0, [=, p = AttentionProblem::of(node)](const Operands& at) {
             context.launch(attend, attention_blocks(p.heads, p.queries, p.value_width),
@@ -35,21 +52,14 @@ Kernel own_attention(const Node& node, const Context& context) {
 }
 
 Kernel own_attention_grad(const Node& node, const Context& context, bool of_bias) {
-  using enum ops::AttentionGrad::Input;
   const AttentionProblem p = AttentionProblem::of(node);
   const auto enqueue = [=](const Operands& at) {
-    AttentionArguments arguments = attention_arguments(p, node, at, input_of(node, at, y), at.in(statistics));
-    arguments.dy = input_of(node, at, dy);
-    arguments.means = static_cast<float*>(at.workspace);
-    context.launch_over(attention_means, p.heads * p.queries, arguments);
+    const AttentionArguments arguments = gradient_arguments(p, node, at);
+    context.launch_over(attention_terms, p.heads * p.queries, arguments);
     if (of_bias) {
-      arguments.dbias = output_of(node, at);
       return context.launch(attention_bias_grad, attention_blocks(p.bias_matrices, p.bias_rows, p.keys),
                             arguments);
     }
-    arguments.dquery = output_of(node, at, 0);
-    arguments.dkey = output_of(node, at, 1);
-    arguments.dvalue = output_of(node, at, 2);
     if (!node.outputs[0].unread)
       context.launch(attention_query_grad, attention_blocks(p.heads, p.queries, p.width), arguments);
     if (node.outputs[1].unread && node.outputs[2].unread) return;
@@ -57,7 +67,55 @@ Kernel own_attention_grad(const Node& node, const Context& context, bool of_bias
                    attention_blocks(p.heads / p.key.group, p.keys, std::max(p.width, p.value_width)),
                    arguments);
   };
-  return {"tiled attention", p.heads * p.queries * sizeof(float), enqueue};
+  return {"tiled attention", p.heads * p.queries * sizeof(QueryTerms), enqueue};
+}
+
+/// Null if there is none for the node.
+const MmaAttention* mma_attention_for(const Node& node, const Context& context) {
+  using ops::Attention;
+  const AttentionProblem p = AttentionProblem::of(node);
+  const auto* gradient = node.op.as<ops::AttentionGrad>();
+  if (gradient != nullptr && gradient->of_bias) return nullptr;
+  std::vector<Value> matrices(node.inputs.begin(), node.inputs.begin() + Attention::mask);
+  matrices.insert(matrices.end(), node.outputs.begin(), node.outputs.end() - (gradient != nullptr ? 0 : 1));
+  if (gradient != nullptr)
+    matrices.insert(matrices.end(),
+                    {node.inputs[ops::AttentionGrad::y], node.inputs[ops::AttentionGrad::dy]});
+  // The kernels count tokens, and find a score in its head's mask or bias, in 32 bits.
+  const auto extent = [&](const AttentionProblem::Strides& of) {
+    return p.queries * of.row + p.keys * of.column;
+  };
+  if (!std::ranges::all_of(matrices, has_packed_rows) ||
+      std::max({p.heads * p.queries, p.heads * p.keys, extent(p.mask), extent(p.bias)}) > 1 << 30)
+    return nullptr;
+  const auto* found = std::ranges::find_if(mma_attentions, [&](const MmaAttention& kernels) {
+    return kernels.type == matrices[0].dtype && kernels.most_width >= std::max(p.width, p.value_width) &&
+           kernels.shared_bytes(gradient != nullptr) <= context.shared_bytes;
+  });
+  return found != mma_attentions.end() ? found : nullptr;
+}
+
+Kernel mma_attention(const Node& node, const Context& context, const MmaAttention& kernels) {
+  const AttentionProblem p = AttentionProblem::of(node);
+  const int64_t query_blocks = attention_blocks(p.heads, p.queries, 1);
+  const bool is_gradient = node.op.is<ops::AttentionGrad>();
+  const Entry<AttentionArguments> entry = *(is_gradient ? kernels.gradient : kernels.forward);
+  const size_t shared_bytes = kernels.shared_bytes(is_gradient);
+  context.allow_shared_memory(entry, shared_bytes);
+  const auto forward = [=](const Operands& at) {
+    context.launch(entry, query_blocks, attention_arguments(p, node, at, output_of(node, at), at.out(1)),
+                   shared_bytes);
+  };
+  if (!is_gradient) return {"mma attention", 0, forward};
+  return {"mma attention", p.heads * p.queries * sizeof(QueryTerms), [=](const Operands& at) {
+            AttentionArguments arguments = gradient_arguments(p, node, at);
+            if (!node.outputs[1].unread || !node.outputs[2].unread)
+              arguments.key_blocks =
+                  static_cast<unsigned>(attention_blocks(p.heads / p.key.group, p.keys, 1));
+            context.launch(find_query_terms, query_blocks, arguments);
+            context.launch(entry, arguments.key_blocks + (node.outputs[0].unread ? 0 : query_blocks),
+                           arguments, shared_bytes);
+          }};
 }
 
 /// The layers of a model share one, since it is slow to make.
@@ -144,6 +202,8 @@ std::vector<Kernel> attention_kernels(const Node& node, const Context& context) 
   std::vector<Kernel> kernels;
   if (const auto plan = shared_attention_plan(node, context))
     kernels.push_back(cudnn_attention(plan, context));
+  if (const MmaAttention* found = mma_attention_for(node, context))
+    kernels.push_back(mma_attention(node, context, *found));
   const auto* gradient = node.op.as<ops::AttentionGrad>();
   kernels.push_back(gradient != nullptr ? own_attention_grad(node, context, gradient->of_bias)
                                         : own_attention(node, context));

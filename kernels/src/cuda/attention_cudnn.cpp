@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "attention_problem.h"
+#include "cuda/packings.h"
 #include "plumb/core/error.h"
 #include "plumb/core/ops/attention.h"
 
@@ -27,18 +28,14 @@ class AttentionGraph {
     if (std::ranges::any_of(std::array{mask, bias, past, dropout_key}, is_present) || p_.queries == 1)
       return false;
     const auto suits = [&](const Value& matrices) {
-      const int rank = matrices.shape.rank();
       // The statistics.
-      if (!matrices.present() || rank == 1) return true;
-      const int64_t unit = OperationGraph::alignment / 2;
-      bool fits = is_half(matrices.dtype) && rank <= 4 && matrices.shape[-1] % unit == 0 &&
-                  matrices.strides()[rank - 1] == 1 && matrices.offset() % unit == 0 &&
-                  matrices.buffer().shape.count() <= std::numeric_limits<int32_t>::max();
-      for (int axis = 0; axis < rank - 1; ++axis) {
-        const int64_t stride = matrices.strides()[axis];
-        fits = fits && (matrices.shape[axis] == 1 || (stride > 0 && stride % unit == 0));
+      if (!matrices.present() || matrices.shape.rank() == 1) return true;
+      const Shape::Index strides = matrices.strides();
+      for (int axis = 0; axis < matrices.shape.rank(); ++axis) {
+        if (matrices.shape[axis] > 1 && strides[axis] == 0) return false;
       }
-      return fits;
+      return has_packed_rows(matrices) && matrices.shape.rank() <= 4 &&
+             matrices.buffer().shape.count() <= std::numeric_limits<int32_t>::max();
     };
     return std::ranges::all_of(node_.inputs, suits) && std::ranges::all_of(node_.outputs, suits);
   }

@@ -28,10 +28,29 @@ Node stand_in_for(Node node) {
   return node;
 }
 
+/// Which attention is fastest depends on its size, so the stand-in is only for the check.
+bool is_timed_whole(const Node& node) { return node.op.is<ops::Attention, ops::AttentionGrad>(); }
+
+/// On a bench that has the node loaded. It is the GPU's own clock, since the host's would also count the
+/// turns that other processes get.
+double seconds_of(Device& device, verify::Bench& bench, const Node& node, const Kernel& kernel) {
+  constexpr size_t samples = 5;
+  const Launch launch{node, kernel, bench.operands(kernel.workspace_bytes)};
+  const size_t notices = device.notices().size();
+  const Device::Replay replay = device.record({launch});
+  // The first replay is eager, and the second makes the graph.
+  replay();
+  replay();
+  device.synchronize();
+  // It could not be captured, and would cost the whole step its graph.
+  if (device.notices().size() > notices) return std::numeric_limits<double>::infinity();
+  return std::ranges::min(device.time_each(std::vector(samples, launch)));
+}
+
 }  // namespace
 
-Chooser::Chooser(const std::string& identity, const std::filesystem::path& folder, Clock clock)
-    : cache_(identity, folder), clock_(std::move(clock)) {}
+Chooser::Chooser(const std::string& identity, const std::filesystem::path& folder, bool times)
+    : cache_(identity, folder), times_(times) {}
 
 void Chooser::prefer(const KernelChoices& preferred) {
   for (const auto& [signature, kernel] : preferred) {
@@ -42,7 +61,7 @@ void Chooser::prefer(const KernelChoices& preferred) {
 
 Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> candidates) {
   const Node stand_in = stand_in_for(node);
-  const std::string signature = signature_of(stand_in);
+  const std::string signature = signature_of(is_timed_whole(node) ? node : stand_in);
   const auto named = [&](const std::string& name) {
     return std::ranges::find(candidates, name, &Kernel::name);
   };
@@ -52,14 +71,23 @@ Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> can
     std::erase_if(kernels, [&](const Kernel& kernel) { return named(kernel.name) == candidates.end(); });
     return kernels;
   };
-  if (unchecked_.erase(signature) > 0 && !can_keep(device, stand_in, to_try())) {
+  if (unchecked_.erase(signature) > 0 && !can_keep(device, signature, stand_in, to_try())) {
     failures_.push_back(
         fmt::format("the saved kernel '{}' cannot be used for {}, so the last bits may differ",
                     choices_.at(signature), node.text()));
     choices_.erase(signature);
   }
   auto chosen = named(choices_.contains(signature) ? choices_.at(signature) : cache_.find(signature).kernel);
-  if (chosen == candidates.end()) chosen = named(try_out(device, stand_in, to_try()));
+  if (chosen == candidates.end()) {
+    std::vector<Passed> passed = passing(device, signature, stand_in, to_try());
+    if (is_timed_whole(node) && times_ && passed.size() > 1 && stand_in.input_types() != node.input_types()) {
+      verify::Bench bench(*device.memory());
+      bench.load(verify::draw_inputs(node));
+      bench.fill();
+      for (Passed& kernel : passed) kernel.seconds = seconds_of(device, bench, node, *named(kernel.name));
+    }
+    chosen = named(keep_fastest(signature, passed));
+  }
 
   Choice known = cache_.find(signature);
   known.faults.insert(errors_[signature].begin(), errors_[signature].end());
@@ -77,18 +105,18 @@ Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> can
   return std::move(*chosen);
 }
 
-bool Chooser::can_keep(Device& device, const Node& node, const std::vector<Kernel>& candidates) {
-  const std::string signature = signature_of(node);
+bool Chooser::can_keep(Device& device, const std::string& signature, const Node& node,
+                       const std::vector<Kernel>& candidates) {
   const auto kernel = std::ranges::find(candidates, choices_.at(signature), &Kernel::name);
   if (kernel == candidates.end()) return false;
-  return kernel->name == cache_.find(signature).kernel || !passing(device, node, {*kernel}).empty();
+  return kernel->name == cache_.find(signature).kernel ||
+         !passing(device, signature, node, {*kernel}).empty();
 }
 
-std::vector<Chooser::Passed> Chooser::passing(Device& device, const Node& node,
+std::vector<Chooser::Passed> Chooser::passing(Device& device, const std::string& signature, const Node& node,
                                               const std::vector<Kernel>& candidates) {
   // A failure of earlier work must not be put down to a candidate.
   device.synchronize();
-  const std::string signature = signature_of(node);
   verify::NodeRun run = verify::run_on_repeated_channels(verify::draw_inputs(node));
   std::optional<verify::NodeRun> forward;
   std::optional<Kernel> usual_maker;
@@ -103,7 +131,7 @@ std::vector<Chooser::Passed> Chooser::passing(Device& device, const Node& node,
   const auto judge = [&](const Kernel& kernel, double& seconds) {
     const auto judge_and_time = [&](const verify::NodeCheck& by, const Node& of, const Kernel& own) {
       verify::Verdict verdict = by.judge(device, bench, own);
-      if (!verdict.fault && clock_ && candidates.size() > 1) seconds += seconds_of(device, bench, of, own);
+      if (!verdict.fault && times_ && candidates.size() > 1) seconds += seconds_of(device, bench, of, own);
       return verdict;
     };
     if (forward) {
@@ -127,7 +155,7 @@ std::vector<Chooser::Passed> Chooser::passing(Device& device, const Node& node,
       const verify::Verdict verdict = judge(kernel, seconds);
       if (!verdict.fault) {
         passed.push_back({kernel.name, seconds});
-        if (!clock_) break;
+        if (!times_) break;
       } else if (verdict.threw && still_works(device)) {
         errors_[signature][kernel.name] = *verdict.fault;
       } else {
@@ -147,9 +175,7 @@ std::vector<Chooser::Passed> Chooser::passing(Device& device, const Node& node,
   return passed;
 }
 
-std::string Chooser::try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates) {
-  const std::string signature = signature_of(node);
-  const std::vector<Passed> passed = passing(device, node, candidates);
+std::string Chooser::keep_fastest(const std::string& signature, const std::vector<Passed>& passed) {
   if (passed.empty()) return {};
   cache_.update(signature, [&](Choice& choice) {
     // Another process may have chosen meanwhile. Following it keeps the bits of all runs the same.
@@ -157,35 +183,6 @@ std::string Chooser::try_out(Device& device, const Node& node, const std::vector
       choice.kernel = std::ranges::min(passed, {}, &Passed::seconds).name;
   });
   return cache_.find(signature).kernel;
-}
-
-double Chooser::seconds_of(Device& device, verify::Bench& bench, const Node& node,
-                           const Kernel& kernel) const {
-  constexpr double shortest_replay = 1e-3;
-  constexpr double most_copies = 16;
-  constexpr int most_replays = 5;
-  constexpr double enough_seconds = 20e-3;
-
-  const Launch launch{node, kernel, bench.operands(kernel.workspace_bytes)};
-  const auto time = [&](const Device::Replay& replay) {
-    const double start = clock_();
-    replay();
-    device.synchronize();
-    return clock_() - start;
-  };
-  // It is timed as it will run, in a graph. A short one is repeated, to drown the cost of starting that.
-  const auto copies =
-      static_cast<size_t>(std::clamp(shortest_replay / time(device.record({launch})), 1.0, most_copies));
-  const Device::Replay replay = device.record(std::vector(copies, launch));
-  // The first replay is eager, and the second makes the graph.
-  const size_t notices = device.notices().size();
-  double least = std::min(time(replay), time(replay));
-  // It could not be captured, and would cost the whole step its graph.
-  if (device.notices().size() > notices) return std::numeric_limits<double>::infinity();
-  const double start = clock_();
-  for (int count = 0; count < most_replays && clock_() - start < enough_seconds; ++count)
-    least = std::min(least, time(replay));
-  return least / static_cast<double>(copies);
 }
 
 }  // namespace plumb::cuda

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "cuda/choice_cache.h"
-#include "plumb/core/clock.h"
 #include "plumb/kernels/devices.h"
 #include "verify/node_run.h"
 
@@ -14,13 +13,10 @@ namespace plumb::cuda {
 /// Picks a node's kernel by checking and timing the candidates, and remembers the outcome on disk.
 class Chooser {
  public:
-  /// Seconds since any fixed moment.
-  using Clock = std::function<double()>;
-
   /// `identity` names the GPU, driver, libraries and path: what is known of one says nothing of another.
-  /// With an empty `clock` nothing is timed, and the first candidate that passes is taken.
+  /// Unless it `times` them, the first candidate that passes is taken.
   explicit Chooser(const std::string& identity, const std::filesystem::path& folder = default_cache_folder(),
-                   Clock clock = steady_seconds);
+                   bool times = true);
 
   /// There is at least one candidate. Throws Error if none of them is right.
   Kernel choose(Device& device, const Node& node, std::vector<Kernel> candidates);
@@ -33,21 +29,21 @@ class Chooser {
 
  private:
   /// Whether the kernel that was preferred for the node is among the candidates, and passes its check.
-  bool can_keep(Device& device, const Node& node, const std::vector<Kernel>& candidates);
-  /// The name of the fastest that passes its check, or else nothing.
-  std::string try_out(Device& device, const Node& node, const std::vector<Kernel>& candidates);
+  bool can_keep(Device& device, const std::string& signature, const Node& node,
+                const std::vector<Kernel>& candidates);
   struct Passed {
     std::string name;
     /// With those of the node that makes its private input. 0 where there is nothing to compare it with.
     double seconds = 0;
   };
   /// Checks those not known to be faulty.
-  std::vector<Passed> passing(Device& device, const Node& node, const std::vector<Kernel>& candidates);
-  /// On a bench that has the node loaded.
-  double seconds_of(Device& device, verify::Bench& bench, const Node& node, const Kernel& kernel) const;
+  std::vector<Passed> passing(Device& device, const std::string& signature, const Node& node,
+                              const std::vector<Kernel>& candidates);
+  /// Saves the choice, and returns its name. That is empty if none passed.
+  std::string keep_fastest(const std::string& signature, const std::vector<Passed>& passed);
 
   ChoiceCache cache_;
-  Clock clock_;
+  bool times_;
   /// Exceptions, by signature and kernel. They may not happen again, so they are not saved.
   std::map<std::string, std::map<std::string, std::string>> errors_;
   KernelChoices choices_;

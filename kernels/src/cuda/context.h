@@ -49,6 +49,14 @@ struct Context {
     issue([&] { return runtime().cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream); });
   }
 
+  /// More than 48 KiB must be asked for ahead.
+  template <class Arguments>
+  void allow_shared_memory(const Entry<Arguments>& entry, size_t bytes) const {
+    if (described != nullptr) return;
+    check(runtime().cudaFuncSetAttribute(entry.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         static_cast<int>(bytes)));
+  }
+
   /// Enqueues one of our kernels on a one-dimensional grid.
   template <class Arguments>
   void launch(const Entry<Arguments>& entry, int64_t blocks, Arguments arguments,

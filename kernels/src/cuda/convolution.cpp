@@ -108,6 +108,12 @@ Descriptor describe(const Node& node) {
   return describe(node, grad_weight, node.op.as<ops::Conv2dGradWeight>()->geometry, result);
 }
 
+const ConvGeometry& geometry_of(const Node& node) {
+  if (const auto* op = node.op.as<ops::Conv2d>()) return op->geometry;
+  if (const auto* op = node.op.as<ops::Conv2dGradInput>()) return op->geometry;
+  return node.op.as<ops::Conv2dGradWeight>()->geometry;
+}
+
 /// Its second operand, if it has one, and the finalising are left to the caller.
 Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descriptor& y) {
   Descriptor settings(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
@@ -127,6 +133,15 @@ EngineLimits limits_for(const Node& node, size_t most) {
   return {.tensor_cores = node.tf32 || is_half(node.outputs[0].dtype),
           .workspace_bytes = base_workspace_bytes + 2 * operands,
           .plans = most};
+}
+
+/// Both faults are in cuDNN 9.14 and 9.19, and no numerical note tells of either.
+std::optional<int64_t> erratum_for(const Node& node) {
+  // It gives 0 for minus infinity, which would hide an overflow from the loss scaler.
+  if (node.op.is<ops::Conv2d>()) return 47;
+  // It keeps only three digits.
+  if (node.op.is<ops::Conv2dGradWeight>() && geometry_of(node).kernel == 5) return 17;
+  return std::nullopt;
 }
 
 void execute(const EnginePlan& plan, const Context& context, const Operands& at, bool with_bias) {
@@ -173,7 +188,9 @@ bool keeps_nan(const EnginePlan& plan, const Node& node, const Context& context)
 }  // namespace
 
 std::vector<EnginePlan> plan_convolution(const Node& node, const PlannedGpu& gpu, size_t most) {
-  std::vector<EnginePlan> plans = plan_engines({describe(node)}, gpu, limits_for(node, most));
+  EngineLimits limits = limits_for(node, most);
+  limits.erratum = erratum_for(node);
+  std::vector<EnginePlan> plans = plan_engines({describe(node)}, gpu, limits);
   if (plans.empty()) {
     throw Error(fmt::format("cuDNN has no deterministic engine for {}; CUDNN_LOGLEVEL_DBG=2 makes it say why",
                             node.text()));
@@ -217,7 +234,8 @@ std::vector<Kernel> convolution_kernels(const Node& node, const Context& context
   const FixedEpilogue epilogue = *FixedEpilogue::of(node);
   const EpiloguePass rest(node, has_bias, epilogue);
   const Description* described = context.described;
-  std::vector<Kernel> kernels;
+  std::vector<Kernel> kernels = patch_kernels(node, context, geometry_of(node));
+  if (std::optional<Kernel> own = depthwise_kernel(node, context, geometry_of(node))) kernels.push_back(*own);
   for (const EnginePlan& plan : described != nullptr ? plan_convolution(node, described->properties, 1)
                                                      : plan_convolution(node, context.cudnn, most_engines)) {
     const auto enqueue = [=](const Operands& at) {

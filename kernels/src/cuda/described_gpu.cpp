@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <utility>
 
+#include "cuda/branches.h"
 #include "cuda/kernels.h"
 #include "cuda/packings.h"
 #include "cuda/passes/passes.h"
@@ -37,9 +38,10 @@ class DescribedMemory final : public Memory {
 class DescribedH100 final : public DescribedGpu {
  public:
   std::string description() const override { return "a described H100, tuned kernels"; }
-  bool fuses(const Node& node) const override { return takes_epilogue(node); }
+  bool fuses(const Node& node) const override { return fuses_on_gpu(node); }
   Graph rewrite(Graph graph) const override { return rewrite_for_gpu(std::move(graph), *this, context_); }
   std::vector<Kernel> candidates(const Node& node) const override { return kernels_for(node, context_); }
+  int reuse_delay(size_t bytes) const override { return reuse_delay_for_branches(bytes); }
   const std::shared_ptr<Memory>& memory() const override { return as_memory_; }
   void synchronize() override {}
 

@@ -39,6 +39,7 @@ class Planner {
             configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
         if (compiles(engine) != compiled_at_run_time) continue;
         const auto number = engine.get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+        if (number == limits_.erratum) continue;
         // The last place is kept for a second engine, in case the first proves faulty or slow.
         if (std::ranges::count(found, number, &EnginePlan::engine) >= most_of_one_engine) continue;
         EnginePlan plan{number, name_of(number, configuration),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,6 +19,8 @@ struct EngineLimits {
   size_t plans = 1;
   /// Whether an engine that is compiled at run time may be the last resort.
   bool may_compile = true;
+  /// The number of an engine that is known to be wrong for the operation.
+  std::optional<int64_t> erratum{};
 };
 
 struct EnginePlan {

@@ -2,6 +2,7 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include "collective.h"
+#include "cuda/branches.h"
 #include "cuda/chooser.h"
 #include "cuda/gpu_memory.h"
 #include "cuda/kernels.h"
@@ -79,8 +80,7 @@ class GpuDevice final : public Device {
         description_(describe(gpu, options.kernels)),
         gpu_(GpuMemory::of(options.index)),
         memory_(gpu_),
-        chooser_(description_, default_cache_folder(),
-                 options.kernels == Kernels::tuned ? steady_seconds : Chooser::Clock()) {
+        chooser_(description_, default_cache_folder(), options.kernels == Kernels::tuned) {
     const Turn turn(*gpu_);
     cudnn_ = make_handle(libraries().cudnnCreate, libraries().cudnnDestroy);
     cublas_ = make_handle(libraries().cublasLtCreate, libraries().cublasLtDestroy);
@@ -111,7 +111,7 @@ class GpuDevice final : public Device {
   }
 
   bool fuses(const Node& node) const override {
-    return options_.kernels == Kernels::tuned && takes_epilogue(node);
+    return options_.kernels == Kernels::tuned && fuses_on_gpu(node);
   }
 
   Graph rewrite(Graph graph) const override {
@@ -126,6 +126,10 @@ class GpuDevice final : public Device {
     if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
     const Turn turn(*gpu_);
     return kernels_for(node, context_);
+  }
+
+  int reuse_delay(size_t bytes) const override {
+    return options_.kernels == Kernels::tuned ? reuse_delay_for_branches(bytes) : 0;
   }
 
   Replay record(std::vector<Launch> launches) override { return replay_of({std::move(launches)}); }
@@ -212,6 +216,11 @@ class GpuDevice final : public Device {
     return [this, recording = std::move(made)]() mutable { replay(recording); };
   }
 
+  /// A sum between ranks goes on after its launch, in memory that the launch does not name.
+  bool has_branches(const Recording& recording) const {
+    return options_.kernels == Kernels::tuned && recording.exchange == nullptr;
+  }
+
   void replay(Recording& recording) {
     const Turn turn(*gpu_);
     const Exchange* exchange = recording.exchange;
@@ -222,7 +231,10 @@ class GpuDevice final : public Device {
     }
     // The first run is eager, and a real one: the libraries set themselves up in it, which a capture forbids.
     if (++recording.runs == 2 && options_.graphs) {
-      recording.graph = capture([&] { std::ranges::for_each(recording.launches, enqueue); });
+      recording.graph = capture([&] {
+        if (has_branches(recording)) return capture_in_branches(gpu_->stream(), recording.launches, enqueue);
+        std::ranges::for_each(recording.launches, enqueue);
+      });
       // The other ranks may have theirs, and NCCL cannot mix the two ways.
       if (!recording.graph && exchange != nullptr) throw Error(capture_failures_.back());
     }

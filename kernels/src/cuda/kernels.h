@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cuda/context.h"
+#include "plumb/core/ops/convolution.h"
 
 // Each function gives the kernels of one family for a node, the likely fastest first, or none for another op.
 // Their names are distinct and the same from run to run, since a choice is remembered by name.
@@ -18,6 +19,11 @@ std::vector<Kernel> attention_kernels(const Node& node, const Context& context);
 /// strides.
 Node smaller_attention(Node node);
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
+/// For a convolution or a gradient of one, if it has one filter for each channel.
+std::optional<Kernel> depthwise_kernel(const Node& node, const Context& context,
+                                       const ConvGeometry& geometry);
+/// For a convolution or its weight's gradient, if the images have few channels.
+std::vector<Kernel> patch_kernels(const Node& node, const Context& context, const ConvGeometry& geometry);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
 /// Elementwise, SumTo, dropouts and Noise.
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);

@@ -80,33 +80,63 @@ std::vector<Kernel> batch_backward(const Node& node, const Context& context, boo
   });
 }
 
-template <class Arguments>
-void launch_over_rows(const Context& context, const Packings<Arguments>& kernel, const Arguments& arguments) {
-  const RowTiling& tiling = arguments.tiling;
-  context.launch_over(kernel.of(untyped_packing(tiling.columns)), tiling.rows * tiling.lanes, arguments);
+bool has_short_rows(const RowTiling& tiling) {
+  return tiling.columns % 4 == 0 && tiling.columns <= 4 * RowTiling::packs_per_thread * tiling.lanes;
 }
 
 Kernel layer_forward(const Node& node, const Context& context, double eps) {
   const Shape& x = node.inputs[0].shape;
   const RowTiling tiling = row_tiling(x.count() / x[-1], x[-1]);
+  const auto entry =
+      has_short_rows(tiling) ? normalize_short_rows : normalize_rows.of(untyped_packing(x[-1]));
   return {"layer norm", 0, [=](const Operands& at) {
-            launch_over_rows(context, normalize_rows,
-                             {forward_operands(node, at, eps), tiling, node.op.is<ops::LayerNorm>()});
+            context.launch_over(entry, tiling.rows * tiling.lanes,
+                                {forward_operands(node, at, eps), tiling, node.op.is<ops::LayerNorm>()});
+          }};
+}
+
+RowGradArguments row_gradient_arguments(const Node& node, const Operands& at, const RowTiling& tiling) {
+  return {gradient_operands(node, at), tiling, node.op.is<ops::LayerNormGrad>(),
+          epilogue_of(node, at).addend};
+}
+
+Kernel short_rows_backward(const Node& node, const Context& context, const RowTiling& tiling) {
+  // A thread's sums of the weights' gradients are plain, and so must be short.
+  constexpr int64_t most_rows_per_thread = 64;
+  const int64_t turns = ceil_div(tiling.rows * tiling.lanes, tile_threads);
+  const int64_t blocks =
+      std::max(std::min<int64_t>(turns, context.multiprocessors), ceil_div(turns, most_rows_per_thread));
+  constexpr unsigned lanes = 32;
+  const ColumnTiling of_partials{tiling.rows,
+                                 tiling.columns,
+                                 lanes,
+                                 static_cast<unsigned>(ceil_div(tiling.columns, lanes)),
+                                 static_cast<unsigned>(blocks),
+                                 ColumnTiling::second,
+                                 nullptr};
+  const bool sums = needs_weight_gradients(node);
+  return {"layer norm gradient", sums ? 2 * blocks * tiling.columns * sizeof(float) : 0,
+          [=](const Operands& at) {
+            RowGradArguments arguments = row_gradient_arguments(node, at, tiling);
+            RowWeightGradArguments totals{arguments, of_partials};
+            if (sums) arguments.partials = totals.tiling.partials = static_cast<float*>(at.workspace);
+            context.launch(differentiate_short_rows, blocks, arguments);
+            if (sums) context.launch(*differentiate_row_weights.singly, of_partials.strips, totals);
           }};
 }
 
 Kernel layer_backward(const Node& node, const Context& context) {
   const Shape& x = node.inputs[0].shape;
   const RowTiling tiling = row_tiling(x.count() / x[-1], x[-1]);
-  const ColumnPasses passes(context, differentiate_row_weights,
-                            column_work(x, x[-1], untyped_packing(x[-1]), true, false));
+  if (has_short_rows(tiling)) return short_rows_backward(node, context, tiling);
+  const Packing packing = untyped_packing(x[-1]);
+  const ColumnPasses passes(context, differentiate_row_weights, column_work(x, x[-1], packing, true, false));
   return {"layer norm gradient", passes.workspace_bytes(),
           [=](const Operands& at) {
-            const NormGradOperands operands = gradient_operands(node, at);
+            const RowGradArguments arguments = row_gradient_arguments(node, at, tiling);
             if (!node.outputs[0].unread)
-              launch_over_rows(context, differentiate_rows,
-                               {operands, tiling, node.op.is<ops::LayerNormGrad>()});
-            if (needs_weight_gradients(node)) passes.enqueue({operands}, at.workspace);
+              context.launch_over(differentiate_rows.of(packing), tiling.rows * tiling.lanes, arguments);
+            if (needs_weight_gradients(node)) passes.enqueue({arguments}, at.workspace);
           },
           operand_bytes(node) +
               (needs_weight_gradients(node) ? node.inputs[0].bytes() + node.inputs[1].bytes() : 0)};

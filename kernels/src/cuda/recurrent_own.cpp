@@ -42,14 +42,10 @@ auto persistent(const RecurrentLayer& layer, const Packings<PersistentArguments<
   };
 }
 
-/// More than 48 KiB must be asked for ahead. Layers of all sizes share a kernel, so it gets the most there
-/// is.
+/// Layers of all sizes share a kernel, so it gets the most there is.
 template <class Arguments>
 void allow_shared_memory(const RecurrentLayer& layer, const Packings<Arguments>& kernel) {
-  if (layer.context.described != nullptr) return;
-  check(runtime().cudaFuncSetAttribute(kernel.of(Packing::of(layer.type)).function,
-                                       cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                       static_cast<int>(layer.context.shared_bytes)));
+  layer.context.allow_shared_memory(kernel.of(Packing::of(layer.type)), layer.context.shared_bytes);
 }
 
 const char* kernel_name(Stepping stepping) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <fmt/core.h>
@@ -13,8 +14,13 @@
 
 // A stream does its work as late as it may: when the host waits for it. So a missing wait reads stale data.
 
+struct CUgraphNode_st {
+  std::function<void()> work;
+  std::vector<cudaGraphNode_t> dependencies;
+};
+
 struct CUgraph_st {
-  std::vector<std::function<void()>> work;
+  std::vector<std::shared_ptr<CUgraphNode_st>> nodes;
 };
 
 struct CUgraphExec_st {
@@ -44,10 +50,17 @@ namespace {
 struct Capture {
   cudaStream_t stream;
   CUgraph_st graph{};
+  /// What the next work waits for.
+  std::vector<cudaGraphNode_t> ends{};
   /// What invalidated it.
   std::string spoiler{};
   /// The streams that it has forked to, and whether each has work that is not joined yet.
   std::map<cudaStream_t, bool> forks{};
+
+  void add(std::function<void()> work) {
+    graph.nodes.push_back(std::make_shared<CUgraphNode_st>(CUgraphNode_st{std::move(work), ends}));
+    ends = {graph.nodes.back().get()};
+  }
 };
 thread_local Capture* capture = nullptr;
 
@@ -126,7 +139,19 @@ void end_capture(cudaStream_t stream, cudaGraph_t* graph) {
 
 void instantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
   require(graph != nullptr, cudaErrorInvalidValue, "there is no graph");
-  *executable = new CUgraphExec_st{std::make_shared<CUgraph_st>(*graph)};
+  // Of the nodes that may run, the one captured last does. So a missing edge shows.
+  auto ordered = std::make_shared<CUgraph_st>();
+  std::set<cudaGraphNode_t> done;
+  for (auto waiting = graph->nodes; !waiting.empty();) {
+    const auto may_run = [&](const auto& node) {
+      return std::ranges::all_of(node->dependencies, [&](auto other) { return done.contains(other); });
+    };
+    const auto next = std::prev(std::find_if(waiting.rbegin(), waiting.rend(), may_run).base());
+    done.insert(next->get());
+    ordered->nodes.push_back(*next);
+    waiting.erase(next);
+  }
+  *executable = new CUgraphExec_st{std::move(ordered)};
 }
 
 void launch_graph(cudaGraphExec_t executable, cudaStream_t stream) {
@@ -134,7 +159,7 @@ void launch_graph(cudaGraphExec_t executable, cudaStream_t stream) {
   require_stream(stream);
   ++counters().graph_launches;
   stream->queue.emplace_back([graph = executable->graph] {
-    for (const auto& work : graph->work) work();
+    for (const auto& node : graph->nodes) node->work();
   });
 }
 
@@ -155,6 +180,23 @@ void tell_capture(cudaStream_t stream, cudaStreamCaptureStatus* status) {
   *status = is_capturing(stream) ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
 }
 
+void tell_capture_ends(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* /*id*/,
+                       cudaGraph_t* /*graph*/, const cudaGraphNode_t** nodes,
+                       const cudaGraphEdgeData** /*edges*/, size_t* count) {
+  tell_capture(stream, status);
+  if (!is_capturing(stream)) return;
+  *nodes = capture->ends.data();
+  *count = capture->ends.size();
+}
+
+void set_capture_ends(cudaStream_t stream, cudaGraphNode_t* nodes, const cudaGraphEdgeData* /*edges*/,
+                      size_t count, unsigned flags) {
+  require(is_capturing(stream), cudaErrorIllegalState, "no capture is under way");
+  require(flags == cudaStreamSetCaptureDependencies && std::set(nodes, nodes + count).size() == count,
+          cudaErrorInvalidValue, "the flags are unknown, or a dependency is repeated");
+  capture->ends.assign(nodes, nodes + count);
+}
+
 void record_event_with(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
   require_stream(stream);
   const bool is_external = flags == cudaEventRecordExternal;
@@ -165,7 +207,7 @@ void record_event_with(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
   event->time = is_external ? event->time_in_graphs : std::make_shared<std::optional<int64_t>>();
   auto stamp = [time = event->time] { *time = clock_milliseconds; };
   if (is_external) {
-    capture->graph.work.emplace_back(std::move(stamp));
+    capture->add(std::move(stamp));
   } else {
     stream->queue.emplace_back(std::move(stamp));
   }
@@ -256,7 +298,7 @@ void submit(cudaStream_t stream, int status_if_refused, std::function<void()> wo
   if (!is_capturing(stream)) forbid_in_capture("work on another stream", status_if_refused);
   if (stream != capture->stream) capture->forks[stream] = true;
   require(capture->spoiler.empty(), status_if_refused, capture->spoiler);
-  capture->graph.work.emplace_back(std::move(timed));
+  capture->add(std::move(timed));
 }
 
 void forbid_in_capture(std::string_view what, int status) {
@@ -290,6 +332,8 @@ void add_streams(cuda::Runtime& table) {
   implement<time_between>(table.cudaEventElapsedTime);
   implement<set_kernel_attribute>(table.cudaFuncSetAttribute);
   implement<launch_kernel>(table.cudaLaunchKernel);
+  implement<tell_capture_ends>(table.cudaStreamGetCaptureInfo);
+  implement<set_capture_ends>(table.cudaStreamUpdateCaptureDependencies);
 }
 
 }  // namespace plumb::test::gpu

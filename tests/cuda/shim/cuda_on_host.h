@@ -68,3 +68,6 @@ template <std::integral T>
 T atomicMax(T* address, std::type_identity_t<T> value) {
   return std::exchange(*address, *address > value ? *address : value);
 }
+
+// Last, since it needs the above.
+#include "cuda/shim/instructions.h"

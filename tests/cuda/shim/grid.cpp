@@ -1,5 +1,7 @@
 #include "cuda/shim/grid.h"
 
+#include <array>
+#include <bit>
 #include <cstring>
 #include <deque>
 #include <link.h>
@@ -66,6 +68,13 @@ std::array<Fiber*, max_block_threads> suspended{};
 /// Two sets, since the first lane reaches the next meeting before the last has read this one's.
 std::array<std::array<uint64_t, warp_lanes>, 2> lane_values;
 
+struct Copy {
+  void* to;
+  const void* from;
+};
+/// By thread.
+std::array<std::vector<Copy>, max_block_threads> unfinished_copies;
+
 void switch_to(Fiber& next) {
   if (&next != running) std::exchange(running, &next)->switch_to(next);
 }
@@ -113,6 +122,7 @@ bool advance() {
 void run_threads() {
   while (true) {
     grid.program->run(grid.arguments);
+    if (!unfinished_copies[thread_index.x].empty()) fail("a thread ends before its copies");
     Fiber* next = advance() ? std::exchange(suspended[grid.turn], nullptr) : &host;
     if (next == nullptr) continue;
     idle.push_back(running);
@@ -153,6 +163,7 @@ const char* run_grid(const Program& program, unsigned blocks, unsigned threads, 
   switch_to(idle_fiber());
   if (grid.fault != nullptr) {
     suspended = {};
+    unfinished_copies = {};
     idle.clear();
     fibers.clear();
   }
@@ -169,6 +180,19 @@ const uint64_t* meet_warp(int line, unsigned mask, uint64_t value) {
   values[thread_index.x % warp_lanes] = value;
   wait_at(grid.warp, line);
   return values.data();
+}
+
+void start_copy(void* to, const void* from) {
+  if ((std::bit_cast<uintptr_t>(to) | std::bit_cast<uintptr_t>(from)) % 16 != 0) fail("a copy is misaligned");
+  std::memset(to, 0xff, 16);
+  unfinished_copies[thread_index.x].push_back({to, from});
+}
+
+void finish_copies() {
+  static constexpr std::array<char, 16> zeros{};
+  for (const Copy& copy : unfinished_copies[thread_index.x])
+    std::memcpy(copy.to, copy.from != nullptr ? copy.from : zeros.data(), zeros.size());
+  unfinished_copies[thread_index.x].clear();
 }
 
 }  // namespace plumb::test::shim

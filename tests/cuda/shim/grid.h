@@ -44,4 +44,8 @@ void meet_block(int line);
 /// Waits for the warp likewise. Returns each lane's value.
 const uint64_t* meet_warp(int line, unsigned mask, uint64_t value);
 
+/// Of 16 bytes, or of zeros if `from` is null. The place holds NaNs until the thread finishes its copies.
+void start_copy(void* to, const void* from);
+void finish_copies();
+
 }  // namespace plumb::test::shim

@@ -62,6 +62,9 @@ class Target {
   virtual std::vector<Kernel> candidates(const Node& node) const = 0;
   /// One of the candidates. Throws InputError if there is none.
   Kernel choose(const Node& node) const;
+  /// For how many nodes after its last use a block of this size is given to no other value. A target that
+  /// runs neighbouring nodes at once would have to keep them apart if they shared memory.
+  virtual int reuse_delay(size_t /*bytes*/) const { return 0; }
   /// Whether it only rounds as this precision does, and so gains no speed from it.
   virtual bool emulates(Precision /*precision*/) const { return false; }
   /// description(), with a warning if the precision is emulated.

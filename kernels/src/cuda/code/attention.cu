@@ -40,7 +40,7 @@ __device__ inline void for_patch(const Body& body) {
 
 /// Over the threads that share a row. The whole warp must call it.
 template <class Combine>
-__device__ inline float along_row(float value, const Combine& combine) {
+__device__ inline float along_patch_row(float value, const Combine& combine) {
 #pragma unroll
   for (int distance = patch_lanes / 2; distance > 0; distance /= 2)
     value = combine(value, __shfl_xor_sync(0xffffffff, value, distance));
@@ -176,14 +176,12 @@ class HeadScores {
     multiply_rows(dscores, squares, args_.dy, dy, queries, args_.value, value, keys, p.value_width);
     for_side([&](int i) {
       const int64_t row = queries.first + (patch_row(i) < queries.count ? patch_row(i) : 0);
-      const float shift = args_.statistics[statistics(row, 0)];
-      const float rest = p.has_bias ? args_.statistics[statistics(row, 1)] : 0;
-      const float mean = args_.means[head_ * p.queries + row];
+      const QueryTerms terms = args_.terms[head_ * p.queries + row];
       for_side([&](int j) {
         const bool is_hidden = weights[i][j] == -INFINITY;
-        const float weight = expf(weights[i][j] - shift - rest);
+        const float weight = expf(weights[i][j] - terms.shift - terms.rest);
         const float factor = kept(queries, keys, i, j);
-        dscores[i][j] = is_hidden ? 0 : weight * (dscores[i][j] * factor - mean);
+        dscores[i][j] = is_hidden ? 0 : weight * (dscores[i][j] * factor - terms.mean);
         weights[i][j] = is_hidden ? 0 : weight * factor;
       });
     });
@@ -232,7 +230,7 @@ PLUMB_KERNEL(attend, AttentionArguments, attention_threads) {
     for_side([&](int i) {
       const float before = largest[i];
       for_side([&](int j) { largest[i] = fmaxf(largest[i], scores[i][j]); });
-      largest[i] = along_row(largest[i], [](float a, float b) { return fmaxf(a, b); });
+      largest[i] = along_patch_row(largest[i], [](float a, float b) { return fmaxf(a, b); });
       const float fading = expf(before - shift_of(largest[i]));
       totals[i] *= fading;
       for_side([&](int j) {
@@ -248,7 +246,7 @@ PLUMB_KERNEL(attend, AttentionArguments, attention_threads) {
   }
 
   for_side([&](int i) {
-    const float total = along_row(totals[i], [](float a, float b) { return a + b; });
+    const float total = along_patch_row(totals[i], [](float a, float b) { return a + b; });
     for_side([&](int j) { sums[i][j] = total != 0 ? sums[i][j] / total : 0; });
     if (patch_row(i) >= place.rows.count || place.columns.first + patch_column(0) > 0) return;
     const int64_t row = place.rows.first + patch_row(i);
@@ -259,7 +257,7 @@ PLUMB_KERNEL(attend, AttentionArguments, attention_threads) {
   store_patch(args.y, {p, p.y, place.matrix}, place.rows, place.columns, sums);
 }
 
-PLUMB_KERNEL(attention_means, AttentionArguments, attention_threads) {
+PLUMB_KERNEL(attention_terms, AttentionArguments, attention_threads) {
   const AttentionProblem& p = args.problem;
   for_each_pack<1>(p.heads * p.queries, [&](int64_t index) {
     const HeadMatrix y(p, p.y, index / p.queries);
@@ -267,7 +265,9 @@ PLUMB_KERNEL(attention_means, AttentionArguments, attention_threads) {
     const int64_t row = index % p.queries;
     float mean = 0;
     for (int64_t c = 0; c < p.value_width; ++c) mean += load(args.y, y(row, c)) * load(args.dy, dy(row, c));
-    args.means[index] = mean;
+    const HeadMatrix statistics(p, p.statistics, index / p.queries);
+    args.terms[index] = {args.statistics[statistics(row, 0)],
+                         p.has_bias ? args.statistics[statistics(row, 1)] : 0, mean};
   });
 }
 

@@ -8,88 +8,81 @@ namespace {
 /// With one rounding, so that the gradient can tell exactly which results a ReLU let through.
 __device__ float affine(float centred, float scale, float bias) { return fmaf(centred, scale, bias); }
 
-template <int width>
-struct Moments {
-  Floats<width> mean, variance;
+/// What the owner of a column reads. It does so ahead of the sums, which then hide the wait.
+struct NormColumn {
+  float weight, bias, running_mean, running_var, pivot;
 };
-
-/// False in the first pass, which does not know them yet.
-template <int width>
-__device__ bool find_moments(const Buffer& input, const ColumnTiling& tiling, const ColumnShare<width>& share,
-                             Moments<width>& moments) {
-  const Floats<width> pivot = pivot_of<width>(input, share.column(), tiling.rows, tiling.columns);
-  const auto fetch_row = [&](int64_t row) { return fetch<width>(input, share.offset(row)); };
-  const auto add = [&](int64_t /*row*/, const Fetched<width>& fetched, ColumnSums<2, width>& sums) {
-    const Floats<width> x = widen(input, fetched);
-    sums.of[0] += each<width>([&](int lane) { return x[lane] - pivot[lane]; });
-    sums.of[1] += each<width>([&](int lane) { return (x[lane] - pivot[lane]) * (x[lane] - pivot[lane]); });
-  };
-  ColumnSums<2, width> totals;
-  if (!share.find_totals(totals, fetch_row, add)) return false;
-
-  const auto rows = static_cast<float>(tiling.rows);
-#pragma unroll
-  for (int lane = 0; lane < width; ++lane) {
-    const float shift = totals.of[0][lane] / rows;
-    const float variance = totals.of[1][lane] / rows - shift * shift;
-    moments.mean[lane] = pivot[lane] + shift;
-    moments.variance[lane] = variance < 0 ? 0 : variance;
-  }
-  return true;
-}
-
-template <int width>
-__device__ void blend(const Buffer& running, int64_t column, float momentum, const Floats<width>& batch,
-                      float correction) {
-  const Floats<width> old = load<width>(running, column);
-  store(running, column, each<width>([&](int lane) {
-          return (1 - momentum) * old[lane] + momentum * correction * batch[lane];
-        }));
-}
 
 template <int width, DType type>
 __device__ void batch_norm_values(const BatchNormArguments& args) {
-  const ColumnShare<width> share(args.tiling);
-  const int64_t column = share.column();
+  const ColumnTiling& tiling = args.tiling;
+  const ColumnShare<width> share(tiling);
   const Buffer input = fixed<type>(args.x);
-  const Epilogue epilogue = fixed<type>(args.epilogue);
-  const bool training = args.tiling.pass != ColumnTiling::none;
-  Moments<width> moments{};
-  if (!training) {
-    moments = {load<width>(args.running_mean, column), load<width>(args.running_var, column)};
-  } else if (!find_moments(input, args.tiling, share, moments)) {
-    return;
+  const bool training = tiling.pass != ColumnTiling::none;
+  const int64_t column = share.own_column();
+  NormColumn own{};
+  if (share.concludes() && share.owns()) {
+    own = {load(args.weight, column), load(args.bias, column), load(args.running_mean, column),
+           load(args.running_var, column), pivot_of<1>(input, column, tiling.rows, tiling.columns)[0]};
   }
-  const Floats<width> inverse_std =
-      each<width>([&](int lane) { return 1 / sqrtf(moments.variance[lane] + args.eps); });
-  if (share.leads()) {
-    store_if_read(args.mean, column, moments.mean);
-    store_if_read(args.inverse_std, column, inverse_std);
-  }
-  if (share.leads() && training) {
-    const auto rows = static_cast<float>(args.tiling.rows);
-    blend(args.running_mean, column, args.momentum, moments.mean, 1);
-    blend(args.running_var, column, args.momentum, moments.variance, rows / (rows - 1));
+  Floats<width> pivot{};
+  if (training && tiling.pass != ColumnTiling::second)
+    pivot = pivot_of<width>(input, share.column(), tiling.rows, tiling.columns);
+  const Floats<2> totals = share.template find_totals<2, 4>(
+      [&](int64_t row) { return fetch<width>(input, share.offset(row)); },
+      [&](int64_t /*row*/, const Fetched<width>& fetched, ForColumns<2, width>& sums) {
+        const Floats<width> x = widen(input, fetched);
+        sums.of[0] += each<width>([&](int lane) { return x[lane] - pivot[lane]; });
+        sums.of[1] +=
+            each<width>([&](int lane) { return (x[lane] - pivot[lane]) * (x[lane] - pivot[lane]); });
+      });
+  if (!share.concludes()) return;
+
+  Floats<3> terms{};
+  if (share.owns()) {
+    const auto rows = static_cast<float>(tiling.rows);
+    const float shift = totals[0] / rows;
+    const float spread = totals[1] / rows - shift * shift;
+    const float mean = training ? own.pivot + shift : own.running_mean;
+    const float variance = !training ? own.running_var : spread < 0 ? 0 : spread;
+    const float inverse_std = 1 / sqrtf(variance + args.eps);
+    terms = {mean, inverse_std * own.weight, own.bias};
+    if (share.leads()) {
+      store_if_read(args.mean, column, Floats<1>{mean});
+      store_if_read(args.inverse_std, column, Floats<1>{inverse_std});
+    }
+    if (share.leads() && training) {
+      const float kept = 1 - args.momentum;
+      store(args.running_mean, column, kept * own.running_mean + args.momentum * mean);
+      store(args.running_var, column,
+            kept * own.running_var + args.momentum * (rows / (rows - 1)) * variance);
+    }
   }
   if (args.y.data == nullptr) return;
 
-  const Floats<width> weight = load<width>(args.weight, column);
-  const Floats<width> bias = load<width>(args.bias, column);
-  const Floats<width> scale = each<width>([&](int lane) { return inverse_std[lane] * weight[lane]; });
-  struct Row {
-    Fetched<width> x;
-    FetchedEpilogue<width> extras;
+  const ForColumns<3, width> of_columns = share.from_owners(terms);
+  const auto sweep = [&]<int batch>(const Epilogue& epilogue) {
+    struct Row {
+      Fetched<width> x;
+      FetchedEpilogue<width> extras;
+    };
+    share.template sweep<batch>(
+        [&](int64_t row) {
+          return Row{fetch<width>(input, share.offset(row)), fetch<width>(epilogue, share.offset(row))};
+        },
+        [&](int64_t row, const Row& fetched) {
+          const auto& [mean, scale, bias] = of_columns.of;
+          Floats<width> y = widen(input, fetched.x);
+          for (int lane = 0; lane < width; ++lane)
+            y[lane] = affine(y[lane] - mean[lane], scale[lane], bias[lane]);
+          store(fixed<type>(args.y), share.offset(row), with_epilogue(y, epilogue, fetched.extras));
+        });
   };
-  share.sweep(
-      [&](int64_t row) {
-        return Row{fetch<width>(input, share.offset(row)), fetch<width>(epilogue, share.offset(row))};
-      },
-      [&](int64_t row, const Row& fetched) {
-        const Floats<width> x = widen(input, fetched.x);
-        const Floats<width> y = each<width>(
-            [&](int lane) { return affine(x[lane] - moments.mean[lane], scale[lane], bias[lane]); });
-        store(fixed<type>(args.y), share.offset(row), with_epilogue(y, epilogue, fetched.extras));
-      });
+  if (args.epilogue.addend.data == nullptr && args.epilogue.relu_output.data == nullptr) {
+    sweep.template operator()<4>({.relu = args.epilogue.relu});
+  } else {
+    sweep.template operator()<2>(fixed<type>(args.epilogue));
+  }
 }
 
 /// One thread's share of a gradient.
@@ -101,62 +94,58 @@ class NormGradient {
         share_(args.tiling),
         x_(fixed<type>(args.x)),
         dy_(fixed<type>(args.dy)),
-        mean_(load<width>(args.mean, share_.column())) {}
+        mean_(load<width>(args.mean, share_.column())) {
+    if (!share_.concludes() || !share_.owns()) return;
+    own_inverse_std_ = load(args.inverse_std, share_.own_column());
+    own_weight_ = load(args.weight, share_.own_column());
+  }
 
   /// Of a norm with no ReLU after it.
   __device__ void plain() const {
-    run(fixed<type>(args_.epilogue),
-        [](const Floats<width>& dy, const Floats<width>& /*centred*/) { return dy; });
+    const auto pass = [](const Floats<width>& dy, const Floats<width>& /*centred*/) { return dy; };
+    conclude<2>(totals_of(pass), dy_, fixed<type>(args_.epilogue), pass);
   }
 
   __device__ void through_relu() const {
     const Floats<width> bias = load<width>(args_.bias, share_.column());
-    const Floats<width> scale = scales();
-    run(Epilogue{}, [&](const Floats<width>& dy, const Floats<width>& centred) {
+    const Floats<width> inverse_std = load<width>(args_.inverse_std, share_.column());
+    const Floats<width> weight = load<width>(args_.weight, share_.column());
+    const Floats<width> scale = each<width>([&](int lane) { return inverse_std[lane] * weight[lane]; });
+    const auto pass = [&](const Floats<width>& dy, const Floats<width>& centred) {
       return each<width>(
           [&](int lane) { return affine(centred[lane], scale[lane], bias[lane]) <= 0 ? 0 : dy[lane]; });
-    });
+    };
+    conclude<4>(totals_of(pass), dy_, Epilogue{}, pass);
   }
 
   /// The sums are taken of the passed values as they are stored, which are what the sweep then reads.
   __device__ void through_gate() const {
     const Epilogue relu_gradient = fixed<type>(args_.relu_gradient);
     const Buffer passed = fixed<type>(args_.passed);
-    struct RowWithRelu {
-      Row operands;
-      FetchedEpilogue<width> extras;
-    };
-    const auto fetch_row = [&](int64_t row) {
-      return RowWithRelu{fetch_from(dy_, row), fetch<width>(relu_gradient, share_.offset(row))};
-    };
-    const auto add = [&](int64_t row, const RowWithRelu& fetched, Sums& sums) {
+    const auto add = [&](int64_t row, const Row& fetched, Sums& sums) {
       const Fetched<width> bits =
-          narrow(passed, with_epilogue(widen(dy_, fetched.operands.dy), relu_gradient, fetched.extras));
+          narrow(passed, with_epilogue(widen(dy_, fetched.dy), relu_gradient, fetched.extras));
       store(passed, share_.offset(row), bits);
-      add_terms(widen(passed, bits), centred(fetched.operands), sums);
+      add_terms(widen(passed, bits), centred(fetched), sums);
     };
-    Sums totals;
-    if (!share_.template find_totals<2>(totals, fetch_row, add)) return;
-    conclude(totals, passed, Epilogue{},
-             [](const Floats<width>& dy, const Floats<width>& /*centred*/) { return dy; });
+    conclude<4>(share_.template find_totals<2, 2>(rows_of(dy_, relu_gradient), add), passed, Epilogue{},
+                [](const Floats<width>& dy, const Floats<width>& /*centred*/) { return dy; });
   }
 
  private:
   /// Of dy times the centred values, and of dy.
-  using Sums = ColumnSums<2, width>;
+  using Sums = ForColumns<2, width>;
 
   struct Row {
     Fetched<width> dy, x;
+    FetchedEpilogue<width> extras;
   };
 
-  __device__ Floats<width> scales() const {
-    const Floats<width> inverse_std = load<width>(args_.inverse_std, share_.column());
-    const Floats<width> weight = load<width>(args_.weight, share_.column());
-    return each<width>([&](int lane) { return inverse_std[lane] * weight[lane]; });
-  }
-
-  __device__ Row fetch_from(const Buffer& dy, int64_t row) const {
-    return {fetch<width>(dy, share_.offset(row)), fetch<width>(x_, share_.offset(row))};
+  __device__ auto rows_of(const Buffer& dy, const Epilogue& epilogue) const {
+    return [this, dy, epilogue](int64_t row) {
+      const int64_t offset = share_.offset(row);
+      return Row{fetch<width>(dy, offset), fetch<width>(x_, offset), fetch<width>(epilogue, offset)};
+    };
   }
 
   __device__ Floats<width> centred(const Row& row) const {
@@ -171,63 +160,58 @@ class NormGradient {
 
   /// pass(dy, centred) gives the gradient that reaches the norm.
   template <class Pass>
-  __device__ void run(const Epilogue& epilogue, const Pass& pass) const {
-    const auto fetch_row = [&](int64_t row) { return fetch_from(dy_, row); };
+  __device__ Floats<2> totals_of(const Pass& pass) const {
     const auto add = [&](int64_t /*row*/, const Row& fetched, Sums& sums) {
       const Floats<width> x = centred(fetched);
       add_terms(pass(widen(dy_, fetched.dy), x), x, sums);
     };
-    Sums totals;
-    if (share_.find_totals(totals, fetch_row, add)) conclude(totals, dy_, epilogue, pass);
+    return share_.template find_totals<2, 4>(rows_of(dy_, {}), add);
+  }
+
+  /// For an owner: writes the weights' gradients, and returns the shift, slope and scale of dx.
+  __device__ Floats<3> conclude_column(const Floats<2>& totals) const {
+    const int64_t column = share_.own_column();
+    float dweight = totals[0] * own_inverse_std_;
+    float dbias = totals[1];
+    if (share_.leads()) {
+      store_if_read(args_.dweight, column, Floats<1>{dweight});
+      store_if_read(args_.dbias, column, Floats<1>{dbias});
+    }
+    if (args_.mean_dweight.data != nullptr) {
+      dweight = load(args_.mean_dweight, column);
+      dbias = load(args_.mean_dbias, column);
+    } else {
+      dweight /= static_cast<float>(args_.tiling.rows);
+      dbias /= static_cast<float>(args_.tiling.rows);
+    }
+    return {dbias, dweight * own_inverse_std_, own_inverse_std_ * own_weight_};
   }
 
   /// Writes the three gradients.
-  template <class Pass>
-  __device__ void conclude(const Sums& totals, const Buffer& source, const Epilogue& epilogue,
+  template <int batch, class Pass>
+  __device__ void conclude(const Floats<2>& totals, const Buffer& source, const Epilogue& epilogue,
                            const Pass& pass) const {
-    const int64_t column = share_.column();
-    const Floats<width> inverse_std = load<width>(args_.inverse_std, column);
-    Floats<width> dweight = each<width>([&](int lane) { return totals.of[0][lane] * inverse_std[lane]; });
-    Floats<width> dbias = totals.of[1];
-    if (share_.leads()) {
-      store_if_read(args_.dweight, column, dweight);
-      store_if_read(args_.dbias, column, dbias);
-    }
+    if (!share_.concludes()) return;
+    const Floats<3> terms = share_.owns() ? conclude_column(totals) : Floats<3>{};
     if (args_.dx.data == nullptr) return;
-
-    const bool is_given = args_.mean_dweight.data != nullptr;
-    if (is_given) {
-      dweight = load<width>(args_.mean_dweight, column);
-      dbias = load<width>(args_.mean_dbias, column);
-    }
-    const auto rows = static_cast<float>(is_given ? 1 : args_.tiling.rows);
-    const Floats<width> slope =
-        each<width>([&](int lane) { return dweight[lane] / rows * inverse_std[lane]; });
-    const Floats<width> shift = each<width>([&](int lane) { return dbias[lane] / rows; });
-    const Floats<width> scale = scales();
-    struct RowWithExtras {
-      Row operands;
-      FetchedEpilogue<width> extras;
-    };
-    share_.sweep(
-        [&](int64_t row) {
-          return RowWithExtras{fetch_from(source, row), fetch<width>(epilogue, share_.offset(row))};
-        },
-        [&](int64_t row, const RowWithExtras& fetched) {
-          const Floats<width> x = centred(fetched.operands);
-          const Floats<width> dy = pass(widen(source, fetched.operands.dy), x);
-          const Floats<width> dx = each<width>([&](int lane) {
-            const float correction = args_.through_statistics ? shift[lane] + slope[lane] * x[lane] : 0;
-            return (dy[lane] - correction) * scale[lane];
-          });
-          store(fixed<type>(args_.dx), share_.offset(row), with_epilogue(dx, epilogue, fetched.extras));
-        });
+    const ForColumns<3, width> of_columns = share_.from_owners(terms);
+    share_.template sweep<batch>(rows_of(source, epilogue), [&](int64_t row, const Row& fetched) {
+      const auto& [shift, slope, scale] = of_columns.of;
+      const Floats<width> x = centred(fetched);
+      Floats<width> dx = pass(widen(source, fetched.dy), x);
+      for (int lane = 0; lane < width; ++lane) {
+        const float correction = args_.through_statistics ? shift[lane] + slope[lane] * x[lane] : 0;
+        dx[lane] = (dx[lane] - correction) * scale[lane];
+      }
+      store(fixed<type>(args_.dx), share_.offset(row), with_epilogue(dx, epilogue, fetched.extras));
+    });
   }
 
   const BatchNormGradArguments& args_;
   ColumnShare<width> share_;
   Buffer x_, dy_;
   Floats<width> mean_;
+  float own_inverse_std_ = 0, own_weight_ = 0;
 };
 
 template <int width, DType type>

@@ -7,10 +7,11 @@
 
 namespace plumb::cuda {
 
+constexpr int chain_threads = 128;
+
 /// An ops::Elementwise and its epilogue. The buffers may hold masks and integers too.
 struct ChainArguments {
-  /// Its walk must either move in packs, or stay on one value for a whole pack. In a kernel of one type, only
-  /// the latter may have another type, which must be floating.
+  /// Its walk must either move in packs, or stay on one value for a whole pack.
   struct Input {
     Buffer buffer;
     Walk walk;
@@ -22,7 +23,8 @@ struct ChainArguments {
   Buffer y;
   int64_t count;
 };
-extern const Packings<ChainArguments> map_floats;
+/// A thread takes four single values, a pack of four, or four such packs. These do not stride over the grid.
+extern const Entry<ChainArguments> map_floats_singly, map_floats_in_fours, map_floats_in_sixteens;
 /// For one step.
 extern const Entry<ChainArguments> map_integers;
 

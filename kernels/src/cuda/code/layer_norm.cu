@@ -68,8 +68,9 @@ __device__ void layer_norm_input_gradients(const RowGradArguments& args) {
     const float shift = args.centered ? share.sum(sums.total[0]) / columns : 0;
     const float slope = share.sum(sums.total[1]) / columns;
     for_terms([&](int64_t column, const Floats<width>& normals, const Floats<width>& dnormals) {
+      const Floats<width> addend = load_or<width>(args.addend, share.offset(column), 0);
       store(args.dx, share.offset(column), each<width>([&](int lane) {
-              return (dnormals[lane] - shift - slope * normals[lane]) * inverse_std;
+              return (dnormals[lane] - shift - slope * normals[lane]) * inverse_std + addend[lane];
             }));
     });
   });
@@ -80,21 +81,23 @@ __device__ void layer_norm_weight_gradients(const RowWeightGradArguments& args) 
   const ColumnShare<width> share(args.tiling);
   struct Row {
     Fetched<width> dy, x;
+    Fetched<1> mean, inverse_std;
   };
   const auto fetch_row = [&](int64_t row) {
-    return Row{fetch<width>(args.dy, share.offset(row)), fetch<width>(args.x, share.offset(row))};
+    return Row{fetch<width>(args.dy, share.offset(row)), fetch<width>(args.x, share.offset(row)),
+               fetch<1>(args.mean, row), fetch<1>(args.inverse_std, row)};
   };
-  const auto add = [&](int64_t row, const Row& fetched, ColumnSums<2, width>& sums) {
+  const auto add = [&](int64_t /*row*/, const Row& fetched, ForColumns<2, width>& sums) {
     const Floats<width> dy = widen(args.dy, fetched.dy);
-    const Floats<width> normals =
-        normalized(widen(args.x, fetched.x), load(args.mean, row), load(args.inverse_std, row));
+    const Floats<width> normals = normalized(widen(args.x, fetched.x), widen(args.mean, fetched.mean)[0],
+                                             widen(args.inverse_std, fetched.inverse_std)[0]);
     sums.of[0] += each<width>([&](int lane) { return dy[lane] * normals[lane]; });
     sums.of[1] += dy;
   };
-  ColumnSums<2, width> totals;
-  if (!share.find_totals(totals, fetch_row, add) || !share.leads()) return;
-  store_if_read(args.dweight, share.column(), totals.of[0]);
-  store_if_read(args.dbias, share.column(), totals.of[1]);
+  const Floats<2> totals = share.template find_totals<2, 4>(fetch_row, add);
+  if (!share.concludes() || !share.leads()) return;
+  store_if_read(args.dweight, share.own_column(), Floats<1>{totals[0]});
+  store_if_read(args.dbias, share.own_column(), Floats<1>{totals[1]});
 }
 
 }  // namespace

@@ -52,12 +52,19 @@ struct LayerNormArguments : NormOperands {
   bool centered;
 };
 extern const Packings<LayerNormArguments> normalize_rows;
+/// For rows in packs of four, of which no thread has more than RowTiling::packs_per_thread.
+extern const Entry<LayerNormArguments> normalize_short_rows;
 
 struct RowGradArguments : NormGradOperands {
   RowTiling tiling;
   bool centered;
+  Buffer addend;
+  float* partials = nullptr;
 };
 /// Layer norm's `dx`.
 extern const Packings<RowGradArguments> differentiate_rows;
+/// The same for short rows. Given `partials`, it is also the first pass of differentiate_row_weights, with a
+/// part for each block.
+extern const Entry<RowGradArguments> differentiate_short_rows;
 
 }  // namespace plumb::cuda

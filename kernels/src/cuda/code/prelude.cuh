@@ -5,11 +5,13 @@
 #include <cstring>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <numeric>
 
 #include "cuda/code/operands.h"
 
 // What all our kernels share. The tests compile this folder for the host too, so it keeps to a small part of
-// CUDA: one-dimensional grids and blocks, shared memory, __syncthreads, full-warp shuffles and no inline PTX.
+// CUDA: one-dimensional grids and blocks, shared memory, __syncthreads, full-warp shuffles, and
+// instructions.cuh.
 
 #ifndef PLUMB_RESIDENT_KERNEL  // NOLINTBEGIN(bugprone-macro-parentheses): a name, not an expression
 /// Defines `const Entry<Arguments> name`. The body follows, and sees its arguments as `args`.
@@ -65,7 +67,7 @@ __device__ inline void for_each_pack(int64_t count, const Body& body) {
 
 /// `width` values that are read or written together, whose index must be a multiple of `width`.
 template <class T, int width>
-struct alignas(sizeof(T) * width < 16 ? sizeof(T) * width : 16) Pack {
+struct alignas(std::gcd(sizeof(T) * width, 16)) Pack {
   __device__ T& operator[](int lane) { return values[lane]; }
   __device__ T operator[](int lane) const { return values[lane]; }
   __device__ void operator+=(const Pack other) {
@@ -100,17 +102,23 @@ __device__ inline float sum_of(const Floats<width>& values) {
   return total;
 }
 
-/// Kahan's sum: what each addition rounds off is carried into the next, so a long one keeps its small terms.
+/// Kahan's sum: what the addition rounds off is left in `terms`, for the next ones to be added to.
+template <int width>
+__device__ inline void add_leaving_remainder(Floats<width>& total, Floats<width>& terms) {
+#pragma unroll
+  for (int lane = 0; lane < width; ++lane) {
+    const float sum = total[lane] + terms[lane];
+    terms[lane] = std::isfinite(sum) ? terms[lane] - (sum - total[lane]) : 0;
+    total[lane] = sum;
+  }
+}
+
+/// A sum that keeps its small terms however long it is.
 template <int width>
 struct LongSum {
   __device__ void operator+=(const Floats<width>& terms) {
-#pragma unroll
-    for (int lane = 0; lane < width; ++lane) {
-      const float term = terms[lane] + lost[lane];
-      const float sum = total[lane] + term;
-      lost[lane] = std::isfinite(sum) ? term - (sum - total[lane]) : 0;
-      total[lane] = sum;
-    }
+    lost += terms;
+    add_leaving_remainder(total, lost);
   }
 
   Floats<width> total{}, lost{};
@@ -130,6 +138,18 @@ __device__ inline Buffer fixed(const Buffer& buffer) {
 template <DType type>
 __device__ inline Epilogue fixed(const Epilogue& epilogue) {
   return {fixed<type>(epilogue.addend), epilogue.relu, fixed<type>(epilogue.relu_output)};
+}
+
+/// Calls body(buffer) in a branch for each floating type, so that it tests the type once for many values.
+template <class Body>
+__device__ inline void with_fixed_type(const Buffer& buffer, const Body& body) {
+  if (buffer.type == DType::bfloat16) {
+    body(fixed<DType::bfloat16>(buffer));
+  } else if (buffer.type == DType::float16) {
+    body(fixed<DType::float16>(buffer));
+  } else {
+    body(fixed<DType::float32>(buffer));
+  }
 }
 
 /// Values as they are in memory. A thread waits for a load only when it uses the result, so several can be
@@ -161,6 +181,13 @@ __device__ inline Floats<width> widen(const Buffer& buffer, const Fetched<width>
 template <int width>
 __device__ inline Floats<width> load(const Buffer& buffer, int64_t index) {
   return widen(buffer, fetch<width>(buffer, index));
+}
+
+/// For a weight or a bias that may have been left out.
+template <int width>
+__device__ inline Floats<width> load_or(const Buffer& optional, int64_t column, float otherwise) {
+  return optional.data != nullptr ? load<width>(optional, column)
+                                  : each<width>([&](int /*lane*/) { return otherwise; });
 }
 
 /// Two values as a 16-bit type, the first in the low half.

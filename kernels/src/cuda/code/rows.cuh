@@ -59,13 +59,6 @@ class RowLane {
   int64_t row_;
 };
 
-/// For a weight or a bias that may have been left out.
-template <int width>
-__device__ inline Floats<width> load_or(const Buffer& optional, int64_t column, float otherwise) {
-  return optional.data != nullptr ? load<width>(optional, column)
-                                  : each<width>([&](int /*lane*/) { return otherwise; });
-}
-
 /// Calls body(share) equally often in every thread of a block.
 template <int width, class Body>
 __device__ inline void for_each_row(const RowTiling& tiling, const Body& body) {

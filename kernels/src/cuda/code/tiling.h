@@ -22,7 +22,8 @@ struct ColumnTiling {
   };
 
   int64_t rows, columns;
-  /// The threads side by side in a strip: a power of two.
+  /// The threads side by side in a strip: a power of two. A strip has no more columns than a block has
+  /// threads.
   unsigned lanes;
   unsigned strips, parts;
   Pass pass;
@@ -32,6 +33,9 @@ struct ColumnTiling {
 
 /// For sums along the rows.
 struct RowTiling {
+  /// Unless a whole block is too few threads for that.
+  static constexpr int packs_per_thread = 4;
+
   int64_t rows, columns;
   /// The threads that share a row: a power of two, up to a whole block.
   unsigned lanes;

@@ -43,8 +43,15 @@ void offer_reserves_to_cudnn(Graph& graph, const Context& context) {
 
 }  // namespace
 
+bool fuses_on_gpu(const Node& node) {
+  // The gradient that comes round a residual branch.
+  if (node.op.is<ops::LayerNormGrad, ops::RmsNormGrad>())
+    return FixedEpilogue::of(node) && node.epilogue.size() == 1 && node.epilogue[0].function == "add";
+  return takes_epilogue(node);
+}
+
 Graph rewrite_for_gpu(Graph graph, const Target& target, const Context& context) {
-  graph = fuse(fold_relus(std::move(graph)), target);
+  graph = fuse(fold_relus(move_roundings(std::move(graph))), target);
   store_winners_as_bytes(graph);
   offer_reserves_to_cudnn(graph, context);
   return keep_cast_weights(group_scalars(std::move(graph)));

@@ -127,7 +127,27 @@ void add_attention_cases(Cases& cases) {
                                   .key{3, 2, 70, 5},
                                   .value{3, 2, 70, 3},
                                   .bias = normal({2, 70}),
-                                  .past = past_lengths({0, 68, 9})}}) {
+                                  .past = past_lengths({0, 68, 9})},
+                                 // Rows that are whole packs of 16 bytes, which is what tensor cores take.
+                                 {"packed_causal", {2, 133, 24}, {1, 133, 24}, {1, 133, 8}, true, 0.2},
+                                 {"packed_and_wide", {19, 128}, {35, 128}, {35, 72}},
+                                 {.name = "packed_with_a_sliding_mask",
+                                  .query{66, 8},
+                                  .key{210, 8},
+                                  .value{210, 64},
+                                  .mask = sliding_mask({66, 210}, 40),
+                                  .bias = normal({66, 210})},
+                                 {.name = "packed_with_padding",
+                                  .query{2, 2, 3, 8},
+                                  .key{2, 2, 5, 8},
+                                  .value{2, 2, 5, 8},
+                                  .dropout = 0.3,
+                                  .mask = attention_mask({2, 1, 1, 5})},
+                                 {.name = "packed_to_a_cache",
+                                  .query{2, 2, 2, 8},
+                                  .key{2, 1, 140, 8},
+                                  .value{2, 1, 140, 8},
+                                  .past = past_lengths({0, 68})}}) {
     add_attention(cases, row);
   }
 

@@ -183,6 +183,13 @@ void add_networks(Cases& cases) {
               const Tensor hidden = dropout(relu(linear(flatten(maps), in[5], in[6])), 0.5, in[9]);
               return cross_entropy(linear(hidden, in[7]), in[8]);
             });
+  // In a mixed precision, the sum is float32 and its branch has 16 bits.
+  cases.add("transformer_block",
+            {normal({3, 50, 24}), normal({24}), normal({24}), weights({24, 24}), normal({24}),
+             given(make_generator(8)).as(Input::state)},
+            [](const Tensors& in) {
+              return in[0] + dropout(linear(layer_norm(in[0], in[1], in[2]), in[3], in[4]), 0.25, in[5]);
+            });
   cases.add("linear_relu_non_finite",
             {given(floats({4, 1}, {not_a_number, infinity, -infinity, 1})), given(Tensor::full({19, 1}, 2))},
             [](const Tensors& in) { return relu(linear(in[0], in[1])); });

@@ -1,0 +1,133 @@
+#pragma once
+
+#include "cuda/code/instructions.cuh"
+
+// Products of 16-bit matrices on tensor cores, in blocks of four warps that take 16 rows each.
+
+namespace plumb::cuda {
+
+constexpr int warp_rows = 16;
+constexpr int warp_product_threads = 4 * warp_threads;
+
+/// This warp's first among the block's.
+__device__ inline int warp_row() { return static_cast<int>(threadIdx.x) / warp_threads * warp_rows; }
+__device__ inline int lane_in_warp() { return static_cast<int>(threadIdx.x) % warp_threads; }
+
+/// A matrix in global memory, whose rows start at multiples of 16 bytes and end at them too.
+struct Rows {
+  uint16_t* data;
+  int64_t stride;
+  int count, width;
+};
+
+/// One in shared memory. The spare 16 bytes spread a column over the banks.
+template <int width>
+struct SharedRows {
+  static constexpr int pitch = width + 8;
+
+  __device__ SharedRows from(int row) const { return {data + row * pitch}; }
+
+  /// Zeros stand for what is past the edges. The whole block must call it.
+  template <int count>
+  __device__ void start_copying(const Rows& source, int first) const {
+    constexpr int packs = width / 8;
+    const auto column = static_cast<int>(threadIdx.x % packs * 8);
+#pragma unroll
+    for (int top = 0; top < count; top += warp_product_threads / packs) {
+      const int row = top + static_cast<int>(threadIdx.x / packs);
+      const bool is_inside = first + row < source.count && column < source.width;
+      start_copy(data + row * pitch + column,
+                 source.data + (is_inside ? (first + row) * source.stride + column : 0), is_inside);
+    }
+  }
+
+  uint16_t* data;
+};
+
+/// A lane's share of a warp's [16, columns] in float32. It has values in two rows, which are 8 apart.
+template <int columns>
+struct WarpTile {
+  static constexpr int places = columns / 2;
+
+  /// Where the lane's first value is, and how far each place is from that.
+  __device__ static int lane_row() { return lane_in_warp() / 4; }
+  __device__ static int lane_column() { return lane_in_warp() % 4 * 2; }
+  __device__ static int half(int place) { return place / 2 % 2; }
+  __device__ static int down(int place) { return 8 * half(place); }
+  __device__ static int across(int place) { return place / 4 * 8 + place % 2; }
+
+  template <class Body>
+  __device__ static void for_each(const Body& body) {
+#pragma unroll
+    for (int place = 0; place < places; ++place) body(place);
+  }
+
+  __device__ float& operator[](int place) { return parts[place / 4][place % 4]; }
+  __device__ float operator[](int place) const { return parts[place / 4][place % 4]; }
+
+  Floats<4> parts[columns / 8];
+};
+
+/// Over the lanes that share a row. The whole warp must call it.
+template <class Combine>
+__device__ inline float along_row(float value, const Combine& combine) {
+  value = combine(value, __shfl_xor_sync(0xffffffff, value, 1));
+  return combine(value, __shfl_xor_sync(0xffffffff, value, 2));
+}
+
+/// The products of 16 rows of `a` with `count` rows of `b`.
+template <DType type, int count, int width>
+__device__ inline WarpTile<count> multiply_rows(const SharedRows<width>& a, const SharedRows<width>& b) {
+  const int lane = lane_in_warp();
+  const uint16_t* in_a = a.from(lane % 16).data + lane / 16 * 8;
+  const uint16_t* in_b = b.from(lane % 8 + lane / 16 * 8).data + lane / 8 % 2 * 8;
+  WarpTile<count> products{};
+#pragma unroll
+  for (int k = 0; k < width; k += 16) {
+    const Fragments left = load_fragments<false>(in_a + k);
+#pragma unroll
+    for (int row = 0; row < count; row += 16) {
+      const Fragments right = load_fragments<false>(in_b + row * b.pitch + k);
+      multiply_fragments<type>(products.parts[row / 8], left, right[0], right[1]);
+      multiply_fragments<type>(products.parts[row / 8 + 1], left, right[2], right[3]);
+    }
+  }
+  return products;
+}
+
+/// sums += weights times `count` rows, with the weights rounded to the type.
+template <DType type, int count, int width>
+__device__ inline void add_weighted_rows(WarpTile<width>& sums, const WarpTile<count>& weights,
+                                         const SharedRows<width>& rows) {
+  const uint16_t* own = rows.from(lane_in_warp() % 16).data + lane_in_warp() / 16 * 8;
+#pragma unroll
+  for (int row = 0; row < count; row += 16) {
+    const Fragments left = each<4>([&](int quarter) {
+      return narrow_pair(type, weights[row / 2 + 2 * quarter], weights[row / 2 + 2 * quarter + 1]);
+    });
+#pragma unroll
+    for (int column = 0; column < width; column += 16) {
+      const Fragments right = load_fragments<true>(own + row * rows.pitch + column);
+      multiply_fragments<type>(sums.parts[column / 8], left, right[0], right[1]);
+      multiply_fragments<type>(sums.parts[column / 8 + 1], left, right[2], right[3]);
+    }
+  }
+}
+
+/// Each of the lane's two rows has its factor.
+template <DType type, int width>
+__device__ inline void store_rows(const Rows& to, int first, const WarpTile<width>& tile,
+                                  const Floats<2>& factors) {
+#pragma unroll
+  for (int place = 0; place < tile.places; place += 2) {
+    const int row = first + tile.lane_row() + tile.down(place);
+    const int column = tile.lane_column() + tile.across(place);
+    const float factor = factors[tile.half(place)];
+    if (row < to.count && column < to.width) {
+      store({to.data, type}, row * to.stride + column,
+            Floats<2>{tile[place] * factor, tile[place + 1] * factor});
+    }
+  }
+}
+
+}  // namespace plumb::cuda
