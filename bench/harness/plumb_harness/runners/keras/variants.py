@@ -7,7 +7,7 @@ from pathlib import Path
 from ...protocol import Json
 from ...variants import MALLOC, Change, Settings
 from ...workloads import layer_types
-from ..jax.variants import FEWER_COPIES, WIDE_VECTORS, WIDER_GRAPHS, WITHOUT_YNNPACK
+from ..jax.variants import CAPTURED_CONVOLUTIONS, FEWER_COPIES, WIDE_VECTORS, WIDER_GRAPHS, WITHOUT_YNNPACK
 from ..tensorflow.variants import (
     ONE_OP_AT_A_TIME,
     ONEDNN,
@@ -72,6 +72,7 @@ _TORCH_KERNELS = Change(
 _WITHOUT_YNNPACK = _xla_flags("without YNNPACK", WITHOUT_YNNPACK)
 _CPU_FLAGS = [_xla_flags("512-bit vectors", WIDE_VECTORS), _xla_flags("no copies of weights", FEWER_COPIES)]
 _WIDER_GRAPHS = _xla_flags("wider CUDA graphs", WIDER_GRAPHS)
+_WIDEST_GRAPHS = _xla_flags("wider CUDA graphs, with convolutions", WIDER_GRAPHS | CAPTURED_CONVOLUTIONS)
 _PADDING = _recipe("small maps padded beforehand", "tensorflow_padding")
 _BLOCK_LSTM = _recipe("BlockLSTM", "tensorflow_block_lstm")
 _ONEDNN_DENSE = _recipe("oneDNN dense layers", "torch_dense")
@@ -94,7 +95,7 @@ _JAX_ON_CPU: _Recipes = [
     ({"max_pool2d"}, _recipe("pooling by slices", "jax_pooling")),
 ]
 CHANGES = [
-    *(_JIT, _NO_JIT, _ROUNDS, _TORCH_KERNELS, _WITHOUT_YNNPACK, *_CPU_FLAGS, _WIDER_GRAPHS),
+    *(_JIT, _NO_JIT, _ROUNDS, _TORCH_KERNELS, _WITHOUT_YNNPACK, *_CPU_FLAGS, _WIDER_GRAPHS, _WIDEST_GRAPHS),
     *(_PADDING, _BLOCK_LSTM, _ONEDNN_DENSE),
     *(change for _, change in _TENSORFLOW_FUSED + _TORCH_FUSED + _TORCH_ON_CPU + _JAX_ON_CPU),
     *(ONE_OP_AT_A_TIME, ONEDNN, PRIVATE_GPU_THREADS, MALLOC),
@@ -160,6 +161,7 @@ def _on_torch(device: str, types: set[str]) -> list[list[Change]]:
 
 def _on_jax(device: str, types: set[str]) -> list[list[Change]]:
     if device != "cpu":
-        return [[_ROUNDS], [], *[[_WIDER_GRAPHS]] * device.startswith("cuda")]
+        graphed = [[_WIDER_GRAPHS], [_WIDEST_GRAPHS]] if "conv2d" in types else [[_WIDER_GRAPHS]]
+        return [[_ROUNDS], [], *(graphed if device.startswith("cuda") else [])]
     fast = [*_for(types, _JAX_ON_CPU), *_CPU_FLAGS, *_rounds(types), MALLOC]
     return [fast] if types & _RECURRENT else [fast, [_WITHOUT_YNNPACK, *fast]]
