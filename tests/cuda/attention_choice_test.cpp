@@ -34,11 +34,12 @@ class GpuAttention : public OnDouble {
   }
 };
 
-TEST_F(GpuAttention, TensorCoresAreCandidatesIn16BitsAlone) {
+TEST_F(GpuAttention, CudnnIsACandidateIn16BitsAlone) {
   EXPECT_THAT(candidates_for(Precision::mixed_bf16, 2, 9),
               ElementsAre("cudnn attention", "mma attention", "tiled attention", "cudnn attention",
                           "mma attention", "tiled attention"));
-  EXPECT_THAT(candidates_for(Precision::fp32, 2, 9), ElementsAre("tiled attention", "tiled attention"));
+  EXPECT_THAT(candidates_for(Precision::fp32, 2, 9),
+              ElementsAre("mma attention", "tiled attention", "mma attention", "tiled attention"));
 }
 
 TEST_F(GpuAttention, ALargeNodeIsCheckedOnASmallOne) {

@@ -33,14 +33,13 @@ std::vector<Kernel> in_each(const std::vector<Packing>& packings,
 }
 
 bool has_packed_rows(const Value& matrices) {
-  constexpr int width = 8;
+  const int width = Packing::of(matrices.dtype).width;
   const int last = matrices.shape.rank() - 1;
   const Shape::Index strides = matrices.strides();
   for (int axis = 0; axis < last; ++axis) {
     if (matrices.shape[axis] > 1 && strides[axis] % width != 0) return false;
   }
-  return is_half(matrices.dtype) && matrices.shape[last] % width == 0 && strides[last] == 1 &&
-         matrices.offset() % width == 0;
+  return matrices.shape[last] % width == 0 && strides[last] == 1 && matrices.offset() % width == 0;
 }
 
 size_t operand_bytes(const Node& node) {

@@ -16,7 +16,7 @@ std::vector<Value> streamed_by(const Node& node, size_t inputs);
 /// make(packing) for each, named apart.
 std::vector<Kernel> in_each(const std::vector<Packing>& packings, const std::function<Kernel(Packing)>& make);
 
-/// Whether they have 16 bits, and each row is whole, aligned packs of 16 bytes.
+/// Whether each row is whole, aligned packs of 16 bytes.
 bool has_packed_rows(const Value& matrices);
 
 /// What a kernel moves that touches each operand of the node once.

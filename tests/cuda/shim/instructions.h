@@ -17,7 +17,7 @@ inline std::array<uint64_t, warp_threads> of_all_lanes(uint64_t value, int line)
 }
 
 template <bool transposed>
-Pack<uint32_t, 4> load_fragments(const uint16_t* row, int line = __builtin_LINE()) {
+Pack<uint32_t, 4> load_fragments(const void* row, int line = __builtin_LINE()) {
   const uint64_t* rows = test::shim::meet_warp(line, 0xffffffff, std::bit_cast<uint64_t>(row));
   const unsigned lane = threadIdx.x % warp_threads;
   return each<4>([&](int matrix) {
@@ -36,6 +36,7 @@ void multiply_fragments(Floats<4>& sums, const Pack<uint32_t, 4>& a, uint32_t b_
   const std::array rows{of_all_lanes(joined(a[0], a[2]), line), of_all_lanes(joined(a[1], a[3]), line)};
   const std::array columns = of_all_lanes(joined(b_left, b_right), line);
   const auto widened = [](uint64_t bits) {
+    if (type == DType::float32) bits &= 0xffffe000'ffffe000;
     return widen({nullptr, type}, Fetched<4>{static_cast<uint32_t>(bits), static_cast<uint32_t>(bits >> 32)});
   };
   const unsigned lane = threadIdx.x % warp_threads;

@@ -42,7 +42,7 @@ extern const Entry<AttentionArguments> attention_query_grad;
 extern const Entry<AttentionArguments> attention_key_grad;
 extern const Entry<AttentionArguments> attention_bias_grad;
 
-/// Attention on tensor cores, for rows of one 16-bit type that are whole packs of 16 bytes. A block takes
+/// Attention on tensor cores, for rows of one type that are whole packs of 16 bytes. A block takes
 /// whole rows.
 struct MmaAttention {
   /// How many of the other side's tokens a block takes at once.
@@ -52,7 +52,7 @@ struct MmaAttention {
   constexpr size_t shared_bytes(bool of_gradient) const {
     const size_t rows =
         of_gradient ? 2 * attention_tile + 4 * backward_step : attention_tile + 4 * forward_step;
-    return rows * (most_width + 8) * 2;
+    return rows * (most_width / Packing::of(type).width + 1) * 16;
   }
 
   DType type;
@@ -61,7 +61,7 @@ struct MmaAttention {
   const Entry<AttentionArguments>* gradient;
 };
 /// The narrowest first.
-extern const std::array<MmaAttention, 4> mma_attentions;
+extern const std::array<MmaAttention, 5> mma_attentions;
 /// It comes before the gradient, with a block for each tile of queries.
 extern const Entry<AttentionArguments> find_query_terms;
 

@@ -30,9 +30,10 @@ class Head {
     return offset;
   }
 
-  __device__ Rows rows(const Buffer& buffer, const AttentionProblem::Strides& strides, int64_t count,
-                       int64_t width) const {
-    return {static_cast<uint16_t*>(buffer.data) + start(strides), strides.row, static_cast<int>(count),
+  template <DType type>
+  __device__ Rows<type> rows(const Buffer& buffer, const AttentionProblem::Strides& strides, int64_t count,
+                             int64_t width) const {
+    return {static_cast<Stored<type>*>(buffer.data) + start(strides), strides.row, static_cast<int>(count),
             static_cast<int>(width)};
   }
 
@@ -177,15 +178,15 @@ __device__ void attend_in_warps(const AttentionArguments& args) {
   const AttentionProblem& p = args.problem;
   const QueryTile own(args, blockIdx.x);
   const Head& head = own.head;
-  const Rows keys = head.rows(args.key, p.key, own.seen, p.width);
-  const Rows values = head.rows(args.value, p.value, own.seen, p.value_width);
-  const SharedRows<width> queries{static_cast<uint16_t*>(dynamic_shared_memory())};
+  const Rows<type> keys = head.rows<type>(args.key, p.key, own.seen, p.width);
+  const Rows<type> values = head.rows<type>(args.value, p.value, own.seen, p.value_width);
+  const auto queries = SharedRows<type, width>::first();
   const auto stage = [&](int turn) { return queries.from(attention_tile + turn % 2 * 2 * step); };
   const auto fetch_turn = [&](int turn) {
     stage(turn).template start_copying<step>(keys, turn * step);
     stage(turn).from(step).template start_copying<step>(values, turn * step);
   };
-  queries.template start_copying<attention_tile>(head.rows(args.query, p.query, p.queries, p.width),
+  queries.template start_copying<attention_tile>(head.rows<type>(args.query, p.query, p.queries, p.width),
                                                  own.first);
   fetch_turn(0);
 
@@ -201,7 +202,7 @@ __device__ void attend_in_warps(const AttentionArguments& args) {
     if ((turn + 1) * step < keys.count) fetch_turn(turn + 1);
     if (scores.are_all_hidden()) continue;
 
-    Tile tile = multiply_rows<type, step>(queries.from(warp_row()), stage(turn));
+    Tile tile = multiply_rows<step>(queries.from(warp_row()), stage(turn));
     scores.make_scores(tile);
     const float before[2]{largest[0], largest[1]};
     Tile::for_each(
@@ -221,7 +222,7 @@ __device__ void attend_in_warps(const AttentionArguments& args) {
       totals[Tile::half(place)] += tile[place];
     });
     scores.for_dropout([&](int place, float factor) { tile[place] *= factor; });
-    add_weighted_rows<type>(sums, tile, stage(turn).from(step));
+    add_weighted_rows(sums, tile, stage(turn).from(step));
   }
 
   Floats<2> factors;
@@ -236,7 +237,7 @@ __device__ void attend_in_warps(const AttentionArguments& args) {
     statistics[0] = shift_of(largest[half]) + (p.has_bias ? 0 : rest);
     if (p.has_bias) statistics[p.statistics.column] = rest;
   }
-  store_rows<type>(head.rows(args.y, p.y, p.queries, p.value_width), own.first + warp_row(), sums, factors);
+  store_rows(head.rows<type>(args.y, p.y, p.queries, p.value_width), own.first + warp_row(), sums, factors);
 }
 
 template <DType type, int width>
@@ -247,18 +248,19 @@ __device__ void differentiate_queries(const AttentionArguments& args, unsigned b
   const AttentionProblem& p = args.problem;
   const QueryTile own(args, block);
   const Head& head = own.head;
-  const Rows keys = head.rows(args.key, p.key, own.seen, p.width);
-  const Rows values = head.rows(args.value, p.value, own.seen, p.value_width);
-  const SharedRows<width> queries{static_cast<uint16_t*>(dynamic_shared_memory())};
-  const SharedRows<width> dy = queries.from(attention_tile);
+  const Rows<type> keys = head.rows<type>(args.key, p.key, own.seen, p.width);
+  const Rows<type> values = head.rows<type>(args.value, p.value, own.seen, p.value_width);
+  const auto queries = SharedRows<type, width>::first();
+  const auto dy = queries.from(attention_tile);
   const auto stage = [&](int turn) { return dy.from(attention_tile + turn % 2 * 2 * step); };
   const auto fetch_turn = [&](int turn) {
     stage(turn).template start_copying<step>(keys, turn * step);
     stage(turn).from(step).template start_copying<step>(values, turn * step);
   };
-  queries.template start_copying<attention_tile>(head.rows(args.query, p.query, p.queries, p.width),
+  queries.template start_copying<attention_tile>(head.rows<type>(args.query, p.query, p.queries, p.width),
                                                  own.first);
-  dy.template start_copying<attention_tile>(head.rows(args.dy, p.dy, p.queries, p.value_width), own.first);
+  dy.template start_copying<attention_tile>(head.rows<type>(args.dy, p.dy, p.queries, p.value_width),
+                                            own.first);
   fetch_turn(0);
   const auto terms_at = [&](int down) {
     const int row = own.first + warp_row() + Tile::lane_row() + down;
@@ -274,13 +276,13 @@ __device__ void differentiate_queries(const AttentionArguments& args, unsigned b
     if ((turn + 1) * step < keys.count) fetch_turn(turn + 1);
     if (scores.are_all_hidden()) continue;
 
-    Tile weights = multiply_rows<type, step>(queries.from(warp_row()), stage(turn));
-    Tile dscores = multiply_rows<type, step>(dy.from(warp_row()), stage(turn).from(step));
+    Tile weights = multiply_rows<step>(queries.from(warp_row()), stage(turn));
+    Tile dscores = multiply_rows<step>(dy.from(warp_row()), stage(turn).from(step));
     scores.differentiate(weights, dscores, [&](int place) { return terms[Tile::half(place)]; });
-    add_weighted_rows<type>(sums, dscores, stage(turn));
+    add_weighted_rows(sums, dscores, stage(turn));
   }
-  store_rows<type>(head.rows(args.dquery, p.dquery, p.queries, p.width), own.first + warp_row(), sums,
-                   {p.scale, p.scale});
+  store_rows(head.rows<type>(args.dquery, p.dquery, p.queries, p.width), own.first + warp_row(), sums,
+             {p.scale, p.scale});
 }
 
 /// And the values.
@@ -295,8 +297,8 @@ __device__ void differentiate_keys(const AttentionArguments& args, unsigned bloc
   const unsigned matrices = static_cast<unsigned>(p.heads) / group;
   const auto first = static_cast<int>(block / matrices * attention_tile);
   const unsigned first_head = block % matrices * group;
-  const SharedRows<width> keys{static_cast<uint16_t*>(dynamic_shared_memory())};
-  const SharedRows<width> values = keys.from(attention_tile);
+  const auto keys = SharedRows<type, width>::first();
+  const auto values = keys.from(attention_tile);
   const auto stage = [&](int turn) { return values.from(attention_tile + turn % 2 * 2 * step); };
 
   WarpTile<width> dkeys{};
@@ -304,12 +306,12 @@ __device__ void differentiate_keys(const AttentionArguments& args, unsigned bloc
   for (unsigned member = 0; member < group; ++member) {
     const Head head(args, first_head + member);
     if (member == 0) {
-      keys.template start_copying<attention_tile>(head.rows(args.key, p.key, p.keys, p.width), first);
-      values.template start_copying<attention_tile>(head.rows(args.value, p.value, p.keys, p.value_width),
-                                                    first);
+      keys.template start_copying<attention_tile>(head.rows<type>(args.key, p.key, p.keys, p.width), first);
+      values.template start_copying<attention_tile>(
+          head.rows<type>(args.value, p.value, p.keys, p.value_width), first);
     }
-    const Rows queries = head.rows(args.query, p.query, p.queries, p.width);
-    const Rows dy = head.rows(args.dy, p.dy, p.queries, p.value_width);
+    const Rows<type> queries = head.rows<type>(args.query, p.query, p.queries, p.width);
+    const Rows<type> dy = head.rows<type>(args.dy, p.dy, p.queries, p.value_width);
     const auto fetch_turn = [&](int turn) {
       stage(turn).template start_copying<step>(queries, turn * step);
       stage(turn).from(step).template start_copying<step>(dy, turn * step);
@@ -328,22 +330,22 @@ __device__ void differentiate_keys(const AttentionArguments& args, unsigned bloc
       if ((turn + 1) * step < queries.count) fetch_turn(turn + 1);
       if (scores.are_all_hidden()) continue;
 
-      Tile weights = multiply_rows<type, step>(keys.from(warp_row()), stage(turn));
-      Tile dscores = multiply_rows<type, step>(values.from(warp_row()), stage(turn).from(step));
+      Tile weights = multiply_rows<step>(keys.from(warp_row()), stage(turn));
+      Tile dscores = multiply_rows<step>(values.from(warp_row()), stage(turn).from(step));
       const QueryTerms* own_terms = terms[turn % 2] + Tile::lane_column();
       scores.differentiate(weights, dscores, [&](int place) { return own_terms[Tile::across(place)]; });
-      add_weighted_rows<type>(dvalues, weights, stage(turn).from(step));
-      add_weighted_rows<type>(dkeys, dscores, stage(turn));
+      add_weighted_rows(dvalues, weights, stage(turn).from(step));
+      add_weighted_rows(dkeys, dscores, stage(turn));
     }
     // The next head's first copies must not overtake a slower warp, nor the block end before its own.
     finish_copies();
     __syncthreads();
   }
   const Head head(args, first_head);
-  store_rows<type>(head.rows(args.dkey, p.dkey, p.keys, p.width), first + warp_row(), dkeys,
-                   {p.scale, p.scale});
-  store_rows<type>(head.rows(args.dvalue, p.dvalue, p.keys, p.value_width), first + warp_row(), dvalues,
-                   {1, 1});
+  store_rows(head.rows<type>(args.dkey, p.dkey, p.keys, p.width), first + warp_row(), dkeys,
+             {p.scale, p.scale});
+  store_rows(head.rows<type>(args.dvalue, p.dvalue, p.keys, p.value_width), first + warp_row(), dvalues,
+             {1, 1});
 }
 
 template <DType type, int width>
@@ -366,11 +368,11 @@ PLUMB_KERNEL(find_query_terms, AttentionArguments, 2 * attention_tile) {
   const auto width = static_cast<unsigned>(row < p.queries ? p.value_width : 0);
   float mean = 0;
   with_fixed_type(args.y, [&](const Buffer& typed) {
-#pragma unroll 4
-    for (unsigned column = threadIdx.x % 2 * 8; column < width; column += 16) {
-      const Floats<8> results = load<8>(typed, y + column);
-      const Floats<8> gradients = load<8>({args.dy.data, typed.type}, dy + column);
-      mean += sum_of(each<8>([&](int lane) { return results[lane] * gradients[lane]; }));
+#pragma unroll 8
+    for (unsigned column = threadIdx.x % 2 * 4; column < width; column += 8) {
+      const Floats<4> results = load<4>(typed, y + column);
+      const Floats<4> gradients = load<4>({args.dy.data, typed.type}, dy + column);
+      mean += sum_of(each<4>([&](int lane) { return results[lane] * gradients[lane]; }));
     }
   });
   mean += __shfl_xor_sync(0xffffffff, mean, 1);
@@ -391,11 +393,12 @@ PLUMB_KERNEL(find_query_terms, AttentionArguments, 2 * attention_tile) {
   const MmaAttention attention_##name { DType::type, width, &attend_##name, &attention_grad_##name }
 // NOLINTEND(bugprone-macro-parentheses)
 
+PLUMB_MMA_ATTENTION(f32_64, float32, 64, 2);
 PLUMB_MMA_ATTENTION(f16_64, float16, 64, 3);
 PLUMB_MMA_ATTENTION(bf16_64, bfloat16, 64, 3);
 PLUMB_MMA_ATTENTION(f16_128, float16, 128, 2);
 PLUMB_MMA_ATTENTION(bf16_128, bfloat16, 128, 2);
-const std::array<MmaAttention, 4> mma_attentions{attention_f16_64, attention_bf16_64, attention_f16_128,
-                                                 attention_bf16_128};
+const std::array<MmaAttention, 5> mma_attentions{attention_f32_64, attention_f16_64, attention_bf16_64,
+                                                 attention_f16_128, attention_bf16_128};
 
 }  // namespace plumb::cuda

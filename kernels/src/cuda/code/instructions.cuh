@@ -18,7 +18,7 @@ __device__ inline unsigned shared_address(const void* address) {
 
 /// From shared memory. Each eight lanes name the rows of one matrix.
 template <bool transposed>
-__device__ inline Fragments load_fragments(const uint16_t* row) {
+__device__ inline Fragments load_fragments(const void* row) {
   Fragments loaded;
   if constexpr (transposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -33,19 +33,22 @@ __device__ inline Fragments load_fragments(const uint16_t* row) {
 }
 
 /// sums [16, 8] += a [16, 16] times the transpose of b [8, 16], on a tensor core. The quarters of `a` go down
-/// its columns. A lane's sums are two neighbours as in a fragment, and the two that are 8 rows below.
+/// its columns. A lane's sums are two neighbours as in a fragment, and the two that are 8 rows below. A
+/// float32 takes the place of two values, and only its upper 19 bits count.
 template <DType type>
 __device__ inline void multiply_fragments(Floats<4>& sums, const Fragments& a, uint32_t b_left,
                                           uint32_t b_right) {
-#define PLUMB_MMA(operands)                                                  \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." operands                      \
+#define PLUMB_MMA(shape, operands)                                           \
+  asm("mma.sync.aligned." shape ".row.col.f32." operands                     \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_left), "r"(b_right))
-  if constexpr (type == DType::float16) {
-    PLUMB_MMA("f16.f16");
+  if constexpr (type == DType::float32) {
+    PLUMB_MMA("m16n8k8", "tf32.tf32");
+  } else if constexpr (type == DType::float16) {
+    PLUMB_MMA("m16n8k16", "f16.f16");
   } else {
-    PLUMB_MMA("bf16.bf16");
+    PLUMB_MMA("m16n8k16", "bf16.bf16");
   }
 #undef PLUMB_MMA
 }
