@@ -53,12 +53,19 @@ def attention(query, key, options, width=4):
     return ("scaled_dot_product_attention", [real(*query, 4), real(*key, 4), real(*key, width), options])
 
 
+def transcripts(frames, labels, options):
+    given = (
+        Drawn(np.int64(values), "buffer") for values in ([[1, 1, 2], [2, 1, 2], [1, 0, -1]], frames, labels)
+    )
+    return ("ctc_loss", [real(5, 3, 4), *given, options])
+
+
 ANY_NUMBER = (
     "neg abs exp square sin cos erf relu tanh sigmoid softplus silu gelu gelu_tanh floor tril flatten"
 )
 BLIND = Of("gt", [Drawn(np.float32([[0, 0, 0], [1, 0, 1], [0, 1, 1]]), "buffer"), 0])
 IMAGE = (2, 4, 5, 7)
-RESULTS = {"max": 2, "min": 2, "topk": 2, "split_with_sizes": 2, "lstm": 3, "gru": 2}
+RESULTS = {"max": 2, "min": 2, "topk": 2, "split_with_sizes": 2, "plain_recurrent": 2, "lstm": 3, "gru": 2}
 
 CALLS = [
     *((op, [ties()]) for op in ANY_NUMBER.split()),
@@ -176,6 +183,12 @@ CALLS = [
     ("recurrent_from", ["lstm", real(2, 3, 4), [real(2, 3), real(2, 3)], cell(4), None, True]),
     ("recurrent_from", ["gru", real(2, 3, 4), [None, None], cell(3), None, False]),
     ("recurrent_from", ["gru", real(2, 3, 4), [real(2, 3), None], cell(3), None, True]),
+    ("plain_recurrent", ["tanh", real(2, 3, 4), cell(1), real(2, 3), True]),
+    ("plain_recurrent", ["relu", real(2, 3, 4), cell(1), None, False]),
+    ("local_response_norm", [real(*IMAGE), 3, [0.7, 0.75, 2]]),
+    ("local_response_norm", [real(2, 5, 3), 4]),
+    transcripts([5, 3, 0], [3, 1, 0], None),
+    transcripts([5, 2, 4], [2, 3, 0], [3, "none", True]),
     ("dropout", [real(3), 0.5]),
     ("rand", [[3]]),
     ("randn", [[3]]),

@@ -84,6 +84,11 @@ def recurrent_rows(name, kind, gates, states):
     yield unlisted(f"recurrent_from {name}", function, partial(samples, states), from_state)
 
 
+def plain_recurrent(nonlinearity, x, weights, initial, reverse):
+    kind = partial(torch.nn.RNN, nonlinearity=nonlinearity)
+    return recurrent(kind, x, weights, None, reverse, [] if initial is None else [initial])
+
+
 def clamp(x, min_val=-1, max_val=1):
     return x.clamp(min_val, max_val)
 
@@ -201,12 +206,15 @@ ROWS = [
     Row("layer_norm", "layer_norm", 3, partial(own.norms_of_rows, 2), to.layer_norm),
     Row("rms_norm", "rms_norm", 3, partial(own.norms_of_rows, 1), to.rms_norm, function=rms_norm),
     Row("group_norm", "group_norm", 12, own.group_norms, to.group_norm),
+    Row("local_response_norm", "local_response_norm", 4, own.local_responses, to.local_response_norm),
     unlisted("dropout", dropout, lambda: [s(t(*shape), 0.25, torch.tensor([7, 0, 2])) for shape in SHAPES]),
     Row(ATTENTION, ATTENTION, 9, own.attentions, to.attention),
     unlisted("cached_attention", cached_attention, own.cached_attentions),
     *recurrent_rows("LSTM", torch.nn.LSTM, gates=4, states=2),
     *recurrent_rows("GRU", torch.nn.GRU, gates=3, states=1),
+    unlisted("plain_recurrent", plain_recurrent, own.plain_sequences),
     # Losses.
+    Row("ctc_loss", "ctc_loss", 4, own.transcripts, to.ctc_loss),
     Row("cross_entropy", "cross_entropy", 8, own.classifications, to.cross_entropy),
     Row("mse", "mse_loss", 3, own.regressions, to.mean_loss),
     *alike("l1_loss binary_cross_entropy_with_logits", 3, own.regressions, to.mean_loss),

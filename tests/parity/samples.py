@@ -300,6 +300,26 @@ def group_norms():
     yield from (s(t(2, 6, 5, 7), 2), s(t(2, 6, 5, 7), 2, None, t(6)), s(t(2, 6, 5, 7), 2, t(6)))
 
 
+def local_responses():
+    for shape, size in [((2, 17, 3, 7), 5), ((3, 6, 37), 4), ((1, 3, 1, 1), 8), ((2, 4, 2, 1, 3), 1)]:
+        yield s(t(*shape, scale=3), size, alpha=0.3, beta=0.6, k=2)
+    yield from (s(t(2, 5, 3, scale=100), 3), s(t(2, 5, 3), 3, 1, 2, -40))
+
+
+def transcripts():
+    def sample(classes, targets, frames, labels, **options):
+        scores = t(max(frames), len(frames), classes, scale=2).detach().log_softmax(-1).requires_grad_()
+        return s(scores, targets, torch.tensor(frames), torch.tensor(labels), **options)
+
+    for reduction in ("mean", "sum", "none"):
+        yield sample(4, ids(3, 4, 5) + 1, [11, 9, 1, 4], [5, 3, 1, 0], reduction=reduction)
+    yield sample(37, ids(36, 2, 41), [301, 150], [41, 17], blank=36)
+    # The first needs a blank between its labels, and so has too few frames.
+    for zero in (False, True):
+        repeated = torch.tensor([[1, 1], [2, -1], [1, 2]])
+        yield sample(3, repeated, [2, 3, 0], [2, 1, 1], reduction="none", zero_infinity=zero)
+
+
 def classifications():
     shapes = [(7, 37), (2, 5, 3, 7), (3, 5, 11), (3, 1031)]
     for shape, reduction in itertools.product(shapes, ("mean", "sum", "none")):
@@ -348,3 +368,10 @@ def sequences(gates, states):
         weights = [t(gates * hidden, *inner, scale=0.3) for inner in [(features,), (hidden,), (), ()]]
         lengths = ids(steps, rows) + 1 if ragged else None
         yield s(t(rows, steps, features), weights, lengths, reverse, [t(rows, hidden) for _ in range(states)])
+
+
+def plain_sequences():
+    """(nonlinearity, x, weights, initial, reverse)"""
+    samples = itertools.chain(sequences(1, 1), sequences(1, 0))
+    for (x, weights, lengths, reverse, state), _ in samples:
+        yield s("tanh" if lengths is None else "relu", x, weights, next(iter(state), None), reverse)

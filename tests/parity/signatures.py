@@ -179,6 +179,15 @@ def cross_entropy(x, labels, weight=None, ignore_index=-100, reduction="mean", l
     return x, labels, [weight, ignore_index, reduction, label_smoothing]
 
 
+def local_response_norm(x, size, alpha=1e-4, beta=0.75, k=1.0):
+    return x, size, [alpha, beta, k]
+
+
+def ctc_loss(x, targets, input_lengths, target_lengths, blank=0, reduction="mean", zero_infinity=False):
+    needs(isinstance(input_lengths, torch.Tensor), "lengths in lists")
+    return ranked(x, 3), ranked(targets, 2), input_lengths, target_lengths, [blank, reduction, zero_infinity]
+
+
 def mean_loss(x, target, reduction="mean"):
     needs(reduction == "mean", "another reduction")
     needs(x.shape == target.shape, "shapes that differ")

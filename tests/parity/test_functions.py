@@ -100,6 +100,7 @@ def test_every_function_has_a_row():
     # These draw Plumb's own random numbers, or reach the other functions by name.
     unlike_pytorchs = {"make_generator", "rand_like", "randn_like", "elementwise"}
     headers = ["functions", "elementwise", "reductions", "indexing", "attention", "norms", "resize", "loss"]
+    headers += ["ctc", "local_response_norm", "plain_recurrent"]
     text = "".join((ROOT / f"core/include/plumb/core/{header}.h").read_text() for header in headers)
     declared = set(re.findall(r"^\w+ (\w+)\(", text, re.MULTILINE))
     assert declared - {row.name.split()[0] for row in ROWS} == unlike_pytorchs

@@ -16,10 +16,11 @@ _WITHOUT_GRADIENT = (
 # Where among an op's arguments a word is no tensor's name, though a model may have a buffer called "mean".
 _ENUMERATORS = {
     **dict.fromkeys(("cast", "arange", "constant"), (1,)),
-    **dict.fromkeys(("recurrent", "recurrent_from"), (0,)),
+    **dict.fromkeys(("recurrent", "recurrent_from", "plain_recurrent"), (0,)),
     "pad": (2, 0),
     "interpolate": (1, 2),
     "cross_entropy": (2, 2),
+    "ctc_loss": (4, 1),
 }
 # A height and a width that have no default. One number may stand for both, as it may for any tuple here.
 _PAIR = (None, None)
@@ -37,6 +38,9 @@ _DEFAULTS: dict[str, list[Any]] = {
     "scaled_dot_product_attention": [None, None, None, [None, False, None, None, 0.0]],
     "recurrent_from": [None, None, [None] * 2, [None] * 4],
     "cross_entropy": [None, None, [None, -100, "mean", 0.0]],
+    "plain_recurrent": [None, None, [None] * 4, None, False],
+    "local_response_norm": [None, None, [1e-4, 0.75, 1.0]],
+    "ctc_loss": [*[None] * 4, [0, "mean", False]],
     "topk": [None, None, None, [True]],
     **{op: [None, None, [1, False]] for op in ("var", "stddev")},
     "pad": [None, None, ["constant", 0]],

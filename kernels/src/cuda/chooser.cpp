@@ -8,6 +8,7 @@
 #include "cuda/signature.h"
 #include "plumb/core/ops/attention.h"
 #include "plumb/core/ops/batching.h"
+#include "plumb/core/ops/plain_recurrent.h"
 #include "plumb/core/ops/recurrent.h"
 #include "verify/draw_inputs.h"
 #include "verify/node_check.h"
@@ -21,6 +22,7 @@ namespace {
 /// attention, whose reference takes a time that is quadratic in the tokens.
 Node stand_in_for(Node node) {
   if (node.op.is<ops::Attention, ops::AttentionGrad>()) return smaller_attention(std::move(node));
+  if (ops::PlainRecurrence::of(node.op) != nullptr) return with_few_steps(std::move(node));
   if (node.op.is<ops::BatchRows, ops::BatchImages>()) {
     Shape& table = node.inputs[1].shape;
     table = table.with(0, std::min<int64_t>(table[0], 256));

@@ -19,6 +19,10 @@ std::vector<Kernel> attention_kernels(const Node& node, const Context& context);
 Node smaller_attention(Node node);
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
+std::vector<Kernel> plain_recurrent_kernels(const Node& node, const Context& context);
+/// A node of those with so few steps that the reference is quick. Each step is as it was.
+Node with_few_steps(Node node);
+std::vector<Kernel> ctc_kernels(const Node& node, const Context& context);
 /// Elementwise, SumTo, dropouts and Noise.
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context);

@@ -7,8 +7,11 @@
 
 #include "json.h"
 #include "plumb/core/attention.h"
+#include "plumb/core/ctc.h"
 #include "plumb/core/functions.h"
 #include "plumb/core/indexing.h"
+#include "plumb/core/local_response_norm.h"
+#include "plumb/core/plain_recurrent.h"
 #include "plumb/core/reductions.h"
 #include "plumb/core/resize.h"
 
@@ -68,6 +71,8 @@ inline auto members(InterpolateOptions& o) {
 inline auto members(CrossEntropyOptions& o) {
   return std::tie(o.weight, o.ignore_index, o.reduction, o.label_smoothing);
 }
+inline auto members(CtcOptions& o) { return std::tie(o.blank, o.reduction, o.zero_infinity); }
+inline auto members(LocalResponseOptions& o) { return std::tie(o.alpha, o.beta, o.k); }
 inline auto members(TopKOptions& o) { return std::tie(o.largest); }
 inline auto members(VarianceOptions& o) { return std::tie(o.correction, o.keep_axes); }
 inline auto members(PadOptions& o) { return std::tie(o.mode, o.value); }
@@ -99,6 +104,8 @@ T parse(const Argument& argument) {
     return std::array{DType::float32, DType::int64, DType::boolean}[choice];
   } else if constexpr (std::same_as<T, Cell>) {
     return static_cast<T>(argument.choice({"lstm", "gru"}));
+  } else if constexpr (std::same_as<T, Nonlinearity>) {
+    return static_cast<T>(argument.choice({"tanh", "relu"}));
   } else if constexpr (std::same_as<T, PadMode>) {
     return static_cast<T>(argument.choice({"constant", "reflect", "replicate", "circular"}));
   } else if constexpr (std::same_as<T, Interpolation>) {

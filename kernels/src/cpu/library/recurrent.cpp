@@ -3,6 +3,8 @@
 #include "cpu/library/blas.h"
 #include "cpu/library/column_sums.h"
 #include "cpu/library/kernels.h"
+#include "cpu/plain_recurrent.h"
+#include "plumb/core/ops/plain_recurrent.h"
 
 // A token is one time of one row. Rows are independent, so each thread takes its own through every step.
 
@@ -208,6 +210,9 @@ class Gradient : Layer {
 
 std::optional<Kernel> recurrent_kernel(const Node& node, const Context& context) {
   ThreadPool& pool = context.pool;
+  if (ops::PlainRecurrence::of(node.op) != nullptr)
+    return plain_recurrent_kernel(node, *matmul_kernel(product_of_step(node), context), pool,
+                                  context.eigen.map_of);
   Workspace workspace;
   const auto kernel_of = [&](const auto& pass) {
     return Kernel{"sgemm + eigen", workspace.bytes(), [pass, &pool](const Operands& at) { pass(pool, at); }};

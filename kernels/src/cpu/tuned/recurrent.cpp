@@ -1,7 +1,9 @@
 #include "cpu/tuned/recurrent.h"
 
+#include "cpu/plain_recurrent.h"
 #include "cpu/tuned/gemm.h"
 #include "cpu/tuned/kernels.h"
+#include "plumb/core/ops/plain_recurrent.h"
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -100,6 +102,10 @@ class ForwardPass : RecurrentPass {
 }  // namespace
 
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context) {
+  if (ops::PlainRecurrence::of(node.op) != nullptr) {
+    return {plain_recurrent_kernel(node, matmul_kernels(product_of_step(node), context).front(), context.pool,
+                                   context.simd.map_of)};
+  }
   if (const auto* op = node.op.as<ops::RecurrentGrad>()) return {recurrent_backward(node, *op, context)};
   const auto* op = node.op.as<ops::Recurrent>();
   if (op == nullptr) return {};

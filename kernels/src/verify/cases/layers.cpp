@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "plumb/core/local_response_norm.h"
 #include "plumb/core/ops/normalization.h"
 #include "verify/cases.h"
 #include "verify/values.h"
@@ -104,6 +105,16 @@ void add_group_norms(Cases& cases) {
             [](const Tensors& in) { return group_norm(transpose(in[0], 1, 2), 2); });
 }
 
+void add_local_response_norms(Cases& cases) {
+  const std::vector<std::pair<Shape, int64_t>> shapes{
+      {{2, 11, 3, 4}, 5}, {{3, 6, 7}, 4}, {{1, 2, 2, 1, 3}, 9}};
+  for (const auto& [x, size] : shapes) {
+    cases.add(
+        fmt::format("local_response_norm_{}_over_{}", label(x), size), {normal(x)},
+        [count = size](const Tensors& in) { return local_response_norm(in[0], count, {.alpha = 0.7}); });
+  }
+}
+
 void add_line_convolutions(Cases& cases) {
   const auto add = [&](const Shape& x, const Shape& filters, const ConvOptions1d& options) {
     cases.add(fmt::format("conv1d_{}_with_{}", label(x), label(filters)),
@@ -117,7 +128,8 @@ void add_line_convolutions(Cases& cases) {
 }  // namespace
 
 void add_layer_cases(Cases& cases) {
-  for (const auto add : {add_pools, add_batch_norms, add_layer_norms, add_group_norms, add_line_convolutions})
+  for (const auto add : {add_pools, add_batch_norms, add_layer_norms, add_group_norms,
+                         add_local_response_norms, add_line_convolutions})
     add(cases);
 }
 

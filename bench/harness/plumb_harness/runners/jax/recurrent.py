@@ -1,4 +1,4 @@
-"""An LSTM or a GRU, by Flax's cells, by a scan with the products hoisted, or by cuDNN."""
+"""A recurrent layer, by Flax's cells, by a scan with the products hoisted, or by cuDNN."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,6 +13,9 @@ from ..layers import Layer
 from .products import product
 from .scan import Loop, scan
 from .variants import Tuning
+
+# The kinds that have no gates.
+_NONLINEARITIES = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 
 
 class Weights(NamedTuple):
@@ -50,6 +53,9 @@ def one_direction(
 
 def _cell_parameters(kind: str, weights: Weights) -> dict[str, dict[str, jax.Array]]:
     """Flax's cells have a kernel for each gate, and one bias wherever PyTorch adds up two."""
+    if kind in _NONLINEARITIES:
+        on_input = {"kernel": weights.weight_ih, "bias": weights.bias_ih + weights.bias_hh}
+        return {"i": on_input, "h": {"kernel": weights.weight_hh}}
     gates = "ifgo" if kind == "lstm" else "rzn"
     parameters: dict[str, dict[str, jax.Array]] = {}
     for gate, *parts in zip(
@@ -69,6 +75,8 @@ def _flax_cells(
     kind: str, weights: Weights, x: jax.Array, start: Any, reverse: bool
 ) -> tuple[jax.Array, ...]:
     cell_type = nn.OptimizedLSTMCell if kind == "lstm" else nn.GRUCell
+    if kind in _NONLINEARITIES:
+        cell_type = partial(nn.SimpleCell, activation_fn=_NONLINEARITIES[kind])
     cell = cell_type(len(weights.weight_hh), dtype=x.dtype, param_dtype=weights.weight_hh.dtype)
     rnn = nn.RNN(cell, return_carry=True, reverse=reverse, keep_order=True)
     variables = {"params": {"cell": _cell_parameters(kind, weights)}}

@@ -72,8 +72,31 @@ def _gru_back(
     return (dh * z,), tuple(jnp.concatenate([dr, dz, last], axis=-1) for last in (dn, dn * r))
 
 
+def _tanh(state: Arrays, from_input: jax.Array, from_state: jax.Array) -> tuple[Arrays, Arrays]:
+    h = jnp.tanh(from_input + from_state)
+    return (h,), (1 - h**2,)
+
+
+def _relu(state: Arrays, from_input: jax.Array, from_state: jax.Array) -> tuple[Arrays, Arrays]:
+    h = jax.nn.relu(from_input + from_state)
+    return (h,), (h > 0,)
+
+
+def _plain_back(d_after: Arrays, h: jax.Array, slope: jax.Array) -> tuple[Arrays, Arrays]:
+    return (jnp.zeros_like(h),), (d_after[0] * slope,)
+
+
+# Each kind's step, and its step back.
+_CELLS: dict[str, tuple[Any, Any]] = {
+    "lstm": (_lstm, _lstm_back),
+    "gru": (_gru, _gru_back),
+    "tanh": (_tanh, _plain_back),
+    "relu": (_relu, _plain_back),
+}
+
+
 def _forward(loop: Loop, weight: jax.Array, biases: Arrays, from_inputs: jax.Array, start: Arrays) -> Any:
-    cell = _lstm if loop.kind == "lstm" else _gru
+    cell = _CELLS[loop.kind][0]
 
     def step(state: Arrays, from_input: jax.Array) -> Any:
         from_state = product(state[0].astype(weight.dtype), weight)
@@ -86,7 +109,7 @@ def _forward(loop: Loop, weight: jax.Array, biases: Arrays, from_inputs: jax.Arr
 
 def _backward(loop: Loop, residuals: Any, gradients: Any) -> tuple[Any, ...]:
     (weight, kept), (d_sequence, d_last) = residuals, gradients
-    cell_back: Any = _lstm_back if loop.kind == "lstm" else _gru_back
+    cell_back = _CELLS[loop.kind][1]
     transposed = weight.T
 
     def step(d_after: Arrays, at_step: Any) -> Any:

@@ -162,6 +162,16 @@ def _group_norm(context: Context, x: jax.Array, groups: int, weight: Any, bias: 
     return jnp.moveaxis(context.scaled(normal.reshape(last.shape), weight, bias), -1, axis)
 
 
+def _local_response_norm(_: Context, x: jax.Array, size: int, options: list[float]) -> jax.Array:
+    """Also on [N, C, ...] of any other rank."""
+    alpha, beta, k = options
+    axis = 3 if x.ndim == 4 else 1
+    window = [size if place == axis else 1 for place in range(x.ndim)]
+    sides = [(taps // 2, (taps - 1) // 2) for taps in window]
+    sums = lax.reduce_window(jnp.square(wide(x)), 0.0, lax.add, window, [1] * x.ndim, sides)
+    return x / (k + alpha / size * sums) ** beta
+
+
 OPS: dict[str, Callable[..., Any]] = {
     "conv1d": _conv1d,
     "conv2d": _conv2d,
@@ -174,4 +184,5 @@ OPS: dict[str, Callable[..., Any]] = {
     "interpolate": _interpolate,
     "batch_norm": _batch_norm,
     "group_norm": _group_norm,
+    "local_response_norm": _local_response_norm,
 }

@@ -14,6 +14,7 @@ from ..norms import normalize_rows
 from ..products import dense
 from ..recurrent import Weights, one_direction
 from .context import Context, wide
+from .ctc import ctc_loss
 
 
 def _matmul(context: Context, a: jax.Array, b: jax.Array) -> jax.Array:
@@ -119,6 +120,12 @@ def _recurrent_from(
     return one_direction(kind, weights, x.astype(context.dtype), start, reverse, context.tuning)
 
 
+def _plain_recurrent(
+    context: Context, nonlinearity: str, x: jax.Array, given: list[Any], start: Any, reverse: bool
+) -> tuple[jax.Array, ...]:
+    return _recurrent_from(context, nonlinearity, x, [start], given, None, reverse)
+
+
 def _cross_entropy(_: Context, logits: jax.Array, labels: jax.Array, options: list[Any]) -> jax.Array:
     weight, ignored, reduction, smoothing = options
     logs = jax.nn.log_softmax(jnp.moveaxis(wide(logits), min(1, logits.ndim - 1), -1))
@@ -151,7 +158,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "bernoulli": _bernoulli,
     "scaled_dot_product_attention": _attention,
     "recurrent_from": _recurrent_from,
+    "plain_recurrent": _plain_recurrent,
     "cross_entropy": _cross_entropy,
+    "ctc_loss": ctc_loss,
     "mse": _mean_of(optax.squared_error),
     "l1_loss": _mean_of(lambda a, b: (a - b) * jnp.sign(a - b)),
     "binary_cross_entropy_with_logits": _mean_of(optax.sigmoid_binary_cross_entropy),
