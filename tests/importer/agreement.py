@@ -58,6 +58,8 @@ def pytorch_steps(name, steps, batch=None, dtype=torch.float64):
                     f"grad.{key}": p.grad.clone() for key, p in model.named_parameters() if p.grad is not None
                 }
                 results["output"] = output.detach().clone()
+            if limit := model_file.given.get("clip_norm"):
+                torch.nn.utils.clip_grad_norm_(model.parameters(), limit)
             model_file.optimizer.step()
     finally:
         torch.set_default_dtype(torch.float32)

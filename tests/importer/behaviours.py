@@ -66,6 +66,10 @@ def with_sgd():
     return stateful(torch.optim.SGD, momentum=0.8, nesterov=True, foreach=True)
 
 
+def with_clipping():
+    return with_sgd() | {"clip_norm": 0.05}
+
+
 def with_rmsprop():
     return stateful(torch.optim.RMSprop, alpha=0.9, momentum=0.5, centered=True, eps=1e-3)
 
@@ -241,6 +245,10 @@ def other_betas():
     model = Small()
     groups = [{"params": model.first.parameters()}, {"params": model.last.parameters(), "betas": (0.5, 0.9)}]
     return described(model, optimizer=torch.optim.Adam(groups))
+
+
+def negative_clip():
+    return described(Small(), clip_norm=-1)
 
 
 def misspelt():

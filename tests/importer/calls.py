@@ -152,6 +152,13 @@ REDUCTIONS = {
     ),
 }
 
+
+def transcribed(x, **options):
+    labels = ids_of(x, 4)[:, :3] + 1
+    scores = x.flatten(1, 2).log_softmax(-1).transpose(0, 1)
+    return nn.CTCLoss(**options)(scores, labels, 24 - labels[:, 0], labels[:, 1] % 4)
+
+
 LOSSES = {
     "cross_entropy": lambda x: F.cross_entropy(
         x[:, :, 0], ids_of(x, 4), torch.arange(1.0, 5), ignore_index=1, label_smoothing=0.1
@@ -168,6 +175,7 @@ LOSSES = {
         x, (x.cos() > 0.5).to(x.dtype), pos_weight=torch.full((6,), 2.0)
     ),
     "probabilities": lambda x: F.binary_cross_entropy(x.sigmoid(), (x.cos() > 0.5).to(x.dtype)),
+    "ctc": lambda x: transcribed(x, blank=5, reduction="none", zero_infinity=True)[:, None] + transcribed(x),
     "divergence": lambda x: F.kl_div(x.log_softmax(1), x.detach().cos().softmax(1), reduction="batchmean"),
 }
 
@@ -244,6 +252,9 @@ def layer_cases():
         ),
         "lstm": recurrent(nn.LSTM(6, 6, 2, bias=False, batch_first=True)),
         "gru": recurrent(nn.GRU(6, 6, bidirectional=True, batch_first=True)),
+        "rnn": recurrent(nn.RNN(6, 6, 2, bias=False, batch_first=True)),
+        "relu_rnn": recurrent(nn.RNN(6, 6, nonlinearity="relu", bidirectional=True, batch_first=True)),
+        "local_response": nn.Sequential(nn.LocalResponseNorm(3, 0.7), nn.LocalResponseNorm(2, 2, 0.5, 3)),
         "cells": On(
             nn.ModuleList([nn.LSTMCell(6, 6), nn.GRUCell(6, 6)]),
             lambda cells, x: cells[1](*cells[0](x[:, 0, 0])),

@@ -22,7 +22,7 @@ def take(plumb_binary, tmp_path):
     return lambda name: import_model(Source(FILE, name), tmp_path / "out", plumb_binary)
 
 
-@pytest.mark.parametrize("name", ["stateful", "with_adam", "with_sgd", "with_rmsprop"])
+@pytest.mark.parametrize("name", ["stateful", "with_adam", "with_sgd", "with_clipping", "with_rmsprop"])
 def test_buffers_ties_groups_and_frozen_weights_follow_pytorch(plumb_binary, tmp_path, name):
     found = plumb_steps(plumb_binary, imported(plumb_binary, f"{FILE}:{name}", tmp_path), "--steps", "3")
     expected = pytorch_steps(f"{FILE}:{name}", 3)
@@ -136,6 +136,7 @@ def test_all_missing_ops_are_listed_with_their_module_and_line(take):
         ("branch_on_values", r"(?s)depends on a tensor's values.*x if x.sum\(\) > 0"),
         ("other_optimizer", "the optimiser is torch.optim.adagrad.Adagrad"),
         ("other_betas", "groups differ in betas"),
+        ("negative_clip", '"clip_norm" must be a positive number'),
         ("misspelt", "unknown key 'optimiser'"),
         ("failing", r"(?s)return 1 / 0.*ZeroDivisionError"),
         ("absent", r"has no function absent\(\)"),

@@ -24,6 +24,7 @@ from .objective import Objective
 from .passes import keep_detachments, keep_rows_apart
 from .probabilities import Probability, probabilities
 from .rewrites import REWRITES
+from .whole_calls import WHOLE_CALLS
 
 
 def _users_line() -> tuple[str, int]:
@@ -81,7 +82,7 @@ class _CommonIdioms(TorchFunctionMode):
             and args[1] <= 0
         ):
             return False
-        result = func(*args, **(kwargs or {}))
+        result = WHOLE_CALLS.get(func, func)(*args, **(kwargs or {}))
         if func is torch.rand and result.dim() == 0:
             self._draw = result
         return result

@@ -66,6 +66,8 @@ def _range_of(name: str, example: torch.Tensor, is_target: bool, lowering: Lower
             limits.append(shapes.get(args[1], [None])[0])
         elif op == "one_hot" and args[0] in same:
             limits.append(args[1])
+        elif op == "ctc_loss" and args[1] in same:
+            limits.append(shapes.get(args[0], [None])[-1])
         elif op == "cross_entropy" and args[1] in same:
             limits.append(shapes.get(args[0], [None])[:2][-1])
             found = {"ignored": args[2][1]}

@@ -75,6 +75,8 @@ def _write(model_file: ModelFile, stage: Path, plumb: Path, notes: list[str]) ->
     rows = len(next(iter(objective.example.values())))
     workload: Json = {"name": model_file.source.name, "graph": folder.GRAPH, "batch": rows}
     workload |= optimizer_keys(model_file.optimizer, state)
+    if limit := model_file.given.get("clip_norm"):
+        workload["clip_norm"] = limit
     workload |= preprocessing(model_file, stage)
     if labels := workload.get("token_labels"):
         notes.append(f"on a text, the labels will be {_TOKEN_LABELS[labels]}")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.util
+import math
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -17,7 +18,10 @@ from .objective import Objective
 from .random_ops import RandomOpsOff
 from .source import Source
 
-_KEYS = ("model", "inputs", "target", "loss", "optimizer", "time_first", "preprocessing", "tokenizer")
+_KEYS = (
+    *("model", "inputs", "target", "loss", "optimizer"),
+    *("clip_norm", "time_first", "preprocessing", "tokenizer"),
+)
 # Not the file's stem, which may be that of a library: timm.py, say.
 _MODULE_NAME = "plumb_model_file"
 _OWN_FOLDER = f"{Path(__file__).parents[1]}/"
@@ -143,6 +147,9 @@ def _checked(source: Source, given: object) -> ModelFile:
     ):
         if not isinstance(given.get(key), kind) and (required or given.get(key) is not None):
             raise UsageError(f'"{key}" must be {wanted}, not {type(given.get(key)).__name__}')
+    limit = given.get("clip_norm")
+    if limit is not None and not (type(limit) in (int, float) and 0 < limit < math.inf):
+        raise UsageError(f'"clip_norm" must be a positive number, not {limit!r}')
     if not callable(given.get("loss")):
         raise UsageError('"loss" must be a function, such as torch.nn.functional.cross_entropy')
     model = given["model"]

@@ -1,6 +1,7 @@
 """Products, norms, embeddings, attention and recurrent layers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -103,6 +104,11 @@ def group_norm(g: Calls, x: Operand, groups: int, weight: Any, bias: Any, eps: f
     return g.group_norm(x, groups, weight, bias, float(eps))
 
 
+@lowers("plumb.local_response_norm")
+def local_response_norm(g: Calls, x: Operand, size: int, *options: float) -> Value:
+    return g.local_response_norm(x, size, list(map(float, options)))
+
+
 def _is_causal(mask: object, queries: Size, keys: Size) -> bool:
     if not isinstance(mask, torch.Tensor) or mask.shape[-2:] != (queries, keys):
         return False
@@ -136,11 +142,21 @@ def _start(g: Calls, state: Operand, place: int) -> Value | None:
     return None if isinstance(source, torch.Tensor) and not source.any() else g.select(state, 0, place)
 
 
-@lowers("lstm.input", "gru.input")
-def recurrent(g: Calls, x: Operand, initial: Any, weights: Sequence[Operand], *options: Any) -> list[Value]:
+def _one_direction(
+    g: Calls, cell: str, x: Operand, start: list[Any], weights: list[Operand], reverse: bool
+) -> list[Value]:
+    """The sequence, and each part of the last state."""
+    if cell in ("tanh", "relu"):
+        return g.call_for(2, "plain_recurrent", cell, x, weights, start[0], reverse)
+    return g.call_for(1 + len(start), "recurrent_from", cell, x, [*start, None][:2], weights, None, reverse)
+
+
+def _recurrent(
+    cell: str, g: Calls, x: Operand, initial: Any, weights: Sequence[Operand], *options: Any
+) -> list[Value]:
     has_biases, layers, rate, training, bidirectional, batch_first = options
     states = initial if isinstance(initial, list | tuple) else [initial]
-    cell, directions, count = "lstm" if len(states) == 2 else "gru", 1 + bidirectional, 2 + 2 * has_biases
+    directions, count = 1 + bidirectional, 2 + 2 * has_biases
     need(len(weights) == layers * directions * count, "proj_size")
     zeros = torch.zeros(weights[0].shape[0])
     sequence = x if batch_first else g.transpose(x, 0, 1)
@@ -152,12 +168,14 @@ def recurrent(g: Calls, x: Operand, initial: Any, weights: Sequence[Operand], *o
         for direction in range(directions):
             place = layer * directions + direction
             own = [*weights[place * count :][:count], zeros, zeros][:4]
-            start = [*(_start(g, state, place) for state in states), None][:2]
-            output, *final = g.call_for(
-                1 + len(states), "recurrent_from", cell, sequence, start, own, None, direction == 1
-            )
+            start = [_start(g, state, place) for state in states]
+            output, *final = _one_direction(g, cell, sequence, start, own, direction == 1)
             outputs.append(output)
             finals.append(final)
         sequence = g.concat(outputs, -1) if bidirectional else outputs[0]
     stacked = [g.stack(list(parts), 0) for parts in zip(*finals, strict=True)]
     return [sequence if batch_first else g.transpose(sequence, 0, 1), *stacked]  # type: ignore[list-item]
+
+
+for _op, _cell in {"lstm": "lstm", "gru": "gru", "rnn_tanh": "tanh", "rnn_relu": "relu"}.items():
+    lowers(f"{_op}.input")(partial(_recurrent, _cell))

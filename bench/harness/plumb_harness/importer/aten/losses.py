@@ -53,6 +53,13 @@ def nll_loss(g: Calls, scores: Operand, labels: Operand, weight: Any, reduction:
     return _reduced(g, losses, reduction)
 
 
+@lowers("plumb.ctc_loss")
+def ctc_loss(
+    g: Calls, log_probs: Operand, targets: Operand, frames: Operand, labels: Operand, *options: Any
+) -> Value:
+    return g.ctc_loss(log_probs, targets, frames, labels, list(options))
+
+
 def _distance(g: Calls, op: str, of_each: str, x: Operand, target: Operand, reduction: int) -> Value:
     x, target = (as_type(g, tensor, g.out.dtype) for tensor in (x, target))
     if REDUCTIONS[reduction] == "mean" and x.shape == target.shape:
