@@ -1,6 +1,7 @@
 """Functions that a trace keeps as one op of ours, since it cannot follow them or would take them apart."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,9 +24,45 @@ torch.library.define(
 torch.library.impl("plumb::ctc_loss", "default", func=functional.ctc_loss)
 
 
-@torch.library.register_fake("plumb::ctc_loss")
 def _losses_like(log_probs: Tensor, *rest: Any) -> Tensor:
     return log_probs.new_empty(log_probs.shape[1:2] if rest[4] == "none" else ())
+
+
+torch.library.register_fake("plumb::ctc_loss", _losses_like)
+
+_LAYERS: dict[str, Callable[..., Any]] = {
+    "lstm": torch.lstm,
+    "gru": torch.gru,
+    "tanh": torch.rnn_tanh,
+    "relu": torch.rnn_relu,
+}
+torch.library.define(
+    "plumb::recurrent",
+    "(str cell, Tensor x, Tensor[] states, Tensor[] weights, bool has_biases, int layers, float rate, "
+    "bool training, bool bidirectional, bool batch_first) -> Tensor[]",
+)
+
+
+@torch.library.impl("plumb::recurrent", "default")
+def _sequence_and_states(cell: str, x: Tensor, states: list[Tensor], *rest: Any) -> list[Tensor]:
+    return list(_LAYERS[cell](x, states if cell == "lstm" else states[0], *rest))
+
+
+def _sequence_and_states_like(_cell: str, x: Tensor, states: list[Tensor], *rest: Any) -> list[Tensor]:
+    width = states[0].shape[-1] * (2 if rest[5] else 1)
+    return [x.new_empty(*x.shape[:2], width), *(state.new_empty(state.shape) for state in states)]
+
+
+torch.library.register_fake("plumb::recurrent", _sequence_and_states_like)
+
+
+def _recurrent(cell: str, x: Tensor, initial: Any, weights: Any, *options: Any) -> Any:
+    """PyTorch's own is traced a step at a time, which takes a minute for a long sequence."""
+    # A packed sequence has other arguments, and is refused as it was called.
+    if isinstance(initial, Tensor) and not initial.is_floating_point():
+        return _LAYERS[cell](x, initial, weights, *options)
+    states = [initial] if isinstance(initial, Tensor) else list(initial)
+    return tuple(torch.ops.plumb.recurrent(cell, x, states, weights, *options))
 
 
 def _local_response_norm(
@@ -60,7 +97,8 @@ def _ctc_loss(
     return losses.reshape(()) if is_one_row else losses
 
 
-WHOLE_CALLS: dict[Callable[..., Any], Callable[..., Tensor]] = {
+WHOLE_CALLS: dict[Callable[..., Any], Callable[..., Any]] = {
+    **{layer: partial(_recurrent, cell) for cell, layer in _LAYERS.items()},
     functional.local_response_norm: _local_response_norm,
     functional.ctc_loss: _ctc_loss,
 }

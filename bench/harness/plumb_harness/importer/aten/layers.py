@@ -1,7 +1,6 @@
 """Products, norms, embeddings, attention and recurrent layers."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -151,11 +150,11 @@ def _one_direction(
     return g.call_for(1 + len(start), "recurrent_from", cell, x, [*start, None][:2], weights, None, reverse)
 
 
-def _recurrent(
-    cell: str, g: Calls, x: Operand, initial: Any, weights: Sequence[Operand], *options: Any
+@lowers("plumb.recurrent")
+def recurrent(
+    g: Calls, cell: str, x: Operand, states: list[Any], weights: Sequence[Operand], *options: Any
 ) -> list[Value]:
     has_biases, layers, rate, training, bidirectional, batch_first = options
-    states = initial if isinstance(initial, list | tuple) else [initial]
     directions, count = 1 + bidirectional, 2 + 2 * has_biases
     need(len(weights) == layers * directions * count, "proj_size")
     zeros = torch.zeros(weights[0].shape[0])
@@ -175,7 +174,3 @@ def _recurrent(
         sequence = g.concat(outputs, -1) if bidirectional else outputs[0]
     stacked = [g.stack(list(parts), 0) for parts in zip(*finals, strict=True)]
     return [sequence if batch_first else g.transpose(sequence, 0, 1), *stacked]  # type: ignore[list-item]
-
-
-for _op, _cell in {"lstm": "lstm", "gru": "gru", "rnn_tanh": "tanh", "rnn_relu": "relu"}.items():
-    lowers(f"{_op}.input")(partial(_recurrent, _cell))
