@@ -59,7 +59,8 @@ def pytorch_steps(name, steps, batch=None, dtype=torch.float64):
                 }
                 results["output"] = output.detach().clone()
             if limit := model_file.given.get("clip_norm"):
-                torch.nn.utils.clip_grad_norm_(model.parameters(), limit)
+                groups = model_file.optimizer.param_groups
+                torch.nn.utils.clip_grad_norm_([p for group in groups for p in group["params"]], limit)
             model_file.optimizer.step()
     finally:
         torch.set_default_dtype(torch.float32)

@@ -282,7 +282,7 @@ class Steps(ABC, Generic[AnyBatch]):
     def _update(self) -> None:
         if self._clip_norm:
             self._scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self._clip_norm)
+            nn.utils.clip_grad_norm_(_trained_by(self.optimizer), self._clip_norm)
         self._scaler.step(self.optimizer)
         self._scaler.update()
 
