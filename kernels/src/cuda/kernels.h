@@ -25,6 +25,10 @@ std::optional<Kernel> depthwise_kernel(const Node& node, const Context& context,
 /// For a convolution or its weight's gradient, if the images have few channels.
 std::vector<Kernel> patch_kernels(const Node& node, const Context& context, const ConvGeometry& geometry);
 std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context);
+std::vector<Kernel> plain_recurrent_kernels(const Node& node, const Context& context);
+/// A node of those with so few steps that the reference is quick. Each step is as it was.
+Node with_few_steps(Node node);
+std::vector<Kernel> ctc_kernels(const Node& node, const Context& context);
 /// Elementwise, SumTo, dropouts and Noise.
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context);
