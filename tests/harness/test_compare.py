@@ -12,7 +12,6 @@ from plumb_harness.compare.binary import describe
 from plumb_harness.compare.inputs import Inputs
 from plumb_harness.compare.options import parse
 from plumb_harness.compare.plan import open_plan
-from plumb_harness.compare.study import shipped_studies
 from plumb_harness.errors import UnavailableError, UsageError
 from plumb_harness.results import MEASURES
 
@@ -160,10 +159,10 @@ def test_names_stay_text(torchless):
     assert "<script>alert" not in torchless.page()
 
 
-@pytest.mark.parametrize("study", shipped_studies())
-def test_a_shipped_study_makes_a_grid(plan_of, study):
+@pytest.mark.parametrize(("study", "cells"), [("end-to-end", 3), ("framework-matters", 30)])
+def test_a_shipped_study_makes_a_grid(plan_of, study, cells):
     plan = plan_of("--study", study)
-    assert len(list(plan.cells(""))) == {"end-to-end": 3, "framework-matters": 30}[study]
+    assert len(list(plan.cells(""))) == cells
     assert "plumb" in [stack.name for stack in plan.stacks]
 
 

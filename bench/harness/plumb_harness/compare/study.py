@@ -9,10 +9,9 @@ from ..arguments import Parser
 from ..environments import STACKS
 from ..errors import UsageError
 from ..files import read_json_object, refuse_unknown_keys
-from ..importer.source import Source
+from ..importer.source import STUDIES, Source
 from ..protocol import Json
 
-_SHIPPED = Path(__file__).with_name("studies")
 # A study's keys, which are the options' destinations, and the option that checks each.
 _OPTIONS = {
     "stacks": "--with",
@@ -36,7 +35,7 @@ class Study:
 
 
 def shipped_studies() -> list[str]:
-    return sorted(file.stem for file in _SHIPPED.glob("*.json"))
+    return sorted(file.stem for file in STUDIES.glob("*.json"))
 
 
 def _beside(study: Path, name: str) -> str:
@@ -46,7 +45,7 @@ def _beside(study: Path, name: str) -> str:
 
 def read_study(given: str, parser: Parser, required: list[str]) -> Study:
     """The parser checks each value as that of its option, and cannot parse without the `required` words."""
-    path = _SHIPPED / f"{given}.json" if given in shipped_studies() else Path(given)
+    path = STUDIES / f"{given}.json" if given in shipped_studies() else Path(given)
     if not path.exists():
         raise UsageError(f"there is no study {given!r}; name a file or one of {', '.join(shipped_studies())}")
     fields = read_json_object(path, most_mib=1)
@@ -58,10 +57,10 @@ def read_study(given: str, parser: Parser, required: list[str]) -> Study:
         and all(isinstance(w, str) and w.isprintable() for w in workloads)
     ):
         raise UsageError(f"{path}: 'workloads' must be a list of one or more names or files")
-    if named := [name for name in workloads if Source.is_meant(name)]:
+    if named := [name for name in workloads if Source.is_meant(name) and not Source.shipped(name)]:
         raise UsageError(
             f"{path}: {named[0]} is not a workload file. A model file is a program, so it is run only if the "
-            "command line names it"
+            "command line names it or Plumb ships it"
         )
 
     def parsed(key: str, value: object) -> Any:
@@ -80,4 +79,6 @@ def read_study(given: str, parser: Parser, required: list[str]) -> Study:
             raise UsageError(f"{path}: {key!r} must not be empty")
         values = [parsed(key, value) for value in given_values]
         defaults[key] = values[0] if key in _SINGLE else list(dict.fromkeys(itertools.chain(*values)))
-    return Study(path, [_beside(path, name) for name in workloads], defaults)
+    return Study(
+        path, [name if Source.shipped(name) else _beside(path, name) for name in workloads], defaults
+    )

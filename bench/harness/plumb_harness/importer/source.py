@@ -6,6 +6,9 @@ from pathlib import Path
 
 from ..errors import UsageError
 
+# Each shipped study, and beside it a folder of the same name with any model files of its own.
+STUDIES = Path(__file__).parents[1] / "compare" / "studies"
+_SHIPPED_NAME = re.compile(r"(?P<study>[\w-]+)/(?P<model>\w+)(:(?P<function>\w+))?")
 _NAME = re.compile(r"(?P<path>.+\.py)(:(?P<function>\w+))?", re.DOTALL)
 _LOAD_WEIGHTS = """model = MyModel()
     model.load_state_dict(torch.load({name!r}))"""
@@ -32,13 +35,28 @@ class Source:
     function: str = "build"
 
     @staticmethod
+    def shipped(text: str) -> "Source | None":
+        """Takes STUDY/MODEL or STUDY/MODEL:NAME. Gives None if there is no such study with model files."""
+        found = _SHIPPED_NAME.fullmatch(text)
+        if not found or (folder := STUDIES / found["study"]) not in filter(Path.is_dir, STUDIES.iterdir()):
+            return None
+        models = {file.stem: file for file in sorted(folder.glob("*.py"))}
+        if found["model"] not in models:
+            raise UsageError(f"{folder.name} has no model {found['model']!r}; it has {', '.join(models)}")
+        return Source(models[found["model"]], found["function"] or "build")
+
+    @staticmethod
     def is_meant(text: str) -> bool:
         """Whether parse() takes it or explains it, where a workload could also be meant."""
-        return bool(_NAME.fullmatch(text)) or Path(text).suffix.lower() in _SAVED_MODELS
+        return (
+            bool(_NAME.fullmatch(text) or Source.shipped(text)) or Path(text).suffix.lower() in _SAVED_MODELS
+        )
 
     @staticmethod
     def parse(text: str) -> "Source":
-        """Takes FILE.py or FILE.py:NAME."""
+        """Takes FILE.py, FILE.py:NAME, or the name of a shipped one."""
+        if shipped := Source.shipped(text):
+            return shipped
         if not (found := _NAME.fullmatch(text)):
             model = _SAVED_MODELS.get(Path(text).suffix.lower(), "model = MyModel()").format(name=text)
             raise UsageError(
