@@ -49,7 +49,7 @@ class GPT(nn.Module):
             if name.endswith("bias"):
                 nn.init.zeros_(parameter)
             elif parameter.dim() == 2:
-                # What is added to the residual stream starts smaller, so that its sum does not grow with depth.
+                # The residual branches start smaller, so that their sum does not grow with the depth.
                 nn.init.normal_(parameter, std=0.02 / (2 * depth) ** 0.5 if "_out" in name else 0.02)
 
     def forward(self, ids: Tensor) -> Any:
