@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from plumb_harness.sweep.results import Outcome, Setting, Sweep, Window
 # The one that CUDA puts first.
 GPU = 2
 CAPS = ("--power-cap", "200", "--clock-cap", "600", "--allow-device-changes")
+MODEL_FILE = f"{Path(__file__).with_name('models') / 'two_inputs.py'}:labelled"
 # With windows that a test can wait for, and without this machine's RAPL.
 _MAIN = """
 import pathlib, runpy
@@ -34,10 +36,11 @@ class Sweeper:
         self.harness, self.nvidia, self.folder = harness, nvidia, harness.folder
         self.started = []
 
-    def start(self, *arguments, fault="none"):
+    def start(self, *arguments, fault="none", workloads=("tiny.json",)):
         runner = [sys.executable, str(Path(__file__).with_name("fake_gpu_runner.py"))]
-        self.harness.write("fake.json", {"command": [*runner, str(self.nvidia.folder / str(GPU)), fault]})
-        usual = "tiny.json --with fake.json --device cuda --threads 1 --rounds 2 --window 0.01 --out out"
+        command = [*runner, str(self.nvidia.folder / str(GPU)), fault]
+        self.harness.write("fake.json", {"command": command, "graphs": True})
+        usual = "--with fake.json --device cuda --threads 1 --rounds 2 --window 0.01 --out out"
         process = subprocess.Popen(
             [
                 sys.executable,
@@ -46,6 +49,7 @@ class Sweeper:
                 "sweep",
                 "--plumb",
                 self.harness.binary,
+                *workloads,
                 *usual.split(),
                 *arguments,
             ],
@@ -60,9 +64,9 @@ class Sweeper:
         self.started.append(process)
         return process
 
-    def run(self, *arguments, fault="none"):
+    def run(self, *arguments, **options):
         """Returns the exit status."""
-        process = self.start(*arguments, fault=fault)
+        process = self.start(*arguments, **options)
         self.output, _ = process.communicate()
         assert "Traceback" not in self.output, self.output
         return process.returncode
@@ -76,8 +80,8 @@ class Sweeper:
         )
         return process
 
-    def document(self):
-        return json.loads((self.folder / "out/sweep.json").read_text())
+    def document(self, folder="."):
+        return json.loads((self.folder / "out" / folder / "sweep.json").read_text())
 
 
 @pytest.fixture
@@ -114,6 +118,48 @@ def test_caps_are_swept_there_and_back_and_then_undone(sweeper, nvidia):
     assert "<b>fake" not in page
 
 
+def test_each_workload_of_a_study_is_swept(sweeper, nvidia):
+    sweeper.harness.write(
+        "odd.json", json.loads((sweeper.folder / "tiny.json").read_text()) | {"name": "../x", "batch": 8}
+    )
+    study = sweeper.harness.write("study.json", {"workloads": ["tiny.json", "odd.json"], "batch_sizes": [2]})
+    assert sweeper.run(*CAPS, "--study", study, workloads=()) == 0, sweeper.output
+    assert sorted(path.name for path in (sweeper.folder / "out").iterdir()) == ["1-tiny", "2-___x"]
+    for folder, name, batch in (("1-tiny", "tiny", 4), ("2-___x", "../x", 8)):
+        document = sweeper.document(folder)
+        least = min(result["per_sample"]["joules"]["median"] for result in document["results"])
+        assert (document["workload"], least) == (name, pytest.approx(0.1 / batch))
+        assert re.search(rf"{re.escape(name)} +energy +600 MHz, 200 W +-67%", sweeper.output)
+        assert re.search(rf"{re.escape(name)} +energy-delay +\S", sweeper.output)
+    assert nvidia.is_as_found(GPU)
+
+
+def test_a_workload_that_fails_does_not_end_the_others(sweeper, nvidia):
+    assert sweeper.run(*CAPS, workloads=("tiny.json", "mlp-mnist"), fault="crash") == 1
+    assert sweeper.document("1-tiny")["finished"] and sweeper.document("2-mlp-mnist")["finished"]
+    assert nvidia.is_as_found(GPU)
+
+
+def test_caps_are_swept_on_a_model_file(sweeper, nvidia):
+    assert sweeper.run(*CAPS, "--python", sys.executable, workloads=[MODEL_FILE]) == 0, sweeper.output
+    best = sweeper.document()["best"]
+    assert (best["energy"]["clock_cap_mhz"], best["energy"]["power_cap_watts"]) == (600, 200)
+    assert best["energy_delay"]["batch"] == 4
+    assert nvidia.is_as_found(GPU) and not sweeper.harness.litter()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("stack", ["plumb", "torch"])
+def test_a_model_file_is_swept_on_real_stacks_beside_a_workload(sweeper, stack):
+    options = ("--with", stack, "--setting", "default", "--device", "cpu", "--python", sys.executable)
+    assert sweeper.run(*options, "--batch-size", "2,8", workloads=[MODEL_FILE, "tiny.json"]) == 0, (
+        sweeper.output
+    )
+    for folder in ("1-two_inputs-labelled", "2-tiny"):
+        results = sweeper.document(folder)["results"]
+        assert [(result["batch"], len(result["windows"])) for result in results] == [(2, 2), (8, 2)]
+
+
 def test_only_what_is_swept_is_touched(sweeper, nvidia):
     assert sweeper.run("--allow-device-changes", "--rounds", "1") == 0
     assert nvidia.is_untouched(GPU)
@@ -133,6 +179,7 @@ def test_only_what_is_swept_is_touched(sweeper, nvidia):
         ((*CAPS, "--device", "cuda:2"), "MIG mode"),
         ((*CAPS, "--device", "cpu"), "are for a GPU"),
         ((*CAPS, "--window", "0.001"), "too short for the meter"),
+        (("--study", "end-to-end"), "not both"),
         (("--batch-size", ",".join(map(str, range(1, 300)))), "299 settings"),
     ],
 )

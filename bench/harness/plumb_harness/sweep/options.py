@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..arguments import Parser, count, device_name, duration, list_of, program, several
 from ..compare import options as compare
+from ..compare.study import shipped_studies
 from ..environments import STACKS
 from ..errors import UsageError
 from ..precisions import PRECISIONS
@@ -23,14 +24,9 @@ def _parser() -> Parser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    # parse_intermixed_args hides a positional's default from its help.
-    add(
-        "workload",
-        nargs="?",
-        default="cnn-mnist",
-        metavar="WORKLOAD",
-        help="name, workload file or model file (cnn-mnist)",
-    )
+    add("workloads", nargs="*", metavar="WORKLOAD", help="name, workload file or model file (cnn-mnist)")
+    studies = f"{', '.join(shipped_studies())} or a study file"
+    add("--study", metavar="NAME|FILE", help=f"each workload of {studies}")
     stacks = f"{', '.join(STACKS)} or a stack file (%(default)s)"
     add("--with", dest="stack", type=compare.stack_name, default="plumb", metavar="STACK", help=stacks)
     add("--setting", choices=SETTINGS, default="tuned", help="a framework's (%(default)s)")
@@ -70,6 +66,8 @@ def _parser() -> Parser:
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = _parser().parse_intermixed_args(arguments)
+    if options.study and options.workloads:
+        raise UsageError("give workloads or --study, not both")
     caps = (options.power_caps, options.clock_caps)
     if any(caps) and not options.allow_device_changes:
         raise UsageError(f"a cap changes the GPU for everyone who uses it; add {ALLOW} to allow that")
@@ -84,7 +82,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def as_comparison(options: argparse.Namespace) -> argparse.Namespace:
     """Those of the comparison that has this sweep's cells, so that both are planned and checked alike."""
     theirs = compare.parse(["--plumb", str(options.plumb)])
-    theirs.workloads, theirs.stacks, theirs.settings = [options.workload], [options.stack], [options.setting]
+    if options.study:
+        # The rest of its grid is that of a comparison.
+        theirs.workloads = compare.parse(
+            ["--plumb", str(options.plumb), f"--study={options.study}"]
+        ).workloads
+    theirs.workloads = options.workloads or theirs.workloads
+    theirs.stacks, theirs.settings = [options.stack], [options.setting]
     for name in ("python", "device", "threads", "batch_sizes", "precisions", "window", "timeout"):
         if (value := getattr(options, name)) is not None:
             setattr(theirs, name, value)

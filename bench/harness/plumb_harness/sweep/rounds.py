@@ -45,6 +45,9 @@ class Rounds:
 
     def run(self) -> None:
         with self._cleanup:
+            # Another workload's sweep may have left a cap.
+            if self._controls:
+                self._controls.restore()
             self._sweep.idle = self._meter.idle(self._sweep.window_seconds)
             for turn in range(self._sweep.rounds):
                 # There and back, so that a steady drift adds the same to every setting.

@@ -1,6 +1,6 @@
 """A sweep in the words and the table that the terminal and the page share."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ..estimates import Estimate
 from ..reports.tables import Table, without_empty_columns
@@ -55,15 +55,17 @@ def shown(sweep: Sweep, outcome: Outcome, aim: str) -> float | None:
     return figure.median * UNITS[aim][2] if figure else None
 
 
-def _against_uncapped(sweep: Sweep, outcome: Outcome) -> str:
+def _against_uncapped(sweep: Sweep, outcome: Outcome) -> dict[str, str]:
+    """The changes of energy and time, if the setting has a cap."""
     own = outcome.setting._replace(power_cap_watts=sweep.found.watts, clock_cap_mhz=sweep.found.megahertz)
     uncapped = next(other for other in sweep.outcomes if other.setting == own)
-    changes = [
-        f"{aim} {ours / theirs - 1:+.0%}"
+    return {
+        aim: f"{ours / theirs - 1:+.0%}"
         for aim in ("energy", "time")
-        if (ours := shown(sweep, outcome, aim)) and (theirs := shown(sweep, uncapped, aim))
-    ]
-    return f" Against no cap: {', '.join(changes)}." if changes and uncapped is not outcome else ""
+        if uncapped is not outcome
+        and (ours := shown(sweep, outcome, aim))
+        and (theirs := shown(sweep, uncapped, aim))
+    }
 
 
 def answers(sweep: Sweep) -> Iterator[tuple[str, str]]:
@@ -74,11 +76,28 @@ def answers(sweep: Sweep) -> Iterator[tuple[str, str]]:
             ties = [setting_name(sweep, tie.setting) for tie in best.ties]
             if more := ties[MOST_TIES_NAMED:]:
                 ties[MOST_TIES_NAMED:] = [f"and {len(more)} more"]
+            changes = ", ".join(map(" ".join, _against_uncapped(sweep, best.outcome).items()))
             yield (
                 f"Least {name.lower()}: {setting_name(sweep, best.outcome.setting)}.",
-                f"{number(figure)} {unit} a sample.{_against_uncapped(sweep, best.outcome)}"
+                f"{number(figure)} {unit} a sample."
+                + (f" Against no cap: {changes}." if changes else "")
                 + (f" It ties with {'; '.join(ties)}." if ties else ""),
             )
+
+
+def best_settings(sweeps: Sequence[Sweep]) -> Table:
+    """Each workload's answers, with what they gain against no cap."""
+    rows = []
+    for sweep in sweeps:
+        for aim in AIMS:
+            if best := sweep.best(aim):
+                changes = _against_uncapped(sweep, best.outcome)
+                names = [sweep.workload, UNITS[aim][0].lower(), setting_name(sweep, best.outcome.setting)]
+                rows.append(
+                    [*names, changes.get("energy", ""), changes.get("time", ""), str(len(best.ties) or "")]
+                )
+    header = ["Workload", "Least", "Setting", "Energy against no cap", "Time against no cap", "Ties"]
+    return without_empty_columns(Table(header, rows, names=3))
 
 
 def metering(sweep: Sweep) -> str:
