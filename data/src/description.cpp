@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "numbered_classes.h"
+#include "text/alphabet.h"
 #include "text/strings.h"
 #include "text_and_tables.h"
 
@@ -85,6 +86,10 @@ std::string words_text(const Data& data, const TextOptions& options) {
   const std::string column =
       encoding.text_column.empty() ? "" : "column " + in_quotes(encoding.text_column) + ", ";
   if (!options.tokenizer.empty()) return column + "as the tokens of " + options.tokenizer.filename().string();
+  if (encoding.reads_bytes) return column + "as the bytes of UTF-8 (see --tokens)";
+  if (!encoding.alphabet.empty())
+    return column + "an alphabet of " + counted(Alphabet(encoding.alphabet).size(), "character") +
+           " (see --tokens)";
   if (encoding.vocabulary)
     return column + "a vocabulary of " +
            counted(encoding.vocabulary->size() - Vocabulary::first_word_id, "word");

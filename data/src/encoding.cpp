@@ -20,6 +20,8 @@ using Json = nlohmann::json;
 
 constexpr const char* classes_key = "plumb_classes";
 constexpr const char* vocabulary_key = "plumb_vocabulary";
+constexpr const char* bytes_key = "plumb_reads_bytes";
+constexpr const char* alphabet_key = "plumb_alphabet";
 constexpr const char* vectors_key = "plumb_word_vectors";
 constexpr const char* text_key = "plumb_text_column";
 constexpr const char* target_key = "plumb_target";
@@ -62,6 +64,8 @@ Metadata Encoding::to_metadata() const {
   Metadata metadata{{reading_key, written(version)}};
   if (!classes.empty()) metadata[classes_key] = written(classes);
   if (vocabulary) metadata[vocabulary_key] = vocabulary->text();
+  if (reads_bytes) metadata[bytes_key] = written(true);
+  if (!alphabet.empty()) metadata[alphabet_key] = written(alphabet);
   if (!word_vectors.empty()) metadata[vectors_key] = word_vectors;
   if (!text_column.empty()) metadata[text_key] = text_column;
   if (target) metadata[target_key] = written(*target);
@@ -85,6 +89,8 @@ Encoding Encoding::from_metadata(const Metadata& metadata) {
     encoding.classes = std::move(*names);
   if (metadata.contains(vocabulary_key))
     encoding.vocabulary = Vocabulary::from_text(metadata.at(vocabulary_key));
+  encoding.reads_bytes = read<bool>(metadata, bytes_key).value_or(false);
+  encoding.alphabet = read<std::string>(metadata, alphabet_key).value_or("");
   if (metadata.contains(vectors_key)) encoding.word_vectors = metadata.at(vectors_key);
   if (metadata.contains(text_key)) encoding.text_column = metadata.at(text_key);
   encoding.target = read<ColumnEncoding>(metadata, target_key);

@@ -109,9 +109,11 @@ void note_passed_over(fs::path folder, const Found& set, const DataOptions& opti
 Reader reader_of_file(const fs::path& file, const DataOptions& options) {
   if (is_array_file(file)) return load_arrays;
   if (is_image_file(file)) return load_images;
-  if (is_text_file(file) && takes_texts(options) && (options.test_only || models_language(options.format)) &&
-      options.table == TableOptions())
-    return load_text_files;
+  // Running text goes by many names, such as text8 and notes.md.
+  const bool is_text = models_language(options.format)
+                           ? !is_csv_file(file)
+                           : is_text_file(file) && takes_texts(options) && options.test_only;
+  if (is_text && options.table == TableOptions()) return load_text_files;
   if (is_csv_file(file) ||
       std::ranges::count(std::array{".txt", ".tab", ".dat", ".data"}, extension_of(file)) > 0)
     return load_csv;
@@ -131,6 +133,8 @@ void check_options_apply(const Found& set, const DataOptions& options) {
     reject(set.path,
            "the model's binary cross-entropy needs inputs from 0 to 1, so take \"normalize\" out of the "
            "workload");
+  if (options.texts.tokens && set.read != load_text_files && !(set.read == load_csv && takes_texts(options)))
+    reject(set.path, "it does not hold texts, so leave out --tokens");
   if (set.read == load_csv) return;
   if (options.table != TableOptions())
     reject(set.path, "it is not a CSV file, so leave out --target and the like");

@@ -283,6 +283,8 @@ void DataArguments::add_options(CLI::App& command, bool training) {
       ->allow_extra_args(false);
   command.add_option("--encoding", text_encoding, "Of text files that are not UTF-8, such as WINDOWS-1250")
       ->type_name("NAME");
+  add_choice(command, "--tokens", tokens, {token_kind_names.begin(), token_kind_names.end()},
+             "What a language model with no tokenizer reads (default: by its number of ids)");
   add_number(command, "--pixel-scale", pixel_scale, 1e-30, 1e30,
              "What the inputs in arrays are divided by (default: 255 for uint8, else 1)");
   add_number(command, "--target-scale", target_scale, 1e-30, 1e30,

@@ -91,6 +91,15 @@ DecodedText decode_bytes(std::string bytes, const std::string& given) {
   return {std::move(text), "Windows-1252"};
 }
 
+DecodedText decode_or_keep(std::string bytes) {
+  try {
+    return decode_bytes(bytes, /*given=*/"");
+  } catch (const InputError&) {
+    if (bytes.find('\0') != std::string::npos) throw;
+    return {.text = std::move(bytes), .undecoded = true};
+  }
+}
+
 void unify_line_endings(std::string& text) {
   size_t kept = text.find('\r');
   if (kept == std::string::npos) return;
@@ -103,9 +112,11 @@ void unify_line_endings(std::string& text) {
 
 }  // namespace
 
-DecodedText decode_text(std::string bytes, const std::string& encoding) {
+DecodedText decode_text(std::string bytes, const std::string& encoding, Undecodable undecodable) {
   constexpr std::string_view byte_order_mark = "\uFEFF";
-  DecodedText decoded = decode_bytes(std::move(bytes), encoding);
+  DecodedText decoded = undecodable == Undecodable::keep && encoding.empty()
+                            ? decode_or_keep(std::move(bytes))
+                            : decode_bytes(std::move(bytes), encoding);
   if (decoded.text.starts_with(byte_order_mark)) decoded.text.erase(0, byte_order_mark.size());
   unify_line_endings(decoded.text);
   return decoded;

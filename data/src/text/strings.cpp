@@ -7,13 +7,13 @@
 namespace plumb {
 
 DecodedText read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
-                           const std::string& encoding) {
+                           const std::string& encoding, Undecodable undecodable) {
   std::error_code error;
   // read_file() explains an error.
   if (const uintmax_t size = std::filesystem::file_size(path, error); !error && size > max_bytes)
     reject(path, "it has {} bytes, but such a file may have at most {} MiB", size, max_bytes >> 20);
   std::string bytes = read_file(path);
-  return naming(path, [&] { return decode_text(std::move(bytes), encoding); });
+  return naming(path, [&] { return decode_text(std::move(bytes), encoding, undecodable); });
 }
 
 std::string read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,

@@ -13,7 +13,7 @@ namespace plumb {
 
 /// Throws InputError, naming the file, if it is larger than `max_bytes` or is not text.
 DecodedText read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
-                           const std::string& encoding);
+                           const std::string& encoding, Undecodable undecodable = Undecodable::refuse);
 /// The same, with a notice if the encoding had to be assumed.
 std::string read_text_file(const std::filesystem::path& path, uintmax_t max_bytes,
                            const std::string& encoding, std::vector<std::string>& notices);

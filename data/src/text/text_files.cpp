@@ -15,11 +15,13 @@ namespace fs = std::filesystem;
 constexpr uintmax_t max_text_bytes = uintmax_t{64} << 20, max_running_text_bytes = uintmax_t{1} << 30;
 constexpr SampleKind text_files{is_text_file, "texts", ".txt"};
 
-/// Weights from elsewhere have no vocabulary, and take that of the training part.
+/// Weights from elsewhere have no vocabulary or alphabet, and take that of the training part.
 DataOptions options_for_listing(const fs::path& path, DataOptions options) {
-  const bool lacks_words = options.format.vocabulary > 0 && options.texts.tokenizer.empty() &&
-                           !(options.encoding && options.encoding->vocabulary);
-  if (lacks_words && fs::is_directory(path / "train")) options.test_only = false;
+  const bool is_saved =
+      options.encoding && (options.encoding->vocabulary || !options.encoding->alphabet.empty());
+  const bool is_learnt =
+      options.format.vocabulary > 0 && token_kind(options).value_or(TokenKind::bytes) != TokenKind::bytes;
+  if (is_learnt && !is_saved && fs::is_directory(path / "train")) options.test_only = false;
   return options;
 }
 
@@ -88,11 +90,16 @@ Texts read_texts(const Parts<LabelledFiles>& parts, const DataOptions& options, 
                  std::vector<std::string>& notices) {
   const uintmax_t max_bytes = models_language(options.format) ? max_running_text_bytes : max_text_bytes;
   Texts texts;
-  bool assumed = false;
+  const Undecodable undecodable =
+      token_kind(options) == TokenKind::bytes ? Undecodable::keep : Undecodable::refuse;
+  bool assumed = false, kept = false;
   const auto read = [&](const std::optional<LabelledFiles>& files, std::vector<int64_t>& numbers) {
     if (!files) return;
     for (const std::string& file : files->paths) {
-      const DecodedText decoded = read_text_file(file, max_bytes, options.text_encoding);
+      const DecodedText decoded = read_text_file(file, max_bytes, options.text_encoding, undecodable);
+      if (decoded.undecoded && !std::exchange(kept, true))
+        notices.push_back(file +
+                          ": not UTF-8, so it and any like it give their bytes as they are (see --encoding)");
       if (!decoded.assumed_encoding.empty() && !std::exchange(assumed, true)) {
         notices.push_back(file + ": not UTF-8, so it and any like it are read as " +
                           decoded.assumed_encoding + " (see --encoding)");

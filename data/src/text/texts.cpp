@@ -2,12 +2,11 @@
 
 #include <cmath>
 
-#include "fingerprint.h"
 #include "imported_format.h"
 #include "plumb/core/random.h"
 #include "readers.h"
+#include "text/spelled_texts.h"
 #include "text/strings.h"
-#include "text/text_set.h"
 #include "text/windows.h"
 #include "text/word_vectors.h"
 
@@ -18,11 +17,6 @@ namespace fs = std::filesystem;
 
 /// For each word of a corpus, the ids that stand for it.
 using Spellings = std::vector<std::vector<int32_t>>;
-
-/// A language model's ids are also its labels.
-int64_t id_limit(const SampleFormat& format) {
-  return format.labels.rank() > 0 ? std::min(format.vocabulary, format.classes) : format.vocabulary;
-}
 
 Vocabulary learn_vocabulary(const Texts& texts, int64_t size) {
   const std::vector<std::string>& words = texts.corpus.words();
@@ -141,41 +135,6 @@ std::string changed_words(const Corpus& corpus, const Spellings& spellings, cons
       in_quotes(changed));
 }
 
-Fingerprint fingerprint_of(const Texts& texts, const Data& data, const Tensor& vectors) {
-  Fingerprint fingerprint;
-  for (const std::string& word : texts.corpus.words()) fingerprint.add(word);
-  for (int64_t index = 0; index < texts.corpus.size(); ++index) fingerprint.add(texts.corpus.text(index));
-  for (const std::string& name : data.encoding.classes) fingerprint.add(name);
-  for (const auto* numbers : {&texts.labels, &texts.split.validation, &texts.split.test})
-    fingerprint.add(*numbers);
-  for (const Tensor* values : {&vectors, &data.embedding}) {
-    if (values->defined()) fingerprint.add(values->data());
-  }
-  return fingerprint;
-}
-
-/// Gives `data` its parts. `ids_of` takes the number of a text, and what it gives lasts until the next call.
-void make_text_sets(const Texts& texts, const DataOptions& options, TextSet::Options how,
-                    const std::function<std::span<const int32_t>(int64_t)>& ids_of, Data& data) {
-  const bool windows = models_language(options.format);
-  how.labelled = windows ? options.format.has_target : !texts.labels.empty();
-  how.gives_lengths = !options.imported;
-  const auto part = [&](const std::vector<int64_t>& indices) -> std::shared_ptr<const Dataset> {
-    if (indices.empty()) return nullptr;
-    auto set = std::make_shared<TextSet>(data.format, how);
-    for (const int64_t index : indices) {
-      const std::span<const int32_t> ids = ids_of(index);
-      windows ? set->add_window(ids) : set->add(ids, texts.labels.empty() ? 0 : texts.labels[index]);
-    }
-    return set;
-  };
-  if (!options.test_only) {
-    data.train = part(texts.split.train);
-    data.validation = part(texts.split.validation);
-  }
-  data.test = part(texts.split.test);
-}
-
 void encode_words(const fs::path& path, const Texts& texts, const DataOptions& options, Data& data) {
   if (texts.corpus.words().empty()) reject(path, "its texts have no words");
   Tensor vectors;
@@ -281,6 +240,44 @@ void check_imported_text_format(const fs::path& path, const DataOptions& options
 
 }  // namespace
 
+int64_t id_limit(const SampleFormat& format) {
+  return format.labels.rank() > 0 ? std::min(format.vocabulary, format.classes) : format.vocabulary;
+}
+
+Fingerprint fingerprint_of(const Texts& texts, const Data& data, const Tensor& vectors) {
+  Fingerprint fingerprint;
+  for (const std::string& word : texts.corpus.words()) fingerprint.add(word);
+  for (int64_t index = 0; index < texts.corpus.size(); ++index) fingerprint.add(texts.corpus.text(index));
+  for (const std::string& name : data.encoding.classes) fingerprint.add(name);
+  for (const auto* numbers : {&texts.labels, &texts.split.validation, &texts.split.test})
+    fingerprint.add(*numbers);
+  for (const Tensor* values : {&vectors, &data.embedding}) {
+    if (values->defined()) fingerprint.add(values->data());
+  }
+  return fingerprint;
+}
+
+void make_text_sets(const Texts& texts, const DataOptions& options, TextSet::Options how,
+                    const std::function<std::span<const int32_t>(int64_t)>& ids_of, Data& data) {
+  const bool windows = models_language(options.format);
+  how.labelled = windows ? options.format.has_target : !texts.labels.empty();
+  how.gives_lengths = !options.imported;
+  const auto part = [&](const std::vector<int64_t>& indices) -> std::shared_ptr<const Dataset> {
+    if (indices.empty()) return nullptr;
+    auto set = std::make_shared<TextSet>(data.format, how);
+    for (const int64_t index : indices) {
+      const std::span<const int32_t> ids = ids_of(index);
+      windows ? set->add_window(ids) : set->add(ids, texts.labels.empty() ? 0 : texts.labels[index]);
+    }
+    return set;
+  };
+  if (!options.test_only) {
+    data.train = part(texts.split.train);
+    data.validation = part(texts.split.validation);
+  }
+  data.test = part(texts.split.test);
+}
+
 bool models_language(const SampleFormat& format) {
   return format.vocabulary > 0 && (!format.has_target || (format.labels.rank() > 0 && !format.is_binary()));
 }
@@ -300,6 +297,7 @@ void check_text_format(const fs::path& path, const DataOptions& options) {
            format.input.text());
   }
   if (options.imported) check_imported_text_format(path, options);
+  check_token_kind(path, options);
   if (format.classes == 0 && !models_language(format))
     reject(path, "texts can only be classified, but the workload predicts numbers (as with the loss mse)");
   if (format.vocabulary == 0 && options.word_vectors.empty()) {
@@ -309,7 +307,8 @@ void check_text_format(const fs::path& path, const DataOptions& options) {
            name.empty() ? "FILE, such as glove.6B.50d.txt"
                         : in_quotes(name) + ", on which the weights were trained");
   }
-  if (format.vocabulary > 0 && format.vocabulary <= Vocabulary::first_word_id) {
+  if (format.vocabulary > 0 && format.vocabulary <= Vocabulary::first_word_id &&
+      token_kind(options) == TokenKind::words) {
     reject(path, "the workload's vocabulary of {} leaves no id for a word: 0 is padding and 1 is unknown",
            format.vocabulary);
   }
@@ -321,12 +320,13 @@ void check_text_format(const fs::path& path, const DataOptions& options) {
     reject(path, "it holds texts, but the workload asks to normalise or augment images");
 }
 
-TextCutter::TextCutter(const DataOptions& options) : options_(options) {
+TextCutter::TextCutter(const DataOptions& options) : options_(options), kind_(token_kind(options)) {
   if (!options.texts.tokenizer.empty()) tokenizer_ = Tokenizer::read(options.texts.tokenizer);
 }
 
 void TextCutter::add(std::string_view text, Corpus& corpus) {
-  if (!tokenizer_) return corpus.add(text);
+  if (kind_ == TokenKind::words) return corpus.add(text);
+  if (kind_) return corpus.add(spell_out(text, *kind_));
   const SampleFormat& format = options_.format;
   corpus.add(
       tokenizer_->encode(text, models_language(format) ? std::nullopt : std::optional(format.input[0])));
@@ -334,9 +334,15 @@ void TextCutter::add(std::string_view text, Corpus& corpus) {
 
 void TextCutter::encode(const fs::path& path, Texts texts, Data& data) const {
   if (!data.encoding.classes.empty()) data.format.classes = std::ssize(data.encoding.classes);
+  std::optional<Alphabet> alphabet;
+  if (kind_ == TokenKind::characters) alphabet = alphabet_for(path, texts.corpus, options_, data);
   if (models_language(options_.format)) texts = cut_into_windows(path, texts, options_, data.notices);
   if (tokenizer_) {
     encode_tokens(path, texts, tokenizer_->padding(), options_, data);
+  } else if (alphabet) {
+    encode_characters(path, texts, *alphabet, options_, data);
+  } else if (kind_ == TokenKind::bytes) {
+    encode_bytes(path, texts, options_, data);
   } else {
     encode_words(path, texts, options_, data);
   }

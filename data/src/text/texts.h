@@ -1,8 +1,13 @@
 #pragma once
 
+#include <functional>
+
+#include "fingerprint.h"
 #include "plumb/data/tokenizer.h"
 #include "split.h"
 #include "text/corpus.h"
+#include "text/text_set.h"
+#include "text/token_kind.h"
 #include "text_and_tables.h"
 
 // What the readers of texts in folders and in tables share.
@@ -16,7 +21,16 @@ struct Texts {
   Split split{};
 };
 
-/// Cuts texts into the ids of the workload's tokenizer, or else into words.
+/// A language model's ids are also its labels.
+int64_t id_limit(const SampleFormat& format);
+
+Fingerprint fingerprint_of(const Texts& texts, const Data& data, const Tensor& vectors);
+
+/// Gives `data` its parts. `ids_of` takes the number of a text, and what it gives lasts until the next call.
+void make_text_sets(const Texts& texts, const DataOptions& options, TextSet::Options how,
+                    const std::function<std::span<const int32_t>(int64_t)>& ids_of, Data& data);
+
+/// Cuts texts into the ids of the workload's tokenizer, or else into words, bytes or characters.
 class TextCutter {
  public:
   explicit TextCutter(const DataOptions& options);
@@ -30,6 +44,7 @@ class TextCutter {
  private:
   const DataOptions& options_;
   std::optional<Tokenizer> tokenizer_;
+  std::optional<TokenKind> kind_;
 };
 
 /// Throws InputError, naming `path`, unless the workload and any saved weights can take texts.

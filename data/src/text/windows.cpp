@@ -4,6 +4,7 @@
 
 #include "memory_limit.h"
 #include "readers.h"
+#include "text/strings.h"
 
 namespace plumb {
 namespace {
@@ -49,8 +50,12 @@ Texts cut_into_windows(const std::filesystem::path& path, const Texts& texts, co
   windows.corpus.reserve(most * length);
   const auto cut = [&](std::span<const int64_t> part, std::string_view name) {
     std::vector<int64_t> numbers = add_windows(texts.corpus, part, stride, length, windows.corpus);
-    if (numbers.empty() && !part.empty())
-      reject(path, "its {} part is shorter than one window of {} tokens", name, length);
+    if (numbers.empty() && !part.empty()) {
+      int64_t tokens = 0;
+      for (const int64_t text : part) tokens += std::ssize(texts.corpus.text(text));
+      reject(path, "its {} part has {}, so it is shorter than one window of {}", name,
+             counted(tokens, "token"), length);
+    }
     return numbers;
   };
   // In a fixed disorder, so that the end is a fair sample even of texts that are sorted by class.
@@ -63,7 +68,16 @@ Texts cut_into_windows(const std::filesystem::path& path, const Texts& texts, co
   const size_t all = split.train.size();
   if (options.validation > 0 && !split.validation.empty())
     notices.push_back(path.string() + " has a validation part of its own, so no other is held out");
-  if (split.test.empty() && split.validation.empty()) {
+  const bool has_own_parts = !split.test.empty() || !split.validation.empty();
+  if (!has_own_parts && token_kind(options).value_or(TokenKind::words) != TokenKind::words) {
+    // Models of bytes and characters are by custom judged on this part alone.
+    constexpr double usual_share = 0.1;
+    split.validation =
+        take_last_share(split.train, options.validation > 0 ? options.validation : usual_share);
+    notices.push_back(
+        fmt::format("{}: the last {} of its {} windows are held out for validation (see --validation)",
+                    path.string(), split.validation.size(), all));
+  } else if (!has_own_parts) {
     split.test = take_last_share(split.train, test_share);
     notices.push_back(fmt::format("{} has no test part, so the last {} of its {} windows are held out as one",
                                   path.string(), split.test.size(), all));

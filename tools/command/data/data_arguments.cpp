@@ -55,6 +55,7 @@ Data DataArguments::load(const Workload& workload, const Use& use) const {
   options.validation = validation;
   options.table = table;
   options.text_encoding = text_encoding;
+  options.texts.tokens = tokens;
   options.classes = classes;
   options.pixel_scale = pixel_scale;
   options.target_scale = target_scale;

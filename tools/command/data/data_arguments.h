@@ -19,6 +19,7 @@ struct DataArguments {
   std::string word_vectors{};
   int64_t image_memory_mib = DataOptions().image_memory >> 20;
   std::string text_encoding{};
+  std::optional<TokenKind> tokens{};
   std::vector<std::string> classes{};
   std::optional<double> pixel_scale{}, target_scale{};
 

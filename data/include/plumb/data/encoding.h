@@ -82,6 +82,10 @@ struct Encoding {
   bool came_normalized = false;
   /// For arrays: what targets that are numbers are divided by.
   std::optional<double> target_divisor{};
+  /// For a language model: that its ids are the bytes of UTF-8, or else any characters that they stand for,
+  /// in order.
+  bool reads_bytes = false;
+  std::string alphabet{};
   /// Of the rules of reading. Version 1 cut words at their marks, and divided some uint8 targets by 255.
   int version = newest_version;
   static constexpr int newest_version = 2;

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "text/alphabet.h"
+#include "text/texts.h"
+
+// A language model's texts as bytes or characters.
+
+namespace plumb {
+
+/// The numbers of its bytes or characters. It ends in a line break, which parts it from the next text.
+std::vector<int32_t> spell_out(std::string_view text, TokenKind kind);
+
+/// The saved one, or else that of the whole texts, whose ends their windows leave out.
+Alphabet alphabet_for(const std::filesystem::path& path, const Corpus& corpus, const DataOptions& options,
+                      Data& data);
+
+/// These make the parts of `data` from windows of those numbers.
+void encode_bytes(const std::filesystem::path& path, const Texts& texts, const DataOptions& options,
+                  Data& data);
+void encode_characters(const std::filesystem::path& path, const Texts& texts, const Alphabet& alphabet,
+                       const DataOptions& options, Data& data);
+
+}  // namespace plumb
