@@ -76,3 +76,8 @@ def build(
         "loss": loss,
         "optimizer": torch.optim.AdamW(groups, lr=1e-3, betas=(0.9, 0.99)),
     }
+
+
+def tiny() -> dict[str, Any]:
+    """Small enough to train on a CPU."""
+    return build(depth=2, width=128, heads=4, time=64, dropout=0.1, rows=16)
