@@ -23,7 +23,7 @@ Kernel time_loop(const Node& node, Kernel product, std::function<void(const Plai
   const auto carried = workspace.add(rows * hidden);
   const auto products = workspace.add(rows * hidden);
   const auto for_product = workspace.add<std::byte>(product.workspace_bytes);
-  // Made now, since a kernel may not allocate. A device runs one kernel at a time.
+  // Made now, since a kernel may not allocate. A device enqueues one kernel at a time.
   const auto inner = std::make_shared<Operands>(Operands{{nullptr, nullptr, nullptr}, {nullptr}});
   return {product.name + " by steps", workspace.bytes(),
           [=, multiply = std::move(product.enqueue), finish = std::move(finish)](const Operands& at) {

@@ -85,7 +85,11 @@ const MmaAttention* mma_attention_for(const Node& node, const Context& context) 
   const auto extent = [&](const AttentionProblem::Strides& of) {
     return p.queries * of.row + p.keys * of.column;
   };
-  if (!std::ranges::all_of(matrices, has_packed_rows) ||
+  // A cache of keys and values keeps its own type.
+  const auto fits = [&](const Value& value) {
+    return value.dtype == matrices[0].dtype && has_packed_rows(value);
+  };
+  if (!std::ranges::all_of(matrices, fits) ||
       std::max({p.heads * p.queries, p.heads * p.keys, extent(p.mask), extent(p.bias)}) > 1 << 30)
     return nullptr;
   const auto* found = std::ranges::find_if(mma_attentions, [&](const MmaAttention& kernels) {

@@ -34,7 +34,8 @@ class AttentionGraph {
       for (int axis = 0; axis < matrices.shape.rank(); ++axis) {
         if (matrices.shape[axis] > 1 && strides[axis] == 0) return false;
       }
-      return has_packed_rows(matrices) && matrices.shape.rank() <= 4 &&
+      return matrices.dtype == node_.inputs[0].dtype && has_packed_rows(matrices) &&
+             matrices.shape.rank() <= 4 &&
              matrices.buffer().shape.count() <= std::numeric_limits<int32_t>::max();
     };
     return std::ranges::all_of(node_.inputs, suits) && std::ranges::all_of(node_.outputs, suits);

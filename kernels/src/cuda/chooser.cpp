@@ -36,7 +36,8 @@ bool is_timed_whole(const Node& node) { return node.op.is<ops::Attention, ops::A
 /// On a bench that has the node loaded. It is the GPU's own clock, since the host's would also count the
 /// turns that other processes get.
 double seconds_of(Device& device, verify::Bench& bench, const Node& node, const Kernel& kernel) {
-  constexpr size_t samples = 5;
+  constexpr size_t samples = 4;
+  constexpr double long_enough = 10e-3;
   const Launch launch{node, kernel, bench.operands(kernel.workspace_bytes)};
   const size_t notices = device.notices().size();
   const Device::Replay replay = device.record({launch});
@@ -46,7 +47,8 @@ double seconds_of(Device& device, verify::Bench& bench, const Node& node, const 
   device.synchronize();
   // It could not be captured, and would cost the whole step its graph.
   if (device.notices().size() > notices) return std::numeric_limits<double>::infinity();
-  return std::ranges::min(device.time_each(std::vector(samples, launch)));
+  const double first = device.time_each({launch})[0];
+  return first > long_enough ? first : std::ranges::min(device.time_each(std::vector(samples, launch)));
 }
 
 }  // namespace
@@ -82,12 +84,8 @@ Kernel Chooser::choose(Device& device, const Node& node, std::vector<Kernel> can
   auto chosen = named(choices_.contains(signature) ? choices_.at(signature) : cache_.find(signature).kernel);
   if (chosen == candidates.end()) {
     std::vector<Passed> passed = passing(device, signature, stand_in, to_try());
-    if (is_timed_whole(node) && times_ && passed.size() > 1 && stand_in.input_types() != node.input_types()) {
-      verify::Bench bench(*device.memory());
-      bench.load(verify::draw_inputs(node));
-      bench.fill();
-      for (Passed& kernel : passed) kernel.seconds = seconds_of(device, bench, node, *named(kernel.name));
-    }
+    if (is_timed_whole(node) && times_ && stand_in.input_types() != node.input_types())
+      time_again(device, node, candidates, passed);
     chosen = named(keep_fastest(signature, passed));
   }
 
@@ -175,6 +173,28 @@ std::vector<Chooser::Passed> Chooser::passing(Device& device, const std::string&
   }
   if (passed.empty() && lack_of_memory) std::rethrow_exception(lack_of_memory);
   return passed;
+}
+
+void Chooser::time_again(Device& device, const Node& node, const std::vector<Kernel>& candidates,
+                         std::vector<Passed>& passed) {
+  if (passed.size() < 2) return;
+  constexpr double hopeless = 4;
+  const double least = std::ranges::min(passed, {}, &Passed::seconds).seconds;
+  std::erase_if(passed, [&](const Passed& kernel) { return kernel.seconds > hopeless * least; });
+  if (passed.size() < 2) return;
+  verify::Bench bench(*device.memory());
+  bench.load(verify::draw_inputs(node));
+  bench.fill();
+  for (Passed& kernel : passed) {
+    try {
+      kernel.seconds =
+          seconds_of(device, bench, node, *std::ranges::find(candidates, kernel.name, &Kernel::name));
+    } catch (const Error&) {
+      // Such as for want of room for its workspace.
+      if (!still_works(device)) throw;
+      kernel.seconds = std::numeric_limits<double>::infinity();
+    }
+  }
 }
 
 std::string Chooser::keep_fastest(const std::string& signature, const std::vector<Passed>& passed) {

@@ -39,6 +39,9 @@ class Chooser {
   /// Checks those not known to be faulty.
   std::vector<Passed> passing(Device& device, const std::string& signature, const Node& node,
                               const std::vector<Kernel>& candidates);
+  /// On the node itself, for those that passed on its stand-in. It drops any that were far behind there.
+  static void time_again(Device& device, const Node& node, const std::vector<Kernel>& candidates,
+                         std::vector<Passed>& passed);
   /// Saves the choice, and returns its name. That is empty if none passed.
   std::string keep_fastest(const std::string& signature, const std::vector<Passed>& passed);
 

@@ -234,8 +234,7 @@ std::vector<Kernel> convolution_kernels(const Node& node, const Context& context
   const FixedEpilogue epilogue = *FixedEpilogue::of(node);
   const EpiloguePass rest(node, has_bias, epilogue);
   const Description* described = context.described;
-  std::vector<Kernel> kernels = patch_kernels(node, context, geometry_of(node));
-  if (std::optional<Kernel> own = depthwise_kernel(node, context, geometry_of(node))) kernels.push_back(*own);
+  std::vector<Kernel> kernels;
   for (const EnginePlan& plan : described != nullptr ? plan_convolution(node, described->properties, 1)
                                                      : plan_convolution(node, context.cudnn, most_engines)) {
     const auto enqueue = [=](const Operands& at) {
@@ -244,6 +243,9 @@ std::vector<Kernel> convolution_kernels(const Node& node, const Context& context
     };
     kernels.push_back({plan.name, plan.workspace_bytes, enqueue, rest.moved_bytes()});
   }
+  // After cuDNN's, of which the library path takes the first.
+  if (std::optional<Kernel> own = depthwise_kernel(node, context, geometry_of(node))) kernels.push_back(*own);
+  std::ranges::move(patch_kernels(node, context, geometry_of(node)), std::back_inserter(kernels));
   if (described != nullptr || !has_bias || !epilogue.relu || epilogue.operand_count() > 0) return kernels;
   for (const EnginePlan& plan : plan_convolution_with_relu(node, context.cudnn, most_fused_engines)) {
     if (!keeps_nan(plan, node, context)) continue;

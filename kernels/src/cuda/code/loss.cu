@@ -73,8 +73,7 @@ __device__ Floats<2> softmax_terms(const Buffer& logits, const RowLane<width>& s
   // It is finite so that a thread with only -inf has a sum of 0. It passes over a NaN, but the sum does not.
   float own_largest = -FLT_MAX;
   LongSum<1> own;
-  share.for_columns([&](int64_t column) {
-    const Floats<width> values = load<width>(logits, share.offset(column));
+  share.for_values(logits, [&](int64_t /*column*/, const Floats<width>& values) {
     float largest = own_largest;
 #pragma unroll
     for (int lane = 0; lane < width; ++lane) largest = fmaxf(largest, values[lane]);
@@ -127,8 +126,7 @@ __device__ void cross_entropy_values(const CrossEntropyArguments& args) {
     if (args.gradient.data == nullptr) return;
     const float row_scale = ignored ? 0 : scale;
     const float slope = on_all / total;
-    share.for_columns([&](int64_t column) {
-      const Floats<width> logits = load<width>(args.logits, share.offset(column));
+    share.for_values(args.logits, [&](int64_t column, const Floats<width>& logits) {
       const Floats<width> weight = load_or<width>(args.smoothing > 0 ? args.weight : Buffer{}, column, 1);
       store(args.gradient, share.offset(column), each<width>([&](int lane) {
               const float wanted = on_each * weight[lane] + (column + lane == label ? on_label : 0);

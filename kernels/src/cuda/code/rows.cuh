@@ -27,6 +27,24 @@ class RowLane {
       body(column);
   }
 
+  /// Calls body(column, values) likewise, with several loads under way.
+  template <class Body>
+  __device__ void for_values(const Buffer& x, const Body& body) const {
+    constexpr int batch = RowTiling::packs_per_thread;
+    const int64_t step = tiling_.lanes * width;
+    for (int64_t first = lane() * width; inside_ && first < tiling_.columns; first += batch * step) {
+      Fetched<width> fetched[batch]{};
+#pragma unroll
+      for (int k = 0; k < batch; ++k) {
+        if (first + k * step < tiling_.columns) fetched[k] = fetch<width>(x, offset(first + k * step));
+      }
+#pragma unroll
+      for (int k = 0; k < batch; ++k) {
+        if (first + k * step < tiling_.columns) body(first + k * step, widen(x, fetched[k]));
+      }
+    }
+  }
+
   /// These give every thread of a row the result over all of them. The whole block must call them.
   __device__ float sum(float value) const {
     return reduce(value, [](float a, float b) { return a + b; });

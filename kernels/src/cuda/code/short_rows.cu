@@ -103,7 +103,7 @@ PLUMB_RESIDENT_KERNEL(normalize_short_rows, LayerNormArguments, tile_threads, 2)
   const auto columns = static_cast<float>(args.tiling.columns);
   for_each_row<4>(args.tiling, [&](const RowLane<4>& share) {
     const RowPacks::Bits fetched = packs.fetch_row(args.x, share.offset(0));
-    // About one of its values, the mean of a constant row is exact.
+    // Summing the differences from one value keeps a constant row's mean exact.
     const float first = load(args.x, share.offset(0));
     const float pivot = std::isfinite(first) ? first : 0;
     const RowValues x = RowPacks::widen_row(args.x, fetched);

@@ -37,8 +37,8 @@ void round_gradients_as_they_are_made(Graph& graph) {
       const auto is_of_the_layer = [&](int place) {
         if (place == Flow::outside) return false;
         const Node& reader = graph.nodes[place];
-        return &reader == &cast || (reader.op.is<ops::SumTo>() && reader.origin.is_gradient &&
-                                    reader.origin.module == cast.origin.module);
+        return &reader == &cast || (reader.op.is<ops::SumTo>() && reader.outputs[0].shape.rank() == 1 &&
+                                    reader.origin.is_gradient && reader.origin.module == cast.origin.module);
       };
       if (!std::ranges::all_of(flow.readers[wide.id], is_of_the_layer)) continue;
       std::vector<Node*> makers{&graph.nodes[flow.maker[wide.id]]};
