@@ -61,7 +61,7 @@ TEST_F(FewAlgorithms, AnAlgorithmThatCannotBeCapturedIsNotChosen) {
 TEST_F(FewAlgorithms, OnlyAnEngineThatKeepsNanMayDoTheRelu) {
   const std::shared_ptr<Device> device = cuda_device();
   const auto layer = [](const Tensors& in) { return Tensors{relu(conv2d(in[0], in[1], in[2]))}; };
-  const Types types{{{1, 2, 5, 5}, DType::float32}, {{4, 2, 3, 3}, DType::float32}, {{4}, DType::float32}};
+  const Types types{{{1, 8, 5, 5}, DType::float32}, {{4, 8, 3, 3}, DType::float32}, {{4}, DType::float32}};
   const Node node = device->rewrite(assign_types(prune(trace(layer, types, Precision::tf32)))).nodes.at(0);
   // The double's engine 3 loses it.
   EXPECT_THAT(device->candidates(node),
