@@ -31,3 +31,10 @@ def speech_with_joined_targets():
         return torch.nn.functional.ctc_loss(scores.transpose(0, 1), target[:, 0], lengths, lengths * 0 + 1)
 
     return given | {"loss": loss}
+
+
+def speech_with_listed_lengths():
+    def loss(output, target):
+        return torch.nn.functional.ctc_loss(output[0].transpose(0, 1), target, [18] * 16, (2,) * 16)
+
+    return speech() | {"loss": loss}

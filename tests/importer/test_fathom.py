@@ -1,5 +1,6 @@
 """The models of the `fathom` study compute what their modules do."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from importer import fathom
 from importer.agreement import assert_agrees, errors, imported, plumb_steps, pytorch_steps
 from plumb_harness.errors import UsageError
+from ranks import launching
 
 SMALL = Path(fathom.__file__)
 SPEECH = f"{SMALL}:speech"
@@ -39,6 +41,14 @@ def test_other_precisions_only_round_speech(plumb_binary, speech, precision, bou
     assert 1e-5 < max(errors(found, pytorch_steps(SPEECH, 1)).values()) < bound
 
 
+def test_two_ranks_train_speech_as_one_process(plumb, plumb_binary, speech, tmp_path):
+    train = ["train", speech, "--data", "synthetic", "--steps", 8, "--threads", 1]
+    plumb(*train, "--out", tmp_path / "alone")
+    launching.finish(launching.start(*[[plumb_binary, *train, "--out", tmp_path / "ranks"]] * 2))
+    assert launching.largest_difference(tmp_path / "ranks", speech.parent) > 1e-2
+    assert launching.largest_difference(tmp_path / "ranks", tmp_path / "alone") < 2e-5
+
+
 def test_more_frames_than_there_are_is_refused(plumb, speech, tmp_path):
     batch = load_file(speech.with_name("batch.safetensors"))
     batch["lengths"][3] = 19
@@ -53,6 +63,11 @@ def test_more_frames_than_there_are_is_refused(plumb, speech, tmp_path):
 def test_joined_ctc_targets_are_refused(plumb_binary, tmp_path):
     with pytest.raises(UsageError, match=r"pad them to \[rows, labels\]"):
         imported(plumb_binary, f"{SMALL}:speech_with_joined_targets", tmp_path)
+
+
+def test_ctc_lengths_in_lists_fix_the_rows(plumb_binary, tmp_path):
+    imported(plumb_binary, f"{SMALL}:speech_with_listed_lengths", tmp_path)
+    assert json.loads((tmp_path / "graph.json").read_text())["rows"] == [16, 16]
 
 
 def test_the_sampled_softmax_has_the_whole_ones_total_on_average():

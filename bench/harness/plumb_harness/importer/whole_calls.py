@@ -71,10 +71,9 @@ def _local_response_norm(
     return torch.ops.plumb.local_response_norm(input, size, alpha, beta, k)
 
 
-def _lengths(given: Tensor | Sequence[int]) -> Tensor:
-    if isinstance(given, Tensor):
-        return given.reshape(-1).long()
-    return torch.tensor(given).reshape(-1)
+def _lengths(given: Tensor | Sequence[int], rows: int) -> Tensor:
+    """A list ties the trace to its number of rows."""
+    return (given.long() if isinstance(given, Tensor) else torch.tensor(given)).reshape(rows)
 
 
 def _ctc_loss(
@@ -92,7 +91,7 @@ def _ctc_loss(
         log_probs, targets = log_probs[:, None], targets.reshape(1, -1)
     if targets.dim() != 2:
         raise UsageError("ctc_loss has its targets joined end to end; pad them to [rows, labels]")
-    lengths = map(_lengths, (input_lengths, target_lengths))
+    lengths = (_lengths(given, log_probs.shape[1]) for given in (input_lengths, target_lengths))
     losses = torch.ops.plumb.ctc_loss(log_probs, targets.long(), *lengths, blank, reduction, zero_infinity)
     return losses.reshape(()) if is_one_row else losses
 
