@@ -87,7 +87,14 @@ def test_small_ones_train_as_in_pytorch(plumb_binary, tmp_path, name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["fathom/autoencoder", "fathom/memory_network", "fathom/deep_q", SPEECH])
-def test_every_stack_passes_the_gate(plumb, name):
-    options = ("--study", "fathom", "--settings", "default", "--gate-only")
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [
+        *((f"fathom/{name}", "fp32") for name in ("autoencoder", "memory_network", "deep_q")),
+        *((f"{SMALL}:{name}", kind) for name in ("seq2seq", "speech") for kind in ("fp32", "mixed-bf16")),
+    ],
+    ids=lambda text: Path(text).name,
+)
+def test_every_stack_passes_the_gate(plumb, name, precision):
+    options = ("--study", "fathom", "--settings", "default", "--precision", precision, "--gate-only")
     assert plumb("compare", name, *options).stdout.count(" passed") == 3

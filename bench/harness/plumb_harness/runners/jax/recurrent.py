@@ -76,7 +76,10 @@ def _flax_cells(
 ) -> tuple[jax.Array, ...]:
     cell_type = nn.OptimizedLSTMCell if kind == "lstm" else nn.GRUCell
     if kind in _NONLINEARITIES:
-        cell_type = partial(nn.SimpleCell, activation_fn=_NONLINEARITIES[kind])
+        # With no gate to widen it, the state would take the products' type.
+        cell_type = partial(
+            nn.SimpleCell, activation_fn=lambda sums: _NONLINEARITIES[kind](sums).astype(start[0].dtype)
+        )
     cell = cell_type(len(weights.weight_hh), dtype=x.dtype, param_dtype=weights.weight_hh.dtype)
     rnn = nn.RNN(cell, return_carry=True, reverse=reverse, keep_order=True)
     variables = {"params": {"cell": _cell_parameters(kind, weights)}}
