@@ -1,7 +1,7 @@
 """A small GPT that predicts the next byte of a text.
 
 plumb import gpt.py --out gpt
-plumb train gpt/workload.json --data book.txt --validation 0.1
+plumb train gpt/workload.json --data book.txt
 """
 
 from typing import Any
