@@ -41,11 +41,29 @@ def score(file: ModelFile, part: Part) -> float:
     return total / size(part)
 
 
-def train(file: ModelFile, part: Part, epochs: int, seed: int) -> None:
+def random_at(seed: int, index: int) -> int:
+    """SplitMix64, as in core/random.h."""
+    bits = (seed + (index + 1) * 0x9E3779B97F4A7C15) % 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> shift) * factor % 2**64
+    return bits ^ bits >> 31
+
+
+def plumbs_order(samples: int, seed: int, epoch: int) -> torch.Tensor:
+    """The shuffle of data/src/batches.cpp."""
+    stream, order = random_at(random_at(seed, 1 << 60), epoch), list(range(samples))
+    for draw, place in enumerate(range(samples - 1, 0, -1)):
+        other = random_at(stream, draw) % (place + 1)
+        order[place], order[other] = order[other], order[place]
+    return torch.tensor(order)
+
+
+def train(file: ModelFile, part: Part, epochs: int, seed: int, same_order: bool) -> None:
     torch.manual_seed(seed)
     file.objective.train()
-    for _ in range(epochs):
-        for loss, _rows in losses(file, part, torch.randperm(size(part))):
+    for epoch in range(epochs):
+        order = plumbs_order(size(part), seed, epoch) if same_order else torch.randperm(size(part))
+        for loss, _rows in losses(file, part, order):
             file.optimizer.zero_grad()
             torch.autograd.backward(loss)
             file.optimizer.step()
@@ -67,7 +85,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
         plumb("train", workload, "--data", options.data, *how, "--out", run)
         ours, theirs = load(source), load(source)
         ours.model.load_state_dict(load_file(run / "model.safetensors"))
-        train(theirs, training, options.epochs, seed)
+        train(theirs, training, options.epochs, seed, options.same_order)
         for name, file in zip(found, (ours, theirs), strict=True):
             found[name].append(score(file, held_out))
             print(f"seed {seed}, {name}: {found[name][-1]:.4f}", flush=True)
@@ -81,6 +99,7 @@ def main() -> None:
     parser.add_argument("--data", required=True)
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--same-order", action="store_true", help="give PyTorch the samples in Plumb's order")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--plumb", default=Path(__file__).parents[2] / "build/bin/plumb")
     options = parser.parse_args()

@@ -171,7 +171,9 @@ def test_a_run_reports_the_validation_loss_and_eval_reads_as_it_did(
     # All that is left to guess is what follows an "a".
     ids = text.encode() if tokens == "bytes" else text
     entropy = Counter(ids).most_common(1)[0][1] / len(ids) * math.log(2)
-    assert json.loads((out / "result.json").read_text())["validation_loss"] == pytest.approx(entropy, abs=0.05)
+    assert json.loads((out / "result.json").read_text())["validation_loss"] == pytest.approx(
+        entropy, abs=0.05
+    )
     fails((*train, "--epochs", 21, "--resume", "--validation", 0.5), "data set")
 
     # An alphabet of its own would number these otherwise.
