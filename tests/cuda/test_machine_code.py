@@ -53,7 +53,8 @@ def machine_code(dump, architecture):
 def test_streaming_kernels_load_and_store_16_bytes(machine_code):
     for kernel in STREAMING:
         assert re.search(r"LDG\.E\S*\.128", machine_code[kernel]), kernel
-        assert re.search(r"STG\.E\S*\.128", machine_code[kernel]), kernel
+        # A sum stores one value for each column.
+        assert kernel.startswith("sum_") or re.search(r"STG\.E\S*\.128", machine_code[kernel]), kernel
 
 
 def test_typed_kernels_store_no_narrower_pieces_of_their_streams(machine_code):

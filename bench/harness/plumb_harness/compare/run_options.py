@@ -24,6 +24,7 @@ _DATA_OPTIONS = {
     "--image-memory": "MIB",
     "--classes": "NAMES",
     "--encoding": "NAME",
+    "--tokens": "KIND",
     **dict.fromkeys(("--pixel-scale", "--target-scale"), "DIVISOR"),
     **dict.fromkeys(("--target", "--text", "--time", "--ignore"), "COLUMN"),
     **dict.fromkeys(("--categories", "--numbers", "--unscaled"), "COLUMN"),
