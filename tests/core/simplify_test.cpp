@@ -57,6 +57,13 @@ TEST(Simplify, LetsALossWriteItsGradientInAnyPrecision) {
               ElementsAre("cast", "matmul", "mse", "matmul", "cast"));
 }
 
+TEST(Simplify, TakesATransposeIntoTheProductBeforeIt) {
+  const auto function = [](const Tensors& in) { return Tensors{transpose(matmul(in[0], in[1]), 1, 2)}; };
+  const Tensors inputs{floats({1, 2, 2}, {1, 2, 3, 4}), floats({1, 2, 3}, {1, 0, 1, 0, 1, 1})};
+  EXPECT_THAT(simplified(function, inputs), ElementsAre("batched_matmul"));
+  EXPECT_TRUE(holds(Step(cpu_device({.threads = 1}), function).run(inputs)[0], {1, 3, 2, 4, 3, 7}));
+}
+
 TEST(Simplify, KeepsAProductWithOneThatCopiesState) {
   const Tensor state = Tensor::full({2}, 5);
   Step step(cpu_device({.threads = 1}), [&](const Tensors& in) {

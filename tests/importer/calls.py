@@ -170,6 +170,7 @@ LOSSES = {
     "distances": lambda x: sum(
         loss(x, x.cos()) for loss in (F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss)
     ),
+    "huber": lambda x: F.huber_loss(x, x.cos(), reduction="none", delta=0.3),
     "summed": lambda x: F.mse_loss(x, x.cos(), reduction="sum") + F.l1_loss(x, x.cos(), reduction="none"),
     "logits": lambda x: F.binary_cross_entropy_with_logits(
         x, (x.cos() > 0.5).to(x.dtype), pos_weight=torch.full((6,), 2.0)
@@ -243,6 +244,9 @@ def layer_cases():
         "padded_embedding": On(
             nn.Embedding(6, 6, padding_idx=1), lambda layer, x: layer(ids_of(x, 6)) * x[:, 0]
         ),
+        "small_padded_embedding": On(
+            nn.Embedding(3, 6, padding_idx=1), lambda layer, x: layer(ids_of(x, 3)) * x[:, 0]
+        ),
         "attention": On(nn.MultiheadAttention(6, 2, dropout=0.1, batch_first=True), attend),
         "grouped_heads": lambda x: F.scaled_dot_product_attention(
             x, x[:, :2], x[:, 2:], x.cos(), scale=0.3, enable_gqa=True
@@ -253,6 +257,9 @@ def layer_cases():
         "lstm": recurrent(nn.LSTM(6, 6, 2, bias=False, batch_first=True)),
         "gru": recurrent(nn.GRU(6, 6, bidirectional=True, batch_first=True)),
         "rnn": recurrent(nn.RNN(6, 6, 2, bias=False, batch_first=True)),
+        "time_first_rnn": On(
+            nn.RNN(6, 6, 2, dropout=0.2), lambda layer, x: layer(x[:, 0].transpose(0, 1))[0].transpose(0, 1)
+        ),
         "relu_rnn": recurrent(nn.RNN(6, 6, nonlinearity="relu", bidirectional=True, batch_first=True)),
         "local_response": nn.Sequential(nn.LocalResponseNorm(3, 0.7), nn.LocalResponseNorm(2, 2, 0.5, 3)),
         "cells": On(

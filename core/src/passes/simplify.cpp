@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "plumb/core/flow.h"
+#include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/movement.h"
 #include "plumb/core/plan.h"
 
@@ -30,6 +31,24 @@ void drop_factors_of_one(Graph& graph) {
     flow.maker[product.id] = flow.maker[made.id];
     // The product is left with an output that nothing reads, for prune() to drop.
     std::swap(made, product);
+  }
+}
+
+/// (A B)' becomes B' A'. The gradient of a transposed factor then lies as the tensor that it is added to.
+void transpose_products(Graph& graph) {
+  Flow flow(graph);
+  for (Node& node : graph.nodes) {
+    const auto* permutation = node.op.as<ops::Permute>();
+    if (permutation == nullptr || permutation->axes != std::vector{0, 2, 1}) continue;
+    Node* product = flow.sole_source(graph, node.inputs[0]);
+    const auto* op = product != nullptr ? product->op.as<ops::BatchedMatMul>() : nullptr;
+    if (op == nullptr || product->inputs[0].dtype != product->inputs[1].dtype ||
+        product->outputs[0].dtype != node.outputs[0].dtype)
+      continue;
+    product->op = ops::BatchedMatMul{{!op->each.transpose_b, !op->each.transpose_a}};
+    std::swap(product->inputs[0], product->inputs[1]);
+    flow.maker[node.outputs[0].id] = flow.maker[node.inputs[0].id];
+    std::swap(product->outputs[0], node.outputs[0]);
   }
 }
 
@@ -71,6 +90,7 @@ void accumulate_in_place(Graph& graph) {
 Graph simplify(Graph graph) {
   drop_factors_of_one(graph);
   graph = prune(std::move(graph));
+  transpose_products(graph);
   accumulate_in_place(graph);
   return prune(std::move(graph));
 }

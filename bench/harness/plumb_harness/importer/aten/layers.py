@@ -1,5 +1,6 @@
 """Products, norms, embeddings, attention and recurrent layers."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,9 +41,14 @@ def embedding(
     g: Calls, weight: Operand, ids: Operand, padding: int, by_frequency: bool, sparse: bool
 ) -> Value:
     need(not by_frequency, "scale_grad_by_freq")
-    rows = g.embedding(ids, weight)
     if padding < 0:
-        return rows
+        return g.embedding(ids, weight)
+    # The padding's gradient is stopped in the table or in the rows taken from it, whichever is smaller.
+    entries = weight.shape[0]
+    if isinstance(entries, int) and entries < math.prod(size for size in ids.shape if isinstance(size, int)):
+        is_padding = torch.arange(entries)[:, None] == padding
+        return g.embedding(ids, g.where(is_padding, g.detach(weight), weight))
+    rows = g.embedding(ids, weight)
     return g.where(g.unsqueeze(g.eq(ids, padding), -1), g.detach(rows), rows)
 
 
