@@ -70,6 +70,7 @@ class MixingFinder {
       if (const auto axis = row_axis(node.inputs[input].shape, longer.inputs[input].shape)) read_axis = axis;
     }
     const bool keeps_rows = !node.outputs.empty() && row_axis(node.outputs[0].shape, longer.outputs[0].shape);
+    if (!node.outputs.empty() && !keeps_rows) found_.without_rows.insert(node.outputs[0].id);
     if (read_axis && runs_along_rows(node, longer, *read_axis))
       refuse_to_share(fmt::format("its {} runs along the rows", node.op.name()));
 

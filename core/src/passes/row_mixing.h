@@ -20,6 +20,8 @@ struct RowMixing {
   std::set<int> means_by_labels;
   /// The constants that follow the rows, such as a mean's divisor, each with its power: 1 or -1.
   std::map<int, int> constants;
+  /// The results whose shape is the same for any number of rows.
+  std::set<int> without_rows;
   /// Whether the loss is a mean over the rows, and nothing else reads a total. The ranks' losses then only
   /// need averaging.
   bool is_mean = true;

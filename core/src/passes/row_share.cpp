@@ -121,20 +121,24 @@ class RowShare::Rewrite {
       return;
     }
 
-    if (node.op.is<ops::Dropout>()) shift_key(node.inputs[1], node.outputs[0].shape, reads_rows ? 1 : 0);
-    if (node.op.is<ops::Attention, ops::AttentionGrad>() &&
-        node.inputs[ops::Attention::dropout_key].present()) {
-      shift_key(node.inputs[ops::Attention::dropout_key], ops::Attention::scores_of(node.input_types()),
-                reads_rows ? 1 : 0);
-    }
-    // It has no operand to tell by, so its first axis is taken for the rows if it can be.
-    if (node.op.is<ops::Noise>()) shift_key(node.inputs[0], node.outputs[0].shape, 2);
+    // A draw that has no rows is the same on every rank.
+    if (!node.outputs.empty()) shift_draws(node, !share_.without_rows_.contains(node.outputs[0].id));
     trace_.graph.nodes.push_back(std::move(node));
   }
 
   /// The first axis may have several places for each row, as when a sequence is flattened.
   double values_per_row_and_channel(const Tensor& x) const {
     return static_cast<double>(x.shape().count()) / static_cast<double>(rows_ * x.shape()[1]);
+  }
+
+  void shift_draws(Node& node, bool has_rows) {
+    const int64_t draws = has_rows ? 1 : 0;
+    if (node.op.is<ops::Dropout>()) shift_key(node.inputs[1], node.outputs[0].shape, draws);
+    if (node.op.is<ops::Noise>()) shift_key(node.inputs[0], node.outputs[0].shape, 2 * draws);
+    if (node.op.is<ops::Attention, ops::AttentionGrad>() &&
+        node.inputs[ops::Attention::dropout_key].present())
+      shift_key(node.inputs[ops::Attention::dropout_key], ops::Attention::scores_of(node.input_types()),
+                draws);
   }
 
   /// A mask's gradient has the key of the mask, and must be shifted alike.
@@ -272,15 +276,17 @@ void RowShare::write_shift(int64_t draws_per_row, const Tensor& shift) const {
   shift.storage()->memory().copy(shift.storage()->data(), words.data(), sizeof(words));
 }
 
-void RowShare::span_batch(const StepFunction& forward, const Tensor& loss) const {
+void RowShare::span_batch(const StepFunction& forward, const Tensor& loss) {
   require(Trace::current() != nullptr, "ranks combine their results inside a step");
   Trace& trace = *Trace::current();
   const int64_t rows = trace.graph.inputs.at(0).shape[0];
+  without_rows_.clear();
   // A rank has one row only if that is the whole batch.
   if (rows == 1) return;
   Graph own = trace.graph;
   own.outputs = {trace.value_of(loss)};
   const RowMixing mixing = RowMixing::of(prune(own), trace_with_another_row(forward, own), rows);
+  without_rows_ = mixing.without_rows;
   for (Node& node : std::exchange(trace.graph.nodes, {})) {
     if (!node.outputs.empty() && mixing.means_by_labels.contains(node.outputs[0].id)) {
       add_mean_by_labels(trace, std::move(node), weight_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "plumb/core/ops/collective.h"
 #include "plumb/core/plan.h"
@@ -31,7 +32,7 @@ class RowShare {
   /// Call it once in a trace, when `forward` has made `loss` from the trace's inputs. Unless that is a mean
   /// over the rows, it rewrites the nodes so far, so that sums over the rows span the whole batch. Throws
   /// InputError if rows are mixed in another way.
-  void span_batch(const StepFunction& forward, const Tensor& loss) const;
+  void span_batch(const StepFunction& forward, const Tensor& loss);
   /// Call it once after that, when the gradients of weight() times the loss of this rank's `rows` were
   /// taken. It returns the sums of `parts` over the ranks, and rewrites the nodes so far: each sum starts
   /// as soon as its bucket is full, and batch norms and random draws follow the whole batch.
@@ -52,6 +53,8 @@ class RowShare {
   /// One over the batch's rows, or 0 on a rank that has none.
   Tensor row_weight_ = Tensor::zeros({});
   std::map<int64_t, Tensor> key_shifts_;
+  /// From span_batch() to combine(): the ids of the values that have no axis of rows.
+  std::set<int> without_rows_;
 };
 
 }  // namespace plumb
