@@ -109,6 +109,14 @@ void note_passed_over(fs::path folder, const Found& set, const DataOptions& opti
 Reader reader_of_file(const fs::path& file, const DataOptions& options) {
   if (is_array_file(file)) return load_arrays;
   if (is_image_file(file)) return load_images;
+  if (models_language(options.format) &&
+      std::ranges::count(std::array{".json", ".jsonl", ".ndjson", ".pdf", ".rtf", ".bin"},
+                         extension_of(file)) > 0) {
+    reject(
+        file,
+        "it is not plain text; save its texts as .txt or as a column of a CSV file, or ids as .npy. To train "
+        "on the file as it stands, rename it to .txt");
+  }
   // Running text goes by many names, such as text8 and notes.md.
   const bool is_text = models_language(options.format)
                            ? !is_csv_file(file)

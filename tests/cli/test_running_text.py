@@ -92,6 +92,28 @@ def test_the_file_may_have_any_name(bigrams, book, reads, name):
     reads(bigrams(256), book(name=name), TEXT.encode())
 
 
+@pytest.mark.parametrize("name", ["texts.jsonl", "texts.JSON", "train.bin", "book.rtf"])
+def test_a_file_of_another_format_is_not_taken_for_text(bigrams, book, fails, name):
+    fails(("train", bigrams(256), "--data", book(name=name)), name, "not plain text")
+
+
+def test_a_text_with_no_line_break_gets_none(bigrams, book, reads):
+    text = "a b c" * 20
+    reads(bigrams(8), book(text), places(text, " abc"))
+
+
+def test_weights_with_no_alphabet_take_that_of_the_training_text(bigrams, book, plumb, fails, tmp_path):
+    workload, weights = bigrams(4), tmp_path / "weights.safetensors"
+    table = np.zeros((4, 4), np.float32)
+    table[2, 3] = table[3, 2] = 20
+    save_file({"table": table}, weights)
+    book("abcd" * 9, "texts/train.txt")
+    test = book("cd" * 9, "texts/test.txt")
+    scoring = ("eval", workload, "--weights", weights, "--data")
+    assert "loss 0.0000" in plumb(*scoring, test.parent).stdout
+    fails((*scoring, test), "no saved alphabet", "train.txt")
+
+
 def test_the_last_windows_are_the_validation_part(bigrams, book, reads):
     text = "abc" * 133 + "d\n"
     for options, windows in (((), 10), (("--validation", 0.25), 25)):
@@ -136,7 +158,7 @@ def test_texts_of_a_folder_or_a_table_are_parted_by_line_breaks(bigrams, book, r
     [
         (256, "", (), "has 0 tokens"),
         (100, "\ufeff", (), "has 0 tokens"),
-        (256, "abc", (), "has 4 tokens, so it is shorter than one window of 5"),
+        (256, "abc", (), "has 3 tokens, so it is shorter than one window of 5"),
         (256, "abcdef", (), "too few windows"),
         (256, b"PK\3\4\0\0" * 9, (), "not text"),
         (256, TEXT.encode("utf-16-le"), (), "--encoding"),
@@ -162,7 +184,6 @@ def test_tokens_is_refused_where_it_would_do_nothing(bigrams, book, fails, mlp, 
 def test_a_run_reports_the_validation_loss_and_eval_reads_as_it_did(
     bigrams, book, plumb, fails, tmp_path, tokens
 ):
-    # The line break that it gets falls past the last window.
     text, out = "abaé" * 100 + "a", tmp_path / "run"
     workload = bigrams(256)
     train = ("train", workload, "--data", book(text), "--tokens", tokens, "--out", out)
@@ -176,8 +197,9 @@ def test_a_run_reports_the_validation_loss_and_eval_reads_as_it_did(
     )
     fails((*train, "--epochs", 21, "--resume", "--validation", 0.5), "data set")
 
-    # An alphabet of its own would number these otherwise.
-    scoring = ("eval", workload, "--weights", out / "model.safetensors", "--data", book("éa" * 41, "new.txt"))
+    # In an alphabet of its own, the space would give "a" the id of "b".
+    new = book("éa" * 41 + " ", "new.txt")
+    scoring = ("eval", workload, "--weights", out / "model.safetensors", "--data", new)
     loss = float(plumb(*scoring).stdout.partition("loss")[2].split()[0])
     assert loss < 0.6
     fails((*scoring, "--tokens", "words"), f"trained on {tokens}")

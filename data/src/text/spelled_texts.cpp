@@ -6,7 +6,9 @@
 
 namespace plumb {
 
-std::vector<int32_t> spell_out(std::string_view text, TokenKind kind) {
+std::vector<int32_t> spell_out(std::string_view text, TokenKind kind, bool has_neighbours) {
+  // In a text such as text8, a line break would be a new character, and move every other's id.
+  const bool ends_in_break = has_neighbours || text.find('\n') != std::string_view::npos;
   std::vector<int32_t> numbers;
   numbers.reserve(text.size() + 1);
   if (kind == TokenKind::bytes) {
@@ -14,7 +16,7 @@ std::vector<int32_t> spell_out(std::string_view text, TokenKind kind) {
   } else {
     while (!text.empty()) numbers.push_back(take_character(text).value_or(U'\uFFFD'));
   }
-  if (!numbers.empty() && numbers.back() != '\n') numbers.push_back('\n');
+  if (ends_in_break && !numbers.empty() && numbers.back() != '\n') numbers.push_back('\n');
   return numbers;
 }
 
@@ -35,13 +37,24 @@ void encode_bytes(const std::filesystem::path& path, const Texts& texts, const D
   data.fingerprint = fingerprint_of(texts, data, {}).text();
 }
 
-Alphabet alphabet_for(const std::filesystem::path& path, const Corpus& corpus, const DataOptions& options,
+Alphabet alphabet_for(const std::filesystem::path& path, const Texts& texts, const DataOptions& options,
                       Data& data) {
   const int64_t ids = id_limit(options.format);
   if (!options.encoding || options.encoding->alphabet.empty()) {
-    if (options.encoding)
-      data.notices.push_back("the weights have no alphabet, so it was built from " + path.string());
-    return Alphabet::of(corpus, ids);
+    Alphabet own = Alphabet::of(texts.corpus, ids);
+    if (own.size() == ids) return own;
+    // A character that is missing here would move the ids of all later ones.
+    if (options.test_only && texts.split.train.empty()) {
+      reject(path,
+             "the weights have no saved alphabet, and its characters are not the model's {}; give a folder "
+             "that has the training text as train.txt, and this as test.txt",
+             ids);
+    }
+    data.notices.push_back(
+        fmt::format("{}: its characters, sorted, take {} of the model's {} ids; weights that were trained "
+                    "elsewhere must have numbered the same ones",
+                    path.string(), own.size(), ids));
+    return own;
   }
   Alphabet saved(options.encoding->alphabet);
   if (saved.size() > ids)

@@ -15,16 +15,6 @@ namespace fs = std::filesystem;
 constexpr uintmax_t max_text_bytes = uintmax_t{64} << 20, max_running_text_bytes = uintmax_t{1} << 30;
 constexpr SampleKind text_files{is_text_file, "texts", ".txt"};
 
-/// Weights from elsewhere have no vocabulary or alphabet, and take that of the training part.
-DataOptions options_for_listing(const fs::path& path, DataOptions options) {
-  const bool is_saved =
-      options.encoding && (options.encoding->vocabulary || !options.encoding->alphabet.empty());
-  const bool is_learnt =
-      options.format.vocabulary > 0 && token_kind(options).value_or(TokenKind::bytes) != TokenKind::bytes;
-  if (is_learnt && !is_saved && fs::is_directory(path / "train")) options.test_only = false;
-  return options;
-}
-
 /// The part that any word of the name is, as in train_data.txt and ptb.valid.txt.
 std::optional<Part> part_in_name(const fs::path& file) {
   const std::string stem = file.stem();
@@ -57,6 +47,21 @@ std::optional<Parts<LabelledFiles>> files_named_as_parts(const fs::path& folder)
            named[0].string());
   }
   return parts;
+}
+
+bool has_training_part(const fs::path& path, const DataOptions& options) {
+  const auto named = models_language(options.format) ? files_named_as_parts(path) : std::nullopt;
+  return named ? named->train.has_value() : fs::is_directory(path / "train");
+}
+
+/// Weights from elsewhere have no vocabulary or alphabet, and take that of the training part.
+DataOptions options_for_listing(const fs::path& path, DataOptions options) {
+  const bool is_saved =
+      options.encoding && (options.encoding->vocabulary || !options.encoding->alphabet.empty());
+  const bool is_learnt =
+      options.format.vocabulary > 0 && token_kind(options).value_or(TokenKind::bytes) != TokenKind::bytes;
+  if (is_learnt && !is_saved && has_training_part(path, options)) options.test_only = false;
+  return options;
 }
 
 Parts<LabelledFiles> list_parts(const fs::path& path, const DataOptions& options,
@@ -105,7 +110,7 @@ Texts read_texts(const Parts<LabelledFiles>& parts, const DataOptions& options, 
                           decoded.assumed_encoding + " (see --encoding)");
       }
       numbers.push_back(texts.corpus.size());
-      naming(file, [&] { cutter.add(decoded.text, texts.corpus); });
+      naming(file, [&] { cutter.add(decoded.text, texts.corpus, files->paths.size() > 1); });
     }
     texts.labels.insert(texts.labels.end(), files->labels.begin(), files->labels.end());
   };

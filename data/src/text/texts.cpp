@@ -324,9 +324,9 @@ TextCutter::TextCutter(const DataOptions& options) : options_(options), kind_(to
   if (!options.texts.tokenizer.empty()) tokenizer_ = Tokenizer::read(options.texts.tokenizer);
 }
 
-void TextCutter::add(std::string_view text, Corpus& corpus) {
+void TextCutter::add(std::string_view text, Corpus& corpus, bool has_neighbours) {
   if (kind_ == TokenKind::words) return corpus.add(text);
-  if (kind_) return corpus.add(spell_out(text, *kind_));
+  if (kind_) return corpus.add(spell_out(text, *kind_, has_neighbours));
   const SampleFormat& format = options_.format;
   corpus.add(
       tokenizer_->encode(text, models_language(format) ? std::nullopt : std::optional(format.input[0])));
@@ -335,7 +335,7 @@ void TextCutter::add(std::string_view text, Corpus& corpus) {
 void TextCutter::encode(const fs::path& path, Texts texts, Data& data) const {
   if (!data.encoding.classes.empty()) data.format.classes = std::ssize(data.encoding.classes);
   std::optional<Alphabet> alphabet;
-  if (kind_ == TokenKind::characters) alphabet = alphabet_for(path, texts.corpus, options_, data);
+  if (kind_ == TokenKind::characters) alphabet = alphabet_for(path, texts, options_, data);
   if (models_language(options_.format)) texts = cut_into_windows(path, texts, options_, data.notices);
   if (tokenizer_) {
     encode_tokens(path, texts, tokenizer_->padding(), options_, data);

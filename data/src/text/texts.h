@@ -35,8 +35,8 @@ class TextCutter {
  public:
   explicit TextCutter(const DataOptions& options);
 
-  /// Throws InputError, with the cause alone.
-  void add(std::string_view text, Corpus& corpus);
+  /// Throws InputError, with the cause alone. A text has no neighbours if it is a whole part.
+  void add(std::string_view text, Corpus& corpus, bool has_neighbours = true);
   /// Makes the parts of `data`, with all that depends on a tokenizer, a vocabulary or word vectors. It must
   /// have its classes. A language model's texts need no part held out.
   void encode(const std::filesystem::path& path, Texts texts, Data& data) const;
