@@ -66,7 +66,7 @@ def train(file: ModelFile, part: Part, epochs: int, seed: int, same_order: bool)
         for loss, _rows in losses(file, part, order):
             file.optimizer.zero_grad()
             torch.autograd.backward(loss)
-            file.optimizer.step()
+            file.update()
 
 
 def compare(options: argparse.Namespace, folder: Path) -> None:

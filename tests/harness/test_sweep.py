@@ -1,5 +1,6 @@
 """`plumb sweep`. Caps are set on a fake NVML only."""
 
+import itertools
 import json
 import os
 import re
@@ -131,6 +132,8 @@ def test_each_workload_of_a_study_is_swept(sweeper, nvidia):
         assert (document["workload"], least) == (name, pytest.approx(0.1 / batch))
         assert re.search(rf"{re.escape(name)} +energy +600 MHz, 200 W +-67%", sweeper.output)
         assert re.search(rf"{re.escape(name)} +energy-delay +\S", sweeper.output)
+    # Each sweep ends on a cap, which is lifted for the next one's idle reading.
+    assert [clock for clock, _ in itertools.groupby(nvidia.history(GPU, "clock"))] == [0, 600] * 4 + [0]
     assert nvidia.is_as_found(GPU)
 
 

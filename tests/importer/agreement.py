@@ -58,10 +58,7 @@ def pytorch_steps(name, steps, batch=None, dtype=torch.float64):
                     f"grad.{key}": p.grad.clone() for key, p in model.named_parameters() if p.grad is not None
                 }
                 results["output"] = output.detach().clone()
-            if limit := model_file.given.get("clip_norm"):
-                groups = model_file.optimizer.param_groups
-                torch.nn.utils.clip_grad_norm_([p for group in groups for p in group["params"]], limit)
-            model_file.optimizer.step()
+            model_file.update()
     finally:
         torch.set_default_dtype(torch.float32)
     return {**results, **model.state_dict(), "loss": torch.tensor(losses, dtype=torch.float64)}

@@ -41,12 +41,25 @@ def test_other_precisions_only_round_speech(plumb_binary, speech, precision, bou
     assert 1e-5 < max(errors(found, pytorch_steps(SPEECH, 1)).values()) < bound
 
 
-def test_two_ranks_train_speech_as_one_process(plumb, plumb_binary, speech, tmp_path):
-    train = ["train", speech, "--data", "synthetic", "--steps", 8, "--threads", 1]
+@pytest.mark.parametrize("name", ["speech", "shared_draws"])
+def test_two_ranks_train_as_one_process(plumb, plumb_binary, speech, tmp_path, name):
+    workload = speech if name == "speech" else imported(plumb_binary, f"{SMALL}:{name}", tmp_path / "model")
+    train = ["train", workload, "--data", "synthetic", "--steps", 8, "--threads", 1]
     plumb(*train, "--out", tmp_path / "alone")
     launching.finish(launching.start(*[[plumb_binary, *train, "--out", tmp_path / "ranks"]] * 2))
-    assert launching.largest_difference(tmp_path / "ranks", speech.parent) > 1e-2
+    assert launching.largest_difference(tmp_path / "ranks", workload.parent) > 1e-2
     assert launching.largest_difference(tmp_path / "ranks", tmp_path / "alone") < 2e-5
+
+
+@pytest.mark.parametrize("name", ["speech_padded_as_in_transformers", "speech_padded_past_the_classes"])
+def test_ctc_reads_no_label_past_the_length(plumb_binary, tmp_path, name):
+    workload = imported(plumb_binary, f"{SMALL}:{name}", tmp_path)
+    assert_agrees(plumb_steps(plumb_binary, workload), pytorch_steps(f"{SMALL}:{name}", 1))
+
+
+def test_ctc_targets_may_be_padded_with_minus_one_though_the_example_is_not(speech):
+    target = json.loads(speech.with_name("graph.json").read_text())["target"]
+    assert (target["limit"], target["ignored"]) == (6, -1)
 
 
 def test_more_frames_than_there_are_is_refused(plumb, speech, tmp_path):

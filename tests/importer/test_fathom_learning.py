@@ -41,9 +41,7 @@ def trained_by_pytorch(source, tensors, steps, seed=0):
         batch = batches.pop()
         model_file.optimizer.zero_grad()
         model_file.objective(*(tensor[batch] for tensor in tensors))[1].backward()
-        if limit := model_file.given.get("clip_norm"):
-            torch.nn.utils.clip_grad_norm_(model_file.model.parameters(), limit)
-        model_file.optimizer.step()
+        model_file.update()
     return model_file
 
 
@@ -69,7 +67,8 @@ def test_the_autoencoder_learns_as_in_pytorch(plumb, plumb_binary, tmp_path):
     theirs = [evaluated(trained_by_pytorch(source, train, steps, s), test)[1].item() for s in seeds]
     print(f"test losses: Plumb {ours}, PyTorch {theirs}")
     assert max(ours) < evaluated(load(source), test)[1] / 3
-    assert abs(statistics.mean(ours) - statistics.mean(theirs)) < 3 * statistics.stdev(theirs)
+    # About the range of either one's seeds. Four of them give too unsteady a deviation to go by.
+    assert statistics.mean(ours) == pytest.approx(statistics.mean(theirs), rel=0.008)
 
 
 def stories(rows):

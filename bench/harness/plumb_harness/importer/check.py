@@ -70,6 +70,9 @@ class Check:
         self._objective, self._state = objective, state
         self._trained: list[str] = []
         self._ops = {node["op"] for node in graph.content["train"]["nodes"]}
+        self._ops |= {
+            node["args"][0] for node in graph.content["train"]["nodes"] if node["op"] == "plain_recurrent"
+        }
         self._gradient_bound = _BOUND_WITH_KINKS if self._ops & _KINKS else _BOUND
         # Only the gradients are compared, so the optimiser need keep no moments.
         self._workload: Json = {key: workload[key] for key in ("name", "graph", "freeze") if key in workload}

@@ -58,6 +58,7 @@ def _refusal_text(refusals: Iterable[Refusal]) -> str:
 def _range_of(name: str, example: torch.Tensor, is_target: bool, lowering: Lowering) -> Json:
     """What the embeddings and losses that read these whole numbers allow."""
     same, limits, found, shapes = {f"${name}"}, [], {}, lowering.shapes
+    masked: set[str] = set()
     for node in lowering.to_json()["nodes"]:
         op, args = node["op"], node["args"]
         if op in _KEEP_VALUES and same.intersection(names_in(args[0])):
@@ -66,8 +67,11 @@ def _range_of(name: str, example: torch.Tensor, is_target: bool, lowering: Lower
             limits.append(shapes.get(args[1], [None])[0])
         elif op == "one_hot" and args[0] in same:
             limits.append(args[1])
-        elif op == "ctc_loss" and args[1] in same:
+        elif op == "where" and same.intersection(names_in(args[1])):
+            masked.update(node["results"])
+        elif op == "ctc_loss" and args[1] in masked:
             limits.append(shapes.get(args[0], [None])[-1])
+            found = {"ignored": min(int(example.min()), -1)}
         elif op == "cross_entropy" and args[1] in same:
             limits.append(shapes.get(args[0], [None])[:2][-1])
             found = {"ignored": args[2][1]}

@@ -42,6 +42,13 @@ class ModelFile:
     def model(self) -> torch.nn.Module:
         return self.objective.model
 
+    def update(self) -> None:
+        """The optimiser's step, after any clipping."""
+        if limit := self.given.get("clip_norm"):
+            trained = [weight for group in self.optimizer.param_groups for weight in group["params"]]
+            torch.nn.utils.clip_grad_norm_(trained, limit)
+        self.optimizer.step()
+
 
 def is_users(file: str) -> bool:
     """Whether a source file is neither Plumb's nor PyTorch's."""

@@ -25,7 +25,8 @@ torch.library.impl("plumb::ctc_loss", "default", func=functional.ctc_loss)
 
 
 def _losses_like(log_probs: Tensor, *rest: Any) -> Tensor:
-    return log_probs.new_empty(log_probs.shape[1:2] if rest[4] == "none" else ())
+    *_, reduction, _zero_infinity = rest
+    return log_probs.new_empty(log_probs.shape[1:2] if reduction == "none" else ())
 
 
 torch.library.register_fake("plumb::ctc_loss", _losses_like)
@@ -49,7 +50,8 @@ def _sequence_and_states(cell: str, x: Tensor, states: list[Tensor], *rest: Any)
 
 
 def _sequence_and_states_like(_cell: str, x: Tensor, states: list[Tensor], *rest: Any) -> list[Tensor]:
-    width = states[0].shape[-1] * (2 if rest[5] else 1)
+    *_, bidirectional, _batch_first = rest
+    width = states[0].shape[-1] * (2 if bidirectional else 1)
     return [x.new_empty(*x.shape[:2], width), *(state.new_empty(state.shape) for state in states)]
 
 
@@ -73,6 +75,10 @@ def _local_response_norm(
 
 def _lengths(given: Tensor | Sequence[int], rows: int) -> Tensor:
     """A list ties the trace to its number of rows."""
+    if isinstance(given, Sequence) and len(given) != rows:
+        raise UsageError(
+            "ctc_loss has lengths in a list, which does not follow the rows; give them as tensors"
+        )
     return (given.long() if isinstance(given, Tensor) else torch.tensor(given)).reshape(rows)
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from ..graph import Calls, Operand, Value
 from .table import as_type, lowers
 
@@ -57,6 +59,9 @@ def nll_loss(g: Calls, scores: Operand, labels: Operand, weight: Any, reduction:
 def ctc_loss(
     g: Calls, log_probs: Operand, targets: Operand, frames: Operand, labels: Operand, *options: Any
 ) -> Value:
+    # PyTorch reads no label past a row's length, so any number may pad it.
+    is_label = g.lt(g.arange(targets.shape[1], torch.int64), g.unsqueeze(labels, 1))
+    targets = g.where(is_label, targets, g.constant([], torch.int64, float(options[0])))
     return g.ctc_loss(log_probs, targets, frames, labels, list(options))
 
 

@@ -28,6 +28,7 @@ def transcription_loss(output: tuple[Tensor, Tensor], target: Tensor) -> Tensor:
     scores, lengths = output
     # PyTorch has no CTC in 16 bits.
     scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    # A transcript with too few frames has an infinite loss. For data that has some, add zero_infinity=True.
     return nn.functional.ctc_loss(scores.transpose(0, 1), target, lengths, (target != BLANK).sum(1), BLANK)
 
 
