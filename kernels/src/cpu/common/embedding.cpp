@@ -1,5 +1,6 @@
 #include "plumb/core/ops/embedding.h"
 
+#include <functional>
 #include <utility>
 
 #include "cpu/common/common.h"
@@ -29,9 +30,10 @@ class RowScatter {
       : tokens_(node.inputs[0].shape.count()),
         vocabulary_(node.outputs[0].shape[0]),
         features_(node.outputs[0].shape[1]),
-        share_(share_of_a_task(threads)),
-        first_(workspace.add<int64_t>(share_ + 1, threads)),
-        next_(workspace.add<int64_t>(tokens_, threads)),
+        share_(std::max(grain_for(features_),
+                        ceil_div(vocabulary_, int64_t{threads} * ThreadPool::tasks_per_thread))),
+        first_(workspace.add<int64_t>(vocabulary_)),
+        next_(workspace.add<int64_t>(tokens_)),
         totals_(workspace.add<double>(features_, threads)) {}
 
   void operator()(ThreadPool& pool, const Operands& at) const {
@@ -39,60 +41,93 @@ class RowScatter {
       const int64_t begin = task * share_;
       const int64_t end = std::min(vocabulary_, begin + share_);
       const auto* ids = at.in<int64_t>(0);
-      int64_t* const first = first_.at(at, thread);
-      int64_t* const next = next_.at(at, thread);
-      std::fill_n(first, share_ + 1, none);
+      int64_t* const first = first_.at(at);
+      std::fill(first + begin, first + end, none);
       for (int64_t token = tokens_; token-- > 0;) {
-        // Other tasks' tokens go to one more list, since a branch would be unpredictable.
-        const uint64_t list = std::min<uint64_t>(ids[token] - begin, share_);
-        next[token] = std::exchange(first[list], token);
+        if (ids[token] >= begin && ids[token] < end)
+          next_.at(at)[token] = std::exchange(first[ids[token]], token);
       }
       std::fill(at.out() + begin * features_, at.out() + end * features_, 0.0F);
       for (int64_t id = begin; id < end; ++id)
-        add_all(at.in(1), next, first[id - begin], at.out() + id * features_, totals_.at(at, thread));
+        add_all(at, first[id], at.out() + id * features_, totals_.at(at, thread));
     });
   }
 
  private:
   static constexpr int64_t none = -1;
 
-  /// Every task reads all the ids, so there are several to a thread only where the rows outweigh that.
-  int64_t share_of_a_task(int threads) const {
-    constexpr int64_t wide_row = 64;
-    const int64_t tasks = int64_t{threads} * (features_ >= wide_row ? ThreadPool::tasks_per_thread : 1);
-    const int64_t least = grain_for(features_ * (1 + tokens_ / vocabulary_));
-    return std::min(vocabulary_, std::max(least, ceil_div(vocabulary_, tasks)));
-  }
-
   /// Runs of tokens are summed in float32, and the runs in float64.
-  void add_all(const float* dy, const int64_t* next, int64_t token, float* row, double* totals) const {
-    token = add_run(dy, next, token, row);
+  void add_all(const Operands& at, int64_t token, float* row, double* totals) const {
+    token = add_run(at, token, row);
     if (token == none) return;
     std::copy_n(row, features_, totals);
     while (token != none) {
       std::fill_n(row, features_, 0.0F);
-      token = add_run(dy, next, token, row);
+      token = add_run(at, token, row);
       for (int64_t i = 0; i < features_; ++i) totals[i] += row[i];
     }
     for (int64_t i = 0; i < features_; ++i) row[i] = static_cast<float>(totals[i]);
   }
 
   /// Returns the token that follows the run.
-  int64_t add_run(const float* dy, const int64_t* next, int64_t token, float* row) const {
-    for (int64_t added = 0; token != none && added < most_float_terms; ++added, token = next[token]) {
-      for (int64_t i = 0; i < features_; ++i) row[i] += dy[token * features_ + i];
+  int64_t add_run(const Operands& at, int64_t token, float* row) const {
+    for (int64_t added = 0; token != none && added < most_float_terms; ++added, token = next_.at(at)[token]) {
+      const float* dy = at.in(1) + token * features_;
+      for (int64_t i = 0; i < features_; ++i) row[i] += dy[i];
     }
     return token;
   }
 
   int64_t tokens_, vocabulary_, features_, share_;
-  /// The tokens of each id, as a list: the first by id, and the next by token. Each thread has its
-  /// own, since in shared ones they would all write the same cache lines.
+  /// The tokens of each id, as a list: the first by id, and the next by token.
   Scratch<int64_t> first_, next_;
   Scratch<double> totals_;
 };
 
+/// For a few ids with many tokens each. A task adds a range of the tokens into a table of its own, and so
+/// reads rows in order, and mostly those that its thread has just made. The ranges follow from the shape
+/// alone.
+Kernel accumulate_in_tables(const Node& node, ThreadPool& pool) {
+  constexpr int64_t most_tasks = 16;
+  const int64_t tokens = node.inputs[0].shape.count();
+  const int64_t features = node.outputs[0].shape[1];
+  const int64_t values = node.outputs[0].shape.count();
+  const int64_t share = round_up(ceil_div(tokens, most_tasks), most_float_terms);
+  const int64_t tasks = ceil_div(tokens, share);
+  Workspace workspace;
+  const auto runs = workspace.add<float>(values, pool.size());
+  const auto totals = workspace.add<double>(values, tasks);
+  const auto add_share = [=](const Operands& at, int64_t task, int thread) {
+    float* const run = runs.at(at, thread);
+    double* const total = totals.at(at, task);
+    std::fill_n(total, values, 0.0);
+    const int64_t end = std::min(tokens, (task + 1) * share);
+    for (int64_t first = task * share; first < end; first += most_float_terms) {
+      std::fill_n(run, values, 0.0F);
+      for (int64_t token = first; token < std::min(end, first + most_float_terms); ++token) {
+        float* const row = run + at.in<int64_t>(0)[token] * features;
+        std::transform(row, row + features, at.in(1) + token * features, row, std::plus());
+      }
+      std::transform(total, total + values, run, total, std::plus());
+    }
+  };
+  return {"scatter into tables", workspace.bytes(), [=, &pool](const Operands& at) {
+            pool.run(tasks, [&](int64_t task, int thread) { add_share(at, task, thread); });
+            pool.for_ranges(values, grain_for(tasks), [&](int64_t begin, int64_t end) {
+              double* const total = totals.at(at);
+              for (int64_t task = 1; task < tasks; ++task)
+                std::transform(total + begin, total + end, totals.at(at, task) + begin, total + begin,
+                               std::plus());
+              std::transform(total + begin, total + end, at.out() + begin,
+                             [](double sum) { return static_cast<float>(sum); });
+            });
+          }};
+}
+
 Kernel accumulate(const Node& node, ThreadPool& pool) {
+  // A table is cleared for each run of tokens, and must be much smaller than the run.
+  if (node.outputs[0].shape[0] <= most_float_terms / 4 && node.inputs[0].shape.count() > 4 * most_float_terms)
+    return accumulate_in_tables(node, pool);
   Workspace workspace;
   const RowScatter scatter(node, pool.size(), workspace);
   return {"scatter rows", workspace.bytes(), [=, &pool](const Operands& at) { scatter(pool, at); }};

@@ -120,6 +120,8 @@ void add_embeddings(Cases& cases) {
     return generate<int64_t>({11, 100},
                              [&, next = 0]() mutable { return next++ % 100 < 35 ? 0 : random.below(300); });
   };
+  cases.add("embedding_of_few_ids", {indices({9, 701}, 23), normal({23, 21})},
+            [](const Tensors& in) { return embedding(in[0], in[1]); });
   cases.add("embedding_of_padded_texts", {{padded_texts, Input::fixed}, normal({300, 36})},
             [](const Tensors& in) { return embedding(in[0], in[1]); });
 }
