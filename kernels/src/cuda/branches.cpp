@@ -1,6 +1,7 @@
 #include "cuda/branches.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "plumb/core/ops/recurrent.h"
 
@@ -83,9 +84,9 @@ std::vector<std::vector<size_t>> dependencies_of(const std::vector<Launch>& laun
 void capture_in_branches(cudaStream_t stream, const std::vector<Launch>& launches,
                          const std::function<void(const Launch&)>& enqueue) {
   std::vector<GraphNodes> ends;
-  for (const std::vector<size_t>& dependencies : dependencies_of(launches)) {
+  const auto wait_for = [&](const std::vector<size_t>& earlier_launches) {
     GraphNodes waited;
-    for (const size_t earlier : dependencies) {
+    for (const size_t earlier : earlier_launches) {
       // A launch that enqueued nothing ends where it began, which may be where another does.
       for (cudaGraphNode_t node : ends[earlier]) {
         if (std::ranges::count(waited, node) == 0) waited.push_back(node);
@@ -93,19 +94,16 @@ void capture_in_branches(cudaStream_t stream, const std::vector<Launch>& launche
     }
     check(runtime().cudaStreamUpdateCaptureDependencies(stream, waited.data(), nullptr, waited.size(),
                                                         cudaStreamSetCaptureDependencies));
+  };
+  for (const std::vector<size_t>& dependencies : dependencies_of(launches)) {
+    wait_for(dependencies);
     enqueue(launches[ends.size()]);
     ends.push_back(ends_of_capture(stream));
   }
   // A capture may end only once its branches are joined.
-  GraphNodes last;
-  for (size_t index = ends.size() - std::min<size_t>(ends.size(), branch_reach); index < ends.size();
-       ++index) {
-    for (cudaGraphNode_t node : ends[index]) {
-      if (std::ranges::count(last, node) == 0) last.push_back(node);
-    }
-  }
-  check(runtime().cudaStreamUpdateCaptureDependencies(stream, last.data(), nullptr, last.size(),
-                                                      cudaStreamSetCaptureDependencies));
+  std::vector<size_t> last(std::min(ends.size(), branch_reach));
+  std::iota(last.begin(), last.end(), ends.size() - last.size());
+  wait_for(last);
 }
 
 }  // namespace plumb::cuda

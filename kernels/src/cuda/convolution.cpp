@@ -87,6 +87,12 @@ Descriptor describe(const Window& window) {
       .finalize();
 }
 
+const ConvGeometry& geometry_of(const Node& node) {
+  if (const auto* op = node.op.as<ops::Conv2d>()) return op->geometry;
+  if (const auto* op = node.op.as<ops::Conv2dGradInput>()) return op->geometry;
+  return node.op.as<ops::Conv2dGradWeight>()->geometry;
+}
+
 /// cuDNN works out the groups from the channels of the images and of the filters.
 Descriptor describe(const Node& node, const Direction& direction, const Window& window,
                     const Descriptor& result) {
@@ -101,17 +107,10 @@ Descriptor describe(const Node& node, const Direction& direction, const Window& 
 }
 
 Descriptor describe(const Node& node) {
-  const Descriptor result = describe(node.outputs[0], result_id);
-  if (const auto* op = node.op.as<ops::Conv2d>()) return describe(node, forward, op->geometry, result);
-  if (const auto* op = node.op.as<ops::Conv2dGradInput>())
-    return describe(node, grad_input, op->geometry, result);
-  return describe(node, grad_weight, node.op.as<ops::Conv2dGradWeight>()->geometry, result);
-}
-
-const ConvGeometry& geometry_of(const Node& node) {
-  if (const auto* op = node.op.as<ops::Conv2d>()) return op->geometry;
-  if (const auto* op = node.op.as<ops::Conv2dGradInput>()) return op->geometry;
-  return node.op.as<ops::Conv2dGradWeight>()->geometry;
+  const Direction& direction = node.op.is<ops::Conv2d>()            ? forward
+                               : node.op.is<ops::Conv2dGradInput>() ? grad_input
+                                                                    : grad_weight;
+  return describe(node, direction, geometry_of(node), describe(node.outputs[0], result_id));
 }
 
 /// Its second operand, if it has one, and the finalising are left to the caller.
@@ -135,7 +134,7 @@ EngineLimits limits_for(const Node& node, size_t most) {
           .plans = most};
 }
 
-/// Both faults are in cuDNN 9.14 and 9.19, and no numerical note tells of either.
+/// Both faults are in cuDNN 9.14 and 9.19.
 std::optional<int64_t> erratum_for(const Node& node) {
   // It gives 0 for minus infinity, which would hide an overflow from the loss scaler.
   if (node.op.is<ops::Conv2d>()) return 47;
