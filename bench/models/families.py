@@ -68,6 +68,14 @@ def llama() -> Built:
 # No kernel was tuned on the models below.
 
 
+def mobilenet_v2() -> Built:
+    return on_images("mobilenetv2_100", 8, 128)
+
+
+def regnet() -> Built:
+    return on_images("regnety_004", 8, 128)
+
+
 def resnet() -> Built:
     return on_images("resnet26d", 8, 128)
 
