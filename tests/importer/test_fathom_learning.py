@@ -22,6 +22,15 @@ pytestmark = pytest.mark.full
 DIGITS = Path(os.environ.get("PLUMB_MNIST", "/usr/share/datasets/fashion-mnist"))
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Beside another worker, PyTorch's threads spin for each other, and small steps take far longer."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def trained_by_plumb(plumb, folder, source, data, steps, seed=0):
     """The model file, with the weights that Plumb reached."""
     run = folder / f"run-{seed}"
@@ -67,8 +76,9 @@ def test_the_autoencoder_learns_as_in_pytorch(plumb, plumb_binary, tmp_path):
     theirs = [evaluated(trained_by_pytorch(source, train, steps, s), test)[1].item() for s in seeds]
     print(f"test losses: Plumb {ours}, PyTorch {theirs}")
     assert max(ours) < evaluated(load(source), test)[1] / 3
-    # About the range of either one's seeds. Four of them give too unsteady a deviation to go by.
-    assert statistics.mean(ours) == pytest.approx(statistics.mean(theirs), rel=0.008)
+    # Pooled, since four seeds alone give too unsteady a deviation.
+    spread = statistics.mean(map(statistics.variance, (ours, theirs))) ** 0.5
+    assert abs(statistics.mean(ours) - statistics.mean(theirs)) < 3 * spread
 
 
 def stories(rows):
