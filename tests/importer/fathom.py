@@ -63,6 +63,13 @@ def speech_padded_past_the_classes():
     return speech_padded_with(6)
 
 
+def one_row_with_listed_lengths():
+    def loss(output, target):
+        return torch.nn.functional.ctc_loss(output[0].transpose(0, 1), target, [18], [2])
+
+    return built("speech", batch=1, width=32, phonemes=5, frames=18, labels=4) | {"loss": loss}
+
+
 def speech_with_listed_lengths():
     def loss(output, target):
         return torch.nn.functional.ctc_loss(output[0].transpose(0, 1), target, [18] * 16, (2,) * 16)

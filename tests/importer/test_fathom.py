@@ -81,6 +81,8 @@ def test_joined_ctc_targets_are_refused(plumb_binary, tmp_path):
 def test_ctc_lengths_in_lists_fix_the_rows(plumb_binary, tmp_path):
     imported(plumb_binary, f"{SMALL}:speech_with_listed_lengths", tmp_path)
     assert json.loads((tmp_path / "graph.json").read_text())["rows"] == [16, 16]
+    with pytest.raises(UsageError, match="give them as tensors"):
+        imported(plumb_binary, f"{SMALL}:one_row_with_listed_lengths", tmp_path / "one")
 
 
 def test_the_sampled_softmax_has_the_whole_ones_total_on_average():
