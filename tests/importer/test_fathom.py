@@ -44,7 +44,8 @@ def test_other_precisions_only_round_speech(plumb_binary, speech, precision, bou
 @pytest.mark.parametrize("name", ["speech", "shared_draws"])
 def test_two_ranks_train_as_one_process(plumb, plumb_binary, speech, tmp_path, name):
     workload = speech if name == "speech" else imported(plumb_binary, f"{SMALL}:{name}", tmp_path / "model")
-    train = ["train", workload, "--data", "synthetic", "--steps", 8, "--threads", 1]
+    with_draws = workload.with_name("workload.json")
+    train = ["train", with_draws, "--data", "synthetic", "--steps", 8, "--threads", 1]
     plumb(*train, "--out", tmp_path / "alone")
     launching.finish(launching.start(*[[plumb_binary, *train, "--out", tmp_path / "ranks"]] * 2))
     assert launching.largest_difference(tmp_path / "ranks", workload.parent) > 1e-2
