@@ -5,7 +5,7 @@
 
 // How Gemm and PackedMatrix cut C [m, n] = A [m, k] B [k, n] to fit the caches.
 //
-//   Registers: a tile of C, `tile_rows` rows by one panel of columns. That loop is in simd/tiles.h.
+//   Registers: a tile of C, `tile_rows` rows by one or two panels of columns. That loop is in simd/tiles.h.
 //
 //   First cache: the tile's rows of A, `depth` long.
 //

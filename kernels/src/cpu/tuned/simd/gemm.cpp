@@ -5,7 +5,15 @@ namespace {
 
 struct FloatTerms {
   PLUMB_INLINE static Vector broadcast(const float* a) { return Full::splat(*a); }
-  PLUMB_INLINE static Vector add(Vector sums, Vector a, Vector b) { return sums + a * b; }
+  PLUMB_INLINE static Vector add(Vector sums, Vector a, Vector b) {
+#if defined(__AVX512F__) || (defined(__FMA__) && PLUMB_LANES == 8)
+    // Free to overwrite a factor instead, GCC shuffles the sums among the registers, and may spill one.
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#else
+    return sums + a * b;
+#endif
+  }
 };
 
 [[gnu::flatten]] void dot_rows(const float* a, int64_t m, const float* b, int64_t n, int64_t k, float* c,

@@ -7,7 +7,10 @@
 
 namespace plumb::cpu::simd::PLUMB_ISA {
 
-/// The micro-kernel takes this many steps of k for each line that it fetches from each stream.
+/// The panels in the widest tile. AVX-512's 32 registers hold the sums of two.
+constexpr int tile_panels = lanes == 16 ? 2 : 1;
+
+/// The micro-kernel takes this many steps of k, on one panel, for each line that it fetches from each stream.
 constexpr int round_steps = 4;
 constexpr int line_floats = 16;
 
@@ -48,22 +51,26 @@ struct AheadWalk {
   int64_t run = 0, tiles_per_run = 0, tiles_left = 0;
 };
 
+/// The micro-kernel: everything stays in registers. A tile of two panels takes k in two legs, each of which
+/// does the work, and the fetching, of a tile of one.
 template <class Terms, int rows, int vectors>
 struct Tile {
-  /// The micro-kernel: everything stays in registers.
-  PLUMB_INLINE Tile(const Product& p, const float* a, const float* b, Stream operand, Stream& given_ahead) {
+  static constexpr int legs = (vectors + 1) / 2;
+
+  PLUMB_INLINE void take_leg(const Product& p, Stream operand, Stream& given_ahead, bool is_last) {
     Stream ahead = given_ahead;
     const int64_t a_row = p.a.row;
     const int64_t a_step = p.a.step;
     const int64_t b_step = p.b.step;
+    const int64_t b_panel = p.b.panel;
     const auto step = [&] {
       Vector columns[vectors];
-#pragma GCC unroll 2
-      for (int v = 0; v < vectors; ++v) columns[v] = Full{v * lanes}.load(b);
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) columns[v] = Full{v % 2 * lanes}.load(b + v / 2 * b_panel);
 #pragma GCC unroll 6
       for (int r = 0; r < rows; ++r) {
         const Vector factor = Terms::broadcast(a + r * a_row);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
         for (int v = 0; v < vectors; ++v) sums[r][v] = Terms::add(sums[r][v], factor, columns[v]);
       }
       a = advance(a, a_step);
@@ -74,9 +81,9 @@ struct Tile {
       operand.fetch<(panel + line_floats - 1) / line_floats>();
       ahead.fetch();
 #pragma GCC unroll 4
-      for (int turn = 0; turn < round_steps; ++turn) step();
+      for (int turn = 0; turn < round_steps / legs; ++turn) step();
     }
-    for (; left > 0; --left) step();
+    for (; is_last && left > 0; --left) step();
     given_ahead.address = ahead.address;
   }
 
@@ -86,11 +93,12 @@ struct Tile {
 #pragma GCC unroll 6
     for (int r = 0; r < rows; ++r) {
       row = advance(row, r == 0 ? 0 : stride);
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) visit(sums[r][v], row + v * lanes);
     }
   }
 
+  const float *a, *b;
   Vector sums[rows][vectors]{};
 };
 
@@ -111,11 +119,14 @@ template <class Terms>
 template <class Terms, int rows, int vectors>
 PLUMB_INLINE void store_tile(const Product& p, Tile<Terms, rows, vectors>& tile, int64_t i, int64_t j) {
   const auto store = [](Vector& sum, float* place) { Full{}.store(place, sum); };
-  if (j + vectors * lanes > p.n) [[unlikely]] {
-    float spilled[rows * panel];
-    tile.each(&spilled[0], panel, store);
-    store_ragged<Terms>(p, spilled, rows, i, j);
-    return;
+  // A tile of two panels is always whole.
+  if constexpr (vectors <= 2) {
+    if (j + vectors * lanes > p.n) [[unlikely]] {
+      float spilled[rows * panel];
+      tile.each(&spilled[0], panel, store);
+      store_ragged<Terms>(p, spilled, rows, i, j);
+      return;
+    }
   }
   const int64_t c_row = p.c_row;
   const int64_t corner = advance(i * c_row, j);
@@ -143,36 +154,41 @@ struct Line {
 /// Does the line's next `count` tiles.
 template <class Terms, int rows, int vectors>
 [[gnu::flatten]] void sweep(const Product& p, bool down, Line& line, AheadWalk& ahead, int64_t count) {
+  constexpr int legs = Tile<Terms, rows, vectors>::legs;
   for (; count > 0; --count) {
     if (p.k >= 32) {
       Stream c(p.c, line.i * p.c_row + line.j, p.c_row * 4);
 #pragma GCC unroll 6
-      for (int r = 0; r < rows; ++r) c.fetch<(panel + line_floats - 1) / line_floats>();
+      for (int r = 0; r < rows; ++r) c.fetch<(legs * panel + line_floats - 1) / line_floats>();
     }
-    Tile<Terms, rows, vectors> tile(p, line.a, line.b, line.operand, ahead.stream);
-    ahead.after_tile(p.ahead);
-    store_tile(p, tile, line.i, line.j);
-    if (--line.fetching_tiles > 0) {
-      line.operand.address += line.operand_jump * sizeof(float);
-    } else {
-      line.operand.step = 0;
+    Tile<Terms, rows, vectors> tile{line.a, line.b};
+#pragma GCC unroll 2
+    for (int leg = 1; leg <= legs; ++leg) {
+      tile.take_leg(p, line.operand, ahead.stream, leg == legs);
+      ahead.after_tile(p.ahead);
+      if (leg == legs) store_tile(p, tile, line.i, line.j);
+      if (--line.fetching_tiles > 0) {
+        line.operand.address += line.operand_jump * sizeof(float);
+      } else {
+        line.operand.step = 0;
+      }
     }
     if (down) {
       line.i += rows;
       line.a += rows == tile_rows ? p.a.tile : rows * p.a.row;
     } else {
-      line.j += panel;
-      line.b += p.b.panel;
+      line.j += legs * panel;
+      line.b += legs * p.b.panel;
     }
   }
 }
 
 using Sweep = void (*)(const Product&, bool, Line&, AheadWalk&, int64_t);
-template <class Terms>
-constexpr Sweep sweeps[tile_rows][2] = {
-    {sweep<Terms, 1, 1>, sweep<Terms, 1, 2>}, {sweep<Terms, 2, 1>, sweep<Terms, 2, 2>},
-    {sweep<Terms, 3, 1>, sweep<Terms, 3, 2>}, {sweep<Terms, 4, 1>, sweep<Terms, 4, 2>},
-    {sweep<Terms, 5, 1>, sweep<Terms, 5, 2>}, {sweep<Terms, 6, 1>, sweep<Terms, 6, 2>}};
+/// By the rows of a tile, less one.
+template <class Terms, int vectors>
+constexpr Sweep sweeps[tile_rows] = {sweep<Terms, 1, vectors>, sweep<Terms, 2, vectors>,
+                                     sweep<Terms, 3, vectors>, sweep<Terms, 4, vectors>,
+                                     sweep<Terms, 5, vectors>, sweep<Terms, 6, vectors>};
 
 /// The rows of C as whole tiles and up to two shorter ones.
 struct Heights {
@@ -187,6 +203,7 @@ struct Heights {
   int64_t whole, last[2];
 };
 
+/// The panel stays in the first cache, where two might not, so its tiles are never wider.
 template <class Terms>
 void multiply_by_panels(const Product& p, const Heights& heights, AheadWalk& ahead) {
   const float* b = p.b.data;
@@ -194,17 +211,18 @@ void multiply_by_panels(const Product& p, const Heights& heights, AheadWalk& ahe
     const bool is_last = j + panel >= p.n;
     const Stream next(is_last && p.next_b != nullptr ? p.next_b : b, is_last ? 0 : p.b.panel, p.b.step * 4);
     Line line{0, j, p.a.data, b, next, p.k / round_steps * p.b.step, round_steps};
-    const int wide = p.n - j > lanes ? 1 : 0;
-    sweeps<Terms>[tile_rows - 1][wide](p, true, line, ahead, heights.whole);
+    const Sweep* by_rows = p.n - j > lanes ? sweeps<Terms, 2> : sweeps<Terms, 1>;
+    by_rows[tile_rows - 1](p, true, line, ahead, heights.whole);
     for (const int64_t rows : heights.last) {
-      if (rows > 0) sweeps<Terms>[rows - 1][wide](p, true, line, ahead, 1);
+      if (rows > 0) by_rows[rows - 1](p, true, line, ahead, 1);
     }
   }
 }
 
 template <class Terms>
 void multiply_by_rows(const Product& p, const Heights& heights, AheadWalk& ahead) {
-  const int64_t vectors = (p.n + lanes - 1) / lanes;
+  const int64_t wide_tiles = tile_panels == 2 ? p.n / (2 * panel) : 0;
+  const int64_t vectors = (p.n + lanes - 1) / lanes - 4 * wide_tiles;
   const float* a = p.a.data;
   for (int64_t i = 0, tile = 0; i < p.m; ++tile) {
     const int64_t rows = tile < heights.whole ? tile_rows : heights.last[tile - heights.whole];
@@ -213,8 +231,9 @@ void multiply_by_rows(const Product& p, const Heights& heights, AheadWalk& ahead
             ? Line{i, 0, a, p.b.data, {a, p.a.tile, round_steps * 4}, p.a.row, tile_rows}
             : Line{i,          0, a, p.b.data, {a, line_floats, p.a.step * 4}, p.k / round_steps * p.a.step,
                    round_steps};
-    sweeps<Terms>[rows - 1][1](p, false, line, ahead, vectors / 2);
-    if (vectors % 2 == 1) sweeps<Terms>[rows - 1][0](p, false, line, ahead, 1);
+    if constexpr (tile_panels == 2) sweeps<Terms, 4>[rows - 1](p, false, line, ahead, wide_tiles);
+    sweeps<Terms, 2>[rows - 1](p, false, line, ahead, vectors / 2);
+    if (vectors % 2 == 1) sweeps<Terms, 1>[rows - 1](p, false, line, ahead, 1);
     i += rows;
     a += rows == tile_rows ? p.a.tile : rows * p.a.row;
   }
