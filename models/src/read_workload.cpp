@@ -291,8 +291,8 @@ Workload load_workload(const std::string& name_or_path) {
   if (error == std::errc::no_such_file_or_directory) {
     throw InputError(
         fmt::format("unknown workload \"{}\": there is no such file, and the built-in ones are {}. A study's "
-                    "model, such as "
-                    "transformers/gpt, goes through `plumb import` first, and a whole study takes --study",
+                    "model, such as transformers/gpt, goes through `plumb import` first, and a whole study "
+                    "takes --study",
                     name_or_path, fmt::join(names, ", ")));
   }
   refuse_look_alikes(name_or_path);

@@ -69,11 +69,10 @@ class Check:
         self._plumb, self._folder, self._graph = plumb, folder, graph
         self._objective, self._state = objective, state
         self._trained: list[str] = []
-        self._ops = {node["op"] for node in graph.content["train"]["nodes"]}
-        self._ops |= {
-            node["args"][0] for node in graph.content["train"]["nodes"] if node["op"] == "plain_recurrent"
-        }
-        self._gradient_bound = _BOUND_WITH_KINKS if self._ops & _KINKS else _BOUND
+        nodes = graph.content["train"]["nodes"]
+        self._ops = {node["op"] for node in nodes}
+        nonlinearities = {node["args"][0] for node in nodes if node["op"] == "plain_recurrent"}
+        self._gradient_bound = _BOUND_WITH_KINKS if (self._ops | nonlinearities) & _KINKS else _BOUND
         # Only the gradients are compared, so the optimiser need keep no moments.
         self._workload: Json = {key: workload[key] for key in ("name", "graph", "freeze") if key in workload}
         self._workload |= {"random_ops": False, "optimizer": {"type": "sgd"}}

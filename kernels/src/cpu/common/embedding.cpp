@@ -5,6 +5,7 @@
 
 #include "cpu/common/common.h"
 #include "cpu/common/kernels.h"
+#include "cpu/common/total_of_parts.h"
 #include "workspace.h"
 
 namespace plumb::cpu::common {
@@ -113,14 +114,7 @@ Kernel accumulate_in_tables(const Node& node, ThreadPool& pool) {
   };
   return {"scatter into tables", workspace.bytes(), [=, &pool](const Operands& at) {
             pool.run(tasks, [&](int64_t task, int thread) { add_share(at, task, thread); });
-            pool.for_ranges(values, grain_for(tasks), [&](int64_t begin, int64_t end) {
-              double* const total = totals.at(at);
-              for (int64_t task = 1; task < tasks; ++task)
-                std::transform(total + begin, total + end, totals.at(at, task) + begin, total + begin,
-                               std::plus());
-              std::transform(total + begin, total + end, at.out() + begin,
-                             [](double sum) { return static_cast<float>(sum); });
-            });
+            store_total_of_parts(pool, at, totals, tasks, values);
           }};
 }
 

@@ -3,6 +3,7 @@
 #include "cpu/common/common.h"
 #include "cpu/common/kernels.h"
 #include "cpu/common/strided.h"
+#include "cpu/common/total_of_parts.h"
 #include "fused_ops.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/pooling.h"
@@ -77,15 +78,7 @@ class Summation {
 
   void operator()(ThreadPool& pool, const Operands& at) const {
     pool.run(blocks_ * parts_, [&](int64_t task, int) { sum_part(at, task % blocks_, task / blocks_); });
-    pool.for_ranges(results_.count(), grain_for(parts_), [&](int64_t begin, int64_t end) {
-      double* total = partial_.at(at);
-      for (int64_t part = 1; part < parts_; ++part) {
-        const double* partial = partial_.at(at, part);
-        for (int64_t i = begin; i < end; ++i) total[i] += partial[i];
-      }
-      std::transform(total + begin, total + end, at.out() + begin,
-                     [](double sum) { return static_cast<float>(sum); });
-    });
+    store_total_of_parts(pool, at, partial_, parts_, results_.count());
   }
 
  private:
