@@ -24,10 +24,14 @@ float normalized_at(const Arrays& in, const Array& bias, size_t i) {
                   of_channel(in[4]) * of_channel(in[2]), of_channel(bias));
 }
 
+void apply_relu(Array& x) {
+  for (double& value : x.values) value = value < 0 ? 0 : value;
+}
+
 }  // namespace
 
 void ReluDropout::reference(Arrays& in, Arrays& out) const {
-  for (double& value : in[0].values) value = value < 0 ? 0 : value;
+  apply_relu(in[0]);
   dropout.reference(in, out);
 }
 
@@ -39,6 +43,26 @@ void ReluMaxPool::reference(Arrays& in, Arrays& out) const {
     if (y <= 0) out[1].values[i] = static_cast<double>(geometry.kernel.area());
     if (y < 0) y = 0;
   }
+}
+
+const PooledConvolution* PooledConvolution::of(const Op& op) {
+  if (const auto* forward = op.as<PooledConv2d>()) return forward;
+  return op.as<PooledConv2dGradWeight>();
+}
+
+void PooledConv2d::reference(Arrays& in, Arrays& out) const {
+  Arrays map{Array(pooling.x_shape())};
+  Conv2d{*this}.reference(in, map);
+  if (relu) apply_relu(map[0]);
+  MaxPool{{pooling}}.reference(map, out);
+}
+
+void PooledConv2dGradWeight::reference(Arrays& in, Arrays& out) const {
+  Arrays pooled{in[0], in[winner]};
+  Arrays spread{Array(pooling.x_shape())};
+  MaxPoolGrad{{pooling}}.reference(pooled, spread);
+  spread.push_back(in[1]);
+  Conv2dGradWeight{*this}.reference(spread, out);
 }
 
 Types BatchNormReluGrad::infer(const Types& in) {
@@ -97,6 +121,55 @@ InputRule ChainedBatchNormGrad::input(int index, const Types& in) const {
 void SumOfProducts::reference(Arrays& in, Arrays& out) {
   std::ranges::transform(in[0].values, in[1].values, in[0].values.begin(), std::multiplies{});
   SumTo::reference(in, out);
+}
+
+void Rotary::reference(Arrays& in, Arrays& out) const {
+  const Shape& shape = out[0].shape;
+  const int64_t half = shape[-1] / 2;
+  // Where a table's row begins, given where the result's does.
+  const auto row_in = [&](const Array& table, int64_t first) {
+    const Shape::Index strides = table.strides_within(shape);
+    int64_t offset = 0;
+    for (int axis = shape.rank() - 1; axis >= 0; first /= shape[axis--])
+      offset += first % shape[axis] * strides[axis];
+    return &table.values[offset];
+  };
+  for (int64_t first = 0; first < shape.count(); first += 2 * half) {
+    const double* x = &in[0].values[first];
+    const double* cos = row_in(in[1], first);
+    const double* sin = row_in(in[2], first);
+    for (int64_t i = 0; i < 2 * half; ++i) {
+      const int side = i < half ? 0 : 1;
+      out[0].values[first + i] =
+          x[i] * cos[i] + sign(side) * x[(i + half) % (2 * half)] * sin[sine_side(side) * half + i % half];
+    }
+  }
+}
+
+void UpdateOfSome::reference(Arrays& in, Arrays& out) const {
+  for (size_t index = 0; index < starts.size(); ++index) {
+    Array& weight = in[Update::first_weight + 2 * index];
+    Arrays alone = part_of(in, 0, Update::first_slot);
+    alone.resize(Update::first_weight);
+    alone.insert(alone.end(), {weight, in[Update::first_weight + 2 * index + 1]});
+    // Before the update this takes the weight's share out of each slot, and afterwards it puts it back.
+    const auto exchange_shares = [&] {
+      for (int slot = Update::first_slot; slot < Update::first_weight; ++slot) {
+        if (!in[slot].present()) continue;
+        if (!alone[slot].present()) alone[slot] = Array({weight.shape.count()});
+        std::swap_ranges(alone[slot].values.begin(), alone[slot].values.end(),
+                         in[slot].values.begin() + starts[index]);
+      }
+    };
+    exchange_shares();
+    update.reference(alone, out);
+    exchange_shares();
+    weight = alone[Update::first_weight];
+  }
+}
+
+std::string UpdateOfSome::attributes() const {
+  return fmt::format("{}, from {}", update.attributes(), fmt::join(starts, " "));
 }
 
 Types UpdateAndCast::infer(const Types& in) const {

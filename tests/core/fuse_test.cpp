@@ -71,6 +71,39 @@ TEST(Fuse, KeepsTheOrderOfAnEpilogue) {
               ElementsAre("matmul+add", "add"));
 }
 
+/// The same for a batch of sequences and a weight.
+std::vector<std::string> fused_sequences(
+    const std::function<Tensors(const Tensor&, const Tensor&)>& function) {
+  return fused({{2, 3, 5}, {5, 5}}, [&](const Tensors& in) { return function(in[0], in[1]); });
+}
+
+TEST(Fuse, FoldsThroughTheReshapeAfterALinearLayer) {
+  EXPECT_THAT(fused_sequences([](In x, In w) { return Tensors{relu(x + linear(x, w))}; }),
+              ElementsAre("matmul+add+relu"));
+  const auto three_branches = [](In x, In w) {
+    Tensor total = linear(x, w);
+    for (int branch = 0; branch < 2; ++branch) total = total + linear(x, w);
+    return Tensors{total};
+  };
+  EXPECT_THAT(fused_sequences(three_branches), ElementsAre("matmul", "matmul+add", "matmul+add"));
+}
+
+TEST(Fuse, LeavesAReshapeWhoseReaderCannotBeFolded) {
+  const auto also_returned = [](In x, In w) {
+    const Tensor product = linear(x, w);
+    return Tensors{x + product, product};
+  };
+  EXPECT_THAT(fused_sequences(also_returned), ElementsAre("matmul", "add"));
+  const Tensor state = Tensor::zeros({2, 3, 5}, DType::float64);
+  const auto changed_between = [&](In x, In w) {
+    assign(state, tanh(x));
+    const Tensor product = linear(x, w);
+    assign(state, x);
+    return Tensors{product + state};
+  };
+  EXPECT_EQ(fused_sequences(changed_between).back(), "add");
+}
+
 TEST(Fuse, LeavesAValueThatIsReadElsewhere) {
   const auto also_returned = [](In a, In b) {
     const Tensor product = matmul(a, b);
@@ -167,6 +200,49 @@ TEST(Fuse, AChainWaitsForAnOperandUnlessThatHoldsMoreMemory) {
               "multiply");
 }
 
+/// Of the first four columns.
+Tensor turned(const Tensor& x, const Tensor& table, int64_t cut = 2) {
+  const Tensor part = slice(x, 1, 0, 4);
+  const Tensor angles = slice(table, 1, 1, 5);
+  return part * cos(angles) + concat({-slice(part, 1, cut, 4), slice(part, 1, 0, cut)}, 1) * angles;
+}
+
+TEST(Fuse, MakesOneNodeOfARotaryEmbeddingAndOneOfItsGradient) {
+  const auto nodes = chains([](In a, In b) { return gradients(sum(tanh(turned(a, b))), {a}); });
+  EXPECT_THAT(nodes, Contains("rotary").Times(2));
+  EXPECT_THAT(nodes, Not(Contains("negate")));
+}
+
+TEST(Fuse, LeavesWhatOnlyLooksLikeARotaryEmbedding) {
+  const auto uneven = [](In a, In b) { return gradients(sum(tanh(turned(a, b, 1))), {a}); };
+  EXPECT_THAT(chains(uneven), Not(Contains("rotary")));
+  const Tensor state = Tensor::zeros({5, 4});
+  const auto changed_between = [&](In a, In b) {
+    const Tensor table = slice(b, 1, 0, 4);
+    assign(state, table);
+    const Tensor straight = state * table;
+    assign(state, slice(a, 1, 0, 4));
+    return Tensors{straight + concat({-slice(state, 1, 2, 4), slice(state, 1, 0, 2)}, 1) * table};
+  };
+  EXPECT_THAT(chains(changed_between), Not(Contains("rotary")));
+}
+
+TEST(Fuse, AFirstLayerTakesItsPoolingBothWays) {
+  const auto function = [](const Tensors& in) {
+    const Tensor maps = max_pool2d(relu(conv2d(in[0], in[1], in[2])), {.kernel = 2});
+    return gradients(mse(maps, in[3]), {in[1], in[2]});
+  };
+  const Tensors inputs{sin(counting({2, 3, 6, 6})), cos(counting({4, 3, 3, 3})), sin(counting({4})),
+                       cos(counting({2, 4, 2, 2}))};
+  Step step(cpu_device({.threads = 1}), function);
+  const Tensors expected = Step(reference_device(), function).run(inputs);
+  const Tensors actual = step.run(inputs);
+  for (size_t index = 0; index < expected.size(); ++index)
+    EXPECT_TRUE(holds(actual[index], values_of(expected[index]), 1e-5));
+  EXPECT_THAT(outline(step.plan(inputs).graph),
+              ElementsAre("pooled_conv2d", "mse", "relu_grad", "sum_to", "pooled_conv2d_grad_weight"));
+}
+
 TEST(Fuse, ANormTakesItsActivationAndTheGradientOfSqueezeAndExcite) {
   const Tensor weight = Tensor::full({3}, 0.5);
   const Tensor running = Tensor::full({3}, 1);
@@ -203,10 +279,10 @@ TEST(Fuse, TurnsASmallCnnIntoTheseKernels) {
                      {in[1], in[2], in[3]});
   };
   EXPECT_THAT(fused({{2, 1, 8, 8}, {3, 1, 3, 3}, {4, 3, 3, 3}, {3, 16}}, function),
-              ::testing::UnorderedElementsAreArray(
-                  {"conv2d+relu", "conv2d+relu", "max_pool", "copy", "matmul", "cross_entropy", "matmul",
-                   "matmul", "copy", "relu_grad", "max_pool_grad", "conv2d_grad_input+relu_grad",
-                   "conv2d_grad_weight", "conv2d_grad_weight"}));
+              ::testing::UnorderedElementsAreArray({"conv2d+relu", "conv2d+relu", "max_pool", "copy",
+                                                    "matmul", "cross_entropy", "matmul+relu_grad", "matmul",
+                                                    "copy", "max_pool_grad", "conv2d_grad_input+relu_grad",
+                                                    "conv2d_grad_weight", "conv2d_grad_weight"}));
 }
 
 }  // namespace

@@ -41,7 +41,9 @@ TEST_F(GpuRewrites, ChangeNoResult) {
   for (const verify::Case& row : verify::all_cases()) {
     const auto has = [&](const char* part) { return row.name.find(part) != std::string::npos; };
     const bool has_relu = has("relu") || has("block") || has("shortcut") || has("small_cnn");
-    if (row.name.starts_with("conv3x3") || !(has_relu || has("counters") || has("product_and"))) continue;
+    if (row.name.starts_with("conv3x3") ||
+        !(has_relu || has("counters") || has("rotary") || has("product_and")))
+      continue;
     SCOPED_TRACE(row.name);
     const verify::Trial trial(row, DType::float32);
     const Graph plain = trial.graph_of(trial.forward_and_backward());
@@ -57,8 +59,8 @@ TEST_F(GpuRewrites, ChangeNoResult) {
           << index;
     }
   }
-  EXPECT_THAT(made,
-              ::testing::IsSupersetOf({"relu_dropout", "relu_max_pool", "batch_norm_relu_grad", "group"}));
+  EXPECT_THAT(made, ::testing::IsSupersetOf(
+                        {"relu_dropout", "relu_max_pool", "batch_norm_relu_grad", "rotary", "group"}));
 }
 
 TEST_F(GpuRewrites, AResidualBranchOfMixedPrecisionHasNoSumOrCastOfItsOwn) {

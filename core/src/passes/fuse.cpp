@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "passes/sink_reshapes.h"
 #include "plumb/core/flow.h"
 #include "plumb/core/ops/movement.h"
 #include "plumb/core/ops/pooling.h"
@@ -164,6 +165,7 @@ class EpilogueFolder {
 Graph fuse(Graph graph, const Target& target) {
   take_relu_gradients_before_pools(graph, target);
   broadcast_gradients_of_averages(graph);
+  graph = sink_reshapes(std::move(graph), target);
   EpilogueFolder(graph, target).run();
   return prune(std::move(graph));
 }

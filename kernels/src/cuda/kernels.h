@@ -31,6 +31,7 @@ Node with_few_steps(Node node);
 std::vector<Kernel> ctc_kernels(const Node& node, const Context& context);
 /// Elementwise, SumTo, dropouts and Noise.
 std::vector<Kernel> elementwise_kernels(const Node& node, const Context& context);
+std::vector<Kernel> rotary_kernels(const Node& node, const Context& context);
 std::vector<Kernel> movement_kernels(const Node& node, const Context& context);
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);
 std::vector<Kernel> resample_kernels(const Node& node, const Context& context);

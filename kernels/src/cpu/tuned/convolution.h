@@ -21,6 +21,9 @@ inline int64_t patch_row(int64_t depth, const Context& context) {
 Kernel patch_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
                          const Context& context);
 
+/// Whether that method should take the max pooling that follows too, an image at a time.
+bool suits_pooling(const ConvGeometry& geometry, const Context& context);
+
 /// For one group.
 Kernel whole_gemm_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
                               const Context& context);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "cpu/tuned/early_updates.h"
+#include "cpu/tuned/pooled_convolutions.h"
 #include "fused_ops.h"
 #include "plumb/core/flow.h"
 #include "plumb/core/plan.h"
+#include "rotaries.h"
 
 // A node that is replaced is left with an output that nothing reads, for prune() to drop.
 
@@ -99,10 +102,10 @@ class PrologueFolder {
 }  // namespace
 
 Graph rewrite(Graph graph, const Target& target) {
-  graph = fuse(std::move(graph), target);
+  graph = fuse(fold_rotaries(std::move(graph)), target);
   PrologueFolder(graph).run();
   // An activation may now be the only reader of a norm's result.
-  return fuse(prune(std::move(graph)), target);
+  return update_early(fold_pools(fuse(prune(std::move(graph)), target), target));
 }
 
 }  // namespace plumb::cpu::tuned

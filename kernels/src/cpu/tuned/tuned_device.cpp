@@ -1,6 +1,7 @@
 #include "cpu/tuned/tuned_device.h"
 
 #include "cpu/cpu_device.h"
+#include "cpu/tuned/convolution.h"
 #include "cpu/tuned/gemm_pairs.h"
 #include "cpu/tuned/kernels.h"
 #include "cpu/tuned/rewrites.h"
@@ -13,7 +14,7 @@ namespace {
 
 /// An update in a mixed precision, whose weights are float32.
 bool has_only_narrow_gradients(const Node& node) {
-  if (!node.op.is<ops::Update>()) return false;
+  if (!node.op.is<ops::Update, ops::UpdateOfSome>()) return false;
   for (size_t input = 0; input < node.inputs.size(); ++input) {
     const bool is_gradient =
         input > ops::Update::first_weight && (input - ops::Update::first_weight) % 2 == 1;
@@ -49,6 +50,11 @@ class TunedDevice final : public CpuDevice {
 
   bool fuses(const Node& node) const override {
     if (node.op.is<ops::ChainedBatchNormGrad>()) return FixedEpilogue::of(node).has_value();
+    if (const auto* op = ops::PooledConvolution::of(node.op)) {
+      // TF32's roundings would change the winners.
+      return node.epilogue.empty() && !node.tf32 &&
+             tuned::suits_pooling(op->geometry, {pool(), routines_, nullptr});
+    }
     const bool is_short = std::ssize(node.inputs) - node.own_inputs() <= ops::Elementwise::most_inputs &&
                           node.epilogue.size() < ops::Elementwise::most_steps;
     return takes_epilogue(node) || (node.op.is<ops::BatchNorm>() && is_short);
@@ -90,9 +96,10 @@ class TunedDevice final : public CpuDevice {
 
   std::vector<Kernel> path_candidates(const Node& node, const Node& stored, ThreadPool& pool) const override {
     for (const auto family :
-         {tuned::matmul_kernels, tuned::attention_kernels, tuned::convolution_kernels, tuned::pooling_kernels,
-          tuned::normalization_kernels, tuned::recurrent_kernels, tuned::elementwise_kernels,
-          tuned::softmax_kernels, tuned::loss_kernels, tuned::update_kernels}) {
+         {tuned::matmul_kernels, tuned::attention_kernels, tuned::convolution_kernels,
+          tuned::pooled_convolution_kernels, tuned::pooling_kernels, tuned::normalization_kernels,
+          tuned::recurrent_kernels, tuned::elementwise_kernels, tuned::softmax_kernels, tuned::loss_kernels,
+          tuned::update_kernels}) {
       if (std::vector<Kernel> kernels = family(node, context_for(stored, pool)); !kernels.empty())
         return kernels;
     }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cpu/tuned/kernels.h"
+#include "fused_ops.h"
 
 namespace plumb::cpu::tuned {
 namespace {
@@ -22,15 +23,20 @@ class FlatRun {
   }
 
   int64_t size() const { return size_; }
+  std::vector<int64_t> starts() const {
+    std::vector<int64_t> all(tensors_.size());
+    std::ranges::transform(tensors_, all.begin(), &Entry::start);
+    return all;
+  }
 
-  /// Calls visit(input, offset in it, offset in the run, count) for each tensor's share of a range.
+  /// Calls visit(input, offset in it, count) for each tensor's share of a range.
   template <class Visit>
   void for_each_share(Range range, const Visit& visit) const {
     for (auto tensor = std::ranges::upper_bound(tensors_, range.begin, {}, &Entry::start) - 1;
          tensor != tensors_.end() && tensor->start < range.end; ++tensor) {
       const int64_t begin = std::max(range.begin, tensor->start);
       const int64_t end = std::min(range.end, tensor->start + tensor->count);
-      if (begin < end) visit(tensor->input, begin - tensor->start, begin, end - begin);
+      if (begin < end) visit(tensor->input, begin - tensor->start, end - begin);
     }
   }
 
@@ -90,7 +96,10 @@ auto updater(const ops::RmsPropRule& rule, const simd::Routines& simd, double /*
 
 template <class Rule>
 Kernel update(const Node& node, const Rule& rule, const Context& context) {
-  return {"one-pass update", 0, [=, flat = FlatRun(node, Update::first_weight, 2)](const Operands& operands) {
+  const FlatRun flat(node, Update::first_weight, 2);
+  const auto* of_some = node.op.as<ops::UpdateOfSome>();
+  const std::vector<int64_t> starts = of_some != nullptr ? of_some->starts : flat.starts();
+  return {"one-pass update", 0, [=](const Operands& operands) {
             if (const int32_t* skip = operands.in<int32_t>(Update::skip); skip != nullptr && *skip != 0)
               return;
             const auto apply =
@@ -98,14 +107,14 @@ Kernel update(const Node& node, const Rule& rule, const Context& context) {
                         *operands.in(Update::rate));
             const float* scale = operands.in(Update::scale);
             context.pool.for_ranges(flat.size(), grain_for(1), [&](int64_t begin, int64_t end) {
-              flat.for_each_share({begin, end}, [&](size_t input, int64_t offset, int64_t flat_offset,
-                                                    int64_t count) {
+              flat.for_each_share({begin, end}, [&](size_t input, int64_t offset, int64_t count) {
+                const int64_t start = starts[(input - Update::first_weight) / 2];
                 with_gradients(
                     node, input + 1, context, operands, {offset, offset + count},
                     [&](Range some, const float* gradients) {
                       const auto slot = [&](size_t index) {
                         float* const values = operands.in(Update::first_slot + index);
-                        return values != nullptr ? values + flat_offset + (some.begin - offset) : nullptr;
+                        return values != nullptr ? values + start + some.begin : nullptr;
                       };
                       apply({some.size(), operands.in(input) + some.begin, gradients, slot(0), slot(1),
                              slot(2), scale != nullptr ? *scale : 1, static_cast<float>(rule.weight_decay)});
@@ -127,10 +136,10 @@ Kernel gradient_norm(const Node& node, const Context& context) {
             context.pool.for_ranges(pieces, grain_for(piece), [&](int64_t begin, int64_t end) {
               for (int64_t index = begin; index < end; ++index) {
                 squares[index] = 0;
-                flat.for_each_share({index * piece, (index + 1) * piece}, [&](size_t input, int64_t offset,
-                                                                              int64_t, int64_t count) {
-                  squares[index] += context.simd.sum_of_squares(operands.in(input) + offset, count);
-                });
+                flat.for_each_share(
+                    {index * piece, (index + 1) * piece}, [&](size_t input, int64_t offset, int64_t count) {
+                      squares[index] += context.simd.sum_of_squares(operands.in(input) + offset, count);
+                    });
               }
             });
             *operands.out() = static_cast<float>(std::sqrt(std::accumulate(squares, squares + pieces, 0.0)));
@@ -140,7 +149,8 @@ Kernel gradient_norm(const Node& node, const Context& context) {
 }  // namespace
 
 std::vector<Kernel> update_kernels(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<Update>()) {
+  const auto* of_some = node.op.as<ops::UpdateOfSome>();
+  if (const Update* op = of_some != nullptr ? &of_some->update : node.op.as<Update>()) {
     return {std::visit([&](const auto& rule) { return update(node, rule, context); }, op->rule)};
   }
   if (node.op.is<ops::GradientNorm>()) return {gradient_norm(node, context)};

@@ -4,6 +4,7 @@
 #include "fused_ops.h"
 #include "plumb/core/flow.h"
 #include "plumb/core/plan.h"
+#include "rotaries.h"
 
 namespace plumb::cuda {
 namespace {
@@ -51,7 +52,7 @@ bool fuses_on_gpu(const Node& node) {
 }
 
 Graph rewrite_for_gpu(Graph graph, const Target& target, const Context& context) {
-  graph = fuse(fold_relus(move_roundings(std::move(graph))), target);
+  graph = fuse(fold_relus(move_roundings(fold_rotaries(std::move(graph)))), target);
   store_winners_as_bytes(graph);
   offer_reserves_to_cudnn(graph, context);
   return keep_cast_weights(group_scalars(std::move(graph)));

@@ -80,6 +80,8 @@ void add_other_chains(Cases& cases) {
     add_chains(cases, "linear_" + label(x), {normal(x), weights({x[1], x[1]}), normal({x[1]})},
                [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
   }
+  add_chains(cases, "linear_of_sequences", {normal({3, 5, 12}), weights({12, 12}), normal({12})},
+             [](const Tensors& in) { return linear(in[0], in[1], in[2]); });
   add_chains(cases, "layer_norm", {normal({9, 21}), normal({21}), normal({21})},
              [](const Tensors& in) { return layer_norm(in[0], in[1], in[2]); });
   for (const Shape& x : std::vector<Shape>{{3, 19, 5, 6}, {2, 12, 3, 5}, {2, 16, 3, 3}})
@@ -163,6 +165,45 @@ void add_mobile_blocks(Cases& cases) {
               [](const Tensors& in) { return in[0] * in[1]; });
 }
 
+Tensor with_rotary_embedding(const Tensor& x, const Tensor& cos, const Tensor& sin) {
+  const int64_t width = x.shape()[-1];
+  return x * cos + concat({-slice(x, -1, width / 2, width), slice(x, -1, 0, width / 2)}, -1) * sin;
+}
+
+/// The halves of a table differ, as a model's do not, so that a mix-up of them shows.
+void add_rotary_embeddings(Cases& cases) {
+  const auto add = [&](const std::string& name, const Shape& x, const Shape& table,
+                       const std::function<Tensor(const Tensor&)>& viewed) {
+    cases.add("rotary_" + name, {normal(x), normal(table).as(Input::fixed), normal(table).as(Input::fixed)},
+              [=](const Tensors& in) { return with_rotary_embedding(viewed(in[0]), in[1], in[2]); });
+  };
+  const auto whole = [](const Tensor& x) { return x; };
+  add("of_a_pair", {2}, {2}, whole);
+  add("of_odd_halves", {3, 5, 6}, {5, 6}, whole);
+  add("by_rows", {2, 3, 5, 8}, {2, 1, 5, 8}, whole);
+  add("of_heads", {2, 70, 3, 64}, {1, 1, 70, 64}, [](const Tensor& x) { return transpose(x, 1, 2); });
+  for (const int64_t first : {0, 2})
+    add(fmt::format("of_a_part_from_{}", first), {2, 5, 20}, {5, 8},
+        [=](const Tensor& x) { return slice(x, -1, first, first + 8); });
+  cases.add("rotary_with_learnt_tables", {normal({3, 5, 8}), normal({5, 8}), normal({5, 8})},
+            [](const Tensors& in) { return with_rotary_embedding(in[0], in[1], in[2]); });
+}
+
+/// The CPU pools a first layer's map in its convolution.
+void add_first_layers(Cases& cases) {
+  const auto add = [&](const std::string& name, const Shape& x, const PoolOptions& pooling, bool has_relu) {
+    cases.add("first_layer_" + name,
+              {normal(x).as(Input::fixed), weights({19, x[1], 3, 3}), has_relu ? normal({19}) : absent()},
+              [=](const Tensors& in) {
+                const Tensor map = conv2d(in[0], in[1], in[2], {.padding = 1});
+                return max_pool2d(has_relu ? relu(map) : map, pooling);
+              });
+  };
+  add("with_a_margin", {5, 1, 7, 9}, {.kernel = 2}, true);
+  add("of_several_blocks", {3, 3, 22, 20}, {.kernel = 2}, true);
+  add("with_overlapping_windows", {7, 3, 6, 5}, {.kernel = 3, .stride = 2, .padding = 1}, false);
+}
+
 void add_networks(Cases& cases) {
   for (const int64_t kernel : {2, 3}) {
     cases.add(fmt::format("conv_relu_pool_{}", kernel),
@@ -198,8 +239,8 @@ void add_networks(Cases& cases) {
 }  // namespace
 
 void add_fusion_cases(Cases& cases) {
-  for (const auto add :
-       {add_convolution_chains, add_other_chains, add_relus_for_readers, add_mobile_blocks, add_networks})
+  for (const auto add : {add_convolution_chains, add_other_chains, add_relus_for_readers, add_mobile_blocks,
+                         add_rotary_embeddings, add_first_layers, add_networks})
     add(cases);
 }
 

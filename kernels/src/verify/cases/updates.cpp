@@ -30,6 +30,8 @@ struct UpdateCase {
   DType weights = DType::float32;
   DType gradients = DType::float32;
   bool skipped = false;
+  /// Whether the step makes the gradients, the last one first.
+  bool makes_gradients = false;
 };
 
 /// The rate, decay and eps are all large, so that a slip in any of them shows in the weights.
@@ -57,8 +59,11 @@ void add_update(Cases& cases, const std::string& name, const ops::UpdateRule& ru
     inputs[Update::first_slot + slot] =
         (holds_squares ? uniform({slot_size}, 0.5, 2) : uniform({slot_size}, -0.5, 0.5)).as(Input::state);
   }
-  cases.add_with_results(fmt::format("{}_step_{}", name, steps), inputs,
-                         [=](const Tensors& in) { return apply_op(op, in); });
+  cases.add_with_results(fmt::format("{}_step_{}", name, steps), inputs, [=](Tensors in) {
+    for (size_t last = in.size() - 1; row.makes_gradients && last > Update::first_weight; last -= 2)
+      in[last] = -in[last];
+    return apply_op(op, in);
+  });
 }
 
 void add_rules(Cases& cases) {
@@ -85,6 +90,8 @@ void add_operand_kinds(Cases& cases) {
   add_update(cases, "adam_skipped", adam, {.skipped = true});
   add_update(cases, "adam_on_few_weights", adam, {.shapes = {{3}, {301}}});
   add_update(cases, "adam_on_many_weights", adam, {.shapes = many_shapes()});
+  add_update(cases, "adam_as_gradients_are_made", adam,
+             {.shapes = {{3}, {33001}, {5}, {33003}}, .makes_gradients = true});
   for (const DType half : {DType::float16, DType::bfloat16}) {
     add_update(cases, fmt::format("adam_with_{}_gradients", name_of(half)), adam, {.gradients = half});
     add_update(cases, fmt::format("adam_on_{}_weights", name_of(half)), adam, {.weights = half});

@@ -21,15 +21,15 @@ struct Clipped {
   /// unrolled.
   template <class Visit>
   PLUMB_INLINE void for_each_tap(const Images& images, const Visit& visit) const {
-    const auto sweep = [&](int64_t height, int64_t width) {
-      for (int64_t r = 0; r < height; ++r) {
-        for (int64_t s = 0; s < width; ++s) {
-          visit(offset + (r * images.window.input.w + s) * images.pixel,
-                first_tap + static_cast<int32_t>(r * images.window.kernel.w + s));
-        }
-      }
+    const auto tap = [&](int64_t r, int64_t s) PLUMB_INLINE_LAMBDA {
+      visit(offset + (r * images.window.input.w + s) * images.pixel,
+            first_tap + static_cast<int32_t>(r * images.window.kernel.w + s));
     };
-    rows == 2 && columns == 2 ? sweep(2, 2) : sweep(rows, columns);
+    if (rows == 2 && columns == 2) [[likely]]
+      return unrolled<4>([&](int index) PLUMB_INLINE_LAMBDA { tap(index / 2, index % 2); });
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t s = 0; s < columns; ++s) tap(r, s);
+    }
   }
 
   int64_t rows, columns, offset;
