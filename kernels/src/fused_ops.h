@@ -135,7 +135,7 @@ struct Rotary {
   int sine_side(int side) const { return is_gradient ? 1 - side : side; }
 
   static constexpr std::string_view name = "rotary";
-  static Types infer(const Types& in) { return {in[0]}; }
+  static Types infer(const Types& in) { return {widened(in[0])}; }
   void reference(Arrays& in, Arrays& out) const;
   std::string attributes() const { return is_gradient ? "gradient" : ""; }
   static Rounding rounding() { return Rounding::promote; }

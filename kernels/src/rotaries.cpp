@@ -20,7 +20,7 @@ class RotaryFolder {
   void run() {
     for (int place = 0; place < std::ssize(graph_.nodes); ++place) {
       Node& node = graph_.nodes[place];
-      if (node.writes_state()) last_write_ = place;
+      last_write_ = flow_.last_write[place];
       for (int side = 0; side < 2 && is_binary(node, "add"); ++side)
         fold(node, node.inputs[side], node.inputs[1 - side]);
     }
@@ -91,7 +91,7 @@ class RotaryFolder {
 
   Graph& graph_;
   const Flow flow_;
-  /// The last node so far that writes state.
+  /// Before the node at hand.
   int last_write_ = Flow::outside;
 };
 

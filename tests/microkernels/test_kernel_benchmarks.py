@@ -86,6 +86,14 @@ def test_a_workload_gives_its_nodes(race, options):
     assert any("+relu" in shape["node"] for shape in results["shapes"]) == ("--fused" in options)
 
 
+def test_fused_nodes_that_cannot_be_judged_are_left_out(race):
+    options = ["--fused", "--batch-size", "2", "--chosen-only", "--with", "none"]
+    families = ["--family", "conv-forward", "--family", "optimizer"]
+    results = json.loads(race("cnn-mnist", "mlp-complex", "--json", *options, *families).stdout)
+    # The CNN's second convolution, and its few weights.
+    assert [shape["node"].partition("{")[0] for shape in results["shapes"]] == ["conv2d", "update"]
+
+
 def test_wrong_kernels_are_reported_and_not_timed(race):
     rows = shapes("m=7,n=5,k=3", "m=300,n=260,k=280,a_t=1", "n=8,c=32,h=20,w=21,k=24,filter=3")
     done = race(

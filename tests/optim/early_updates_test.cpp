@@ -76,12 +76,14 @@ TEST(EarlyUpdates, WaitForEveryUseOfASharedWeight) {
 }
 
 TEST(EarlyUpdates, LeaveWeightsForWhatReadsThemBeforeTheStep) {
-  plan_of_same_training([](const Tensor& x, const Tensors& weights, const Optimizer& optimizer) {
-    const Tensors found = gradients(loss_of_layers(x, weights), weights);
-    const Tensor before = linear(x, weights[2]);
-    optimizer.apply(found);
-    return Tensors{before, linear(x, weights[2]), found[3]};
-  });
+  const Plan plan =
+      plan_of_same_training([](const Tensor& x, const Tensors& weights, const Optimizer& optimizer) {
+        const Tensors found = gradients(loss_of_layers(x, weights), weights);
+        const Tensor before = linear(x, weights[2]);
+        optimizer.apply(found);
+        return Tensors{before, linear(x, weights[2]), found[3]};
+      });
+  EXPECT_GT(parts_in(plan), 1);
 }
 
 TEST(EarlyUpdates, KeepTheOrderOfTwoSteps) {

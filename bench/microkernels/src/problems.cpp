@@ -36,7 +36,7 @@ bool is_named(std::string_view family, const std::string& name) {
 }
 
 std::string operands_text(const Node& node) {
-  if (node.op.name().starts_with(ops::Update::name)) {
+  if (node.op.is<ops::Update>()) {
     int64_t weights = 0;
     for (size_t index = ops::Update::first_weight; index < node.inputs.size(); index += 2)
       weights += node.inputs[index].shape.count();
@@ -94,8 +94,9 @@ std::string family_names() {
 }
 
 std::optional<Problem> problem_of(const Node& node, const std::string& source) {
-  // On random inputs, a right kernel may pick another of two nearly equal values than the reference does.
-  if (node.op.name() == "pooled_conv2d") return std::nullopt;
+  // The first may rightly pick another of two near ties than the reference does. The second touches only a
+  // share of its operands, so their bytes say nothing of it.
+  if (node.op.name() == "pooled_conv2d" || node.op.name() == "update_of_some") return std::nullopt;
   for (const Family& family : families) {
     for (const std::string_view part : family.ops) {
       if (!part.empty() && node.op.name().find(part) != std::string_view::npos)

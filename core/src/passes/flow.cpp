@@ -5,7 +5,9 @@
 namespace plumb {
 
 Flow::Flow(const Graph& graph) : maker(graph.value_count, outside), readers(graph.value_count) {
-  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+  for (int index = 0, written = outside; index < std::ssize(graph.nodes); ++index) {
+    last_write.push_back(written);
+    if (graph.nodes[index].writes_state()) written = index;
     for (const Value& output : graph.nodes[index].outputs) maker[output.id] = index;
     for (const Value& input : graph.nodes[index].reads()) readers[input.id].push_back(index);
   }

@@ -76,7 +76,6 @@ class EpilogueFolder {
     for (int place = 0; place < std::ssize(graph_.nodes); ++place) {
       const Node& node = graph_.nodes[place];
       const bool is_large = !std::ranges::all_of(node.outputs, is_scalar);
-      if (node.writes_state()) last_write_ = place;
       if (!fold(place) && is_large) last_large_ = place;
     }
   }
@@ -129,17 +128,18 @@ class EpilogueFolder {
         node.op.is<ops::Elementwise>() ? chained_operand(place) : std::nullopt;
     if (!chained) return false;
     const int early = flow_.maker[chained->id];
+    const int last_write = flow_.last_write[place];
     // The other operands are read earlier than they were. From outside they may be state, which changes.
     const bool can_be_early = std::ranges::all_of(node.inputs, [&](const Value& input) {
       const int maker = flow_.maker[input.id];
-      return input.id == chained->id || (maker == Flow::outside ? last_write_ : maker) < early;
+      return input.id == chained->id || (maker == Flow::outside ? last_write : maker) < early;
     });
     // A chain can also wait, if that holds on to no more memory.
     const Node& maker = graph_.nodes[early];
     const auto is_full_size = [&](const Value& input) {
       return input.shape.count() == chained->shape.count();
     };
-    const bool can_wait = maker.op.is<ops::Elementwise>() && last_write_ < early &&
+    const bool can_wait = maker.op.is<ops::Elementwise>() && last_write < early &&
                           (last_large_ <= early || std::ranges::count_if(maker.inputs, is_full_size) <= 1);
     std::optional<Node> longer = can_be_early || can_wait ? extended(maker, node, *chained) : std::nullopt;
     if (!longer) return false;
@@ -155,8 +155,7 @@ class EpilogueFolder {
   Graph& graph_;
   const Target& target_;
   Flow flow_;
-  /// The last nodes so far that write state, and that make more than single values.
-  int last_write_ = -1;
+  /// The last node so far that makes more than single values.
   int last_large_ = -1;
 };
 

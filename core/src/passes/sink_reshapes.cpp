@@ -24,10 +24,9 @@ class ReshapeSinker {
         if (maker != nullptr && maker->op.is<ops::MatMul>())
           products_.emplace(node.outputs[0].id, Product{flow_.maker[node.inputs[0].id], *maker,
                                                         node.inputs[0], node.outputs[0].id});
-      } else if (std::optional<Product> product = product_under(node)) {
+      } else if (std::optional<Product> product = product_under(place)) {
         sink(node, *product, before[product->place], before[place]);
       }
-      if (node.writes_state()) last_write_ = place;
     }
     std::vector<Node> all;
     for (size_t place = 0; place < nodes.size(); ++place) {
@@ -44,18 +43,20 @@ class ReshapeSinker {
     /// As it will be, with the steps that have been moved so far.
     Node fused;
     Value matrix;
-    /// The id of that value.
+    /// The id of its reshaped result.
     int operand;
   };
 
   bool is_read_once(const Value& value) const { return flow_.readers[value.id].size() == 1; }
 
   /// The product that is made after all the node's other operands, if it can take the node as a step.
-  std::optional<Product> product_under(const Node& node) const {
+  std::optional<Product> product_under(int place) const {
+    const Node& node = graph_.nodes[place];
     const auto* op = node.op.as<ops::Elementwise>();
     if (op == nullptr || !node.epilogue.empty()) return std::nullopt;
     const Value last = std::ranges::max(node.inputs, {}, [&](const Value& in) { return flow_.maker[in.id]; });
-    if (!products_.contains(last.id) || products_.at(last.id).place < last_write_) return std::nullopt;
+    if (!products_.contains(last.id) || products_.at(last.id).place < flow_.last_write[place])
+      return std::nullopt;
     Product product = products_.at(last.id);
     EpilogueStep step{op->function, {}};
     for (const Value& input : node.inputs) {
@@ -94,7 +95,6 @@ class ReshapeSinker {
   const Flow flow_;
   /// By the id of a reshaped result that has one reader.
   std::map<int, Product> products_;
-  int last_write_ = -1;
 };
 
 }  // namespace

@@ -23,7 +23,8 @@ std::vector<Kernel> rotary_kernels(const Node& node, const Context& context) {
                                 .y = {},
                                 .half = Divisor(half),
                                 .count = y.shape.count() / 2,
-                                .is_gradient = op->is_gradient};
+                                .signs = {op->sign(0), op->sign(1)},
+                                .sine_sides = {op->sine_side(0), op->sine_side(1)}};
   return {{"rotary", 0, [=](const Operands& at) {
              RotaryArguments arguments = planned;
              arguments.x.buffer = input_of(node, at, 0);

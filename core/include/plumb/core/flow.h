@@ -22,6 +22,8 @@ struct Flow {
   std::vector<int> maker;
   /// In order, and once for each operand.
   std::vector<std::vector<int>> readers;
+  /// By place: the last node before it that writes state, or `outside`. A read must not move past one.
+  std::vector<int> last_write;
 };
 
 /// Whether the node is that elementwise function alone.

@@ -114,11 +114,11 @@ std::vector<Kernel> ranked_kernels(const Node& node, const ConvGeometry& geometr
 
 }  // namespace
 
-bool suits_pooling(const ConvGeometry& geometry, const Context& context) {
+bool suits_pooling(const ConvGeometry& geometry) {
   // Half of a small second cache.
   constexpr int64_t most_map_values = 64 << 10;
   // With so few channels, as in a first layer, the map's trip through memory costs more than its products.
-  return geometry.groups == 1 && geometry.channels < 4 && geometry.batch >= context.threads() &&
+  return geometry.groups == 1 && geometry.channels < 4 &&
          geometry.output.area() * geometry.filters <= most_map_values;
 }
 

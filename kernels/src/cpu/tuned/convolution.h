@@ -22,7 +22,7 @@ Kernel patch_convolution(const Node& node, const ConvGeometry& geometry, Directi
                          const Context& context);
 
 /// Whether that method should take the max pooling that follows too, an image at a time.
-bool suits_pooling(const ConvGeometry& geometry, const Context& context);
+bool suits_pooling(const ConvGeometry& geometry);
 
 /// For one group.
 Kernel whole_gemm_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,

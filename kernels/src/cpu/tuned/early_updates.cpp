@@ -45,12 +45,18 @@ class UpdateScheduler {
   }
 
   std::vector<Node> schedule(std::vector<Node> nodes, const std::vector<bool>& prepares) && {
+    // Nothing is gained before the backward pass, where a profile would count it as forward work.
+    const auto first_gradient = std::ranges::find_if(nodes, &Origin::is_gradient, &Node::origin);
+    const auto first_turn =
+        static_cast<int>(first_gradient != nodes.end() ? first_gradient - nodes.begin() : 0);
     for (int place = 0; place < std::ssize(nodes); ++place) {
       Node& node = nodes[place];
       if (node.op.is<Update>()) {
         add_in_parts(node, place);
       } else {
-        const int turn = prepares[place] ? earliest(node, 0, std::ssize(node.inputs)) : place;
+        const int turn = prepares[place] && place > first_turn
+                             ? std::max(first_turn, earliest(node, 0, std::ssize(node.inputs)))
+                             : place;
         add(std::move(node), turn);
       }
     }

@@ -11,13 +11,11 @@ namespace {
 template <class Fold>
 Graph fold_makers(Graph graph, const Fold& fold) {
   const Flow flow(graph);
-  int last_write = Flow::outside;
   for (int place = 0; place < std::ssize(graph.nodes); ++place) {
     Node& node = graph.nodes[place];
-    if (node.writes_state()) last_write = place;
     if (node.inputs.empty() || !node.inputs[0].present() || !node.epilogue.empty()) continue;
     const int operand = node.inputs[0].id;
-    if (flow.maker[operand] > last_write)
+    if (flow.maker[operand] > flow.last_write[place])
       fold(node, graph.nodes[flow.maker[operand]], /*is_sole_reader=*/flow.readers[operand].size() == 1);
   }
   return prune(std::move(graph));

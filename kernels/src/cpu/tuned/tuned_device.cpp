@@ -52,8 +52,7 @@ class TunedDevice final : public CpuDevice {
     if (node.op.is<ops::ChainedBatchNormGrad>()) return FixedEpilogue::of(node).has_value();
     if (const auto* op = ops::PooledConvolution::of(node.op)) {
       // TF32's roundings would change the winners.
-      return node.epilogue.empty() && !node.tf32 &&
-             tuned::suits_pooling(op->geometry, {pool(), routines_, nullptr});
+      return node.epilogue.empty() && !node.tf32 && tuned::suits_pooling(op->geometry);
     }
     const bool is_short = std::ssize(node.inputs) - node.own_inputs() <= ops::Elementwise::most_inputs &&
                           node.epilogue.size() < ops::Elementwise::most_steps;

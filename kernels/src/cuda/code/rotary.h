@@ -17,7 +17,8 @@ struct RotaryArguments {
   Buffer y;
   Divisor half;
   int64_t count;
-  bool is_gradient;
+  /// The op's sign() and sine_side() for each half.
+  int signs[2], sine_sides[2];
 };
 extern const Packings<RotaryArguments> turn_pairs;
 
