@@ -6,7 +6,10 @@ import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+
+from cli.graphs import node, stored, write
 
 QUICK = ["--device", "cpu", "--threads", "2", "--seconds", "0.0001", "--repetitions", "1"]
 MODELS = Path(__file__).parent.parent / "harness/models"
@@ -84,6 +87,27 @@ def test_a_workload_gives_its_nodes(race, options):
         shape["family"] for shape in results["shapes"]
     }
     assert any("+relu" in shape["node"] for shape in results["shapes"]) == ("--fused" in options)
+
+
+def test_opponents_race_a_product_of_a_slice(race, tmp_path):
+    nodes = [
+        node("slice", ["$x", -1, 1, 5], "%0"),
+        node("linear", ["%0", "fc.weight"], "%1", "fc"),
+        node("cross_entropy", ["%1", "$y"], "%2"),
+    ]
+    each = {"nodes": nodes, "output": "%1", "loss": "%2"}
+    graph = {
+        "inputs": [{"name": "x", "shape": [9]}],
+        "target": {"name": "y", "shape": [], "limit": 3},
+        "tensors": [stored("parameter", [3, 4], "fc.weight")],
+        "train": each,
+        "eval": each,
+    }
+    batch = {"x": np.ones((6, 9), np.float32), "y": np.arange(6) % 3}
+    workload = write(tmp_path / "sliced", graph, {"fc.weight": np.eye(3, 4, dtype=np.float32)}, batch)
+    results = json.loads(race(workload, "--json", "--family", "gemm", "--with", "openblas").stdout)
+    teams = [{kernel["team"] for kernel in shape["kernels"]} for shape in results["shapes"]]
+    assert teams == 2 * [{"plumb", "openblas"}]
 
 
 def test_fused_nodes_that_cannot_be_judged_are_left_out(race):

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "cli/shared_options.h"
+#include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/update.h"
 #include "plumb/models/build.h"
 #include "plumb/models/workload_batches.h"
@@ -72,7 +73,13 @@ std::vector<Node> nodes_of(const Workload& workload, const std::shared_ptr<Devic
   const Batch batch = empty_batch(summarize(workload).format, workload.batch);
   TrainingStep step =
       training_step(device, workload, build_model(workload, /*seed=*/0), cli::endless_run, precision);
-  return step.plan(step_inputs(batch)).graph.nodes;
+  std::vector<Node> nodes = step.plan(step_inputs(batch)).graph.nodes;
+  for (Node& node : nodes) {
+    if (!node.op.is<ops::MatMul>()) continue;
+    // The opponents take dense matrices.
+    for (Value& operand : node.inputs) operand.view.reset();
+  }
+  return nodes;
 }
 
 }  // namespace
