@@ -341,6 +341,8 @@ def attentions():
         key_lead = key_lead or lead
         return t(*lead, queries, width), t(*key_lead, keys, width), t(*key_lead, keys, out)
 
+    # One key takes nearly all the weight, so gradients are small differences of large products.
+    yield s(*(t(4, 4, tokens, 8, scale=5) for tokens in (3, 6, 6)))
     for causal in (False, True):
         yield s(*operands((2, 3), 5, 7, 9, 4), is_causal=causal)
         yield s(*operands((1, 2), 67, 35, 17, 33), is_causal=causal)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "cuda/code/prelude.cuh"
 
@@ -41,11 +42,15 @@ void multiply_fragments(Floats<4>& sums, const Pack<uint32_t, 4>& a, uint32_t b_
   };
   const unsigned lane = threadIdx.x % warp_threads;
   for (int sum = 0; sum < 4; ++sum) {
+    double exact = sums[sum];
     for (unsigned holder = 0; holder < 4; ++holder) {
       const Floats<4> left = widened(rows[sum / 2][lane / 4 * 4 + holder]);
       const Floats<4> right = widened(columns[(lane % 4 * 2 + sum % 2) * 4 + holder]);
-      for (int k = 0; k < 4; ++k) sums[sum] += left[k] * right[k];
+      for (int k = 0; k < 4; ++k) exact += double{left[k]} * right[k];
     }
+    // Tensor cores round towards zero (Fasi and others, 2021).
+    const auto nearest = static_cast<float>(exact);
+    sums[sum] = std::abs(nearest) > std::abs(exact) ? std::nextafter(nearest, 0.0F) : nearest;
   }
 }
 

@@ -82,19 +82,25 @@ __device__ inline float along_row(float value, const Combine& combine) {
   return combine(value, __shfl_xor_sync(0xffffffff, value, 2));
 }
 
-/// What a tensor core leaves out of a float32.
-__device__ inline uint32_t rest_of(uint32_t bits) {
-  return std::bit_cast<uint32_t>(std::bit_cast<float>(bits) - std::bit_cast<float>(bits & 0xffffe000));
+/// A float32 is the sum of two values in TF32, which has 13 bits fewer. This one is rounded to nearest: were
+/// it cut short, as a tensor core does it, every product would come out too small.
+__device__ inline uint32_t high_part(uint32_t bits) { return (bits + 0x1000) & 0xffffe000; }
+__device__ inline uint32_t low_part(uint32_t bits) {
+  return std::bit_cast<uint32_t>(std::bit_cast<float>(bits) - std::bit_cast<float>(high_part(bits)));
 }
 
 /// multiply_fragments() to the type's full precision, which for float32 takes three products.
 template <DType type>
 __device__ inline void add_product(Floats<4>& sums, const Fragments& a, uint32_t b_left, uint32_t b_right) {
   if constexpr (type == DType::float32) {
-    multiply_fragments<type>(sums, each<4>([&](int i) { return rest_of(a[i]); }), b_left, b_right);
-    multiply_fragments<type>(sums, a, rest_of(b_left), rest_of(b_right));
+    const Fragments high = each<4>([&](int i) { return high_part(a[i]); });
+    const Fragments low = each<4>([&](int i) { return low_part(a[i]); });
+    multiply_fragments<type>(sums, low, high_part(b_left), high_part(b_right));
+    multiply_fragments<type>(sums, high, low_part(b_left), low_part(b_right));
+    multiply_fragments<type>(sums, high, high_part(b_left), high_part(b_right));
+  } else {
+    multiply_fragments<type>(sums, a, b_left, b_right);
   }
-  multiply_fragments<type>(sums, a, b_left, b_right);
 }
 
 /// The products of 16 rows of `a` with `count` rows of `b`.
