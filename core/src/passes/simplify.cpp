@@ -56,22 +56,22 @@ void transpose_products(Graph& graph) {
 /// factor.
 void accumulate_in_place(Graph& graph) {
   const Flow flow(graph);
-  int last_write = -1;
   // Its operands will be read later than they were, and may be state.
-  const auto recent_binary = [&](const Value& value, std::string_view function) {
+  const auto recent_binary = [&](const Value& value, std::string_view function, int place) {
     const Node* maker = flow.sole_source(graph, value);
-    const bool fits = maker != nullptr && is_binary(*maker, function) && flow.maker[value.id] > last_write &&
+    const bool fits = maker != nullptr && is_binary(*maker, function) &&
+                      flow.maker[value.id] > flow.last_write[place] &&
                       maker->inputs[0].dtype == value.dtype && maker->inputs[1].dtype == value.dtype;
     return fits ? maker : nullptr;
   };
-  const auto accumulation = [&](const Value& state, const Value& total) -> std::optional<Node> {
-    const Node* sum = recent_binary(total, "add");
+  const auto accumulation = [&](const Value& state, const Value& total, int place) -> std::optional<Node> {
+    const Node* sum = recent_binary(total, "add", place);
     if (sum == nullptr || sum->inputs[0].id != state.id) return std::nullopt;
     const Value& term = sum->inputs[1];
     if (const std::optional<double> amount = constant_in(graph, flow, term))
       return Node{ops::Accumulate{*amount}, {state, {}}, {}};
     if (state.dtype != DType::float32) return std::nullopt;
-    const Node* product = recent_binary(term, "multiply");
+    const Node* product = recent_binary(term, "multiply", place);
     if (const auto factor = product != nullptr ? constant_in(graph, flow, product->inputs[1]) : std::nullopt)
       return Node{ops::Accumulate{*factor}, {state, product->inputs[0]}, {}};
     return Node{ops::Accumulate{1}, {state, term}, {}};
@@ -79,9 +79,8 @@ void accumulate_in_place(Graph& graph) {
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     Node& node = graph.nodes[index];
     if (node.op.is<ops::Assign>() && ops::Accumulate::takes(node.inputs[0])) {
-      if (std::optional<Node> shorter = accumulation(node.inputs[0], node.inputs[1])) node = *shorter;
+      if (std::optional<Node> shorter = accumulation(node.inputs[0], node.inputs[1], index)) node = *shorter;
     }
-    if (node.writes_state()) last_write = index;
   }
 }
 

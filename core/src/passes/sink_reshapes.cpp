@@ -22,8 +22,8 @@ class ReshapeSinker {
       if (node.op.is<ops::Reshape>() && is_read_once(node.outputs[0])) {
         const Node* maker = flow_.sole_source(graph_, node.inputs[0]);
         if (maker != nullptr && maker->op.is<ops::MatMul>())
-          products_.emplace(node.outputs[0].id, Product{flow_.maker[node.inputs[0].id], *maker,
-                                                        node.inputs[0], node.outputs[0].id});
+          products_.emplace(node.outputs[0].id,
+                            Product{flow_.maker[node.inputs[0].id], *maker, node.inputs[0]});
       } else if (std::optional<Product> product = product_under(place)) {
         sink(node, *product, before[product->place], before[place]);
       }
@@ -43,18 +43,20 @@ class ReshapeSinker {
     /// As it will be, with the steps that have been moved so far.
     Node fused;
     Value matrix;
-    /// The id of its reshaped result.
-    int operand;
   };
 
   bool is_read_once(const Value& value) const { return flow_.readers[value.id].size() == 1; }
+
+  Value last_operand(const Node& node) const {
+    return std::ranges::max(node.inputs, {}, [&](const Value& input) { return flow_.maker[input.id]; });
+  }
 
   /// The product that is made after all the node's other operands, if it can take the node as a step.
   std::optional<Product> product_under(int place) const {
     const Node& node = graph_.nodes[place];
     const auto* op = node.op.as<ops::Elementwise>();
     if (op == nullptr || !node.epilogue.empty()) return std::nullopt;
-    const Value last = std::ranges::max(node.inputs, {}, [&](const Value& in) { return flow_.maker[in.id]; });
+    const Value last = last_operand(node);
     if (!products_.contains(last.id) || products_.at(last.id).place < flow_.last_write[place])
       return std::nullopt;
     Product product = products_.at(last.id);
@@ -72,10 +74,11 @@ class ReshapeSinker {
   }
 
   void sink(Node& node, Product product, std::vector<Node>& before_product, std::vector<Node>& before_node) {
+    const int reshaped = last_operand(node).id;
     Node& early = before_node.emplace_back(node);
     for (Value& input : early.inputs) {
-      const Value matrix = input.id == product.operand ? product.matrix : graph_.add_value(product.matrix);
-      if (input.id != product.operand) {
+      const Value matrix = input.id == reshaped ? product.matrix : graph_.add_value(product.matrix);
+      if (input.id != reshaped) {
         before_product.push_back({.op = ops::Reshape{matrix.shape},
                                   .inputs = {input},
                                   .outputs = {matrix},
@@ -86,7 +89,6 @@ class ReshapeSinker {
     early.outputs[0] = product.matrix = graph_.add_value(product.matrix);
     node.op = ops::Reshape{node.outputs[0].shape};
     node.inputs = {product.matrix};
-    product.operand = node.outputs[0].id;
     if (is_read_once(node.outputs[0])) products_.emplace(node.outputs[0].id, std::move(product));
   }
 

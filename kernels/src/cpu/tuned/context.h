@@ -4,6 +4,7 @@
 #include "cpu/tuned/simd/routines.h"
 #include "fusion.h"
 #include "plumb/core/half.h"
+#include "plumb/core/ops/pooling.h"
 #include "workspace.h"
 
 namespace plumb::cpu::tuned {
@@ -50,6 +51,10 @@ simd::EpilogueOf<T> shifted(simd::EpilogueOf<T> epilogue, int64_t offset, int64_
   if (epilogue.addend != nullptr) epilogue.addend += offset;
   if (epilogue.relu_output != nullptr) epilogue.relu_output += offset;
   return epilogue;
+}
+
+inline simd::Images images_of(const PoolGeometry& geometry) {
+  return {geometry, geometry.batch, geometry.channels, geometry.channels};
 }
 
 struct Range {

@@ -65,7 +65,7 @@ Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Conte
                                   .epilogue = {.bias = operands.in(2), .relu = op.relu}});
     });
     const int64_t first = image * op.pooling.output.area() * patches.filters;
-    context.simd.max_pool(one_image_of(op.pooling), map, 0, op.pooling.output.h, operands.out() + first,
+    context.simd.max_pool(images_of(op.pooling), map, 0, op.pooling.output.h, operands.out() + first,
                           keeps_winners ? operands.out<int32_t>(1) + first : nullptr);
   };
   return {"patch gemm and pool", workspace.bytes(), [=](const Operands& operands) {

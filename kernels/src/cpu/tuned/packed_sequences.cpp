@@ -44,10 +44,11 @@ int64_t PackedSequences::arrange(const Operands& operands, const int64_t* length
 
   int64_t* const places = places_.at(operands);
   int64_t packed = 0;
-  for (int64_t index = 0; index < bands_; ++index) {
+  for (int64_t index = 0, taken = 0; index < bands_; ++index) {
     Sequence* const dealt = dealt_.at(operands, index);
-    int64_t count = 0;
-    for (int64_t rank = index; rank < batch_; rank += bands_) dealt[count++] = sorted[rank];
+    const int64_t count = ceil_div(batch_ - index, bands_);
+    // Taking turns evens out the lengths. Without those, a thread keeps the rows that other kernels give it.
+    for (int64_t i = 0; i < count; ++i) dealt[i] = sorted[lengths != nullptr ? index + i * bands_ : taken++];
     band_starts_.at(operands)[index] = packed;
     for (int64_t step = 0; step < dealt[0].length; ++step) {
       for (const Sequence* one = dealt; one != dealt + count && one->length > step; ++one) {

@@ -51,7 +51,7 @@ class SpreadGradient {
     float* const map = maps_.at(operands, thread);
     for (int64_t first = pixels.begin; first < pixels.end; first += unit()) {
       const int64_t pooled = first / unit() * pooling_.output.area() * pooling_.channels;
-      context_.simd.unpool(one_image_of(pooling_), operands.in(0) + pooled,
+      context_.simd.unpool(images_of(pooling_), operands.in(0) + pooled,
                            operands.in<int32_t>(ops::PooledConv2dGradWeight::winner) + pooled, map);
       patches_.for_each_block({first, first + unit()}, [&](Range block) {
         visit(block, map + (block.begin - first) * pooling_.channels, simd::Ahead{});

@@ -59,10 +59,6 @@ simd::Ahead next_rows(const T* matrix, int64_t columns, Range block, int64_t end
 
 inline Range values_of(Range rows, int64_t columns) { return {rows.begin * columns, rows.end * columns}; }
 
-inline simd::Images one_image_of(const PoolGeometry& pooling) {
-  return {pooling, 1, pooling.channels, pooling.channels};
-}
-
 Kernel patch_grad_weight(const Node& node, const ConvGeometry& geometry, const Context& context);
 Kernel pooled_grad_weight(const ops::PooledConvolution& op, const Context& context);
 

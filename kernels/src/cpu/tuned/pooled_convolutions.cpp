@@ -42,13 +42,14 @@ std::optional<Node> pooled_convolution(const Node& pool, const Node& maker) {
               .origin = maker.origin};
 }
 
-std::optional<Node> pooled_gradient(Node node, const Node& maker) {
+std::optional<Node> pooled_gradient(const Node& node, const Node& maker) {
   const auto* convolution = node.op.as<ops::Conv2dGradWeight>();
   const auto* spread = maker.op.as<ops::MaxPoolGrad>();
   if (convolution == nullptr || spread == nullptr || !maker.epilogue.empty()) return std::nullopt;
-  node.op = ops::PooledConv2dGradWeight{{*convolution, spread->geometry}};
-  node.inputs = {maker.inputs[0], node.inputs[1], maker.inputs[1]};
-  return node;
+  Node fused = node;
+  fused.op = ops::PooledConv2dGradWeight{{*convolution, spread->geometry}};
+  fused.inputs = {maker.inputs[0], node.inputs[1], maker.inputs[1]};
+  return fused;
 }
 
 }  // namespace

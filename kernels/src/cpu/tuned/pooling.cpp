@@ -7,10 +7,6 @@
 namespace plumb::cpu::tuned {
 namespace {
 
-simd::Images images_of(const PoolGeometry& geometry) {
-  return {geometry, geometry.batch, geometry.channels, geometry.channels};
-}
-
 template <class T>
 Kernel pool(const Node& node, const PoolGeometry& geometry, const Context& context) {
   const bool largest = node.op.as<ops::MaxPool>() != nullptr;
