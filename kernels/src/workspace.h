@@ -31,6 +31,13 @@ class WorkspaceLayout {
     bytes_ += scratch.stride * copies;
     return scratch;
   }
+  /// A copy for each thread, with room between them. A core fetches past the end of what it reads, and would
+  /// take its neighbour's lines away.
+  template <class T = Element>
+  Scratch<T> add_per_thread(size_t count, size_t threads) {
+    constexpr size_t gap_bytes = 8 << 10;
+    return add<T>(count > 0 && threads > 1 ? count + gap_bytes / sizeof(T) : count, threads);
+  }
   size_t bytes() const { return bytes_; }
 
  private:

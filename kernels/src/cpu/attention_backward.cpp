@@ -23,8 +23,8 @@ class AttentionBackward {
         dvalues_(workspace, tile_, p_.value_width, pool.size()),
         weights_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
         dscores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
-        means_(workspace.add(block_, pool.size())),
-        products_(workspace.add(math_->scratch_floats(), pool.size())) {}
+        means_(workspace.add_per_thread(block_, pool.size())),
+        products_(workspace.add_per_thread(math_->scratch_floats(), pool.size())) {}
 
   void operator()(const Operands& at) const {
     if (of_bias_) return differentiate_bias(at);

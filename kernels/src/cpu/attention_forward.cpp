@@ -19,7 +19,7 @@ class AttentionForward {
         values_(workspace, tile_, p_.value_width, pool.size()),
         scores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
         sums_(workspace, block_, p_.value_width + 2, splits_ > 1 ? blocks_ * splits_ : pool.size()),
-        products_(workspace.add(math_->scratch_floats(), pool.size())) {}
+        products_(workspace.add_per_thread(math_->scratch_floats(), pool.size())) {}
 
   void operator()(const Operands& at) const {
     pool_.run(blocks_ * splits_, [&](int64_t task, int thread) {

@@ -37,12 +37,12 @@ struct StripKeys {
   std::array<int64_t, strip_queries> counts{};
 };
 
-/// A matrix for each thread, or for each task.
+/// A matrix for each thread, or for each of its few tasks.
 class ScratchMatrix {
  public:
   ScratchMatrix(Workspace& workspace, int64_t rows, int64_t columns, int64_t copies)
       // An odd number of cache lines, so that rows do not compete for the same cache sets.
-      : row_((ceil_div(columns, 16) | 1) * 16), values_(workspace.add(rows * row_, copies)) {}
+      : row_((ceil_div(columns, 16) | 1) * 16), values_(workspace.add_per_thread(rows * row_, copies)) {}
 
   StridedMatrix at(const Operands& operands, int64_t copy) const {
     return {values_.at(operands, copy), row_, 1};

@@ -10,7 +10,7 @@ std::optional<Kernel> ctc_kernel(const Node& node, ThreadPool& pool) {
   if (!node.op.is<ops::Ctc>()) return std::nullopt;
   const CtcProblem sizes = CtcProblem::of(node);
   Workspace workspace;
-  const Scratch<double> tables = workspace.add<double>(sizes.table_values(), pool.size());
+  const Scratch<double> tables = workspace.add_per_thread<double>(sizes.table_values(), pool.size());
   return Kernel{"forward-backward", workspace.bytes(), [=, &pool](const Operands& at) {
                   const CtcProblem problem = sizes.with(at);
                   const auto in_turn = [](int64_t count, const auto& body) {

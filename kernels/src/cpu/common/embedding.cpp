@@ -35,7 +35,7 @@ class RowScatter {
                         ceil_div(vocabulary_, int64_t{threads} * ThreadPool::tasks_per_thread))),
         first_(workspace.add<int64_t>(vocabulary_)),
         next_(workspace.add<int64_t>(tokens_)),
-        totals_(workspace.add<double>(features_, threads)) {}
+        totals_(workspace.add_per_thread<double>(features_, threads)) {}
 
   void operator()(ThreadPool& pool, const Operands& at) const {
     pool.run(ceil_div(vocabulary_, share_), [&](int64_t task, int thread) {
@@ -96,7 +96,7 @@ Kernel accumulate_in_tables(const Node& node, ThreadPool& pool) {
   const int64_t share = round_up(ceil_div(tokens, most_tasks), most_float_terms);
   const int64_t tasks = ceil_div(tokens, share);
   Workspace workspace;
-  const auto runs = workspace.add<float>(values, pool.size());
+  const auto runs = workspace.add_per_thread<float>(values, pool.size());
   const auto totals = workspace.add<double>(values, tasks);
   const auto add_share = [=](const Operands& at, int64_t task, int thread) {
     float* const run = runs.at(at, thread);

@@ -65,7 +65,7 @@ Kernel rank_lines(const Node& node, const ops::Ranking& op, ThreadPool& pool) {
             }};
   }
   Workspace workspace;
-  const Scratch<int64_t> orders = workspace.add<int64_t>(length, pool.size());
+  const Scratch<int64_t> orders = workspace.add_per_thread<int64_t>(length, pool.size());
   return {"partial sort", workspace.bytes(), [=, count = op.count, &pool](const Operands& at) {
             blocks.run(pool, [&](const auto& block, int thread) {
               const std::span order(orders.at(at, thread), length);

@@ -80,7 +80,7 @@ template <class Body>
 Kernel softmax_by_blocks(const Node& node, int axis, ThreadPool& pool, const Body& body) {
   const LineBlocks blocks(Lines::of(node, axis), node.inputs[0].shape[axis]);
   Workspace workspace;
-  const Scratch<float> room = workspace.add(blocks.values(), pool.size());
+  const Scratch<float> room = workspace.add_per_thread(blocks.values(), pool.size());
   return {"blocks of lines", workspace.bytes(), [=, &pool](const Operands& at) {
             blocks.run(pool, [&](const auto& block, int thread) { body(at, block, room.at(at, thread)); });
           }};

@@ -20,7 +20,7 @@ struct Patches : ConvGeometry {
   /// A plain 1x1 convolution's input is its own im2col matrix.
   bool is_input() const { return kernel == 1 && stride == 1 && padding == 0 && groups == 1; }
   Scratch<float> add_scratch(Workspace& workspace, int threads) const {
-    return workspace.add(is_input() ? 0 : std::min(max_block, rows()) * columns(), threads);
+    return workspace.add_per_thread(is_input() ? 0 : std::min(max_block, rows()) * columns(), threads);
   }
 
   /// Returns rows [first, first + count), copied to `scratch` if need be.

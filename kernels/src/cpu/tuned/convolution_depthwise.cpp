@@ -48,7 +48,7 @@ Kernel weight_gradient(const ConvGeometry& geometry, const Context& context) {
   Workspace workspace;
   const PartialSums sums(context, workspace, taps, geometry.channels, parts);
   const int64_t count = taps * geometry.channels;
-  const Scratch<double> totals = workspace.add<double>(count, context.threads());
+  const Scratch<double> totals = workspace.add_per_thread<double>(count, context.threads());
   return {"depthwise", workspace.bytes(), [=](const Operands& operands) {
             context.pool.run(parts, [&](int64_t part, int thread) {
               sum_lines(walk, context, operands, part_of(lines, parts, part),

@@ -50,7 +50,7 @@ Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Conte
   const Patches<float> patches(op.geometry, context, workspace);
   const PackedMatrix weights(context, workspace, patches.depth, patches.filters);
   const int64_t area = op.geometry.output.area();
-  const Scratch<float> maps = workspace.add(area * patches.filters, context.threads());
+  const Scratch<float> maps = workspace.add_per_thread(area * patches.filters, context.threads());
   const auto convolve = [=, keeps_winners = !node.outputs[1].unread](const Operands& operands, int64_t image,
                                                                      int thread) {
     float* const map = maps.at(operands, thread);

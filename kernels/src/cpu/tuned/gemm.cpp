@@ -203,7 +203,7 @@ void multiply_floats(const simd::Routines& simd, const GemmCall& call, GemmBuffe
 template <class T>
 Gemm<T>::Gemm(const Context& context, Workspace& workspace)
     : context_(context),
-      buffers_(workspace.add(
+      buffers_(workspace.add_per_thread(
           context.pairs != nullptr ? pair_buffer_floats<T> : gemm_tile_floats + gemm_panel_floats,
           context.threads())) {}
 

@@ -21,7 +21,7 @@ void multiply_in_pairs(const Context& context, const GemmCallOf<T>& call, float*
 
 /// That buffer for each thread.
 inline Scratch<float> pair_buffers(const Context& context, Workspace& workspace) {
-  return workspace.add(pair_buffer_floats<float>, context.threads());
+  return workspace.add_per_thread(pair_buffer_floats<float>, context.threads());
 }
 
 /// A [m, k], which is stored by rows, as pairs in `buffer`. Each row takes paired_row(k).

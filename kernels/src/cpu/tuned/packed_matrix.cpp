@@ -11,8 +11,8 @@ PackedMatrix::PackedMatrix(const Context& context, Workspace& workspace, int64_t
       n_(n),
       copies_(copies),
       panels_(workspace.add(depth_ * round_up(n, context.simd.panel), copies)),
-      paired_rows_(workspace.add(context.pairs != nullptr ? (few_rows + simd::tile_rows) * most_depth : 0,
-                                 context.threads())) {}
+      paired_rows_(workspace.add_per_thread(
+          context.pairs != nullptr ? (few_rows + simd::tile_rows) * most_depth : 0, context.threads())) {}
 
 void PackedMatrix::pack(const Operands& operands, const simd::Matrix& b, int64_t stride) const {
   // Threads take strips of whole panels.

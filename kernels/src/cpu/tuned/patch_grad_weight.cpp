@@ -42,7 +42,7 @@ class SpreadGradient {
       : pooling_(op.pooling),
         patches_(patches),
         context_(context),
-        maps_(workspace.add(unit() * pooling_.channels, context.threads())) {}
+        maps_(workspace.add_per_thread(unit() * pooling_.channels, context.threads())) {}
 
   int64_t unit() const { return pooling_.input.area(); }
 
@@ -89,7 +89,7 @@ Kernel sum_over_patches(const char* name, const ConvGeometry& geometry, const So
   const PartialSums sums(context, workspace, patches.depth, geometry.filters, parts);
   const Scratch<float> panels = context.pairs != nullptr
                                     ? pair_buffers(context, workspace)
-                                    : workspace.add(patches.block * width, context.threads());
+                                    : workspace.add_per_thread(patches.block * width, context.threads());
 
   const auto sum_part = [=](const Operands& operands, int64_t part, Range filters, int thread) {
     const Range pixels = part_of(patches.pixels, parts, part, gradient.unit());

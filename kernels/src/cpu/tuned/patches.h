@@ -20,7 +20,7 @@ struct Patches {
         block(std::min(
             round_up(pixels, simd::tile_rows),
             round_up(std::clamp<int64_t>((32 << 10) / (depth + filters), 96, 384), simd::tile_rows))),
-        scratch(workspace.add(are_input ? 0 : block * row, context.threads())) {}
+        scratch(workspace.add_per_thread(are_input ? 0 : block * row, context.threads())) {}
 
   /// The patches of at most `block` pixels, `row` apart.
   const float* gather(const Context& context, const Operands& operands, int thread, const T* x, int64_t group,

@@ -20,9 +20,10 @@ class ForwardPass : RecurrentPass {
         chunk_(std::max(sequences_.widest_band(), chunk_rows)),
         input_weights_(context, workspace, size_.features, size_.gates),
         recurrent_weights_(context, workspace, size_.hidden, size_.gates),
-        x_(workspace.add(chunk_ * size_.features, context.threads())),
-        input_halves_(workspace.add(in_chunks_ ? chunk_ * size_.gate_row : 0, context.threads())),
-        recurrent_halves_(workspace.add(is_lstm_ ? 0 : chunk_ * size_.gate_row, context.threads())) {}
+        x_(workspace.add_per_thread(chunk_ * size_.features, context.threads())),
+        input_halves_(workspace.add_per_thread(in_chunks_ ? chunk_ * size_.gate_row : 0, context.threads())),
+        recurrent_halves_(
+            workspace.add_per_thread(is_lstm_ ? 0 : chunk_ * size_.gate_row, context.threads())) {}
 
   void operator()(const Operands& operands) const {
     const int64_t rows = sequences_.arrange(operands, operands.in<int64_t>(lengths));

@@ -39,7 +39,7 @@ class RecurrentPass {
         size_(node),
         sequences_(context, workspace, size_.batch, size_.time, op.reverse),
         in_chunks_(sequences_.band_count() >= context.threads()),
-        states_(workspace.add(2 * sequences_.widest_band() * size_.hidden, context.threads())) {}
+        states_(workspace.add_per_thread(2 * sequences_.widest_band() * size_.hidden, context.threads())) {}
 
   /// A band's cells on this thread, with states of zero.
   simd::CellRows start_cells(const Operands& operands, int thread) const {

@@ -58,7 +58,7 @@ class BackwardPass : RecurrentPass {
   }
 
   Scratch<float> add_gate_buffer(Workspace& workspace) const {
-    return in_chunks_ ? workspace.add(chunk_ * size_.gate_row, context_.threads())
+    return in_chunks_ ? workspace.add_per_thread(chunk_ * size_.gate_row, context_.threads())
                       : workspace.add(most_rows() * size_.gate_row);
   }
 

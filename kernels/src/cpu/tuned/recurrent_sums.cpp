@@ -18,9 +18,10 @@ RecurrentSums::RecurrentSums(const Context& context, Workspace& workspace, const
       factor_row_(odd_lines(size.features + 1 + size.hidden)),
       sum_rows_(size.features + (is_lstm_ ? 1 : 2) + size.hidden),
       sums_(context, workspace, sum_rows_, size.gates, parts),
-      factors_(workspace.add(chunk_rows * factor_row_, context.threads())),
-      tiles_(context.pairs != nullptr ? pair_buffers(context, workspace)
-                                      : workspace.add(chunk_rows * most_sum_rows, context.threads())) {}
+      factors_(workspace.add_per_thread(chunk_rows * factor_row_, context.threads())),
+      tiles_(context.pairs != nullptr
+                 ? pair_buffers(context, workspace)
+                 : workspace.add_per_thread(chunk_rows * most_sum_rows, context.threads())) {}
 
 void RecurrentSums::add(const Operands& operands, int thread, const Chunk& chunk) const {
   const simd::Rows factors = factors_of(operands, thread);
