@@ -64,6 +64,15 @@ void expect_one_order(const Node& node) {
   }
 }
 
+TEST(Layouts, AStackLiesWhereItsPermutationNeedsNoCopy) {
+  const Graph graph = laid_out({{2, 5, 12}}, [](const Tensors& in) {
+    const Tensor heads = permute(reshape(in[0], {1, 2, 5, 3, 4}), {0, 1, 3, 2, 4});
+    const Tensor stack = concat({sin(heads), cos(heads)}, 0);
+    return Tensors{tanh(reshape(permute(stack, {1, 3, 0, 2, 4}), {10, 24}))};
+  });
+  EXPECT_THAT(outline(graph), ElementsAre("sin", "cos", "concat", "tanh"));
+}
+
 TEST(Layouts, PartsOfSize1DoNotHideTheOrderOfTheOthers) {
   const Graph graph = laid_out({{2, 60}}, [](const Tensors& in) {
     const Tensor maps = reshape(in[0], {2, 3, 4, 5});

@@ -39,7 +39,11 @@ bool has_contiguous_rows(const Shape& shape, const Shape::Index& strides) {
 class LayoutAssigner {
  public:
   explicit LayoutAssigner(Graph graph)
-      : graph_(std::move(graph)), last_reads_(find_last_reads(graph_)), facts_(graph_.value_count) {}
+      : graph_(std::move(graph)), last_reads_(find_last_reads(graph_)), facts_(graph_.value_count) {
+    for (const Node& node : graph_.nodes) {
+      if (const auto* op = node.op.as<ops::Permute>()) facts_[node.inputs[0].id].permutation = *op;
+    }
+  }
 
   Graph finish() && {
     for (Node& node : std::exchange(graph_.nodes, {})) {
@@ -66,6 +70,8 @@ class LayoutAssigner {
     std::vector<Value> copies{};
     /// The ids of the views into its buffer.
     std::vector<int> views{};
+    /// The last one that is applied to it.
+    std::optional<ops::Permute> permutation{};
   };
 
   Value place_of(const Value& value) const {
@@ -162,7 +168,30 @@ class LayoutAssigner {
   Shape::Index common_strides(const Node& node, size_t index, const Shape& shape) const {
     // Each result of a cast goes with one input.
     if (node.op.is<ops::Cast>()) return dense_strides_like(shape, place_of(node.inputs[index]));
+    if (const std::optional<Value> stack = stack_for_permutation(node))
+      return dense_strides_like(shape, *stack);
     return strides_like_best(node, shape, [](const Value& input) { return input.shape.count(); });
+  }
+
+  /// The parts of a stack do not say where its axis lies. So if they allow it, the result lies as its
+  /// permutation would by rows, which can then be reshaped with no copy. Attention's joint gradient is one.
+  std::optional<Value> stack_for_permutation(const Node& node) const {
+    if (!node.op.is<ops::Concat>()) return std::nullopt;
+    const Value& result = node.outputs[0];
+    const std::optional<ops::Permute>& permutation = facts_[result.id].permutation;
+    if (!permutation) return std::nullopt;
+    View view{{}, 0, result.shape.count()};
+    int64_t stride = 1;
+    for (int axis = result.shape.rank() - 1; axis >= 0; --axis) {
+      view.strides[permutation->axes[axis]] = stride;
+      stride *= result.shape[permutation->axes[axis]];
+    }
+    const Value stack = with_view(result, view);
+    const auto lies_so = [&](const Value& part) {
+      return part.shape[node.op.as<ops::Concat>()->axis] == 1 &&
+             fills_buffer(place_of(part), dense_strides_like(part.shape, stack));
+    };
+    return std::ranges::all_of(node.inputs, lies_so) ? std::optional(stack) : std::nullopt;
   }
 
   /// Dense, in the order of the first input of this rank that has the highest score.

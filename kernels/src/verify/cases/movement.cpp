@@ -67,6 +67,10 @@ void add_readers_of_views(Cases& cases) {
     const Tensors heads = unbind(permute(reshape(in[0], {1, 7, 2, 3, -1}), {2, 0, 3, 1, 4}));
     return matmul(heads[0], transpose(heads[1], -2, -1));
   });
+  cases.add("stack_that_is_permuted", {normal({2, 5, 12})}, [](const Tensors& in) {
+    const Tensor heads = permute(reshape(in[0], {1, 2, 5, 3, 4}), {0, 1, 3, 2, 4});
+    return tanh(reshape(permute(concat({sin(heads), cos(heads)}, 0), {1, 3, 0, 2, 4}), {10, 24}));
+  });
   cases.add("matmul_of_a_repeated_matrix", {normal({1, 4, 5}), normal({3, 5, 6})},
             [](const Tensors& in) { return matmul(in[0], in[1]); });
   for (const std::vector<int>& axes : std::vector<std::vector<int>>{{0}, {1}, {3}, {0, 2}, {1, 2, 3}}) {
