@@ -37,6 +37,10 @@ def mobilenet_v3() -> Built:
     return on_images("mobilenetv3_small_100", 16, 128)
 
 
+def mobilenet_v2() -> Built:
+    return on_images("mobilenetv2_100", 8, 128)
+
+
 def efficientnet() -> Built:
     return on_images("efficientnet_b0", 8, 128)
 
@@ -68,8 +72,8 @@ def llama() -> Built:
 # No kernel was tuned on the models below.
 
 
-def mobilenet_v2() -> Built:
-    return on_images("mobilenetv2_100", 8, 128)
+def ghostnet() -> Built:
+    return on_images("ghostnet_100", 8, 128)
 
 
 def regnet() -> Built:

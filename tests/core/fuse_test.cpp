@@ -261,6 +261,22 @@ TEST(Fuse, ANormTakesItsActivationAndTheGradientOfSqueezeAndExcite) {
                                  "sum_of_products", "sigmoid_grad+divide", "chained_batch_norm_grad"));
 }
 
+TEST(Fuse, ANormTakesAnActivationThatHasAConstant) {
+  const Tensor weight = Tensor::full({3}, 0.5);
+  const Tensor running = Tensor::full({3}, 1);
+  const Tensor x = sin(counting({2, 3, 4, 4})) * 3;
+  const auto function = [&](const Tensors& in) {
+    const Tensor maps = batch_norm(in[0], weight, weight, running, running, {.training = false});
+    return gradients(mse(clipped_relu(maps, 1), in[1]), {in[0]});
+  };
+  Step step(cpu_device({.threads = 1}), function);
+  const Tensors inputs{x, cos(x)};
+  EXPECT_TRUE(holds(step.run(inputs)[0], values_of(Step(reference_device(), function).run(inputs)[0]), 1e-6));
+  std::vector<std::string> words = outline(step.plan(inputs).graph);
+  std::erase(words, "fill");
+  EXPECT_THAT(words, ElementsAre("batch_norm+clipped_relu", "mse", "chained_batch_norm_grad"));
+}
+
 TEST(Fuse, TakesAReluGradientBeforeSpreadingAPooledOne) {
   for (const PoolOptions& options : {PoolOptions{.kernel = 2}, {.kernel = 3, .stride = 2, .padding = 1}}) {
     const std::vector<std::string> nodes = fused({{2, 3, 6, 6}, {4, 3, 1, 1}}, [&](const Tensors& in) {

@@ -82,6 +82,7 @@ CALLS = [
     ("pow", [2.0, real(3)]),
     ("clamp", [ties(), 0, {"number": "inf"}]),
     ("leaky_relu", [ties(), 0.2]),
+    ("clipped_relu", [ties(), 1.0]),
     ("where", [mask(3, 4), real(4), 2.0]),
     (
         "softmax",

@@ -98,6 +98,10 @@ def clampings():
     yield from (*unary(-2, 4), *unary(0.25, inf), s(large(37), 0, 2**55 + 1))
 
 
+def clippings():
+    yield from (s(t(2, 5, 3, 7, scale=5)), s(torch.arange(-2.0, 9).requires_grad_()))
+
+
 def choices():
     yield from (s(t(2, 5, 3, 7), mask(5, 1, 7), t(3, 1)), s(holding(nan, 37), mask(37), -inf))
     yield from (s(2.5, mask(37), t(3, 1)), s(large(37), mask(37), 3))

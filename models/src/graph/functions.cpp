@@ -89,6 +89,7 @@ const Functions& functions() {
       {"tril", call_in_frame(counted_tril)},
       {"relu", call(relu)},
       {"leaky_relu", call(leaky_relu)},
+      {"clipped_relu", call(clipped_relu)},
       {"tanh", call(tanh)},
       {"sigmoid", call(sigmoid)},
       {"softplus", call(softplus)},

@@ -98,6 +98,9 @@ Tensor tril(const TensorArg& x);
 // Activations.
 Tensor relu(const TensorArg& x);
 Tensor leaky_relu(const TensorArg& x, double negative_slope = 0.01);
+/// PyTorch's `hardtanh(x, 0, ceiling)`, and by default its `relu6`. Unlike clamp(), it passes no gradient on
+/// a bound.
+Tensor clipped_relu(const TensorArg& x, double ceiling = 6);
 Tensor tanh(const TensorArg& x);
 Tensor sigmoid(const TensorArg& x);
 Tensor softplus(const TensorArg& x);

@@ -6,6 +6,7 @@
 #include "cpu/tuned/pooled_convolutions.h"
 #include "fused_ops.h"
 #include "plumb/core/flow.h"
+#include "plumb/core/ops/movement.h"
 #include "plumb/core/plan.h"
 #include "rotaries.h"
 
@@ -102,6 +103,10 @@ class PrologueFolder {
 }  // namespace
 
 Graph rewrite(Graph graph, const Target& target) {
+  // A step cannot join a kernel that runs before its constants are made.
+  std::ranges::stable_partition(graph.nodes, [](const Node& node) {
+    return node.op.is<ops::Fill>() && node.outputs[0].shape.rank() == 0;
+  });
   graph = fuse(fold_rotaries(std::move(graph)), target);
   PrologueFolder(graph).run();
   // An activation may now be the only reader of a norm's result.

@@ -92,8 +92,8 @@ void add_choices(Cases& cases) {
        repeated({2, 2, 1, 0, infinity}).as(Input::fixed)},
       [](const Tensors& in) { return Tensors{in[0] > in[1], in[0] <= in[1], in[0] >= 2, in[0] < 2}; });
   cases.add_with_results("choices", {a, b}, [](const Tensors& in) {
-    return Tensors{maximum(in[0], in[1]), minimum(in[0], in[1]), clamp(in[0], -1, 2), abs(in[0]),
-                   leaky_relu(in[0], 0.25)};
+    return Tensors{maximum(in[0], in[1]),   minimum(in[0], in[1]), clamp(in[0], -1, 2), abs(in[0]),
+                   leaky_relu(in[0], 0.25), clipped_relu(in[0], 2)};
   });
   cases.add_with_results("powers", {uniform({3, 11}, 0.5, 2), uniform({3, 11}, -2, 2)},
                          [](const Tensors& in) {

@@ -151,7 +151,9 @@ void add_mobile_blocks(Cases& cases) {
               [=](const Tensors& in) { return hardswish(norm(in)); });
     cases.add("batch_norm_gelu_plus_input_" + label(x), inputs,
               [=](const Tensors& in) { return gelu(norm(in, /*training=*/false)) + in[0]; });
-    cases.add("batch_norm_relu6_" + label(x), inputs,
+    cases.add("batch_norm_clipped_relu_" + label(x), inputs,
+              [=](const Tensors& in) { return clipped_relu(norm(in), 1); });
+    cases.add("batch_norm_clamp_" + label(x), inputs,
               [=](const Tensors& in) { return clamp(norm(in) * 3, 0, 6); });
     std::vector<Input> with_gates = inputs;
     with_gates.insert(with_gates.begin(), {normal({x[0], x[1], 1, 1}), normal({x[2], x[3]})});

@@ -1,7 +1,6 @@
 """Arithmetic, comparisons, activations, conversions and random draws."""
 
 import functools
-import math
 from typing import Any
 
 import torch
@@ -137,8 +136,8 @@ def clamp_max(g: Calls, x: Operand, high: Any) -> Any:
 @lowers("hardtanh", "relu6")
 def hardtanh(g: Calls, x: Operand, low: float = 0, high: float = 6) -> Any:
     if low == 0:
-        # Needs no masks, and the ReLU becomes part of the kernel before it.
-        return g.clamp(g.relu(x), -math.inf, float(high))
+        # Needs no masks.
+        return g.clipped_relu(x, float(high))
     return _clamped(g, x, low, high, bounds_pass_gradients=False)
 
 

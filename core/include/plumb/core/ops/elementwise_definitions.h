@@ -87,6 +87,12 @@ PLUMB_ELEMENTWISE void define_functions(List& list) {
   list.real({.name = "leaky_relu_grad", .steep = second},
             [](auto, auto dy, auto x, auto slope) { return x > 0 ? dy : dy * slope; },
             [](auto& g) { return Tensors{g.again()}; });
+  list.real({.name = "clipped_relu"},
+            [](auto, auto x, auto ceiling) { return x < 0 ? 0 : x > ceiling ? ceiling : x; },
+            [](auto& g) { return Tensors{g.call("clipped_relu_grad", g.dy, g.a, g.b)}; });
+  list.real({.name = "clipped_relu_grad", .steep = second},
+            [](auto, auto dy, auto x, auto ceiling) { return x <= 0 || x >= ceiling ? 0 : dy; },
+            [](auto& g) { return Tensors{g.again()}; });
   list.real({.name = "tanh"},
             [](auto math, auto x) { return math.tanh(x); },
             [](auto& g) { return Tensors{g.call("tanh_grad", g.dy, g.y)}; });
