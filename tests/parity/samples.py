@@ -98,10 +98,6 @@ def clampings():
     yield from (*unary(-2, 4), *unary(0.25, inf), s(large(37), 0, 2**55 + 1))
 
 
-def clippings():
-    yield from (s(t(2, 5, 3, 7, scale=5)), s(torch.arange(-2.0, 9).requires_grad_()))
-
-
 def choices():
     yield from (s(t(2, 5, 3, 7), mask(5, 1, 7), t(3, 1)), s(holding(nan, 37), mask(37), -inf))
     yield from (s(2.5, mask(37), t(3, 1)), s(large(37), mask(37), 3))
@@ -357,6 +353,14 @@ def attentions():
     for shape in [(5, 7), (2, 1, 1, 7), (2, 3, 5, 7), (1, 3, 5, 1)]:
         yield s(*operands((2, 3), 5, 7, 8, 8), mask(*shape))
         yield s(*operands((2, 3), 5, 7, 8, 8), t(*shape))
+    # The padding is the lowest float.
+    q, k, v = operands((2,), 5, 7, 8, 8)
+    yield s(
+        q.detach(),
+        k.detach(),
+        v.detach().index_fill(1, torch.tensor(3), torch.finfo().min),
+        torch.arange(7)[None] != 3,
+    )
     # Some of these queries have no key.
     yield s(*operands((2,), 19, 2, 8, 8), mask(19, 2))
     yield s(*operands((2,), 19, 2, 8, 8), holding(-inf, 19, 2).requires_grad_())

@@ -10,6 +10,13 @@
 
 namespace plumb::cuda {
 
+inline float towards_zero(double exact) {
+  const auto nearest = static_cast<float>(exact);
+  return std::abs(nearest) > std::abs(exact) ? std::nextafter(nearest, 0.0F) : nearest;
+}
+
+inline float multiply_add_towards_zero(float a, float b, float c) { return towards_zero(double{a} * b + c); }
+
 /// What each lane of the warp gave.
 inline std::array<uint64_t, warp_threads> of_all_lanes(uint64_t value, int line) {
   std::array<uint64_t, warp_threads> values{};
@@ -48,9 +55,8 @@ void multiply_fragments(Floats<4>& sums, const Pack<uint32_t, 4>& a, uint32_t b_
       const Floats<4> right = widened(columns[(lane % 4 * 2 + sum % 2) * 4 + holder]);
       for (int k = 0; k < 4; ++k) exact += double{left[k]} * right[k];
     }
-    // Tensor cores round towards zero (Fasi and others, 2021).
-    const auto nearest = static_cast<float>(exact);
-    sums[sum] = std::abs(nearest) > std::abs(exact) ? std::nextafter(nearest, 0.0F) : nearest;
+    // As tensor cores do (Fasi and others, 2021).
+    sums[sum] = towards_zero(exact);
   }
 }
 

@@ -53,6 +53,8 @@ __device__ inline void multiply_fragments(Floats<4>& sums, const Fragments& a, u
 #undef PLUMB_MMA
 }
 
+__device__ inline float multiply_add_towards_zero(float a, float b, float c) { return __fmaf_rz(a, b, c); }
+
 /// Starts to copy 16 bytes into shared memory, or to write zeros there.
 __device__ inline void start_copy(void* to, const void* from, bool copies) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),

@@ -84,7 +84,13 @@ __device__ inline float along_row(float value, const Combine& combine) {
 
 /// A float32 is the sum of two values in TF32, which has 13 bits fewer. This one is rounded to nearest: were
 /// it cut short, as a tensor core does it, every product would come out too small.
-__device__ inline uint32_t high_part(uint32_t bits) { return (bits + 0x1000) & 0xffffe000; }
+__device__ inline uint32_t high_part(uint32_t bits) {
+  // Half of TF32's last place is added, in a sum that is rounded towards zero and so cannot overflow.
+  const auto power_of_two = std::bit_cast<float>(bits & 0xff800000);
+  return std::bit_cast<uint32_t>(
+             multiply_add_towards_zero(power_of_two, 0x1p-11F, std::bit_cast<float>(bits))) &
+         0xffffe000;
+}
 __device__ inline uint32_t low_part(uint32_t bits) {
   return std::bit_cast<uint32_t>(std::bit_cast<float>(bits) - std::bit_cast<float>(high_part(bits)));
 }
