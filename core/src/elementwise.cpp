@@ -192,7 +192,10 @@ Tensor relu(const TensorArg& x) { return elementwise("relu", {x}); }
 Tensor leaky_relu(const TensorArg& x, double negative_slope) {
   return elementwise("leaky_relu", {x, negative_slope});
 }
-Tensor clipped_relu(const TensorArg& x, double ceiling) { return elementwise("clipped_relu", {x, ceiling}); }
+Tensor clipped_relu(const TensorArg& x, double ceiling) {
+  require(ceiling >= 0, "clipped_relu: the ceiling, {}, must be 0 or more", ceiling);
+  return elementwise("clipped_relu", {x, ceiling});
+}
 Tensor tanh(const TensorArg& x) { return elementwise("tanh", {x}); }
 Tensor sigmoid(const TensorArg& x) { return elementwise("sigmoid", {x}); }
 Tensor softplus(const TensorArg& x) { return elementwise("softplus", {x}); }

@@ -39,6 +39,8 @@ TEST(Functions, HavePyTorchsValuesAndSlopesAtTheirKinks) {
   };
   check([](const Tensor& v) { return abs(v); }, {2, 0, 1}, {-1, 0, 1});
   check([](const Tensor& v) { return clamp(v, -1, 1); }, {-1, 0, 1}, {0, 1, 1});
+  check([](const Tensor& v) { return clipped_relu(v, 1); }, {0, 0, 1}, {0, 0, 0});
+  EXPECT_TRUE(refuses([] { clipped_relu(Tensor::zeros({}), -1); }, {"clipped_relu", "-1"}));
   check([](const Tensor& v) { return leaky_relu(v, 0.5); }, {-1, 0, 1}, {0.5, 0.5, 1});
   check([](const Tensor& v) { return maximum(v, Tensor::zeros({})); }, {0, 0, 1}, {0, 0.5, 1});
   check([](const Tensor& v) { return minimum(v, Tensor::zeros({})); }, {-2, 0, 0}, {1, 0.5, 0});

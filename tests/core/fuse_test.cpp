@@ -277,6 +277,23 @@ TEST(Fuse, ANormTakesAnActivationThatHasAConstant) {
   EXPECT_THAT(words, ElementsAre("batch_norm+clipped_relu", "mse", "chained_batch_norm_grad"));
 }
 
+TEST(Fuse, TheConstantsOfAGradientStayInTheBackwardPass) {
+  Step step(cpu_device({.threads = 1}),
+            [](const Tensors& in) { return gradients(sum(sqrt(exp(in[0]))), in); });
+  const std::vector<Node> nodes = step.plan(Tensors{counting({2, 3})}).graph.nodes;
+  EXPECT_FALSE(nodes.front().origin.is_gradient);
+  EXPECT_TRUE(std::ranges::is_sorted(nodes, {}, [](const Node& node) { return node.origin.is_gradient; }));
+}
+
+TEST(Fuse, ANormsGradientTakesTheResidualSum) {
+  const auto function = [](const Tensors& in) {
+    return gradients(sum(sin(layer_norm(in[0], in[1], in[1]) + in[0])), {in[0]});
+  };
+  Step step(cpu_device({.threads = 1}), function);
+  EXPECT_THAT(outline(step.plan(Tensors{counting({2, 3}), counting({3})}).graph),
+              Contains("layer_norm_grad+add"));
+}
+
 TEST(Fuse, TakesAReluGradientBeforeSpreadingAPooledOne) {
   for (const PoolOptions& options : {PoolOptions{.kernel = 2}, {.kernel = 3, .stride = 2, .padding = 1}}) {
     const std::vector<std::string> nodes = fused({{2, 3, 6, 6}, {4, 3, 1, 1}}, [&](const Tensors& in) {

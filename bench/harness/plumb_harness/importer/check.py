@@ -28,8 +28,9 @@ _MOST_VALUES = 1 << 27
 _BOUND = 1e-3
 # Where rounding takes one value across a ReLU's kink, all gradients before it change.
 _BOUND_WITH_KINKS = 3e-2
-_KINKS = {"relu", "leaky_relu", "clipped_relu", "clamp", "abs", "l1_loss", "hardswish", "hardsigmoid", "maximum", "minimum"}
+_KINKS = {"relu", "leaky_relu", "clamp", "abs", "l1_loss", "hardswish", "hardsigmoid", "maximum", "minimum"}
 _KINKS |= {"max_pool2d", "adaptive_max_pool2d", "max", "min", "amax", "amin", "topk", "gt", "lt", "ge", "le"}
+_KINKS |= {"clipped_relu"}
 # A deep model magnifies rounding, so Plumb may also be this many times as far off as PyTorch's own float32.
 _TIMES_PYTORCHS_ERROR = 10
 # No further, or a module that differs from call to call would pass.

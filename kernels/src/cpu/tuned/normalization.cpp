@@ -178,6 +178,7 @@ Kernel layer_norm_grad(const Node& node, bool centered, const Context& context) 
           context.simd.layer_norm_grad({some.size(), columns, operands.in(1) + offset, weight,
                                         operands.in(3) + some.begin, operands.in(4) + some.begin, centered},
                                        operands.in(0) + offset, operands.out() + offset, dweight, dbias);
+          apply_epilogue(node, context, operands, {offset, some.end * columns});
         });
         column_totals.store(totals, operands.out(1));
         column_totals.store(totals + columns, operands.out(2));

@@ -103,9 +103,10 @@ class PrologueFolder {
 }  // namespace
 
 Graph rewrite(Graph graph, const Target& target) {
-  // A step cannot join a kernel that runs before its constants are made.
+  // A step cannot join a kernel that runs before its constants are made. A gradient's stay where they are,
+  // since the first of its nodes marks the start of the backward pass.
   std::ranges::stable_partition(graph.nodes, [](const Node& node) {
-    return node.op.is<ops::Fill>() && node.outputs[0].shape.rank() == 0;
+    return node.op.is<ops::Fill>() && node.outputs[0].shape.rank() == 0 && !node.origin.is_gradient;
   });
   graph = fuse(fold_rotaries(std::move(graph)), target);
   PrologueFolder(graph).run();

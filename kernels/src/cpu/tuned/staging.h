@@ -15,7 +15,8 @@ class Staging {
   Staging(const Context& context, Workspace& workspace, int64_t most_values, int64_t tasks = INT64_MAX)
       : context_(context),
         by_tasks_(tasks < context.threads()),
-        buffers_(workspace.add(is_buffered ? most_values : 0, by_tasks_ ? tasks : context.threads())) {}
+        buffers_(
+            workspace.add_per_thread(is_buffered ? most_values : 0, by_tasks_ ? tasks : context.threads())) {}
 
   /// The buffer to pass to the others. Where no count of tasks was given, it is the thread.
   int slot(int64_t task, int thread) const { return by_tasks_ ? static_cast<int>(task) : thread; }

@@ -49,7 +49,8 @@ class TunedDevice final : public CpuDevice {
   }
 
   bool fuses(const Node& node) const override {
-    if (node.op.is<ops::ChainedBatchNormGrad>()) return FixedEpilogue::of(node).has_value();
+    if (node.op.is<ops::ChainedBatchNormGrad, ops::LayerNormGrad, ops::RmsNormGrad>())
+      return FixedEpilogue::of(node).has_value();
     if (const auto* op = ops::PooledConvolution::of(node.op)) {
       // TF32's roundings would change the winners.
       return node.epilogue.empty() && !node.tf32 && tuned::suits_pooling(op->geometry);

@@ -162,6 +162,11 @@ void add_mobile_blocks(Cases& cases) {
     cases.add("batch_norm_times_input_" + label(x), inputs,
               [=](const Tensors& in) { return norm(in) * in[0]; });
   }
+  cases.add("norms_beside_a_residual", {normal({2, 140, 37}), normal({37}), normal({37})},
+            [](const Tensors& in) {
+              const Tensor stream = sin(layer_norm(in[0], in[1], in[2])) + in[0];
+              return sin(rms_norm(stream, in[1])) + stream;
+            });
   for (const Shape& scale : std::vector<Shape>{{37}, {5, 70, 1}, {1}})
     cases.add("scaled_by_" + label(scale), {normal({5, 70, 37}), normal(scale)},
               [](const Tensors& in) { return in[0] * in[1]; });

@@ -135,7 +135,7 @@ def clamp_max(g: Calls, x: Operand, high: Any) -> Any:
 
 @lowers("hardtanh", "relu6")
 def hardtanh(g: Calls, x: Operand, low: float = 0, high: float = 6) -> Any:
-    if low == 0:
+    if low == 0 and g.out.dtype.is_floating_point:
         # Needs no masks.
         return g.clipped_relu(x, float(high))
     return _clamped(g, x, low, high, bounds_pass_gradients=False)

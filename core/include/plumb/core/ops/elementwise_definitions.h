@@ -91,7 +91,7 @@ PLUMB_ELEMENTWISE void define_functions(List& list) {
             [](auto, auto x, auto ceiling) { return x < 0 ? 0 : x > ceiling ? ceiling : x; },
             [](auto& g) { return Tensors{g.call("clipped_relu_grad", g.dy, g.a, g.b)}; });
   list.real({.name = "clipped_relu_grad", .steep = second},
-            [](auto, auto dy, auto x, auto ceiling) { return x <= 0 || x >= ceiling ? 0 : dy; },
+            [](auto, auto dy, auto x, auto ceiling) { return x > 0 && x < ceiling ? dy : 0; },
             [](auto& g) { return Tensors{g.again()}; });
   list.real({.name = "tanh"},
             [](auto math, auto x) { return math.tanh(x); },

@@ -88,7 +88,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "where": _where,
     "masked_fill": lambda x, mask, value: _where(mask, jnp.array(value).astype(x.dtype), x),
     "relu": jax.nn.relu,
-    "clipped_relu": lambda x, ceiling: jnp.where(x <= 0, 0, jnp.where(x >= ceiling, ceiling, x)),
+    "clipped_relu": lambda x, ceiling: jnp.where(
+        (x > 0) & (x < ceiling), x, jax.lax.stop_gradient(jnp.clip(x, 0, ceiling))
+    ),
     "leaky_relu": lambda x, slope: jnp.where(x > 0, x, slope * x),
     "as_float": as_float,
     "cast": lambda x, dtype: x.astype(dtype_named(dtype)),
