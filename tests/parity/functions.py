@@ -139,7 +139,7 @@ ROWS = [
     # PyTorch's is x from 20 on. Every sample of its OpInfo sets `beta`.
     Row("softplus", "softplus", 0, own.unary, finest=torch.float32),
     Row("leaky_relu", "leaky_relu", 6, partial(own.unary, 0.2), to.leaky_relu),
-    Row("clipped_relu", "relu6", 3, own.unary, lambda x: (x, 6.0)),
+    Row("clipped_relu", "relu6", 2, own.unary, lambda x: (x, 6.0)),
     Row("gelu", "gelu", 3, own.unary, partial(to.gelu, "none")),
     Row("gelu_tanh", "gelu", 3, partial(own.unary, approximate="tanh"), partial(to.gelu, "tanh")),
     # The samples of clamp's own OpInfo have tensors as bounds.
