@@ -72,7 +72,7 @@ ELEMENTWISE = {
     "clamps": lambda x: x.clamp(-0.5, 1) + x.clamp(min=0.1) + x.clamp_max(0.2) + torch.max(x, x.cos()),
     "on_the_bounds": lambda x: (lambda y: y.clamp(0, 1) + F.relu6(y) + F.hardtanh(y, -1, 0))(x - x.detach()),
     "on_the_ceiling": lambda x: F.relu6(x - x.detach() + 6) + x,
-    "relu6_of_integers": lambda x: x * (F.relu6((5 * x).long()) // 2),
+    "relu6_of_integers": lambda x: x * F.embedding(F.relu6((5 * x).long()), x.reshape(-1, 1))[..., 0],
     "masks": lambda x: torch.where((x > 0) & ~(x >= 1) | (x < -1) ^ (x <= -2), x, 0.5).masked_fill(
         x > 0.8, -2
     ),
