@@ -64,6 +64,16 @@ TEST(Simplify, TakesATransposeIntoTheProductBeforeIt) {
   EXPECT_TRUE(holds(Step(cpu_device({.threads = 1}), function).run(inputs)[0], {1, 3, 2, 4, 3, 7}));
 }
 
+TEST(Simplify, TakesATransposeIntoAProductOfMatricesUnlessItHasABias) {
+  const Tensors inputs{floats({2, 2}, {1, 2, 3, 4}), floats({3, 2}, {1, 0, 0, 1, 1, 1}),
+                       floats({3}, {0, 0, 10})};
+  const auto plain = [](const Tensors& in) { return Tensors{transpose(linear(in[0], in[1]), 0, 1)}; };
+  EXPECT_THAT(simplified(plain, inputs), ElementsAre("matmul"));
+  EXPECT_TRUE(holds(Step(cpu_device({.threads = 1}), plain).run(inputs)[0], {1, 3, 2, 4, 3, 7}));
+  const auto biased = [](const Tensors& in) { return Tensors{transpose(linear(in[0], in[1], in[2]), 0, 1)}; };
+  EXPECT_TRUE(holds(Step(cpu_device({.threads = 1}), biased).run(inputs)[0], {1, 3, 2, 4, 13, 17}));
+}
+
 TEST(Simplify, KeepsAProductWithOneThatCopiesState) {
   const Tensor state = Tensor::full({2}, 5);
   Step step(cpu_device({.threads = 1}), [&](const Tensors& in) {

@@ -34,18 +34,28 @@ void drop_factors_of_one(Graph& graph) {
   }
 }
 
+/// The op that makes a product's transpose from its factors in the other order. A bias has no place in that.
+std::optional<Op> with_factors_swapped(const Node& product) {
+  const auto swapped = [](const ops::MatMul& op) { return ops::MatMul{!op.transpose_b, !op.transpose_a}; };
+  if (const auto* op = product.op.as<ops::BatchedMatMul>()) return ops::BatchedMatMul{swapped(op->each)};
+  const auto* op = product.op.as<ops::MatMul>();
+  return op != nullptr && !product.inputs[2].present() ? std::optional<Op>(swapped(*op)) : std::nullopt;
+}
+
 /// (A B)' becomes B' A'. The gradient of a transposed factor then lies as the tensor that it is added to.
 void transpose_products(Graph& graph) {
   Flow flow(graph);
   for (Node& node : graph.nodes) {
     const auto* permutation = node.op.as<ops::Permute>();
-    if (permutation == nullptr || permutation->axes != std::vector{0, 2, 1}) continue;
+    if (permutation == nullptr ||
+        (permutation->axes != std::vector{1, 0} && permutation->axes != std::vector{0, 2, 1}))
+      continue;
     Node* product = flow.sole_source(graph, node.inputs[0]);
-    const auto* op = product != nullptr ? product->op.as<ops::BatchedMatMul>() : nullptr;
-    if (op == nullptr || product->inputs[0].dtype != product->inputs[1].dtype ||
+    const std::optional<Op> swapped = product != nullptr ? with_factors_swapped(*product) : std::nullopt;
+    if (!swapped || product->inputs[0].dtype != product->inputs[1].dtype ||
         product->outputs[0].dtype != node.outputs[0].dtype)
       continue;
-    product->op = ops::BatchedMatMul{{!op->each.transpose_b, !op->each.transpose_a}};
+    product->op = *swapped;
     std::swap(product->inputs[0], product->inputs[1]);
     flow.maker[node.outputs[0].id] = flow.maker[node.inputs[0].id];
     std::swap(product->outputs[0], node.outputs[0]);
