@@ -12,6 +12,7 @@ class WithoutAllocation final : public Device {
 
   std::string description() const override { return device_->description(); }
   bool fuses(const Node& node) const override { return device_->fuses(node); }
+  Graph rewrite(Graph graph) const override { return device_->rewrite(std::move(graph)); }
   std::vector<Kernel> candidates(const Node& node) const override { return device_->candidates(node); }
   const std::shared_ptr<Memory>& memory() const override { return device_->memory(); }
   void synchronize() override { device_->synchronize(); }

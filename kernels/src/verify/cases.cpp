@@ -54,10 +54,10 @@ int64_t between(Random& random, int64_t low, int64_t high) { return low + random
 
 std::vector<Case> all_cases() {
   Cases cases;
-  for (const auto add :
-       {add_elementwise_cases, add_movement_cases, add_reduction_cases, add_indexing_cases, add_product_cases,
-        add_attention_cases, add_layer_cases, add_loss_cases, add_ctc_cases, add_resample_cases,
-        add_recurrent_cases, add_plain_recurrent_cases, add_update_cases, add_fusion_cases}) {
+  for (const auto add : {add_elementwise_cases, add_movement_cases, add_reduction_cases, add_indexing_cases,
+                         add_product_cases, add_attention_cases, add_layer_cases, add_loss_cases,
+                         add_ctc_cases, add_resample_cases, add_recurrent_cases, add_plain_recurrent_cases,
+                         add_update_cases, add_fusion_cases, add_cases_between_products}) {
     add(cases);
   }
   return cases.rows();

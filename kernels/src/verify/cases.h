@@ -79,6 +79,7 @@ void add_recurrent_cases(Cases& cases);
 void add_plain_recurrent_cases(Cases& cases);
 void add_update_cases(Cases& cases);
 void add_fusion_cases(Cases& cases);
+void add_cases_between_products(Cases& cases);
 void add_batching_cases(Cases& cases);
 
 /// Those that every device has kernels for.
