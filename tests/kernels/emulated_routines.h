@@ -16,8 +16,13 @@ inline const cpu::simd::Routines& emulated_routines() {
   return routines;
 }
 
+/// They take products of any size, so that small cases test them.
 inline const cpu::simd::PairRoutines& emulated_pair_routines() {
-  static const cpu::simd::PairRoutines routines = cpu::simd::emulated::make_pair_routines();
+  static const cpu::simd::PairRoutines routines = [] {
+    cpu::simd::PairRoutines made = cpu::simd::emulated::make_pair_routines();
+    made.pairing_cost = 0;
+    return made;
+  }();
   return routines;
 }
 

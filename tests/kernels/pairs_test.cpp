@@ -1,4 +1,5 @@
 #include "cpu/tuned/tuned_device.h"
+#include "fused_ops.h"
 #include "kernels/devices_under_test.h"
 #include "kernels/emulated_routines.h"
 #include "plumb/core/autodiff.h"
@@ -90,6 +91,53 @@ TEST(Pairs, WholeImagesAreStagedOnlyForThreadsThatHaveOne) {
     return static_cast<double>(Step(device, function, {Precision::mixed_bf16}).plan(inputs).arena.bytes);
   };
   EXPECT_LT(arena_on(32), 1.1 * arena_on(1));
+}
+
+TEST(Pairs, LayersBetweenProductsKeepNoWidenedCopyOfAnActivation) {
+  const Shape maps{8, 32, 64, 64};
+  const Tensor channels = Tensor::zeros({32});
+  const Tensor mean = Tensor::zeros({32});
+  const Tensor variance = Tensor::zeros({32});
+  const auto function = [&](const Tensors& in) {
+    Tensor y = max_pool2d(conv2d(in[0], in[1], {}, {.padding = 1}), {.kernel = 3, .stride = 1, .padding = 1});
+    y = silu(batch_norm(conv2d(y, in[2], {}, {.padding = 1, .groups = 32}), channels, channels, mean,
+                        variance, {.training = true}));
+    const Tensor rows = reshape(permute(y * sigmoid(avg_pool2d(y, {.kernel = 64})), {0, 2, 3, 1}), {-1, 32});
+    return gradients(cross_entropy(linear(layer_norm(rows, channels, channels), in[3]), in[4]), {in[1]});
+  };
+  const Tensors inputs{Tensor::zeros(maps.with(1, 1)), Tensor::zeros({32, 1, 3, 3}),
+                       Tensor::zeros({32, 1, 3, 3}), Tensor::zeros({32, 32}),
+                       Tensor::zeros({maps.count() / 32}, DType::int64)};
+  Step step(cpu::tuned_device(1, emulated_routines(), &emulated_pair_routines()), function,
+            {Precision::mixed_bf16});
+  const Plan& plan = step.plan(inputs);
+  for (size_t i = 0; i < plan.kernels.size(); ++i) {
+    // That one keeps its chain's result in float32.
+    const int64_t copies = plan.graph.nodes[i].op.is<ops::ChainedBatchNormGrad>() ? 1 : 0;
+    EXPECT_LT(plan.kernels[i].workspace_bytes, (copies + 1) * maps.count() * sizeof(float))
+        << plan.graph.nodes[i].op.name();
+  }
+}
+
+TEST(Pairs, AMatrixWithAShortSideIsMultipliedInFloats) {
+  static std::atomic<int> products;
+  cpu::simd::PairRoutines counted = cpu::simd::emulated::make_pair_routines();
+  counted.multiply = [](const cpu::simd::Product& product) {
+    ++products;
+    emulated_pair_routines().multiply(product);
+  };
+  const auto device = cpu::tuned_device(1, emulated_routines(), &counted);
+  ASSERT_FALSE(device->emulates(Precision::mixed_bf16));
+  const auto takes_pairs = [&](int64_t channels) {
+    products = 0;
+    const auto layer = both_ways([](const Tensors& in) { return conv2d(in[0], in[1], {}, {.stride = 2}); });
+    const Tensors inputs{whole_numbers({4, channels, 15, 15}, 1), whole_numbers({64, channels, 3, 3}, 2),
+                         whole_numbers({4, 64, 7, 7}, 3)};
+    Step(device, layer, {Precision::mixed_bf16}).run(inputs);
+    return products > 0;
+  };
+  EXPECT_FALSE(takes_pairs(3));
+  EXPECT_TRUE(takes_pairs(16));
 }
 
 TEST(Pairs, KernelsThatFailTheirFirstCheckAreNotUsed) {

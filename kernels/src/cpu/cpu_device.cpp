@@ -37,16 +37,16 @@ std::vector<Kernel> CpuDevice::candidates(const Node& node) const {
         });
   };
   if (std::optional<Kernel> collective = collective_kernel(node, copy)) return {std::move(*collective)};
-  if (!needs_emulation(node) || only_moves_bytes(node)) return float_candidates(node, node);
+  if (!needs_emulation(node) || only_moves_bytes(node)) return candidates_as_taken(node, node);
   std::vector<Kernel> kernels = narrow_candidates(node, pool_);
   if (!kernels.empty()) return kernels;
   const Node wide = in_float32(node);
-  for (const Kernel& kernel : float_candidates(wide, node))
+  for (const Kernel& kernel : candidates_as_taken(wide, node))
     kernels.push_back(emulated(node, wide, kernel, pool_, conversions_));
   return kernels;
 }
 
-std::vector<Kernel> CpuDevice::float_candidates(const Node& node, const Node& stored) const {
+std::vector<Kernel> CpuDevice::candidates_as_taken(const Node& node, const Node& stored) const {
   std::vector<Kernel> kernels = path_candidates(node, stored, pool_);
   if (kernels.empty() && node.epilogue.empty()) {
     if (std::optional<Kernel> common = common_kernel(node, pool_)) kernels.push_back(std::move(*common));

@@ -32,11 +32,11 @@ class CpuDevice : public Device {
   virtual std::vector<Kernel> narrow_candidates(const Node& /*node*/, ThreadPool& /*pool*/) const {
     return {};
   }
+  /// path_candidates(), or else the common kernel.
+  std::vector<Kernel> candidates_as_taken(const Node& node, const Node& stored) const;
   ThreadPool& pool() const { return pool_; }
 
  private:
-  std::vector<Kernel> float_candidates(const Node& node, const Node& stored) const;
-
   mutable ThreadPool pool_;
   Conversions conversions_;
   /// Replays from several threads take turns at the pool.

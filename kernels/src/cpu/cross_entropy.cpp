@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "plumb/core/half.h"
 #include "plumb/core/ops/loss.h"
 #include "workspace.h"
 
@@ -13,25 +14,29 @@ namespace {
 /// the loss does not depend on the threads.
 class ClassLosses {
  public:
-  ClassLosses(const Node& node, const SoftmaxLoops& loops, Workspace& workspace)
+  ClassLosses(const Node& node, const SoftmaxLoops& loops, const Conversions& conversions, int threads,
+              Workspace& workspace)
       : op_(*node.op.as<ops::CrossEntropy>()),
         loops_(loops),
+        conversions_(conversions),
         rows_(node.inputs[1].shape.count()),
         classes_(node.inputs[0].shape[-1]),
         block_rows_(std::min(ceil_div(2048, classes_), most_block_rows)),
         blocks_(ceil_div(rows_, block_rows_)),
         smoothing_per_class_(op_.label_smoothing / static_cast<double>(classes_)),
         has_gradient_(!node.outputs[1].unread),
-        block_losses_(workspace.add<double>(blocks_)) {}
+        is_narrow_(node.inputs[0].dtype == DType::bfloat16),
+        block_losses_(workspace.add<double>(blocks_)),
+        widened_(workspace.add_per_thread(is_narrow_ ? block_rows_ * classes_ : 0, threads)) {}
 
   void operator()(ThreadPool& pool, const Operands& at) const {
     Weights weights{at.in(2), static_cast<double>(classes_)};
     if (weights.given != nullptr) weights.of_classes = std::accumulate(at.in(2), at.in(2) + classes_, 0.0);
     weights.of_labels = weigh(std::span(at.in<int64_t>(1), rows_), weights);
     double* const losses = block_losses_.at(at);
-    pool.for_ranges(blocks_, 1, [&](int64_t begin, int64_t end) {
+    pool.for_ranges(blocks_, 1, [&](int64_t begin, int64_t end, int thread) {
       for (int64_t block = begin; block < end; ++block)
-        losses[block] = score(at, weights, block * block_rows_);
+        losses[block] = score(at, weights, block * block_rows_, thread);
     });
     const double total = std::accumulate(losses, losses + blocks_, 0.0);
     *at.out(ops::CrossEntropy::total_weight) = static_cast<float>(weights.of_labels);
@@ -76,13 +81,15 @@ class ClassLosses {
   }
 
   /// Returns the sum of the losses of the block from row `first` on.
-  [[gnu::flatten]] double score(const Operands& at, const Weights& weights, int64_t first) const {
+  [[gnu::flatten]] double score(const Operands& at, const Weights& weights, int64_t first, int thread) const {
     const int64_t rows = std::min(block_rows_, rows_ - first);
     const int64_t* labels = at.in<int64_t>(1) + first;
-    float* const gradient = at.out(1) + first * classes_;
+    float* const gradient = is_narrow_ ? widened_.at(at, thread) : at.out(1) + first * classes_;
+    if (is_narrow_) conversions_.widen(at.in<BFloat16>(0) + first * classes_, rows * classes_, gradient);
+    const float* logits = is_narrow_ ? gradient : at.in(0) + first * classes_;
     std::array<double, most_block_rows> gaps;
     for (int64_t row = 0; row < rows; ++row)
-      gaps[row] = shift(at.in(0) + (first + row) * classes_, labels[row], weights, gradient + row * classes_);
+      gaps[row] = shift(logits + row * classes_, labels[row], weights, gradient + row * classes_);
     // All rows at once, since one row is often shorter than a vector.
     loops_.exponentiate(gradient, rows * classes_);
     double total = 0;
@@ -91,6 +98,8 @@ class ClassLosses {
       if (op_.reduction == Reduction::none) at.out()[first + row] = static_cast<float>(loss);
       total += loss;
     }
+    if (is_narrow_ && has_gradient_)
+      conversions_.narrow(gradient, rows * classes_, at.out<BFloat16>(1) + first * classes_);
     return total;
   }
 
@@ -141,17 +150,20 @@ class ClassLosses {
 
   ops::CrossEntropy op_;
   SoftmaxLoops loops_;
+  Conversions conversions_;
   int64_t rows_, classes_, block_rows_, blocks_;
   double smoothing_per_class_;
-  bool has_gradient_;
+  bool has_gradient_, is_narrow_;
   Scratch<double> block_losses_;
+  Scratch<float> widened_;
 };
 
 }  // namespace
 
-Kernel cross_entropy_kernel(std::string name, const Node& node, ThreadPool& pool, const SoftmaxLoops& loops) {
+Kernel cross_entropy_kernel(std::string name, const Node& node, ThreadPool& pool, const SoftmaxLoops& loops,
+                            const Conversions& conversions) {
   Workspace workspace;
-  const ClassLosses losses(node, loops, workspace);
+  const ClassLosses losses(node, loops, conversions, pool.size(), workspace);
   return {std::move(name), workspace.bytes(), [=, &pool](const Operands& at) { losses(pool, at); }};
 }
 

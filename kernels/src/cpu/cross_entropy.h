@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "cpu/common/conversions.h"
 #include "cpu/thread_pool.h"
 #include "plumb/core/device.h"
 
@@ -15,7 +16,8 @@ struct SoftmaxLoops {
   float (*sum)(const float* x, int64_t count);
 };
 
-/// For a node of ops::CrossEntropy.
-Kernel cross_entropy_kernel(std::string name, const Node& node, ThreadPool& pool, const SoftmaxLoops& loops);
+/// For a node of ops::CrossEntropy. Given conversions, its logits and their gradient may both be bfloat16.
+Kernel cross_entropy_kernel(std::string name, const Node& node, ThreadPool& pool, const SoftmaxLoops& loops,
+                            const Conversions& conversions = {});
 
 }  // namespace plumb::cpu

@@ -1,7 +1,5 @@
 #include "cpu/emulation.h"
 
-#include <utility>
-
 #include "cpu/common/strided.h"
 #include "plumb/core/half.h"
 #include "plumb/core/ops/recurrent.h"
@@ -178,6 +176,19 @@ class Emulation {
   Operands operands_;
 };
 
+/// Pointers to those operands of a node, which may be const.
+template <class SomeNode>
+auto values_among(SomeNode& node, const NarrowOperands& some) {
+  std::vector<decltype(node.inputs.data())> values;
+  for (const int input : some.inputs) values.push_back(&node.inputs[input]);
+  for (const int output : some.outputs) {
+    values.push_back(&node.outputs[output]);
+    for (int input = node.own_inputs(); output == 0 && input < std::ssize(node.inputs); ++input)
+      values.push_back(&node.inputs[input]);
+  }
+  return values;
+}
+
 }  // namespace
 
 Conversions plain_conversions() { return {.widen = convert_plainly, .narrow = convert_plainly}; }
@@ -186,16 +197,16 @@ bool needs_emulation(const Node& node) {
   return node.tf32 || node.uses(DType::float16) || node.uses(DType::bfloat16);
 }
 
-Node in_float32(Node node, NarrowOperands kept) {
-  std::vector<Value*> narrow;
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (i < kept.inputs || (kept.output && std::cmp_greater_equal(i, node.own_inputs())))
-      narrow.push_back(&node.inputs[i]);
-  }
-  if (kept.output) narrow.push_back(&node.outputs.front());
-  if (!std::ranges::all_of(narrow, [](const Value* value) { return value->dtype == DType::bfloat16; }))
-    narrow.clear();
+NarrowOperands NarrowOperands::if_alike(const Node& node) const {
+  const auto is_narrow = [](const Value* value) {
+    return !value->present() || value->dtype == DType::bfloat16;
+  };
+  return std::ranges::all_of(values_among(node, *this), is_narrow) ? *this : NarrowOperands{};
+}
 
+Node in_float32(Node node, const NarrowOperands& kept) {
+  std::vector<Value*> narrow = values_among(node, kept);
+  std::erase_if(narrow, [](const Value* value) { return value->dtype != DType::bfloat16; });
   const auto widen = [](Value& value) { value.dtype = widened(value).dtype; };
   std::ranges::for_each(node.inputs, widen);
   std::ranges::for_each(node.outputs, widen);

@@ -14,15 +14,16 @@ Conversions plain_conversions();
 
 bool needs_emulation(const Node& node);
 
-/// What a kernel takes as it is stored: that many leading inputs, and perhaps output 0 with its epilogue's
-/// operands.
+/// The operands that a kernel takes as they are stored, in float32 or bfloat16. Output 0 brings its
+/// epilogue's operands with it.
 struct NarrowOperands {
-  size_t inputs = 0;
-  bool output = false;
+  /// For a kernel that has one type for them all: none, unless each that is present is bfloat16.
+  NarrowOperands if_alike(const Node& node) const;
+
+  std::vector<int> inputs{}, outputs{};
 };
-/// The same node without TF32, and with no 16-bit operand but those. If they are not all bfloat16, it has
-/// none.
-Node in_float32(Node node, NarrowOperands kept = {});
+/// The same node without TF32, and with no 16-bit operand but those.
+Node in_float32(Node node, const NarrowOperands& kept = {});
 /// From a kernel for `taken`, which in_float32() made of the node. It works on copies in the workspace: the
 /// other 16-bit operands are widened, those of a TF32 product are rounded, and 16-bit results and written
 /// state are rounded afterwards.

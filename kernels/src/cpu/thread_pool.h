@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <thread>
+#include <type_traits>
 #include <vector>
 
 #include "plumb/core/shape.h"
@@ -32,12 +33,19 @@ class ThreadPool {
     });
   }
 
-  /// Calls body(begin, end) on pieces of [0, count), each a multiple of `grain` but the last.
+  /// Calls body(begin, end) on pieces of [0, count), each a multiple of `grain` but the last. It may take the
+  /// thread too.
   template <class Body>
   void for_ranges(int64_t count, int64_t grain, const Body& body) {
     const int64_t piece = round_up(ceil_div(count, int64_t{size_} * tasks_per_thread), grain);
-    run(count > 0 ? ceil_div(count, piece) : 0,
-        [&](int64_t task, int) { body(task * piece, std::min(count, (task + 1) * piece)); });
+    run(count > 0 ? ceil_div(count, piece) : 0, [&](int64_t task, [[maybe_unused]] int thread) {
+      const int64_t end = std::min(count, (task + 1) * piece);
+      if constexpr (std::is_invocable_v<Body, int64_t, int64_t, int>) {
+        body(task * piece, end, thread);
+      } else {
+        body(task * piece, end);
+      }
+    });
   }
 
   /// Enough that a thread slowed by a neighbour leaves work for the others.

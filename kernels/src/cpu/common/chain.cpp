@@ -113,7 +113,7 @@ class ChainInput {
 template <class T>
 class Chain {
  public:
-  /// The steps' operands are the node's inputs, but in place input 0 stands for output 0.
+  /// The steps' operands are the node's inputs, but in place input 0 stands for the values worked on.
   Chain(const Node& node, const Epilogue& steps, Map<T> (*map_of)(int), const Conversions& conversions,
         bool in_place = false)
       : steps_(chain_of(steps)),
@@ -133,8 +133,7 @@ class Chain {
     }
     for (size_t place = 0; in_place && place < node.inputs.size(); ++place) {
       const Value& input = node.inputs[place];
-      if (input.dtype == dtype_of<T> && input.lies_as(node.outputs[0]) &&
-          streams_.size() + 1 < MapAhead::count)
+      if (input.dtype == dtype_ && input.lies_as(node.outputs[0]) && streams_.size() + 1 < MapAhead::count)
         streams_.push_back(place);
     }
     for (const ChainInput<T>& input : inputs_) {
@@ -143,16 +142,20 @@ class Chain {
     }
   }
 
-  void operator()(const Operands& at, int64_t begin, int64_t end) const {
+  /// `results` is for position `begin` on. If null, they go to output 0, in its type.
+  void operator()(const Operands& at, int64_t begin, int64_t end, T* results = nullptr) const {
+    if (results == nullptr && dtype_ == dtype_of<T>) results = at.out<T>() + begin;
     alignas(64) T blocks[most_inputs][most_block];
     alignas(64) T so_far[most_block];
     const T* values[most_inputs];
     for (int64_t first = begin; first < end; first += block_size_) {
       const int64_t count = std::min(block_size_, end - first);
       for (size_t i = 0; i < inputs_.size(); ++i) {
-        if (first > begin && inputs_[i].repeats(first, block_size_, first + count)) continue;
-        void* const source = is_output(places_[i]) ? at.outputs[0] : at.inputs[places_[i]];
-        values[i] = inputs_[i].read(source, first, first + count, blocks[i], conversions_);
+        if (is_output(places_[i])) {
+          values[i] = results + (first - begin);
+        } else if (first == begin || !inputs_[i].repeats(first, block_size_, first + count)) {
+          values[i] = inputs_[i].read(at.inputs[places_[i]], first, first + count, blocks[i], conversions_);
+        }
       }
       // In place, the chain works in cache, and so can fetch the range that its caller makes next.
       const MapAhead ahead = in_place_ ? streams_from(at, first + end - begin) : MapAhead{};
@@ -164,10 +167,10 @@ class Chain {
         };
         const bool is_last = i + 1 == steps_.size();
         maps_[i](operand(0), operand(1), operand(2), count,
-                 is_last && dtype_ == dtype_of<T> ? at.out<T>() + first : so_far,
+                 is_last && results != nullptr ? results + (first - begin) : so_far,
                  is_last && in_place_ ? &ahead : nullptr);
       }
-      if (dtype_ == dtype_of<T>) continue;
+      if (results != nullptr) continue;
       as_stored(dtype_, at.outputs[0],
                 [&]<class To>(To* y) { convert_run(so_far, count, y + first, conversions_); });
     }
@@ -185,7 +188,7 @@ class Chain {
     std::ranges::fill(ahead.addresses,
                       reinterpret_cast<uintptr_t>(at.outputs[0]) + position * size_of(dtype_));
     for (size_t i = 0; i < streams_.size(); ++i)
-      ahead.addresses[i] = reinterpret_cast<uintptr_t>(at.inputs[streams_[i]]) + position * sizeof(T);
+      ahead.addresses[i] = reinterpret_cast<uintptr_t>(at.inputs[streams_[i]]) + position * size_of(dtype_);
     return ahead;
   }
 
@@ -233,9 +236,9 @@ Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of, const Conv
              : in_blocks("elementwise", node, pool, map_of, conversions);
 }
 
-InPlaceChain in_place_chain(const Node& node, Epilogue steps, MapOf map_of) {
+InPlaceChain in_place_chain(const Node& node, Epilogue steps, MapOf map_of, const Conversions& conversions) {
   std::ranges::replace(steps[0].operands, EpilogueStep::result, 0);
-  return Chain<float>(node, steps, map_of, {}, /*in_place=*/true);
+  return Chain<float>(node, steps, map_of, conversions, /*in_place=*/true);
 }
 
 }  // namespace plumb::cpu

@@ -1,8 +1,14 @@
 #include "cpu/common/common.h"
 
 #include "cpu/common/kernels.h"
+#include "plumb/core/ops/pooling.h"
 
 namespace plumb::cpu {
+
+bool is_wide_average(const Op& op) {
+  const auto* average = op.as<ops::AvgPool>();
+  return average != nullptr && average->geometry.kernel.area() > most_float_terms;
+}
 
 std::optional<Kernel> common_kernel(const Node& node, ThreadPool& pool) {
   using namespace common;

@@ -5,6 +5,7 @@
 #include "cpu/common/strided.h"
 #include "cpu/common/total_of_parts.h"
 #include "fused_ops.h"
+#include "plumb/core/half.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/pooling.h"
 #include "workspace.h"
@@ -30,11 +31,12 @@ double sum_of(int64_t count, const Term& term) {
 }
 
 /// The terms of a sum of products, as a pointer is those of a plain one.
+template <class T>
 struct Products {
   float operator[](int64_t i) const { return a[i] * b[i]; }
   Products operator+(int64_t offset) const { return {a + offset, b + offset}; }
 
-  const float *a, *b;
+  const T *a, *b;
 };
 
 /// Adds `rows` rows, `stride` apart, to `sums`. Taking four at a time saves most conversions to float64.
@@ -63,6 +65,7 @@ Shape axes_of(const Value& x, const Value& y, bool summed) {
 }
 
 /// A task takes one block of the results and one part of their terms; a second pass adds the parts.
+template <class T>
 class Summation {
  public:
   Summation(const Value& x, const Value& y, Workspace& workspace)
@@ -93,8 +96,8 @@ class Summation {
       terms_.for_runs(part * part_, part_end, [&](const auto& term, int64_t length) {
         const int64_t first = result[0] + term[0];
         const bool is_of_products = at.inputs.size() == 2;
-        if (!is_of_products) return add_terms(sums.data(), width, at.in(0) + first, length);
-        add_terms(sums.data(), width, Products{at.in(0), at.in(1)} + first, length);
+        if (!is_of_products) return add_terms(sums.data(), width, at.in<T>(0) + first, length);
+        add_terms(sums.data(), width, Products<T>{at.in<T>(0), at.in<T>(1)} + first, length);
       });
       double* partial = partial_.at(at, part) + result[1];
       for (int64_t i = 0; i < width; ++i) partial[i * results_.steps()[1]] = sums[i];
@@ -123,9 +126,10 @@ class Summation {
   Scratch<double> partial_;
 };
 
+template <class T>
 Kernel sum_to(const Node& node, ThreadPool& pool) {
   Workspace workspace;
-  const Summation summation(node.inputs[0], node.outputs[0], workspace);
+  const Summation<T> summation(node.inputs[0], node.outputs[0], workspace);
   return {"sum", workspace.bytes(), [=, &pool](const Operands& at) { summation(pool, at); }};
 }
 
@@ -152,6 +156,7 @@ Kernel mean_squared_error(const Node& node, ThreadPool& pool) {
 }
 
 /// A task takes blocks of one window's channels.
+template <class T>
 Kernel wide_average(const PoolGeometry& g, ThreadPool& pool) {
   static constexpr int64_t block = 256;
   const int64_t blocks = ceil_div(g.channels, block);
@@ -164,7 +169,7 @@ Kernel wide_average(const PoolGeometry& g, ThreadPool& pool) {
     std::array<double, block> sums{};
     for (int64_t h = std::max<int64_t>(top, 0); h < std::min(top + g.kernel.h, g.input.h); ++h) {
       add_rows(sums.data(), width,
-               at.in(0) + ((image * g.input.h + h) * g.input.w + first) * g.channels + channel, g.channels,
+               at.in<T>(0) + ((image * g.input.h + h) * g.input.w + first) * g.channels + channel, g.channels,
                std::min(left + g.kernel.w, g.input.w) - first);
     }
     for (int64_t i = 0; i < width; ++i)
@@ -184,11 +189,13 @@ Kernel wide_average(const PoolGeometry& g, ThreadPool& pool) {
 }  // namespace
 
 std::optional<Kernel> reduction_kernel(const Node& node, ThreadPool& pool) {
-  if (node.op.is<ops::SumTo, ops::SumOfProducts>()) return sum_to(node, pool);
+  const bool is_narrow = node.uses(DType::bfloat16);
+  if (node.op.is<ops::SumTo, ops::SumOfProducts>())
+    return (is_narrow ? sum_to<BFloat16> : sum_to<float>)(node, pool);
   if (node.op.as<ops::MeanSquaredError>()) return mean_squared_error(node, pool);
-  if (const auto* op = node.op.as<ops::AvgPool>();
-      op != nullptr && op->geometry.kernel.area() > most_float_terms)
-    return wide_average(op->geometry, pool);
+  if (is_wide_average(node.op))
+    return (is_narrow ? wide_average<BFloat16> : wide_average<float>)(node.op.as<ops::AvgPool>()->geometry,
+                                                                      pool);
   return std::nullopt;
 }
 

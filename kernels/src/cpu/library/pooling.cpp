@@ -99,8 +99,7 @@ std::optional<Kernel> pooling_kernel(const Node& node, const Context& context) {
   ThreadPool& pool = context.pool;
   if (const auto* op = node.op.as<ops::MaxPool>()) return max_pool(node, op->geometry, pool);
   if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return max_pool_gradient(node, op->geometry, pool);
-  if (const auto* op = node.op.as<ops::AvgPool>();
-      op != nullptr && op->geometry.kernel.area() <= most_float_terms)
+  if (const auto* op = node.op.as<ops::AvgPool>(); op != nullptr && !is_wide_average(node.op))
     return average(node, op->geometry, pool, &Tap::x, &Tap::y);
   if (const auto* op = node.op.as<ops::AvgPoolGrad>())
     return average(node, op->geometry, pool, &Tap::y, &Tap::x);

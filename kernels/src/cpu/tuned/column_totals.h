@@ -16,13 +16,13 @@ class ColumnTotals {
         runs_(workspace.add(2 * columns, parts_)),
         totals_(workspace.add<double>(2 * columns, parts_)) {}
 
-  /// add(rows, first, second) adds to two zeroed rows of sums. With `pivots`, those are sums of deviations
-  /// from the run's first row of that matrix and of their squares, and the totals are of the values and of
-  /// theirs. Returns the first totals, followed by the second.
+  /// add(rows, thread, first, second) adds to two zeroed rows of sums. With `pivots`, those are sums of
+  /// deviations from the run's first row of that matrix and of their squares, and the totals are of the
+  /// values and of theirs. Returns the first totals, followed by the second.
   template <class Add, class T = float>
   const double* operator()(const Operands& operands, int64_t rows, const Add& add,
                            const T* pivots = nullptr) const {
-    context_.pool.run(parts_, [&](int64_t part, int) {
+    context_.pool.run(parts_, [&](int64_t part, int thread) {
       float* const run = runs_.at(operands, part);
       double* const totals = totals_.at(operands, part);
       std::fill_n(totals, 2 * columns_, 0.0);
@@ -30,7 +30,7 @@ class ColumnTotals {
       for (int64_t first = all.begin; first < all.end; first += run_rows) {
         const Range some{first, std::min(all.end, first + run_rows)};
         std::fill_n(run, 2 * columns_, 0.0F);
-        add(some, run, run + columns_);
+        add(some, thread, run, run + columns_);
         for (int64_t i = 0; i < 2 * columns_; ++i) totals[i] += run[i];
         for (int64_t column = 0; pivots != nullptr && column < columns_; ++column) {
           const double pivot = pivots[first * columns_ + column];
@@ -52,7 +52,7 @@ class ColumnTotals {
   template <class T>
   void sum(const Operands& operands, const T* matrix, int64_t rows, float* result) const {
     store((*this)(operands, rows,
-                  [&](Range some, float* first, float*) {
+                  [&](Range some, int /*thread*/, float* first, float* /*second*/) {
                     context_.simd_for<T>().column_sums(matrix + some.begin * columns_, some.size(), columns_,
                                                        first);
                   }),

@@ -16,6 +16,12 @@ struct Context {
   /// If set, the node's factors are bfloat16, and its products may be taken in pairs.
   const simd::PairRoutines* pairs = nullptr;
 
+  /// For products of rows of floats with a matrix [k, n], or for its gradient. Where a side is short, as in a
+  /// first convolution, pairing the rows would take longer than multiplying them as they are.
+  Context for_matrix(int64_t k, int64_t n) const {
+    return {pool, simd, pairs != nullptr && k * n >= pairs->pairing_cost * (k + n) ? pairs : nullptr};
+  }
+
   int threads() const { return pool.size(); }
   template <class T>
   const simd::ActivationRoutines<T>& simd_for() const {
@@ -27,11 +33,16 @@ struct Context {
   }
 };
 
-/// Calls visit.operator()<T>() with the type of the node's activations, which is that of its first input.
+/// Calls visit.operator()<T>() with BFloat16 or float.
+template <class Visit>
+auto with_activation_type(DType dtype, const Visit& visit) {
+  return dtype == DType::bfloat16 ? visit.template operator()<BFloat16>()
+                                  : visit.template operator()<float>();
+}
+/// A node's activations have the type of its first input.
 template <class Visit>
 auto with_activation_type(const Node& node, const Visit& visit) {
-  return node.inputs[0].dtype == DType::bfloat16 ? visit.template operator()<BFloat16>()
-                                                 : visit.template operator()<float>();
+  return with_activation_type(node.inputs[0].dtype, visit);
 }
 
 /// The node's epilogue, for a result that starts at output 0.
@@ -63,6 +74,8 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
+inline Range values_of(Range rows, int64_t columns) { return {rows.begin * columns, rows.end * columns}; }
+
 /// Applies the node's epilogue to a stretch of output 0, for a kernel that cannot do so as it stores.
 inline void apply_epilogue(const Node& node, const Context& context, const Operands& operands, Range values) {
   if (node.epilogue.empty()) return;
@@ -81,6 +94,12 @@ inline Range part_of(int64_t count, int64_t parts, int64_t index, int64_t grain 
 /// The block of `size` that starts at `first`, cut short at `end`.
 inline Range block_from(int64_t first, int64_t size, int64_t end) {
   return {first, std::min(end, first + size)};
+}
+
+template <class Visit>
+void for_blocks(Range range, int64_t size, const Visit& visit) {
+  for (int64_t first = range.begin; first < range.end; first += size)
+    visit(block_from(first, size, range.end));
 }
 
 /// The size of the even blocks, multiples of `grain`, that cover `count` without passing `most` by a grain.

@@ -31,9 +31,10 @@ double winograd_cost(const ConvGeometry& geometry, Direction direction, Winograd
 }
 
 double patch_cost(const ConvGeometry& geometry, const Context& context) {
+  const int64_t depth = geometry.kernel.area() * geometry.channels;
   // An instruction takes two factors of bfloat16 in the place of one of float32.
-  const double product_cost = context.pairs != nullptr ? 0.5 : 1;
-  const auto taps = static_cast<double>(geometry.kernel.area() * geometry.channels);
+  const double product_cost = context.for_matrix(depth, geometry.filters).pairs != nullptr ? 0.5 : 1;
+  const auto taps = static_cast<double>(depth);
   const auto pixels = static_cast<double>(geometry.batch * geometry.output.area());
   const auto filters = static_cast<double>(geometry.filters);
   return taps * (product_cost * pixels * filters + transform_cost / 2 * pixels + transform_cost * filters);
@@ -73,18 +74,18 @@ bool suits_bfloats(const ConvGeometry& geometry, Direction direction) {
 std::vector<Kernel> ranked_kernels(const Node& node, const ConvGeometry& geometry, Direction direction,
                                    const Context& context) {
   // In bfloat16 each method takes what it can as it is stored, and the rest is widened around it.
-  const NarrowOperands none, all{2, true};
+  const NarrowOperands none, all{{0, 1}, {0}};
   const NarrowOperands maps =
-      direction == Direction::grad_weight ? NarrowOperands{2, false} : NarrowOperands{1, true};
+      direction == Direction::grad_weight ? NarrowOperands{{0, 1}, {}} : NarrowOperands{{0}, {0}};
   std::vector<std::pair<double, Kernel>> costed;
-  const auto add = [&](double cost, NarrowOperands narrow, const auto& make) {
-    const Node taken = in_float32(node, narrow);
+  const auto add = [&](double cost, const NarrowOperands& narrow, const auto& make) {
+    const Node taken = in_float32(node, narrow.if_alike(node));
     costed.emplace_back(cost, emulated(node, taken, make(taken), context.pool, context.simd.conversions));
   };
   const auto of_any_direction = [&](const auto& method) {
     return [&](const Node& taken) { return method(taken, geometry, direction, context); };
   };
-  if (is_depthwise(geometry)) add(0, none, of_any_direction(depthwise_convolution));
+  if (is_depthwise(geometry)) add(0, maps, of_any_direction(depthwise_convolution));
   if (context.pairs != nullptr && suits_bfloats(geometry, direction)) {
     add(0, all, of_any_direction(whole_gemm_convolution));
   } else if (suits_whole_gemm(geometry)) {

@@ -12,11 +12,11 @@ Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Conte
   Workspace workspace;
   const Patches<T> patches(geometry, context, workspace);
   const PackedMatrix weights(context, workspace, patches.depth, patches.filters, geometry.groups);
-  const Staging<T> y(context, workspace, patches.block * geometry.filters);
+  const Staging y(context, workspace, node.outputs[0], patches.block * geometry.filters);
   const auto convolve = [=](const Operands& operands, Range block, int thread) {
     const Range values = values_of(block, geometry.filters);
-    const simd::Epilogue epilogue =
-        y.is_buffered ? simd::Epilogue{.bias = operands.in(2)} : epilogue_of(node, operands, operands.in(2));
+    const simd::Epilogue epilogue = y.is_buffered() ? simd::Epilogue{.bias = operands.in(2)}
+                                                    : epilogue_of(node, operands, operands.in(2));
     for (int64_t group = 0; group < geometry.groups; ++group) {
       const int64_t column = group * patches.filters;
       weights.multiply(operands,
@@ -30,7 +30,7 @@ Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Conte
                         .copy = group,
                         .ahead = next_rows(operands.out<T>(), geometry.filters, block, patches.pixels)});
     }
-    if (y.is_buffered) y.finish(node, operands, thread, values);
+    if (y.is_buffered()) y.finish(node, operands, thread, values);
   };
   return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
             weights.pack(operands, {operands.in(1), 1, patches.depth}, patches.depth * patches.filters);
@@ -45,12 +45,15 @@ Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Conte
 }
 
 /// Each image's map is pooled while it is in the cache, and is never stored.
+template <class T>
 Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Context& context) {
   Workspace workspace;
-  const Patches<float> patches(op.geometry, context, workspace);
+  const Patches<T> patches(op.geometry, context, workspace);
   const PackedMatrix weights(context, workspace, patches.depth, patches.filters);
   const int64_t area = op.geometry.output.area();
   const Scratch<float> maps = workspace.add_per_thread(area * patches.filters, context.threads());
+  const int64_t pooled_values = op.pooling.output.area() * patches.filters;
+  const Staging y(context, workspace, node.outputs[0], pooled_values, op.geometry.batch);
   const auto convolve = [=, keeps_winners = !node.outputs[1].unread](const Operands& operands, int64_t image,
                                                                      int thread) {
     float* const map = maps.at(operands, thread);
@@ -58,15 +61,17 @@ Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Conte
     patches.for_each_block(pixels, [&](Range block) {
       weights.multiply(operands, {.thread = thread,
                                   .m = block.size(),
-                                  .a = patches.gather(context, operands, thread, operands.in(0), 0, block),
+                                  .a = patches.gather(context, operands, thread, operands.in<T>(0), 0, block),
                                   .a_row = patches.row,
                                   .c = map + (block.begin - pixels.begin) * patches.filters,
                                   .c_row = patches.filters,
                                   .epilogue = {.bias = operands.in(2), .relu = op.relu}});
     });
-    const int64_t first = image * op.pooling.output.area() * patches.filters;
-    context.simd.max_pool(images_of(op.pooling), map, 0, op.pooling.output.h, operands.out() + first,
+    const int64_t first = image * pooled_values;
+    const int slot = y.slot(image, thread);
+    context.simd.max_pool(images_of(op.pooling), map, 0, op.pooling.output.h, y.place(operands, slot, first),
                           keeps_winners ? operands.out<int32_t>(1) + first : nullptr);
+    y.store(operands, slot, {first, first + pooled_values});
   };
   return {"patch gemm and pool", workspace.bytes(), [=](const Operands& operands) {
             weights.pack(operands, {operands.in(1), 1, patches.depth});
@@ -75,7 +80,6 @@ Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Conte
           }};
 }
 
-template <class T>
 Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Context& context) {
   Workspace workspace;
   const Patches<float> patches(geometry, context, workspace);
@@ -85,8 +89,9 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
   // Patches overlap, so each image is summed by one thread.
   const int64_t parts =
       std::min(geometry.batch, round_up(ceil_div(patches.pixels, patches.block), context.threads()));
-  const Staging<T> staged_dy(context, workspace, patches.block * geometry.filters);
-  const Staging<T> staged_dx(context, workspace, ceil_div(geometry.batch, parts) * image_values, parts);
+  const Staging staged_dy(context, workspace, node.inputs[0], patches.block * geometry.filters);
+  const Staging staged_dx(context, workspace, node.outputs[0], ceil_div(geometry.batch, parts) * image_values,
+                          parts);
   const auto sum_images = [=](const Operands& operands, int64_t part, int thread) {
     const Range images = part_of(geometry.batch, parts, part);
     const int slot = staged_dx.slot(part, thread);
@@ -124,15 +129,15 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
 Kernel patch_convolution(const Node& node, const ConvGeometry& geometry, Direction direction,
                          const Context& context) {
   if (direction == Direction::grad_weight) return patch_grad_weight(node, geometry, context);
-  return with_activation_type(node, [&]<class T> {
-    return (direction == Direction::forward ? patch_forward<T> : patch_grad_input<T>)(node, geometry,
-                                                                                      context);
-  });
+  if (direction == Direction::grad_input) return patch_grad_input(node, geometry, context);
+  return with_activation_type(node, [&]<class T> { return patch_forward<T>(node, geometry, context); });
 }
 
 std::vector<Kernel> pooled_convolution_kernels(const Node& node, const Context& context) {
-  if (const auto* op = node.op.as<ops::PooledConv2d>()) return {pooled_forward(node, *op, context)};
-  if (const auto* op = node.op.as<ops::PooledConv2dGradWeight>()) return {pooled_grad_weight(*op, context)};
+  if (const auto* op = node.op.as<ops::PooledConv2d>())
+    return {with_activation_type(node, [&]<class T> { return pooled_forward<T>(node, *op, context); })};
+  if (const auto* op = node.op.as<ops::PooledConv2dGradWeight>())
+    return {pooled_grad_weight(node, *op, context)};
   return {};
 }
 

@@ -7,9 +7,9 @@ namespace plumb::cpu::tuned {
 
 std::vector<Kernel> loss_kernels(const Node& node, const Context& context) {
   if (!node.op.is<ops::CrossEntropy>()) return {};
-  return {
-      cross_entropy_kernel("softmax cross-entropy", node, context.pool,
-                           {context.simd.largest_logit, context.simd.exponentiate, context.simd.sum_row})};
+  return {cross_entropy_kernel("softmax cross-entropy", node, context.pool,
+                               {context.simd.largest_logit, context.simd.exponentiate, context.simd.sum_row},
+                               context.simd.conversions)};
 }
 
 }  // namespace plumb::cpu::tuned

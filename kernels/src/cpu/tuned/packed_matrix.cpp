@@ -5,14 +5,14 @@
 namespace plumb::cpu::tuned {
 
 PackedMatrix::PackedMatrix(const Context& context, Workspace& workspace, int64_t k, int64_t n, int64_t copies)
-    : context_(context),
+    : context_(context.for_matrix(k, n)),
       k_(k),
-      depth_(context.pairs != nullptr ? ceil_div(k, 2) : k),
+      depth_(context_.pairs != nullptr ? ceil_div(k, 2) : k),
       n_(n),
       copies_(copies),
       panels_(workspace.add(depth_ * round_up(n, context.simd.panel), copies)),
       paired_rows_(workspace.add_per_thread(
-          context.pairs != nullptr ? (few_rows + simd::tile_rows) * most_depth : 0, context.threads())) {}
+          context_.pairs != nullptr ? (few_rows + simd::tile_rows) * most_depth : 0, context.threads())) {}
 
 void PackedMatrix::pack(const Operands& operands, const simd::Matrix& b, int64_t stride) const {
   // Threads take strips of whole panels.

@@ -59,9 +59,29 @@ int64_t PackedSequences::arrange(const Operands& operands, const int64_t* length
   return band_starts_.at(operands)[bands_] = packed;
 }
 
-void PackedSequences::clear_padding(const Band& band, int64_t features, float* padded) const {
+void PackedSequences::gather(const Operands& operands, const Padded& from, Range rows, const simd::Rows& to,
+                             bool add) const {
+  with_activation_type(from.dtype, [&]<class T> {
+    context_.simd_for<T>().load_rows(
+        {static_cast<T*>(from.data), from.width, places_.at(operands) + rows.begin}, to, rows.size(),
+        from.width, add);
+  });
+}
+
+void PackedSequences::scatter(const Operands& operands, const simd::Rows& from, Range rows,
+                              const Padded& to) const {
+  with_activation_type(to.dtype, [&]<class T> {
+    context_.simd_for<T>().store_rows(from,
+                                      {static_cast<T*>(to.data), to.width, places_.at(operands) + rows.begin},
+                                      rows.size(), to.width, false);
+  });
+}
+
+void PackedSequences::clear_padding(const Band& band, const Padded& tensor) const {
+  const size_t row_bytes = tensor.width * size_of(tensor.dtype);
   for (const Sequence& one : band.sequences) {
-    std::fill_n(padded + (one.row * time_ + one.length) * features, (time_ - one.length) * features, 0.0F);
+    std::fill_n(static_cast<std::byte*>(tensor.data) + (one.row * time_ + one.length) * row_bytes,
+                (time_ - one.length) * row_bytes, std::byte{0});
   }
 }
 

@@ -31,10 +31,17 @@ class PackedSequences {
   int64_t widest_band() const { return ceil_div(batch_, bands_); }
   Band band(const Operands& operands, int64_t index) const;
 
-  /// For each packed row, its row in the batch seen as [batch * time, features].
-  const int64_t* places(const Operands& operands) const { return places_.at(operands); }
-
-  void clear_padding(const Band& band, int64_t features, float* padded) const;
+  /// A [batch, time, width] tensor, of float32 or bfloat16.
+  struct Padded {
+    void* data;
+    DType dtype;
+    int64_t width;
+  };
+  /// Between some packed rows' places in such a tensor, and rows of floats.
+  void gather(const Operands& operands, const Padded& from, Range rows, const simd::Rows& to,
+              bool add = false) const;
+  void scatter(const Operands& operands, const simd::Rows& from, Range rows, const Padded& to) const;
+  void clear_padding(const Band& band, const Padded& tensor) const;
 
  private:
   Context context_;
@@ -42,7 +49,9 @@ class PackedSequences {
   bool reverse_;
   int64_t bands_;
   Scratch<Sequence> sorted_, dealt_;
-  Scratch<int64_t> band_starts_, places_;
+  Scratch<int64_t> band_starts_;
+  /// For each packed row, its row in the batch seen as [batch * time, width].
+  Scratch<int64_t> places_;
 };
 
 }  // namespace plumb::cpu::tuned

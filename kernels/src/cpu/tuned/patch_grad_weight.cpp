@@ -10,11 +10,11 @@ namespace {
 template <class T>
 class StoredGradient {
  public:
-  StoredGradient(const ConvGeometry& geometry, const Patches<T>& patches, const Context& context,
-                 Workspace& workspace)
+  StoredGradient(const Node& node, const ConvGeometry& geometry, const Patches<T>& patches,
+                 const Context& context, Workspace& workspace)
       : filters_(geometry.filters),
         patches_(patches),
-        staged_(context, workspace, patches.block * filters_) {}
+        staged_(context, workspace, node.inputs[0], patches.block * filters_) {}
 
   /// A part's pixels are a multiple of this.
   static int64_t unit() { return 1; }
@@ -31,17 +31,19 @@ class StoredGradient {
  private:
   int64_t filters_;
   Patches<T> patches_;
-  Staging<T> staged_;
+  Staging staged_;
 };
 
 /// The same from the gradient of its pooled map, which is spread an image at a time.
+template <class T>
 class SpreadGradient {
  public:
-  SpreadGradient(const ops::PooledConvolution& op, const Patches<float>& patches, const Context& context,
-                 Workspace& workspace)
+  SpreadGradient(const Node& node, const ops::PooledConvolution& op, const Patches<T>& patches,
+                 const Context& context, Workspace& workspace)
       : pooling_(op.pooling),
         patches_(patches),
         context_(context),
+        pooled_(context, workspace, node.inputs[0], pooling_.output.area() * pooling_.channels),
         maps_(workspace.add_per_thread(unit() * pooling_.channels, context.threads())) {}
 
   int64_t unit() const { return pooling_.input.area(); }
@@ -50,9 +52,10 @@ class SpreadGradient {
   void for_each_block(const Operands& operands, Range pixels, int thread, const Visit& visit) const {
     float* const map = maps_.at(operands, thread);
     for (int64_t first = pixels.begin; first < pixels.end; first += unit()) {
-      const int64_t pooled = first / unit() * pooling_.output.area() * pooling_.channels;
-      context_.simd.unpool(images_of(pooling_), operands.in(0) + pooled,
-                           operands.in<int32_t>(ops::PooledConv2dGradWeight::winner) + pooled, map);
+      const int64_t image = first / unit();
+      const Range pooled = values_of({image, image + 1}, pooling_.output.area() * pooling_.channels);
+      context_.simd.unpool(images_of(pooling_), pooled_.read(operands, thread, 0, pooled),
+                           operands.in<int32_t>(ops::PooledConv2dGradWeight::winner) + pooled.begin, map);
       patches_.for_each_block({first, first + unit()}, [&](Range block) {
         visit(block, map + (block.begin - first) * pooling_.channels, simd::Ahead{});
       });
@@ -61,19 +64,20 @@ class SpreadGradient {
 
  private:
   PoolGeometry pooling_;
-  Patches<float> patches_;
+  Patches<T> patches_;
   Context context_;
+  Staging pooled_;
   Scratch<float> maps_;
 };
 
 // The sums are kept transposed, [depth, filters], so that vectors run along the filters: a first layer's
 // depth is only 9 or 27.
 template <class T, class Gradient, class Source>
-Kernel sum_over_patches(const char* name, const ConvGeometry& geometry, const Source& source,
-                        const Context& context) {
+Kernel sum_over_patches(const char* name, const Node& node, const ConvGeometry& geometry,
+                        const Source& source, const Context& context) {
   Workspace workspace;
   const Patches<T> patches(geometry, context, workspace);
-  const Gradient gradient(source, patches, context, workspace);
+  const Gradient gradient(node, source, patches, context, workspace);
   const int64_t panel = context.simd.panel;
   const int64_t total = patches.depth * geometry.filters;
   // Parts share out the pixels, each with sums of its own. Where those would be large, slices share out the
@@ -87,9 +91,9 @@ Kernel sum_over_patches(const char* name, const ConvGeometry& geometry, const So
   const int64_t slices = std::min(ceil_div(context.threads(), parts), ceil_div(patches.filters, panel));
   constexpr int64_t width = 256;
   const PartialSums sums(context, workspace, patches.depth, geometry.filters, parts);
-  const Scratch<float> panels = context.pairs != nullptr
-                                    ? pair_buffers(context, workspace)
-                                    : workspace.add_per_thread(patches.block * width, context.threads());
+  const bool in_pairs = context.for_matrix(patches.depth, patches.filters).pairs != nullptr;
+  const Scratch<float> panels = in_pairs ? pair_buffers(context, workspace)
+                                         : workspace.add_per_thread(patches.block * width, context.threads());
 
   const auto sum_part = [=](const Operands& operands, int64_t part, Range filters, int thread) {
     const Range pixels = part_of(patches.pixels, parts, part, gradient.unit());
@@ -101,7 +105,7 @@ Kernel sum_over_patches(const char* name, const ConvGeometry& geometry, const So
           const int64_t column = group * patches.filters + j;
           const simd::Matrix dy{dy_rows + column, geometry.filters, 1};
           float* const sum = sums.at(operands, part) + column;
-          if (context.pairs != nullptr) {
+          if (in_pairs) {
             multiply_in_pairs<float>(
                 context, {patches.depth, n, block.size(), {a, 1, patches.row}, dy, sum, geometry.filters},
                 panels.at(operands, thread), block.begin > pixels.begin);
@@ -135,12 +139,14 @@ Kernel sum_over_patches(const char* name, const ConvGeometry& geometry, const So
 
 Kernel patch_grad_weight(const Node& node, const ConvGeometry& geometry, const Context& context) {
   return with_activation_type(node, [&]<class T> {
-    return sum_over_patches<T, StoredGradient<T>>("patch gemm", geometry, geometry, context);
+    return sum_over_patches<T, StoredGradient<T>>("patch gemm", node, geometry, geometry, context);
   });
 }
 
-Kernel pooled_grad_weight(const ops::PooledConvolution& op, const Context& context) {
-  return sum_over_patches<float, SpreadGradient>("unpool and patch gemm", op.geometry, op, context);
+Kernel pooled_grad_weight(const Node& node, const ops::PooledConvolution& op, const Context& context) {
+  return with_activation_type(node, [&]<class T> {
+    return sum_over_patches<T, SpreadGradient<T>>("unpool and patch gemm", node, op.geometry, op, context);
+  });
 }
 
 }  // namespace plumb::cpu::tuned

@@ -36,10 +36,7 @@ struct Patches {
 
   template <class Visit>
   void for_each_block(Range range, const Visit& visit) const {
-    const int64_t size = even_block(range.size(), block, simd::tile_rows);
-    for (int64_t first = range.begin; first < range.end; first += size) {
-      visit(block_from(first, size, range.end));
-    }
+    for_blocks(range, even_block(range.size(), block, simd::tile_rows), visit);
   }
 
   simd::Images images;
@@ -57,9 +54,7 @@ simd::Ahead next_rows(const T* matrix, int64_t columns, Range block, int64_t end
                       block_from(block.end, block.size(), end).size() * columns);
 }
 
-inline Range values_of(Range rows, int64_t columns) { return {rows.begin * columns, rows.end * columns}; }
-
 Kernel patch_grad_weight(const Node& node, const ConvGeometry& geometry, const Context& context);
-Kernel pooled_grad_weight(const ops::PooledConvolution& op, const Context& context);
+Kernel pooled_grad_weight(const Node& node, const ops::PooledConvolution& op, const Context& context);
 
 }  // namespace plumb::cpu::tuned

@@ -25,7 +25,6 @@ Kernel pool(const Node& node, const PoolGeometry& geometry, const Context& conte
           }};
 }
 
-template <class T>
 Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& context) {
   const bool largest = node.op.as<ops::MaxPoolGrad>() != nullptr;
   const int64_t x_values = geometry.input.area() * geometry.channels;
@@ -33,8 +32,8 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
   Workspace workspace;
   const int64_t together = grain_for(x_values);
   const int64_t tasks = ceil_div(geometry.batch, together);
-  const Staging<T> dy(context, workspace, y_values, tasks);
-  const Staging<T> dx(context, workspace, x_values, tasks);
+  const Staging dy(context, workspace, node.inputs[0], y_values, tasks);
+  const Staging dx(context, workspace, node.outputs[0], x_values, tasks);
   return {"unpool", workspace.bytes(), [=, images = images_of(geometry)](const Operands& operands) {
             context.pool.run(tasks, [&](int64_t task, int thread) {
               const int slot = dx.slot(task, thread);
@@ -53,16 +52,15 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
 }  // namespace
 
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context) {
-  if (!node.op.is<ops::MaxPool, ops::AvgPool, ops::MaxPoolGrad, ops::AvgPoolGrad>()) return {};
-  return with_activation_type(node, [&]<class T>() -> std::vector<Kernel> {
-    if (const auto* op = node.op.as<ops::MaxPool>()) return {pool<T>(node, op->geometry, context)};
-    if (const auto* op = node.op.as<ops::AvgPool>();
-        op != nullptr && op->geometry.kernel.area() <= most_float_terms)
-      return {pool<T>(node, op->geometry, context)};
-    if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return {unpool<T>(node, op->geometry, context)};
-    if (const auto* op = node.op.as<ops::AvgPoolGrad>()) return {unpool<T>(node, op->geometry, context)};
-    return {};
-  });
+  const auto pool_over = [&](const PoolGeometry& geometry) {
+    return with_activation_type(node, [&]<class T> { return pool<T>(node, geometry, context); });
+  };
+  if (const auto* op = node.op.as<ops::MaxPool>()) return {pool_over(op->geometry)};
+  if (const auto* op = node.op.as<ops::AvgPool>(); op != nullptr && !is_wide_average(node.op))
+    return {pool_over(op->geometry)};
+  if (const auto* op = node.op.as<ops::MaxPoolGrad>()) return {unpool(node, op->geometry, context)};
+  if (const auto* op = node.op.as<ops::AvgPoolGrad>()) return {unpool(node, op->geometry, context)};
+  return {};
 }
 
 }  // namespace plumb::cpu::tuned

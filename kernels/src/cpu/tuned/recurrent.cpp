@@ -42,8 +42,7 @@ class ForwardPass : RecurrentPass {
   /// The gates' input halves.
   void project(const Operands& operands, int thread, Range rows, const simd::Rows& to) const {
     float* const gathered = x_.at(operands, thread);
-    context_.simd.move_rows(padded_rows(operands, operands.in(x), size_.features, rows.begin),
-                            {gathered, size_.features}, rows.size(), size_.features, false);
+    sequences_.gather(operands, inputs_at(operands.inputs[x]), rows, {gathered, size_.features});
     input_weights_.multiply(operands, {.thread = thread,
                                        .m = rows.size(),
                                        .a = gathered,
@@ -58,6 +57,7 @@ class ForwardPass : RecurrentPass {
     load_state(band, operands.in(initial_h), cells.h);
     load_state(band, operands.in(initial_c), cells.c);
     const simd::Rows chunk{input_halves_.at(operands, thread), size_.gate_row};
+    const PackedSequences::Padded sequence = states_at(operands.outputs[0]);
     Range projected{0, 0};
     for (int64_t step = 0, first = band.packed.begin; step < band.steps(); ++step, first += cells.rows) {
       cells.rows = band.alive(step);
@@ -83,13 +83,10 @@ class ForwardPass : RecurrentPass {
                                              .epilogue = {.bias = operands.in(bias_hh)},
                                              .ahead = {cells.kept, cells.rows * size_.kept_row}});
       cell_.step(cells);
-      if (writes_sequence_) {
-        context_.simd.move_rows({cells.h, size_.hidden},
-                                padded_rows(operands, operands.out(0), size_.hidden, first), cells.rows,
-                                size_.hidden, false);
-      }
+      if (writes_sequence_)
+        sequences_.scatter(operands, {cells.h, size_.hidden}, {first, first + cells.rows}, sequence);
     }
-    if (writes_sequence_) sequences_.clear_padding(band, size_.hidden, operands.out(0));
+    if (writes_sequence_) sequences_.clear_padding(band, sequence);
     store_state(band, cells.h, operands.out(1));
     if (operands.in(initial_c) != nullptr) store_state(band, cells.c, operands.out(ops::Recurrent::last_c));
   }

@@ -34,6 +34,7 @@ class RecurrentPass {
 
   RecurrentPass(const Node& node, const ops::Recurrence& op, const Context& context, Workspace& workspace)
       : context_(context),
+        dtype_(node.inputs[x].dtype),
         is_lstm_(op.cell == Cell::lstm),
         cell_(is_lstm_ ? context.simd.lstm : context.simd.gru),
         size_(node),
@@ -65,12 +66,12 @@ class RecurrentPass {
       std::copy_n(cells + row * size_.hidden, size_.hidden, tensor + band.sequences[row].row * size_.hidden);
   }
 
-  /// The rows of a [batch, time, width] tensor, from packed row `first` on.
-  simd::Rows padded_rows(const Operands& operands, float* tensor, int64_t width, int64_t first) const {
-    return {.data = tensor, .stride = width, .places = sequences_.places(operands) + first};
-  }
+  /// x or its gradient, and the sequence of states or its gradient. They are all of one type.
+  PackedSequences::Padded inputs_at(void* data) const { return {data, dtype_, size_.features}; }
+  PackedSequences::Padded states_at(void* data) const { return {data, dtype_, size_.hidden}; }
 
   Context context_;
+  DType dtype_;
   bool is_lstm_;
   simd::RecurrentCell cell_;
   RecurrentSizes size_;

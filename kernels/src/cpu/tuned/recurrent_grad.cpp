@@ -92,14 +92,14 @@ class BackwardPass : RecurrentPass {
     if (in_chunks_) use_waiting();
     if (writes_d_initial_h_) store_state(band, cells.h, operands.out(initial_h));
     if (operands.in(initial_c) != nullptr) store_state(band, cells.c, operands.out(initial_c));
-    if (writes_dx_) sequences_.clear_padding(band, size_.features, operands.out(x));
+    if (writes_dx_) sequences_.clear_padding(band, inputs_at(operands.outputs[x]));
   }
 
   /// Makes the gates' gradients of the step that starts at packed row `first`.
   void step_back(const Operands& operands, simd::CellRows& cells, int64_t first, GateGradients dgates) const {
     if (operands.in(d_sequence) != nullptr) {
-      context_.simd.move_rows(padded_rows(operands, operands.in(d_sequence), size_.hidden, first),
-                              {cells.h, size_.hidden}, cells.rows, size_.hidden, true);
+      sequences_.gather(operands, states_at(operands.inputs[d_sequence]), {first, first + cells.rows},
+                        {cells.h, size_.hidden}, /*add=*/true);
     }
     cells.kept = operands.in(reserve) + first * size_.kept_row;
     cells.input = {dgates.input, size_.gate_row};
@@ -137,14 +137,15 @@ class BackwardPass : RecurrentPass {
 
   void use_chunk(const Operands& operands, int thread, Range rows, Part part) const {
     const GateGradients dgates = dgates_of(operands, thread, rows);
+    const simd::Rows buffer = sums_.input_rows(operands, thread);
+    sequences_.gather(operands, inputs_at(operands.inputs[x]), rows, buffer);
     sums_.add(operands, thread,
               {.rows = rows.size(),
-               .x = padded_rows(operands, operands.in(x), size_.features, rows.begin),
                .kept = operands.in(reserve) + rows.begin * size_.kept_row,
                .dgates = dgates,
                .part = part.index,
                .starts_part = part.is_new});
-    if (writes_dx_) write_dx(operands, thread, rows, dgates.input, sums_.spare_rows(operands, thread));
+    if (writes_dx_) write_dx(operands, thread, rows, dgates.input, buffer);
   }
 
   /// The rows are made in `buffer`, few enough at a time to go by panels, and then moved to their places.
@@ -159,9 +160,8 @@ class BackwardPass : RecurrentPass {
                                          .a_row = size_.gate_row,
                                          .c = buffer.data,
                                          .c_row = buffer.stride});
-      context_.simd.move_rows(buffer,
-                              padded_rows(operands, operands.out(x), size_.features, rows.begin + done),
-                              count, size_.features, false);
+      sequences_.scatter(operands, buffer, {rows.begin + done, rows.begin + done + count},
+                         inputs_at(operands.outputs[x]));
     }
   }
 

@@ -12,37 +12,36 @@ constexpr int64_t most_sum_rows = 48 * simd::tile_rows;
 
 RecurrentSums::RecurrentSums(const Context& context, Workspace& workspace, const RecurrentSizes& size,
                              Cell cell, int64_t parts, int64_t chunk_rows)
-    : context_(context),
+    : context_(context.for_matrix(size.features + size.hidden, size.gates)),
       size_(size),
       is_lstm_(cell == Cell::lstm),
       factor_row_(odd_lines(size.features + 1 + size.hidden)),
       sum_rows_(size.features + (is_lstm_ ? 1 : 2) + size.hidden),
       sums_(context, workspace, sum_rows_, size.gates, parts),
       factors_(workspace.add_per_thread(chunk_rows * factor_row_, context.threads())),
-      tiles_(context.pairs != nullptr
+      tiles_(context_.pairs != nullptr
                  ? pair_buffers(context, workspace)
                  : workspace.add_per_thread(chunk_rows * most_sum_rows, context.threads())) {}
 
 void RecurrentSums::add(const Operands& operands, int thread, const Chunk& chunk) const {
-  const simd::Rows factors = factors_of(operands, thread);
+  const simd::Rows factors = input_rows(operands, thread);
   gather_factors(chunk, factors);
-  const int64_t input_rows = is_lstm_ ? sum_rows_ : size_.features + 1;
+  const int64_t first_rows = is_lstm_ ? sum_rows_ : size_.features + 1;
   add_term(operands, thread, chunk,
-           {.sum_rows = {0, input_rows}, .factors = factors.data, .dgates = chunk.dgates.input});
+           {.sum_rows = {0, first_rows}, .factors = factors.data, .dgates = chunk.dgates.input});
   if (is_lstm_) return;
   add_term(operands, thread, chunk,
-           {.sum_rows = {input_rows, sum_rows_},
+           {.sum_rows = {first_rows, sum_rows_},
             .factors = factors.data + size_.features,
             .dgates = chunk.dgates.recurrent});
 }
 
 void RecurrentSums::gather_factors(const Chunk& chunk, const simd::Rows& factors) const {
   if (chunk.rows == 0) return;
-  context_.simd.move_rows(chunk.x, factors, chunk.rows, size_.features, false);
   for (int64_t row = 0; row < chunk.rows; ++row) factors.data[row * factors.stride + size_.features] = 1;
   // A row of the reserve ends with h.
   const simd::Rows h{chunk.kept + size_.kept_row - size_.hidden, size_.kept_row};
-  context_.simd.move_rows(h, {factors.data + size_.features + 1, factors.stride}, chunk.rows, size_.hidden,
+  context_.simd.load_rows(h, {factors.data + size_.features + 1, factors.stride}, chunk.rows, size_.hidden,
                           false);
 }
 

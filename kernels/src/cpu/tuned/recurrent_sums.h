@@ -23,7 +23,6 @@ class RecurrentSums {
 
   struct Chunk {
     int64_t rows;
-    simd::Rows x;
     /// The chunk's rows of the reserve.
     float* kept;
     GateGradients dgates;
@@ -36,13 +35,13 @@ class RecurrentSums {
   /// On all threads. Adds up the parts into the node's outputs.
   void store(const Operands& operands) const;
 
-  /// Room for a chunk's rows of x, which the thread may use between calls of add().
-  simd::Rows spare_rows(const Operands& operands, int thread) const { return factors_of(operands, thread); }
-
- private:
-  simd::Rows factors_of(const Operands& operands, int thread) const {
+  /// Where add() finds the chunk's rows of x. Between its calls, the thread may use them as it likes.
+  simd::Rows input_rows(const Operands& operands, int thread) const {
     return {factors_.at(operands, thread), factor_row_};
   }
+
+ private:
+  /// Those after x.
   void gather_factors(const Chunk& chunk, const simd::Rows& factors) const;
 
   /// Some rows of the sums, and what is multiplied to make them: that many columns of the factors.

@@ -1,5 +1,6 @@
 #include "cpu/tuned/tuned_device.h"
 
+#include "cpu/common/common.h"
 #include "cpu/cpu_device.h"
 #include "cpu/tuned/convolution.h"
 #include "cpu/tuned/gemm_pairs.h"
@@ -7,7 +8,9 @@
 #include "cpu/tuned/rewrites.h"
 #include "fused_ops.h"
 #include "fusion.h"
+#include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/matmul.h"
+#include "plumb/core/ops/recurrent.h"
 
 namespace plumb::cpu {
 namespace {
@@ -26,11 +29,28 @@ bool has_only_narrow_gradients(const Node& node) {
 /// What the op's kernels take in bfloat16. A convolution's depends on its method.
 NarrowOperands narrow_operands_of(const Node& node, const tuned::Context& context) {
   using namespace ops;
-  if (node.op.is<MatMul, BatchedMatMul>() && context.pairs != nullptr) return {2, true};
-  if (node.op.is<BatchNormGrad>()) return {2, true};
-  if (node.op.is<SumTo>()) return {1, false};
-  const bool maps_one_to_one = node.op.is<BatchNorm, MaxPool, AvgPool, MaxPoolGrad, AvgPoolGrad, Dropout>();
-  return maps_one_to_one && FixedEpilogue::of(node) ? NarrowOperands{1, true} : NarrowOperands{};
+  const auto alike = [&](const NarrowOperands& operands) { return operands.if_alike(node); };
+  if (node.op.is<MatMul, BatchedMatMul>() && context.pairs != nullptr) return alike({{0, 1}, {0}});
+  if (node.op.is<BatchNormGrad>()) return alike({{0, 1}, {0}});
+  if (node.op.is<SumOfProducts, PooledConv2dGradWeight>()) return alike({{0, 1}, {}});
+  if (node.op.is<SumTo>() || is_wide_average(node.op)) return {{0}, {}};
+  if (node.op.is<MaxPool, AvgPool, MaxPoolGrad, AvgPoolGrad, Dropout, PooledConv2d>())
+    return alike({{0}, {0}});
+  if (node.op.is<LayerNorm, RmsNorm>()) return {{0}, {0}};
+  if (node.op.is<LayerNormGrad, RmsNormGrad>()) return {{0, 1}, {0}};
+  if (node.op.is<CrossEntropy>()) return alike({{0}, {1}});
+  if (node.op.is<Recurrent>()) return alike({{Recurrence::x}, {0}});
+  if (node.op.is<RecurrentGrad>()) return alike({{Recurrence::x, Recurrence::d_sequence}, {Recurrence::x}});
+  const auto is_narrow = [](const Value& value) { return value.dtype == DType::bfloat16; };
+  // A chain reads each of its operands in any type.
+  if (node.op.is<BatchNorm>() && is_narrow(node.inputs[0]) && is_narrow(node.outputs[0])) return {{0}, {0}};
+  if (node.op.is<ChainedBatchNormGrad>() && is_narrow(node.inputs[1]) && is_narrow(node.outputs[0])) {
+    NarrowOperands narrow{{1}, {0}};
+    for (int input = ChainedBatchNormGrad::first_operand; input < node.own_inputs(); ++input)
+      narrow.inputs.push_back(input);
+    return narrow;
+  }
+  return {};
 }
 
 class TunedDevice final : public CpuDevice {
@@ -89,7 +109,7 @@ class TunedDevice final : public CpuDevice {
     if (!kernels.empty()) return kernels;
     const Node taken = in_float32(node, narrow_operands_of(node, context));
     if (!needs_emulation(taken)) return {};
-    for (const Kernel& kernel : path_candidates(taken, node, pool))
+    for (const Kernel& kernel : candidates_as_taken(taken, node))
       kernels.push_back(emulated(node, taken, kernel, pool, routines_.conversions));
     return kernels;
   }
@@ -97,9 +117,9 @@ class TunedDevice final : public CpuDevice {
   std::vector<Kernel> path_candidates(const Node& node, const Node& stored, ThreadPool& pool) const override {
     for (const auto family :
          {tuned::matmul_kernels, tuned::attention_kernels, tuned::convolution_kernels,
-          tuned::pooled_convolution_kernels, tuned::pooling_kernels, tuned::normalization_kernels,
-          tuned::recurrent_kernels, tuned::elementwise_kernels, tuned::softmax_kernels, tuned::loss_kernels,
-          tuned::update_kernels}) {
+          tuned::pooled_convolution_kernels, tuned::pooling_kernels, tuned::batch_norm_kernels,
+          tuned::layer_norm_kernels, tuned::recurrent_kernels, tuned::elementwise_kernels,
+          tuned::softmax_kernels, tuned::loss_kernels, tuned::update_kernels}) {
       if (std::vector<Kernel> kernels = family(node, context_for(stored, pool)); !kernels.empty())
         return kernels;
     }

@@ -52,7 +52,7 @@ class ByTiles {
                    .rows = tile_block_,
                    .columns = blocks_.widest(),
                    .copies = threads()}),
-        sums_(stages.context, workspace,
+        sums_(stages.context, workspace, stages.node.outputs[0],
               overlaps() ? stages.tiling.values_under({0, tile_block_}, stages.result).size() : 0) {}
 
   void operator()(const Operands& operands) const {
@@ -137,7 +137,7 @@ class ByTiles {
   Scratch<float> zeros_, taps_;
   SpectrumBuffer tiles_, filters_, products_;
   /// Where tiles that overlap are added up.
-  Staging<T> sums_;
+  Staging sums_;
 };
 
 class ByFilters {

@@ -5,8 +5,8 @@ namespace {
 
 /// Calls visit(value of x, pixel, tap) for each pair that meets in a column whose bit is set. Each value is
 /// loaded once.
-template <int pixels, int taps, class Place, class Visit>
-PLUMB_INLINE void for_each_meeting(uint32_t columns, const float* x, Place at, int64_t x_step,
+template <int pixels, int taps, class T, class Place, class Visit>
+PLUMB_INLINE void for_each_meeting(uint32_t columns, const T* x, Place at, int64_t x_step,
                                    const Visit& visit) {
   // Hidden, or each bit would be tested ahead of the loops and kept on the stack.
   const uint32_t inside = advance(columns, 0);
@@ -46,15 +46,15 @@ PLUMB_INLINE void for_each_run(const DepthwiseLine& line, const PixelStrip& stri
 
 /// Each vector of channels fetches its share of the next line. The processor does not follow the strips'
 /// jumps by itself.
-template <int pixels, int width>
-PLUMB_INLINE void prefetch_next_line(const DepthwiseLine& line, const PixelStrip& strip, const float* x,
-                                     const float* y, At<width> at) {
-  const auto fetch = [](const float* array, int64_t first) PLUMB_INLINE_LAMBDA {
+template <int pixels, int width, class X, class Y>
+PLUMB_INLINE void prefetch_next_line(const DepthwiseLine& line, const PixelStrip& strip, const X* x,
+                                     const Y* y, At<width> at) {
+  const auto fetch = []<class T>(const T* array, int64_t first) PLUMB_INLINE_LAMBDA {
     // An integer, since it may be past the array.
-    const uintptr_t address = reinterpret_cast<uintptr_t>(array) + first * sizeof(float);
+    const uintptr_t address = reinterpret_cast<uintptr_t>(array) + first * sizeof(T);
 #pragma GCC unroll 8
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    for (int i = 0; i < pixels * width; i += 16) __builtin_prefetch(reinterpret_cast<void*>(address + 4 * i));
+    for (size_t byte = 0; byte < sizeof(T) * pixels * width; byte += 64)
+      __builtin_prefetch(reinterpret_cast<void*>(address + byte));  // NOLINT(performance-no-int-to-ptr)
   };
   const int64_t share = strip.earlier_pixels * line.channels + at.index * pixels;
   fetch(y, line.next_y + share);
@@ -62,8 +62,8 @@ PLUMB_INLINE void prefetch_next_line(const DepthwiseLine& line, const PixelStrip
     fetch(x, line.next_x + share * line.x_share + piece * pixels * width);
 }
 
-template <int pixels>
-[[gnu::noinline]] void filter_strip(const DepthwiseLine& line, const PixelStrip& strip, const float* x,
+template <int pixels, class T>
+[[gnu::noinline]] void filter_strip(const DepthwiseLine& line, const PixelStrip& strip, const T* x,
                                     const float* weights, const float* bias, float* y) {
   for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
     using V = decltype(at.load(x));
@@ -90,9 +90,9 @@ template <int pixels>
 }
 
 /// A strip is whole here: were a missing pixel's gradient taken as 0, an infinity in x would make it NaN.
-template <int pixels>
-[[gnu::noinline]] void correlate_strip(const DepthwiseLine& line, const PixelStrip& strip, const float* x,
-                                       const float* dy, float* dweights) {
+template <int pixels, class T>
+[[gnu::noinline]] void correlate_strip(const DepthwiseLine& line, const PixelStrip& strip, const T* x,
+                                       const T* dy, float* dweights) {
   for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
     using V = decltype(at.load(x));
     prefetch_next_line<pixels>(line, strip, x, dy, at);
@@ -113,18 +113,20 @@ template <int pixels>
   });
 }
 
-void depthwise(const DepthwiseLine& line, const float* x, const float* taps, const float* bias, float* y) {
+template <class T>
+void depthwise(const DepthwiseLine& line, const T* x, const float* taps, const float* bias, float* y) {
   static_assert(PixelStrip::most_pixels == 8);
   for (const PixelStrip* strip = line.strips; strip < line.strips + line.strip_count; ++strip)
-    (strip->pixels > 4 ? filter_strip<8> : filter_strip<4>)(line, *strip, x, taps, bias, y);
+    (strip->pixels > 4 ? filter_strip<8, T> : filter_strip<4, T>)(line, *strip, x, taps, bias, y);
 }
 
-void depthwise_grad_weight(const DepthwiseLine& line, const float* x, const float* dy, float* dtaps) {
+template <class T>
+void depthwise_grad_weight(const DepthwiseLine& line, const T* x, const T* dy, float* dtaps) {
   for (const PixelStrip* strip = line.strips; strip < line.strips + line.strip_count; ++strip) {
-    const auto correlate = strip->pixels == 8   ? correlate_strip<8>
-                           : strip->pixels == 4 ? correlate_strip<4>
-                           : strip->pixels == 2 ? correlate_strip<2>
-                                                : correlate_strip<1>;
+    const auto correlate = strip->pixels == 8   ? correlate_strip<8, T>
+                           : strip->pixels == 4 ? correlate_strip<4, T>
+                           : strip->pixels == 2 ? correlate_strip<2, T>
+                                                : correlate_strip<1, T>;
     correlate(line, *strip, x, dy, dtaps);
   }
 }
@@ -133,7 +135,9 @@ void depthwise_grad_weight(const DepthwiseLine& line, const float* x, const floa
 
 void add_depthwise(Routines& routines) {
   routines.depthwise = depthwise;
+  routines.bfloats.depthwise = depthwise;
   routines.depthwise_grad_weight = depthwise_grad_weight;
+  routines.bfloats.depthwise_grad_weight = depthwise_grad_weight;
 }
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA

@@ -5,8 +5,10 @@ namespace plumb::cpu::simd::PLUMB_ISA {
 namespace {
 
 template <class T, class Value>
-PLUMB_INLINE void produce(int64_t count, T* y, const EpilogueOf<T> epilogue, const Value& value) {
-  for_lanes(count, [&](auto at) { at.store(y, with_epilogue(value(at), epilogue, at)); });
+PLUMB_INLINE void produce(int64_t count, T* y, const EpilogueOf<T>& given, const Value& value) {
+  specialized(given, [&](const EpilogueOf<T> epilogue) PLUMB_INLINE_LAMBDA {
+    for_lanes(count, [&](auto at) { at.store(y, with_epilogue(value(at), epilogue, at)); });
+  });
 }
 
 template <class T>

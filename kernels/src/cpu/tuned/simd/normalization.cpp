@@ -38,8 +38,8 @@ template <class T>
   });
 }
 
-template <class T>
-[[gnu::flatten]] void column_products(const T* dy, const T* x, const float* pivot, int64_t rows,
+template <class Gradient, class T>
+[[gnu::flatten]] void column_products(const Gradient* dy, const T* x, const float* pivot, int64_t rows,
                                       int64_t columns, float* first, float* second) {
   sum_columns(rows, columns, first, second, [&](auto at, int64_t row, auto& sum, auto& products) {
     const auto gradient = at.load(dy + row);
@@ -48,19 +48,40 @@ template <class T>
   });
 }
 
-template <class T>
-[[gnu::flatten]] void column_affine(const ColumnAffine<T>& given, int64_t rows, int64_t columns, T* y,
-                                    const EpilogueOf<T>& given_epilogue) {
-  const ColumnAffine<T> terms = given;
-  const EpilogueOf<T> epilogue = given_epilogue;
+template <bool has_other, class T, class Other, class Y>
+PLUMB_INLINE void sweep_affine(const ColumnAffine<T, Other> terms, int64_t rows, int64_t columns, Y* y,
+                               const EpilogueOf<Y> epilogue) {
   for (int64_t row = 0; row < rows * columns; row += columns) {
     for_lanes(columns, [&](auto at) {
       auto value =
           (at.load(terms.x + row) - at.load(terms.mean)) * at.load(terms.scale) + at.load(terms.shift);
-      if (terms.other != nullptr) value += at.load(terms.other + row) * at.load(terms.other_scale);
+      if constexpr (has_other) value += at.load(terms.other + row) * at.load(terms.other_scale);
       at.store(y + row, with_epilogue(value, epilogue, at, row));
     });
   }
+}
+
+template <class T, class Other>
+[[gnu::flatten]] void column_affine(const ColumnAffine<T, Other>& terms, int64_t rows, int64_t columns, T* y,
+                                    const EpilogueOf<T>& given) {
+  specialized(given, [&](const EpilogueOf<T> epilogue) PLUMB_INLINE_LAMBDA {
+    terms.other != nullptr ? sweep_affine<true>(terms, rows, columns, y, epilogue)
+                           : sweep_affine<false>(terms, rows, columns, y, epilogue);
+  });
+}
+
+template <class T>
+[[gnu::flatten]] void affine_to_chain(const ColumnAffine<T>& terms, int64_t rows, int64_t columns, float* y) {
+  sweep_affine<false>(terms, rows, columns, y, {});
+}
+
+template <class T>
+void add_column_loops(ActivationRoutines<T>& routines) {
+  routines.column_sums = column_sums;
+  routines.column_moments = column_moments;
+  routines.norm = {column_products, column_affine};
+  routines.affine_to_chain = affine_to_chain;
+  routines.chained_norm = {column_products, column_affine};
 }
 
 [[gnu::flatten]] void layer_norm(const NormRows& rows, const float* bias, float eps, float* y) {
@@ -105,14 +126,8 @@ template <class T>
 }  // namespace
 
 void add_normalization(Routines& routines) {
-  routines.column_sums = column_sums;
-  routines.bfloats.column_sums = column_sums;
-  routines.column_moments = column_moments;
-  routines.bfloats.column_moments = column_moments;
-  routines.column_products = column_products;
-  routines.bfloats.column_products = column_products;
-  routines.column_affine = column_affine;
-  routines.bfloats.column_affine = column_affine;
+  add_column_loops<float>(routines);
+  add_column_loops(routines.bfloats);
   routines.layer_norm = layer_norm;
   routines.layer_norm_grad = layer_norm_grad;
 }

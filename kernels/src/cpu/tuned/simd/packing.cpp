@@ -119,21 +119,22 @@ void pack_rows(const Matrix& given, int64_t m, int64_t k, float* tiles) {
   }
 }
 
-[[gnu::flatten]] void move_rows(const Rows& given_from, const Rows& given_to, int64_t rows, int64_t columns,
-                                bool add) {
-  const Rows from = given_from;
-  const Rows to = given_to;
-  const auto row_of = [](const Rows& matrix, int64_t row) {
+template <class From, class To>
+[[gnu::flatten]] void move_rows(const RowsOf<From>& given_from, const RowsOf<To>& given_to, int64_t rows,
+                                int64_t columns, bool add) {
+  const RowsOf<From> from = given_from;
+  const RowsOf<To> to = given_to;
+  const auto row_of = [](const auto& matrix, int64_t row) {
     return matrix.data + matrix.stride * (matrix.places != nullptr ? matrix.places[row] : row);
   };
   for (int64_t row = 0; row < rows; ++row) {
     // Rows that are picked out lie too far apart for the processor to fetch ahead by itself.
     const int64_t later = smaller(row + 8, rows - 1);
-    __builtin_prefetch(row_of(from.places != nullptr ? from : to, later));
-    const float* source = row_of(from, row);
-    float* const target = row_of(to, row);
+    from.places != nullptr ? __builtin_prefetch(row_of(from, later)) : __builtin_prefetch(row_of(to, later));
+    const From* source = row_of(from, row);
+    To* const target = row_of(to, row);
     if (add) {
-      for_lanes(columns, [&](auto at) { at.add_to(target, at.load(source)); });
+      for_lanes(columns, [&](auto at) { at.store(target, at.load(target) + at.load(source)); });
     } else if (columns < lanes) {
       for_lanes(columns, [&](auto at) { at.store(target, at.load(source)); });
     } else {
@@ -150,7 +151,10 @@ void add_packing(Routines& routines) {
   routines.pack_columns = pack_columns;
   routines.pack_rows = pack_rows;
   routines.transpose = transpose;
-  routines.move_rows = move_rows;
+  routines.load_rows = move_rows;
+  routines.bfloats.load_rows = move_rows;
+  routines.store_rows = move_rows;
+  routines.bfloats.store_rows = move_rows;
 }
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA

@@ -76,11 +76,13 @@ struct MatrixOf {
 using Matrix = MatrixOf<float>;
 
 /// Row i is at data + stride * i or, given `places`, at data + stride * places[i].
-struct Rows {
-  float* data;
+template <class T>
+struct RowsOf {
+  T* data;
   int64_t stride;
   const int64_t* places = nullptr;
 };
+using Rows = RowsOf<float>;
 
 /// Images, channels-last, under a window. Only `channels` of the `pixel` values of each pixel are used.
 struct Images {
@@ -171,12 +173,22 @@ struct Winograd {
 };
 
 /// y = (x - mean) * scale + shift + other * other_scale, with a value a column. `other` may be null.
-template <class T>
+template <class T, class Other = T>
 struct ColumnAffine {
   const T* x;
   const float *mean, *scale, *shift;
-  const T* other = nullptr;
+  const Other* other = nullptr;
   const float* other_scale = nullptr;
+};
+
+/// A batch norm's loops, for an x of type T and a dy of type Gradient.
+template <class T, class Gradient>
+struct NormLoops {
+  /// Adds, for each column, the sum of dy to `first` and that of dy * (x - pivot) to `second`.
+  void (*column_products)(const Gradient* dy, const T* x, const float* pivot, int64_t rows, int64_t columns,
+                          float* first, float* second);
+  void (*column_affine)(const ColumnAffine<T, Gradient>& terms, int64_t rows, int64_t columns, T* y,
+                        const EpilogueOf<T>& epilogue);
 };
 
 /// Rows of a layer norm. `mean` and `inverse_std` are written going forward and read going back.
@@ -224,23 +236,30 @@ struct Average {
 /// The loops that take activations as they are stored, as float or BFloat16. They compute in float32.
 template <class T>
 struct ActivationRoutines {
+  void (*load_rows)(const RowsOf<T>& from, const Rows& to, int64_t rows, int64_t columns, bool add);
+  void (*store_rows)(const Rows& from, const RowsOf<T>& to, int64_t rows, int64_t columns, bool add);
+
   /// A row for each output pixel from `first`, tap by tap. Each must have room for one more vector.
   void (*gather_patches)(const Images& images, const T* x, int64_t first, int64_t pixels, float* patches,
                          int64_t patch_row);
+  /// `x` and `taps` start at the first rows that the line meets. `bias` may be null.
+  void (*depthwise)(const DepthwiseLine& line, const T* x, const float* taps, const float* bias, float* y);
+  /// Adds to `dtaps`. Each strip's pixels are a power of two.
+  void (*depthwise_grad_weight)(const DepthwiseLine& line, const T* x, const T* dy, float* dtaps);
 
   /// On lines of the output, numbered through the batch. `winners` may be null.
   void (*max_pool)(const Images& images, const T* x, int64_t begin, int64_t end, T* y, int32_t* winners);
   void (*avg_pool)(const Images& images, const T* x, int64_t begin, int64_t end, T* y);
 
-  /// These three add, for each column, to `first` and `second`: the sum of x; the sums of x - pivot and of
-  /// its square; the sums of dy and of dy * (x - pivot).
+  /// These two add, for each column, to `first` and `second`: the sum of x; the sums of x - pivot and of its
+  /// square.
   void (*column_sums)(const T* x, int64_t rows, int64_t columns, float* first);
   void (*column_moments)(const T* x, const T* pivot, int64_t rows, int64_t columns, float* first,
                          float* second);
-  void (*column_products)(const T* dy, const T* x, const float* pivot, int64_t rows, int64_t columns,
-                          float* first, float* second);
-  void (*column_affine)(const ColumnAffine<T>& terms, int64_t rows, int64_t columns, T* y,
-                        const EpilogueOf<T>& epilogue);
+  NormLoops<T, T> norm;
+  /// A chain takes and gives floats. These go before and after it.
+  void (*affine_to_chain)(const ColumnAffine<T>& terms, int64_t rows, int64_t columns, float* y);
+  NormLoops<T, float> chained_norm;
 
   /// On floats, these work in place too. A bias has a value for each of `count`.
   void (*apply_epilogue)(const float* x, int64_t count, T* y, const EpilogueOf<T>& epilogue);
@@ -266,16 +285,9 @@ struct Routines : ActivationRoutines<float> {
   void (*transpose)(const float* from, int64_t from_row, int64_t rows, int64_t columns, float* to,
                     int64_t to_row);
 
-  void (*move_rows)(const Rows& from, const Rows& to, int64_t rows, int64_t columns, bool add);
-
   void (*add_patches)(const Images& images, const float* patches, int64_t patch_row, int64_t first,
                       int64_t pixels, float* dx);
   std::array<Winograd, 3> winograds;
-  /// `x` and `taps` start at the first rows that the line meets. `bias` may be null.
-  void (*depthwise)(const DepthwiseLine& line, const float* x, const float* taps, const float* bias,
-                    float* y);
-  /// Adds to `dtaps`. Each strip's pixels are a power of two.
-  void (*depthwise_grad_weight)(const DepthwiseLine& line, const float* x, const float* dy, float* dtaps);
 
   /// A pool's gradient, on one image. Null `winners` means average pooling.
   void (*unpool)(const Images& images, const float* dy, const int32_t* winners, float* dx);
@@ -327,6 +339,8 @@ struct Pairing {
 struct PairRoutines {
   const char* name;
   int64_t lanes;
+  /// What pairing a float costs, in the multiply-adds that must be halved to repay it.
+  int64_t pairing_cost;
 
   void (*multiply)(const Product& product);
   Pairing<float> of_floats;

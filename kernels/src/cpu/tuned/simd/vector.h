@@ -59,7 +59,7 @@ struct At {
     return reinterpret_cast<Floats>(converted<Bits>(halves) << 16);
   }
   PLUMB_INLINE void store(BFloat16* array, Floats value) const {
-    reinterpret_cast<Unaligned<Halves>*>(array + index)->value = converted<Halves>(rounded(value));
+    reinterpret_cast<Unaligned<Halves>*>(array + index)->value = upper_halves(rounded(value));
   }
   PLUMB_INLINE void add_to(float* array, Floats value) const { store(array, load(array) + value); }
 
@@ -72,11 +72,26 @@ struct At {
       return To{static_cast<std::remove_cvref_t<decltype(To{}[0])>>(from[lane])...};
     }(std::make_integer_sequence<int, width>{});
   }
-  /// The bits of the nearest bfloat16, as BFloat16 has them.
+  /// Each lane's upper half is the nearest bfloat16, as BFloat16 has it.
   PLUMB_INLINE static Bits rounded(Floats value) {
     const auto bits = reinterpret_cast<Bits>(value);
     // NOLINTNEXTLINE(misc-redundant-expression)
-    return value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : Bits{} + 0x7fff;
+    return value == value ? bits + 0x7fff + (bits >> 16 & 1) : Bits{} + 0x7fff0000;
+  }
+  PLUMB_INLINE static Halves upper_halves(Bits bits) {
+#ifdef __AVX2__
+    // Two shuffles, where GCC would take five instructions.
+    if constexpr (width == 8) {
+      using Halves16 = typename VectorTypes<16>::Halves;
+      using Words = uint64_t __attribute__((vector_size(32)));
+      const auto all = reinterpret_cast<Halves16>(bits);
+      auto words = reinterpret_cast<Words>(
+          __builtin_shufflevector(all, all, 1, 3, 5, 7, 1, 3, 5, 7, 9, 11, 13, 15, 9, 11, 13, 15));
+      words = __builtin_shufflevector(words, words, 0, 2, 1, 3);
+      return reinterpret_cast<Halves>(__builtin_shufflevector(words, words, 0, 1));
+    }
+#endif
+    return converted<Halves>(bits >> 16);
   }
   PLUMB_INLINE static Bits lane_numbers() {
     Bits numbers{};
@@ -175,6 +190,16 @@ PLUMB_INLINE V with_epilogue(V value, const EpilogueOf<T>& epilogue, At<width> a
   if (epilogue.relu) value = relu(value);
   if (epilogue.relu_output != nullptr) value = relu_grad(value, at.load(epilogue.relu_output + row));
   return value;
+}
+
+/// Calls body(epilogue), with a constant in the commonest cases. In a short loop, the tests would take longer
+/// than the arithmetic.
+template <class T, class Body>
+PLUMB_INLINE void specialized(const EpilogueOf<T> epilogue, const Body& body) {
+  if (epilogue.bias != nullptr || epilogue.addend != nullptr) return body(epilogue);
+  if (epilogue.relu_output != nullptr)
+    return epilogue.relu ? body(epilogue) : body(EpilogueOf<T>{.relu_output = epilogue.relu_output});
+  epilogue.relu ? body(EpilogueOf<T>{.relu = true}) : body(EpilogueOf<T>{});
 }
 
 // Each file of this folder fills in its part of the table.

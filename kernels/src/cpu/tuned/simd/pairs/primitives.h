@@ -34,7 +34,7 @@ PLUMB_INLINE Vector round_to_pairs(Vector first, Vector second) {
   return [&]<int... lane>(std::integer_sequence<int, lane...>) PLUMB_INLINE_LAMBDA {
     const Vector even = __builtin_shufflevector(first, second, (2 * lane)...);
     const Vector odd = __builtin_shufflevector(first, second, (2 * lane + 1)...);
-    return reinterpret_cast<Vector>(Full::rounded(even) | Full::rounded(odd) << 16);
+    return reinterpret_cast<Vector>(Full::rounded(even) >> 16 | (Full::rounded(odd) & 0xffff0000));
   }(std::make_integer_sequence<int, lanes>{});
 #endif
 }

@@ -78,6 +78,7 @@ PairRoutines
 make_pair_routines() {  // NOLINT(misc-use-internal-linkage): declared where the builds are listed
   return {.name = PLUMB_ISA_NAME,
           .lanes = lanes,
+          .pairing_cost = 24,
           .multiply = multiply<PairTerms>,
           .of_floats = {.along = pair_along, .across = pair_across},
           .of_bfloats = {.along = pair_along, .across = pair_across}};
