@@ -170,13 +170,16 @@ template <class T>
 Grid choose_grid(const GemmCallOf<T>& call, const Context& context) {
   constexpr int64_t products_worth_a_read = 8;
   const int64_t parts = choose_part_count(call, context.threads());
+  // As the gradient of a small batch's weights is. The threads will share out its rows for the update.
+  const bool prefers_rows = call.a.column != 1 && call.k <= few_rows;
   Grid best{1, 1};
   int64_t best_cost = std::numeric_limits<int64_t>::max();
   for (int64_t columns = 1; columns <= std::min(parts, ceil_div(call.n, context.simd.panel)); ++columns) {
     const int64_t rows = std::min(parts / columns, ceil_div(call.m, tile_rows));
     const int64_t height = round_up(ceil_div(call.m, rows), tile_rows);
     const int64_t width = round_up(ceil_div(call.n, columns), context.simd.panel);
-    const int64_t cost = height * width + products_worth_a_read * (width + height);
+    int64_t cost = height * width + products_worth_a_read * (width + height);
+    if (prefers_rows && columns == 1) cost -= cost / 8;
     if (cost < best_cost) {
       best = {rows, columns};
       best_cost = cost;
@@ -219,7 +222,8 @@ void Gemm<T>::operator()(const Operands& operands, const GemmCallOf<T>& call) co
 }
 
 template <class T>
-void Gemm<T>::on_thread(const Operands& operands, const GemmCallOf<T>& call, int thread) const {
+template <class Result>
+void Gemm<T>::on_thread(const Operands& operands, const GemmCallOf<T, Result>& call, int thread) const {
   float* const buffer = buffers_.at(operands, thread);
   if constexpr (std::is_same_v<T, float>) {
     if (context_.pairs == nullptr)
@@ -230,5 +234,8 @@ void Gemm<T>::on_thread(const Operands& operands, const GemmCallOf<T>& call, int
 
 template class Gemm<float>;
 template class Gemm<BFloat16>;
+template void Gemm<float>::on_thread(const Operands&, const GemmCall&, int) const;
+template void Gemm<BFloat16>::on_thread(const Operands&, const GemmCallOf<BFloat16>&, int) const;
+template void Gemm<BFloat16>::on_thread(const Operands&, const GemmCallOf<BFloat16, float>&, int) const;
 
 }  // namespace plumb::cpu::tuned

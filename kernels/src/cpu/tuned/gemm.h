@@ -4,14 +4,14 @@
 
 namespace plumb::cpu::tuned {
 
-/// C [m, n] = A [m, k] B [k, n], with C stored by rows. T is float or BFloat16.
-template <class T>
+/// C [m, n] = A [m, k] B [k, n], with C stored by rows. Each type is float or BFloat16.
+template <class T, class Result = T>
 struct GemmCallOf {
   int64_t m, n, k;
   simd::MatrixOf<T> a, b;
-  T* c;
+  Result* c;
   int64_t c_row;
-  simd::EpilogueOf<T> epilogue{};
+  simd::EpilogueOf<Result> epilogue{};
 };
 using GemmCall = GemmCallOf<float>;
 
@@ -22,7 +22,8 @@ class Gemm {
   Gemm(const Context& context, Workspace& workspace);
   void operator()(const Operands& operands, const GemmCallOf<T>& call) const;
   /// From a task of the pool, on that thread alone.
-  void on_thread(const Operands& operands, const GemmCallOf<T>& call, int thread) const;
+  template <class Result>
+  void on_thread(const Operands& operands, const GemmCallOf<T, Result>& call, int thread) const;
 
  private:
   Context context_;

@@ -42,8 +42,8 @@ inline BlockOfB choose_block_of_b(int64_t k, int64_t n, int64_t panel, int64_t d
 }
 
 /// The call that makes only these rows and columns of C.
-template <class T>
-GemmCallOf<T> restricted(const GemmCallOf<T>& call, Range rows, Range columns) {
+template <class T, class Result>
+GemmCallOf<T, Result> restricted(const GemmCallOf<T, Result>& call, Range rows, Range columns) {
   const int64_t corner = rows.begin * call.c_row + columns.begin;
   return {.m = rows.size(),
           .n = columns.size(),
@@ -73,8 +73,8 @@ struct GemmBlock {
 
 /// What is packed after this block: more rows of A, or else B's next block down, or else
 /// its first block further right.
-template <class T>
-simd::Ahead packed_after(const GemmCallOf<T>& call, const GemmBlock& block, BlockOfB size) {
+template <class T, class Result>
+simd::Ahead packed_after(const GemmCallOf<T, Result>& call, const GemmBlock& block, BlockOfB size) {
   const auto& [rows, columns, depth] = block;
   const auto next_size = [](Range last, int64_t end) { return std::min(last.size(), end - last.end); };
   if (rows.end < call.m)

@@ -23,12 +23,12 @@ simd::Tiles pair_tiles(const Context& context, const simd::MatrixOf<T>& a, int64
 }
 
 /// The products of one block of B with some rows of A. Their sums are in C, or else in `sums`.
-template <class T>
-void multiply_block(const Context& context, const GemmCallOf<T>& call, const GemmBlock& block,
+template <class T, class Result>
+void multiply_block(const Context& context, const GemmCallOf<T, Result>& call, const GemmBlock& block,
                     simd::Product product, float* sums) {
-  const GemmCallOf<T> part = restricted(call, block.rows, block.columns);
+  const GemmCallOf<T, Result> part = restricted(call, block.rows, block.columns);
   const bool is_last = block.depth.end == call.k;
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (std::is_same_v<Result, float>) {
     product.c = part.c;
     product.c_row = part.c_row;
     if (is_last) product.epilogue = part.epilogue;
@@ -77,14 +77,15 @@ simd::Panels pair_panels(const Context& context, const simd::MatrixOf<T>& b, int
   return panels;
 }
 
-template <class T>
-void multiply_in_pairs(const Context& context, const GemmCallOf<T>& call, float* buffer, bool accumulate) {
+template <class T, class Result>
+void multiply_in_pairs(const Context& context, const GemmCallOf<T, Result>& call, float* buffer,
+                       bool accumulate) {
   const int64_t panel = context.simd.panel;
   BlockOfB size = choose_block_of_b(ceil_div(call.k, 2), call.n, panel);
   size.depth *= 2;
   size.width = std::min(size.width, kept_sums / packed_rows / panel * panel);
   // Between blocks along k, each row of a band keeps its sums. Each band packs B again.
-  const bool keeps_sums = !std::is_same_v<T, float> && size.depth < call.k;
+  const bool keeps_sums = !std::is_same_v<Result, float> && size.depth < call.k;
   const int64_t band = keeps_sums ? even_block(call.m, kept_sums / size.width) : call.m;
   float* const panels = buffer + 2 * gemm_tile_floats;
   float* const sums = panels + gemm_panel_floats;
@@ -145,6 +146,7 @@ bool are_pairs_right(const Context& context) {
 
 template void multiply_in_pairs(const Context&, const GemmCall&, float*, bool);
 template void multiply_in_pairs(const Context&, const GemmCallOf<BFloat16>&, float*, bool);
+template void multiply_in_pairs(const Context&, const GemmCallOf<BFloat16, float>&, float*, bool);
 template simd::Tiles pair_rows(const Context&, const simd::Matrix&, int64_t, int64_t, float*);
 template simd::Panels pair_panels(const Context&, const simd::Matrix&, int64_t, int64_t, float*);
 

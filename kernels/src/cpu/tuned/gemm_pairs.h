@@ -15,8 +15,8 @@ constexpr int64_t pair_buffer_floats =
     2 * gemm_tile_floats + gemm_panel_floats + (std::is_same_v<T, float> ? 0 : kept_sums);
 
 /// On the calling thread. Only floats can be added to what C holds.
-template <class T>
-void multiply_in_pairs(const Context& context, const GemmCallOf<T>& call, float* buffer,
+template <class T, class Result = T>
+void multiply_in_pairs(const Context& context, const GemmCallOf<T, Result>& call, float* buffer,
                        bool accumulate = false);
 
 /// That buffer for each thread.

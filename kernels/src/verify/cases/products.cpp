@@ -34,6 +34,7 @@ void add_matmuls(Cases& cases) {
   add_matmul(cases, "matmul", 3, 203, 88, {false, true}, true);
   add_matmul(cases, "matmul", 125, 700, 460, {false, true}, true);
   add_matmul(cases, "matmul", 40, 290, 530, {false, false}, false);
+  add_matmul(cases, "matmul", 3, 1100, 71, {false, false}, true);
 
   Random random(1);
   for (int index = 0; index < 24; ++index) {
