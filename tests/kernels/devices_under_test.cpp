@@ -30,9 +30,12 @@ const std::vector<NamedDevice>& devices_under_test() {
     }
     for (size_t index = 1; index < supported.size(); ++index) add_tuned(*supported[index], 3);
     add_tuned(emulated_routines(), 2, &emulated_pair_routines());
+    static const cpu::simd::PairRoutines choosy_pairs = cpu::simd::emulated::make_pair_routines();
+    add_tuned(emulated_routines(), 3, &choosy_pairs);
     // Slow where there are far fewer cores.
     if (std::getenv("PLUMB_FULL_TESTS") != nullptr) {
       for (const int threads : {16, 64}) add_tuned(*supported.front(), threads);
+      add_tuned(emulated_routines(), 16, &emulated_pair_routines());
     }
     return devices;
   }();

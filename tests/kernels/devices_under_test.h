@@ -18,7 +18,8 @@ struct NamedDevice {
 };
 
 /// Both CPU paths with one thread, with two, and with an awkward number; then the tuned path on each narrower
-/// instruction set, and with 16 emulated lanes and bfloat16 pairs. In cuda_tests, both CUDA paths instead.
+/// instruction set, and with 16 emulated lanes and bfloat16 pairs, for all products and then for those that
+/// repay them. In cuda_tests, both CUDA paths instead.
 const std::vector<NamedDevice>& devices_under_test();
 
 }  // namespace plumb::test

@@ -33,7 +33,7 @@ struct Stream {
 /// Walks through a product's Ahead at the pace of its tiles. Where those are too few, it leaves some out.
 struct AheadWalk {
   PLUMB_INLINE explicit AheadWalk(const Product& p) : stream(p.b.data, 0, 0) {
-    if (p.ahead.count == 0) return;
+    if (p.ahead.count == 0 || p.ahead.runs == 0) return;
     const int64_t tiles = (p.m + tile_rows - 1) / tile_rows * ((p.n + panel - 1) / panel);
     tiles_left = tiles_per_run = larger(tiles / p.ahead.runs, 1);
     const int64_t rounds = larger(tiles_per_run * (p.k / round_steps), 1);
