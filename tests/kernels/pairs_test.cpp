@@ -5,6 +5,7 @@
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/ops/recurrent.h"
 #include "support/tensors.h"
 
 // Products in bfloat16, at sizes past those of the table of cases. Their factors are small whole numbers, so
@@ -80,12 +81,7 @@ TEST(Pairs, AProductAndItsChainAreNotWidened) {
   EXPECT_TRUE(device->emulates(Precision::mixed_fp16));
 }
 
-TEST(Pairs, WholeImagesAreStagedOnlyForThreadsThatHaveOne) {
-  const auto function = [](const Tensors& in) {
-    const Tensor maps = conv2d(in[0], in[1], {}, {.stride = 2});
-    return gradients(sum(square(max_pool2d(maps, {.kernel = 2}))), {in[0]});
-  };
-  const Tensors inputs{Tensor::zeros({1, 16, 1024, 1024}), Tensor::zeros({16, 16, 2, 2})};
+void expect_an_arena_that_ignores_idle_threads(const Tensors& inputs, const StepFunction& function) {
   const auto arena_on = [&](int threads) {
     const auto device = cpu::tuned_device(threads, emulated_routines(), nullptr);
     return static_cast<double>(Step(device, function, {Precision::mixed_bf16}).plan(inputs).arena.bytes);
@@ -93,30 +89,73 @@ TEST(Pairs, WholeImagesAreStagedOnlyForThreadsThatHaveOne) {
   EXPECT_LT(arena_on(32), 1.1 * arena_on(1));
 }
 
-TEST(Pairs, LayersBetweenProductsKeepNoWidenedCopyOfAnActivation) {
-  const Shape maps{8, 32, 64, 64};
-  const Tensor channels = Tensor::zeros({32});
-  const Tensor mean = Tensor::zeros({32});
-  const Tensor variance = Tensor::zeros({32});
-  const auto function = [&](const Tensors& in) {
-    Tensor y = max_pool2d(conv2d(in[0], in[1], {}, {.padding = 1}), {.kernel = 3, .stride = 1, .padding = 1});
-    y = silu(batch_norm(conv2d(y, in[2], {}, {.padding = 1, .groups = 32}), channels, channels, mean,
-                        variance, {.training = true}));
-    const Tensor rows = reshape(permute(y * sigmoid(avg_pool2d(y, {.kernel = 64})), {0, 2, 3, 1}), {-1, 32});
-    return gradients(cross_entropy(linear(layer_norm(rows, channels, channels), in[3]), in[4]), {in[1]});
+TEST(Pairs, LongRowsAreStagedOnlyForThreadsThatHaveOne) {
+  expect_an_arena_that_ignores_idle_threads(
+      {Tensor::zeros({1, 64, 8000}), Tensor::zeros({64, 1, 7})},
+      [](const Tensors& in) { return Tensors{conv1d(in[0], in[1], {}, {.padding = 3, .groups = 64})}; });
+  const Shape row{1, 500'000};
+  expect_an_arena_that_ignores_idle_threads(
+      {Tensor::zeros(row), Tensor::zeros({1}, DType::int64)},
+      [](const Tensors& in) { return Tensors{cross_entropy(in[0].to(DType::bfloat16), in[1])}; });
+  const Tensor channels = Tensor::zeros({row[1]});
+  expect_an_arena_that_ignores_idle_threads({Tensor::zeros(row)}, [&](const Tensors& in) {
+    const Tensor y =
+        batch_norm(in[0].to(DType::bfloat16), channels, channels, channels, channels, {.training = false});
+    return Tensors{silu(y)};
+  });
+}
+
+TEST(Pairs, WholeImagesAreStagedOnlyForThreadsThatHaveOne) {
+  const auto function = [](const Tensors& in) {
+    const Tensor maps = conv2d(in[0], in[1], {}, {.stride = 2});
+    return gradients(sum(square(max_pool2d(maps, {.kernel = 2}))), {in[0]});
   };
-  const Tensors inputs{Tensor::zeros(maps.with(1, 1)), Tensor::zeros({32, 1, 3, 3}),
-                       Tensor::zeros({32, 1, 3, 3}), Tensor::zeros({32, 32}),
-                       Tensor::zeros({maps.count() / 32}, DType::int64)};
+  const Tensors inputs{Tensor::zeros({1, 16, 1024, 1024}), Tensor::zeros({16, 16, 2, 2})};
+  expect_an_arena_that_ignores_idle_threads(inputs, function);
+}
+
+/// No kernel may need the memory of an activation of that many floats.
+void expect_no_widened_copy(int64_t floats, const Tensors& inputs, const StepFunction& function) {
   Step step(cpu::tuned_device(1, emulated_routines(), &emulated_pair_routines()), function,
             {Precision::mixed_bf16});
   const Plan& plan = step.plan(inputs);
   for (size_t i = 0; i < plan.kernels.size(); ++i) {
     // That one keeps its chain's result in float32.
     const int64_t copies = plan.graph.nodes[i].op.is<ops::ChainedBatchNormGrad>() ? 1 : 0;
-    EXPECT_LT(plan.kernels[i].workspace_bytes, (copies + 1) * maps.count() * sizeof(float))
+    EXPECT_LT(plan.kernels[i].workspace_bytes, (copies + 1) * floats * sizeof(float))
         << plan.graph.nodes[i].op.name();
   }
+}
+
+TEST(Pairs, ImageLayersKeepNoWidenedCopyOfAnActivation) {
+  const Shape maps{64, 32, 20, 20};
+  const Tensor channels = Tensor::zeros({32});
+  const Tensor mean = Tensor::zeros({32});
+  const Tensor variance = Tensor::zeros({32});
+  const auto loss_of = [&](const Tensors& in) {
+    Tensor y = max_pool2d(conv2d(in[0], in[1], {}, {.padding = 1}), {.kernel = 2});
+    y = silu(batch_norm(conv2d(y, in[2], {}, {.padding = 1, .groups = 32}), channels, channels, mean,
+                        variance, {.training = true}));
+    const Tensor rows = reshape(permute(y * sigmoid(avg_pool2d(y, {.kernel = 20})), {0, 2, 3, 1}), {-1, 32});
+    return cross_entropy(linear(layer_norm(rows, channels, channels), in[3]), in[4]);
+  };
+  const Tensors inputs{Tensor::zeros({64, 1, 40, 40}), Tensor::zeros({32, 1, 3, 3}),
+                       Tensor::zeros({32, 1, 3, 3}), Tensor::zeros({32, 32}),
+                       Tensor::zeros({maps.count() / 32}, DType::int64)};
+  expect_no_widened_copy(maps.count(), inputs,
+                         [&](const Tensors& in) { return gradients(loss_of(in), {in[1]}); });
+  expect_no_widened_copy(maps.count(), inputs, [&](const Tensors& in) { return Tensors{loss_of(in)}; });
+}
+
+TEST(Pairs, ARecurrentLayerKeepsNoWidenedCopyOfItsSequences) {
+  const Shape sequences{16, 2000, 32};
+  const Tensor weight = Tensor::zeros({128, 32});
+  const Tensor bias = Tensor::zeros({128});
+  expect_no_widened_copy(sequences.count(), {Tensor::zeros(sequences)}, [&](const Tensors& in) {
+    const Tensor y =
+        apply_op(ops::Recurrent{{Cell::lstm, false}}, {in[0], weight, weight, bias, bias, {}, {}, {}})[0];
+    return gradients(sum(y * y), {in[0]});
+  });
 }
 
 TEST(Pairs, AMatrixWithAShortSideIsMultipliedInFloats) {

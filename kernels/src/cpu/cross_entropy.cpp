@@ -27,7 +27,8 @@ class ClassLosses {
         has_gradient_(!node.outputs[1].unread),
         is_narrow_(node.inputs[0].dtype == DType::bfloat16),
         block_losses_(workspace.add<double>(blocks_)),
-        widened_(workspace.add_per_thread(is_narrow_ ? block_rows_ * classes_ : 0, threads)) {}
+        widened_(workspace.add_per_thread(is_narrow_ ? block_rows_ * classes_ : 0,
+                                          std::min<int64_t>(threads, blocks_))) {}
 
   void operator()(ThreadPool& pool, const Operands& at) const {
     Weights weights{at.in(2), static_cast<double>(classes_)};
@@ -36,7 +37,7 @@ class ClassLosses {
     double* const losses = block_losses_.at(at);
     pool.for_ranges(blocks_, 1, [&](int64_t begin, int64_t end, int thread) {
       for (int64_t block = begin; block < end; ++block)
-        losses[block] = score(at, weights, block * block_rows_, thread);
+        losses[block] = score(at, weights, block * block_rows_, blocks_ < pool.size() ? block : thread);
     });
     const double total = std::accumulate(losses, losses + blocks_, 0.0);
     *at.out(ops::CrossEntropy::total_weight) = static_cast<float>(weights.of_labels);
@@ -81,10 +82,11 @@ class ClassLosses {
   }
 
   /// Returns the sum of the losses of the block from row `first` on.
-  [[gnu::flatten]] double score(const Operands& at, const Weights& weights, int64_t first, int thread) const {
+  [[gnu::flatten]] double score(const Operands& at, const Weights& weights, int64_t first,
+                                int64_t slot) const {
     const int64_t rows = std::min(block_rows_, rows_ - first);
     const int64_t* labels = at.in<int64_t>(1) + first;
-    float* const gradient = is_narrow_ ? widened_.at(at, thread) : at.out(1) + first * classes_;
+    float* const gradient = is_narrow_ ? widened_.at(at, slot) : at.out(1) + first * classes_;
     if (is_narrow_) conversions_.widen(at.in<BFloat16>(0) + first * classes_, rows * classes_, gradient);
     const float* logits = is_narrow_ ? gradient : at.in(0) + first * classes_;
     std::array<double, most_block_rows> gaps;
@@ -155,6 +157,7 @@ class ClassLosses {
   double smoothing_per_class_;
   bool has_gradient_, is_narrow_;
   Scratch<double> block_losses_;
+  /// A block for each thread or each block, whichever are fewer.
   Scratch<float> widened_;
 };
 

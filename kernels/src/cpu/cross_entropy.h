@@ -16,7 +16,8 @@ struct SoftmaxLoops {
   float (*sum)(const float* x, int64_t count);
 };
 
-/// For a node of ops::CrossEntropy. Given conversions, its logits and their gradient may both be bfloat16.
+/// For a node of ops::CrossEntropy. Given conversions, its logits may be bfloat16, and then so is their
+/// gradient, if it is read.
 Kernel cross_entropy_kernel(std::string name, const Node& node, ThreadPool& pool, const SoftmaxLoops& loops,
                             const Conversions& conversions = {});
 

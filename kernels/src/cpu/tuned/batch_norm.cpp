@@ -68,15 +68,17 @@ Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& con
   const Scratch<float> scales = workspace.add(columns);
   std::optional<NormChain<T>> chain;
   if (!FixedEpilogue::of(node)) chain.emplace(node, node.epilogue, context);
-  const Staging y(context, workspace, node.outputs[0], chain ? matrix.piece * columns : 0);
+  const Staging y(context, workspace, node.outputs[0], chain ? matrix.piece * columns : 0,
+                  ceil_div(rows, matrix.piece));
   const auto normalize = [=](const Operands& operands) {
     const simd::ColumnAffine<T> terms{operands.in<T>(0), operands.out(1), scales.at(operands),
                                       operands.in(2)};
     if (!chain) return store_affine(node, context, operands, context.simd_for<T>().norm, terms);
-    context.pool.for_ranges(rows, grain_for(columns), [&](int64_t begin, int64_t end, int thread) {
+    context.pool.for_ranges(rows, matrix.piece, [&](int64_t begin, int64_t end, int thread) {
+      const int slot = y.slot(begin / matrix.piece, thread);
       for_blocks({begin, end}, matrix.piece, [&](Range some) {
-        (*chain)(operands, terms, some, y.place(operands, thread, some.begin * columns));
-        y.store(operands, thread, values_of(some, columns));
+        (*chain)(operands, terms, some, y.place(operands, slot, some.begin * columns));
+        y.store(operands, slot, values_of(some, columns));
       });
     });
   };

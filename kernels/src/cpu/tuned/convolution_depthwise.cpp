@@ -71,8 +71,11 @@ Kernel filter(const Node& node, const ConvGeometry& geometry, Direction directio
   const int64_t line_values = walk.y_map.w * channels;
   Workspace workspace;
   const Scratch<float> by_taps = workspace.add(taps * channels);
-  const Staging y(context, workspace, node.outputs[0], line_values);
+  const int64_t line_count = geometry.batch * walk.y_map.h;
+  const int64_t grain = grain_for(line_values);
+  const Staging y(context, workspace, node.outputs[0], line_values, ceil_div(line_count, grain));
   const auto filter_lines = [=](const Operands& operands, Range lines, int thread) {
+    const int slot = y.slot(lines.begin / grain, thread);
     const float* bias = direction == Direction::forward ? operands.in(2) : nullptr;
     for (int64_t index = lines.begin; index < lines.end; ++index) {
       DepthwiseWalk::Line line = walk.line(index % walk.y_map.h);
@@ -80,17 +83,16 @@ Kernel filter(const Node& node, const ConvGeometry& geometry, Direction directio
       if (y.is_buffered()) line.strips.next_y = 0;
       const T* image = operands.in<T>(0) + index / walk.y_map.h * walk.x_map.area() * channels;
       context.simd_for<T>().depthwise(line.strips, image + line.x, by_taps.at(operands) + line.taps, bias,
-                                      y.place(operands, thread, index * line_values));
-      y.finish(node, operands, thread, values_of({index, index + 1}, line_values));
+                                      y.place(operands, slot, index * line_values));
+      y.finish(node, operands, slot, values_of({index, index + 1}, line_values));
     }
   };
-  return {
-      "depthwise", workspace.bytes(), [=, lines = geometry.batch * walk.y_map.h](const Operands& operands) {
-        context.simd.transpose(operands.in(1), taps, channels, taps, by_taps.at(operands), channels);
-        context.pool.for_ranges(lines, grain_for(line_values), [&](int64_t begin, int64_t end, int thread) {
-          filter_lines(operands, {begin, end}, thread);
-        });
-      }};
+  return {"depthwise", workspace.bytes(), [=](const Operands& operands) {
+            context.simd.transpose(operands.in(1), taps, channels, taps, by_taps.at(operands), channels);
+            context.pool.for_ranges(line_count, grain, [&](int64_t begin, int64_t end, int thread) {
+              filter_lines(operands, {begin, end}, thread);
+            });
+          }};
 }
 
 }  // namespace

@@ -71,9 +71,8 @@ void PackedSequences::gather(const Operands& operands, const Padded& from, Range
 void PackedSequences::scatter(const Operands& operands, const simd::Rows& from, Range rows,
                               const Padded& to) const {
   with_activation_type(to.dtype, [&]<class T> {
-    context_.simd_for<T>().store_rows(from,
-                                      {static_cast<T*>(to.data), to.width, places_.at(operands) + rows.begin},
-                                      rows.size(), to.width, false);
+    context_.simd_for<T>().store_rows(
+        from, {static_cast<T*>(to.data), to.width, places_.at(operands) + rows.begin}, rows.size(), to.width);
   });
 }
 

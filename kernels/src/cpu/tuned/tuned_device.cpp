@@ -38,7 +38,7 @@ NarrowOperands narrow_operands_of(const Node& node, const tuned::Context& contex
     return alike({{0}, {0}});
   if (node.op.is<LayerNorm, RmsNorm>()) return {{0}, {0}};
   if (node.op.is<LayerNormGrad, RmsNormGrad>()) return {{0, 1}, {0}};
-  if (node.op.is<CrossEntropy>()) return alike({{0}, {1}});
+  if (node.op.is<CrossEntropy>()) return node.outputs[1].unread ? NarrowOperands{{0}, {}} : alike({{0}, {1}});
   if (node.op.is<Recurrent>()) return alike({{Recurrence::x}, {0}});
   if (node.op.is<RecurrentGrad>()) return alike({{Recurrence::x, Recurrence::d_sequence}, {Recurrence::x}});
   const auto is_narrow = [](const Value& value) { return value.dtype == DType::bfloat16; };

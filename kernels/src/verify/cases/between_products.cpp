@@ -49,10 +49,12 @@ void add_row_ops(Cases& cases, int64_t rows, int64_t columns) {
     const Tensor x = linear(in[0], in[1]);
     return linear(rms_norm(x, in[3]), in[2]) + linear(x, in[2]);
   });
+  const std::vector<Input> labelled{inputs[0].as(Input::fixed), inputs[1], indices({rows}, columns)};
+  const auto loss = [](const Tensors& in) { return cross_entropy(linear(in[0], in[1]), in[2]); };
+  cases.add("cross_entropy_alone" + suffix, labelled, loss);
   // The gradient is taken here, as in training. Were it scaled afterwards, the loss would give it in float32.
-  cases.add(
-      "cross_entropy" + suffix, {inputs[0].as(Input::fixed), inputs[1], indices({rows}, columns)},
-      [](const Tensors& in) { return gradients(cross_entropy(linear(in[0], in[1]), in[2]), {in[1]})[0]; });
+  cases.add("cross_entropy" + suffix, labelled,
+            [=](const Tensors& in) { return gradients(loss(in), {in[1]})[0]; });
 }
 
 }  // namespace

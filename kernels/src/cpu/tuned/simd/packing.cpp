@@ -145,6 +145,11 @@ template <class From, class To>
   }
 }
 
+template <class T>
+void store_rows(const Rows& from, const RowsOf<T>& to, int64_t rows, int64_t columns) {
+  move_rows(from, to, rows, columns, /*add=*/false);
+}
+
 }  // namespace
 
 void add_packing(Routines& routines) {
@@ -153,8 +158,8 @@ void add_packing(Routines& routines) {
   routines.transpose = transpose;
   routines.load_rows = move_rows;
   routines.bfloats.load_rows = move_rows;
-  routines.store_rows = move_rows;
-  routines.bfloats.store_rows = move_rows;
+  routines.store_rows = store_rows;
+  routines.bfloats.store_rows = store_rows;
 }
 
 }  // namespace plumb::cpu::simd::PLUMB_ISA

@@ -237,7 +237,7 @@ struct Average {
 template <class T>
 struct ActivationRoutines {
   void (*load_rows)(const RowsOf<T>& from, const Rows& to, int64_t rows, int64_t columns, bool add);
-  void (*store_rows)(const Rows& from, const RowsOf<T>& to, int64_t rows, int64_t columns, bool add);
+  void (*store_rows)(const Rows& from, const RowsOf<T>& to, int64_t rows, int64_t columns);
 
   /// A row for each output pixel from `first`, tap by tap. Each must have room for one more vector.
   void (*gather_patches)(const Images& images, const T* x, int64_t first, int64_t pixels, float* patches,
