@@ -170,16 +170,13 @@ template <class T>
 Grid choose_grid(const GemmCallOf<T>& call, const Context& context) {
   constexpr int64_t products_worth_a_read = 8;
   const int64_t parts = choose_part_count(call, context.threads());
-  // As the gradient of a small batch's weights is. The threads will share out its rows for the update.
-  const bool prefers_rows = call.a.column != 1 && call.k <= few_rows;
   Grid best{1, 1};
   int64_t best_cost = std::numeric_limits<int64_t>::max();
   for (int64_t columns = 1; columns <= std::min(parts, ceil_div(call.n, context.simd.panel)); ++columns) {
     const int64_t rows = std::min(parts / columns, ceil_div(call.m, tile_rows));
     const int64_t height = round_up(ceil_div(call.m, rows), tile_rows);
     const int64_t width = round_up(ceil_div(call.n, columns), context.simd.panel);
-    int64_t cost = height * width + products_worth_a_read * (width + height);
-    if (prefers_rows && columns == 1) cost -= cost / 8;
+    const int64_t cost = height * width + products_worth_a_read * (width + height);
     if (cost < best_cost) {
       best = {rows, columns};
       best_cost = cost;
