@@ -180,6 +180,7 @@ class Emulation {
 template <class SomeNode>
 auto values_among(SomeNode& node, const NarrowOperands& some) {
   std::vector<decltype(node.inputs.data())> values;
+  values.reserve(node.inputs.size() + node.outputs.size());
   for (const int input : some.inputs) values.push_back(&node.inputs[input]);
   for (const int output : some.outputs) {
     values.push_back(&node.outputs[output]);
