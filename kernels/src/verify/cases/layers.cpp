@@ -86,6 +86,8 @@ void add_layer_norms(Cases& cases) {
   }
   const auto layer_normed = [](const Tensors& in) { return layer_norm(in[0], in[1], in[2]); };
   cases.add("layer_norm_without_weights", {normal({5, 20}), absent(), absent()}, layer_normed);
+  for (const Shape& x : {Shape{3, 2100}, Shape{3, 8200}})
+    cases.add("layer_norm_about_zero_" + label(x), {normal(x), absent(), absent()}, layer_normed);
   cases.add("layer_norm_without_bias", {normal({2, 3, 7}), normal({7}), absent()}, layer_normed);
   cases.add("layer_norm_over_two_axes", {normal({2, 3, 4, 5}), absent(), normal({4, 5})}, layer_normed);
   cases.add("rms_norm_of_a_view", {normal({2, 12, 3, 5})},

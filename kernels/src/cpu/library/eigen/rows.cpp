@@ -12,7 +12,11 @@ float mean_of_row(const Expression& x) {
 
 Moments layer_norm(float* y, float* x, float* weight, float* bias, int64_t count, bool centered, double eps) {
   const Floats row(x, count);
-  const float mean = centered ? row[0] + mean_of_row(row - row[0]) : 0;
+  const auto mean_about = [&](float pivot, int64_t first) {
+    return pivot + mean_of_row(row.head(first) - pivot);
+  };
+  // A long row's mean is small beside its values, and would be lost in the rounding of a pivot far from it.
+  const float mean = centered ? mean_about(mean_about(row[0], (count + 7) / 8), count) : 0;
   const auto inverse_std = static_cast<float>(1 / std::sqrt(mean_of_row((row - mean).square()) + eps));
   Floats(y, count) = (row - mean) * inverse_std * Floats(weight, count) + Floats(bias, count);
   return {mean, inverse_std};

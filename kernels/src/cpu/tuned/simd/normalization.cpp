@@ -89,9 +89,14 @@ void add_column_loops(ActivationRoutines<T>& routines) {
   const auto count = static_cast<float>(columns);
   const float* x = rows.x;
   for (int64_t row = 0; row < rows.rows; ++row, x += columns, y += columns) {
-    const float pivot = x[0];
-    const float mean =
-        rows.centered ? pivot + sum_lanes(columns, [&](auto at) { return at.load(x) - pivot; }) / count : 0;
+    const auto mean_about = [&](float pivot, int64_t first) {
+      return pivot +
+             sum_lanes(first, [&](auto at) { return at.load(x) - pivot; }) / static_cast<float>(first);
+    };
+    // A long row's mean is small beside its values, and would be lost in the rounding of a pivot far from it.
+    const float pivot =
+        rows.centered && columns > 256 ? mean_about(x[0], columns / (8 * lanes) * lanes) : x[0];
+    const float mean = rows.centered ? mean_about(pivot, columns) : 0;
     const float squares =
         sum_lanes(columns, [&](auto at) { return (at.load(x) - mean) * (at.load(x) - mean); });
     const float inverse_std = 1 / __builtin_sqrtf(squares / count + eps);
