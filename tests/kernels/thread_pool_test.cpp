@@ -40,6 +40,11 @@ TEST_P(Pool, GivesEachThreadItsOwnNumber) {
   EXPECT_THAT(runs, Each(1));
 }
 
+TEST_P(Pool, GivesFewTasksTheirOwnNumbers) {
+  for (int call = 0; call < 1000; ++call)
+    pool.run(pool.size() - 1, [](int64_t task, int thread) { EXPECT_EQ(thread, task); });
+}
+
 TEST_P(Pool, WakesWorkersThatHaveGoneToSleep) {
   std::vector<int> runs(GetParam());
   for (int round = 0; round < 3; ++round) {

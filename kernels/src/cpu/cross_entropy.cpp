@@ -37,7 +37,7 @@ class ClassLosses {
     double* const losses = block_losses_.at(at);
     pool.for_ranges(blocks_, 1, [&](int64_t begin, int64_t end, int thread) {
       for (int64_t block = begin; block < end; ++block)
-        losses[block] = score(at, weights, block * block_rows_, blocks_ < pool.size() ? block : thread);
+        losses[block] = score(at, weights, block * block_rows_, thread);
     });
     const double total = std::accumulate(losses, losses + blocks_, 0.0);
     *at.out(ops::CrossEntropy::total_weight) = static_cast<float>(weights.of_labels);
@@ -82,11 +82,10 @@ class ClassLosses {
   }
 
   /// Returns the sum of the losses of the block from row `first` on.
-  [[gnu::flatten]] double score(const Operands& at, const Weights& weights, int64_t first,
-                                int64_t slot) const {
+  [[gnu::flatten]] double score(const Operands& at, const Weights& weights, int64_t first, int thread) const {
     const int64_t rows = std::min(block_rows_, rows_ - first);
     const int64_t* labels = at.in<int64_t>(1) + first;
-    float* const gradient = is_narrow_ ? widened_.at(at, slot) : at.out(1) + first * classes_;
+    float* const gradient = is_narrow_ ? widened_.at(at, thread) : at.out(1) + first * classes_;
     if (is_narrow_) conversions_.widen(at.in<BFloat16>(0) + first * classes_, rows * classes_, gradient);
     const float* logits = is_narrow_ ? gradient : at.in(0) + first * classes_;
     std::array<double, most_block_rows> gaps;

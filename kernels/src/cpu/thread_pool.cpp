@@ -53,6 +53,7 @@ void ThreadPool::dispatch(int64_t tasks, const void* body, Call call) {
   }
   body_ = body;
   call_ = call;
+  has_few_tasks_ = tasks < size_;
   unfinished_.store(tasks, std::memory_order_relaxed);
   const int64_t sharers = std::min<int64_t>(tasks, size_);
   for (int64_t thread = 0; thread < sharers; ++thread) {
@@ -74,7 +75,8 @@ void ThreadPool::take_tasks(int thread) {
     for (int64_t left = share.unclaimed; left > 0;) {
       if (!share.unclaimed.compare_exchange_weak(left, left - 1)) continue;
       // The job cannot change until this claimed task is counted as finished.
-      call_(body_, share.end - left, thread);
+      const int64_t task = share.end - left;
+      call_(body_, task, has_few_tasks_ ? static_cast<int>(task) : thread);
       ++done;
       left = share.unclaimed;
     }

@@ -25,7 +25,8 @@ class ThreadPool {
 
   int size() const { return size_; }
 
-  /// Calls body(task, thread) for each task in [0, tasks) and waits. `thread` picks scratch memory.
+  /// Calls body(task, thread) for each task in [0, tasks) and waits. `thread` picks scratch memory. With
+  /// fewer tasks than threads it is the task's number, so that idle threads need no memory.
   template <class Body>
   void run(int64_t tasks, const Body& body) {
     dispatch(tasks, &body, [](const void* erased, int64_t task, int thread) {
@@ -66,6 +67,7 @@ class ThreadPool {
   const int size_;
   const void* body_ = nullptr;
   Call call_ = nullptr;
+  bool has_few_tasks_ = false;
   std::vector<Share> shares_;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;

@@ -75,10 +75,9 @@ Kernel batch_norm(const Node& node, const ops::BatchNorm& op, const Context& con
                                       operands.in(2)};
     if (!chain) return store_affine(node, context, operands, context.simd_for<T>().norm, terms);
     context.pool.for_ranges(rows, matrix.piece, [&](int64_t begin, int64_t end, int thread) {
-      const int slot = y.slot(begin / matrix.piece, thread);
       for_blocks({begin, end}, matrix.piece, [&](Range some) {
-        (*chain)(operands, terms, some, y.place(operands, slot, some.begin * columns));
-        y.store(operands, slot, values_of(some, columns));
+        (*chain)(operands, terms, some, y.place(operands, thread, some.begin * columns));
+        y.store(operands, thread, values_of(some, columns));
       });
     });
   };

@@ -26,19 +26,17 @@ class ColumnTotals {
       float* const run = runs_.at(operands, part);
       double* const totals = totals_.at(operands, part);
       std::fill_n(totals, 2 * columns_, 0.0);
-      const Range all = part_of(rows, parts_, part);
-      for (int64_t first = all.begin; first < all.end; first += run_rows) {
-        const Range some{first, std::min(all.end, first + run_rows)};
+      for_blocks(part_of(rows, parts_, part), run_rows, [&](Range some) {
         std::fill_n(run, 2 * columns_, 0.0F);
         add(some, thread, run, run + columns_);
         for (int64_t i = 0; i < 2 * columns_; ++i) totals[i] += run[i];
         for (int64_t column = 0; pivots != nullptr && column < columns_; ++column) {
-          const double pivot = pivots[first * columns_ + column];
+          const double pivot = pivots[some.begin * columns_ + column];
           const double shift = pivot * static_cast<double>(some.size());
           totals[column] += shift;
           totals[columns_ + column] += pivot * (shift + 2.0 * run[column]);
         }
-      }
+      });
     });
     double* const totals = totals_.at(operands);
     for (int64_t part = 1; part < parts_; ++part) {

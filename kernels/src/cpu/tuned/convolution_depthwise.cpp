@@ -75,7 +75,6 @@ Kernel filter(const Node& node, const ConvGeometry& geometry, Direction directio
   const int64_t grain = grain_for(line_values);
   const Staging y(context, workspace, node.outputs[0], line_values, ceil_div(line_count, grain));
   const auto filter_lines = [=](const Operands& operands, Range lines, int thread) {
-    const int slot = y.slot(lines.begin / grain, thread);
     const float* bias = direction == Direction::forward ? operands.in(2) : nullptr;
     for (int64_t index = lines.begin; index < lines.end; ++index) {
       DepthwiseWalk::Line line = walk.line(index % walk.y_map.h);
@@ -83,8 +82,8 @@ Kernel filter(const Node& node, const ConvGeometry& geometry, Direction directio
       if (y.is_buffered()) line.strips.next_y = 0;
       const T* image = operands.in<T>(0) + index / walk.y_map.h * walk.x_map.area() * channels;
       context.simd_for<T>().depthwise(line.strips, image + line.x, by_taps.at(operands) + line.taps, bias,
-                                      y.place(operands, slot, index * line_values));
-      y.finish(node, operands, slot, values_of({index, index + 1}, line_values));
+                                      y.place(operands, thread, index * line_values));
+      y.finish(node, operands, thread, values_of({index, index + 1}, line_values));
     }
   };
   return {"depthwise", workspace.bytes(), [=](const Operands& operands) {

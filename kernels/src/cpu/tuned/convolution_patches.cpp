@@ -38,8 +38,8 @@ Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Conte
                 std::min(round_up(ceil_div(patches.pixels, patches.block), context.threads()),
                          int64_t{4} * ThreadPool::tasks_per_thread * context.threads());
             context.pool.run(parts, [&](int64_t part, int thread) {
-              patches.for_each_block(part_of(patches.pixels, parts, part, tile_rows),
-                                     [&](Range block) { convolve(operands, block, thread); });
+              for_pixel_blocks(part_of(patches.pixels, parts, part, tile_rows), patches.block,
+                               [&](Range block) { convolve(operands, block, thread); });
             });
           }};
 }
@@ -58,7 +58,7 @@ Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Conte
                                                                      int thread) {
     float* const map = maps.at(operands, thread);
     const Range pixels{image * area, (image + 1) * area};
-    patches.for_each_block(pixels, [&](Range block) {
+    for_pixel_blocks(pixels, patches.block, [&](Range block) {
       weights.multiply(operands, {.thread = thread,
                                   .m = block.size(),
                                   .a = patches.gather(context, operands, thread, operands.in<T>(0), 0, block),
@@ -68,10 +68,10 @@ Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Conte
                                   .epilogue = {.bias = operands.in(2), .relu = op.relu}});
     });
     const int64_t first = image * pooled_values;
-    const int slot = y.slot(image, thread);
-    context.simd.max_pool(images_of(op.pooling), map, 0, op.pooling.output.h, y.place(operands, slot, first),
+    context.simd.max_pool(images_of(op.pooling), map, 0, op.pooling.output.h,
+                          y.place(operands, thread, first),
                           keeps_winners ? operands.out<int32_t>(1) + first : nullptr);
-    y.store(operands, slot, {first, first + pooled_values});
+    y.store(operands, thread, {first, first + pooled_values});
   };
   return {"patch gemm and pool", workspace.bytes(), [=](const Operands& operands) {
             weights.pack(operands, {operands.in(1), 1, patches.depth});
@@ -94,11 +94,10 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
                           parts);
   const auto sum_images = [=](const Operands& operands, int64_t part, int thread) {
     const Range images = part_of(geometry.batch, parts, part);
-    const int slot = staged_dx.slot(part, thread);
     const Range pixels = values_of(images, image_pixels);
-    float* const dx = staged_dx.place(operands, slot, images.begin * image_values);
+    float* const dx = staged_dx.place(operands, thread, images.begin * image_values);
     if (!patches.are_input) std::fill_n(dx, images.size() * image_values, 0.0F);
-    patches.for_each_block(pixels, [&](Range block) {
+    for_pixel_blocks(pixels, patches.block, [&](Range block) {
       const float* dy = staged_dy.read(operands, thread, 0, values_of(block, geometry.filters));
       const int64_t first = block.begin - pixels.begin;
       for (int64_t group = 0; group < geometry.groups; ++group) {
@@ -116,7 +115,7 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
           context.simd.add_patches(patches.images, product, patches.row, first, block.size(), channels);
       }
     });
-    staged_dx.finish(node, operands, slot, values_of(images, image_values));
+    staged_dx.finish(node, operands, thread, values_of(images, image_values));
   };
   return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
             weights.pack(operands, {operands.in(1), patches.depth, 1}, patches.depth * patches.filters);

@@ -23,15 +23,13 @@ Kernel layer_norm(const Node& node, double eps, bool centered, const Context& co
             const float* weight = weights(operands);
             const float* bias = biases(operands);
             context.pool.for_ranges(rows, grain_for(columns), [&](int64_t begin, int64_t end, int thread) {
-              // There are no more tasks than rows, so a task's first row can stand for it.
-              const int slot = x.slot(begin, thread);
               for_blocks({begin, end}, piece, [&](Range some) {
                 const Range values = values_of(some, columns);
                 context.simd.layer_norm(
-                    {some.size(), columns, x.read(operands, slot, 0, values), weight,
+                    {some.size(), columns, x.read(operands, thread, 0, values), weight,
                      operands.out(1) + some.begin, operands.out(2) + some.begin, centered},
-                    bias, static_cast<float>(eps), y.place(operands, slot, values.begin));
-                y.store(operands, slot, values);
+                    bias, static_cast<float>(eps), y.place(operands, thread, values.begin));
+                y.store(operands, thread, values);
               });
             });
           }};
@@ -50,15 +48,14 @@ Kernel layer_norm_grad(const Node& node, bool centered, const Context& context) 
   return {"layer norm", workspace.bytes(), [=](const Operands& operands) {
             const float* weight = weights(operands);
             const auto go_back = [&](Range run, int thread, float* dweight, float* dbias) {
-              const int slot = x.slot(run.begin, thread);
               for_blocks(run, piece, [&](Range some) {
                 const Range values = values_of(some, columns);
                 context.simd.layer_norm_grad(
-                    {some.size(), columns, x.read(operands, slot, 1, values), weight,
+                    {some.size(), columns, x.read(operands, thread, 1, values), weight,
                      operands.in(3) + some.begin, operands.in(4) + some.begin, centered},
-                    dy.read(operands, slot, 0, values), dx.place(operands, slot, values.begin), dweight,
+                    dy.read(operands, thread, 0, values), dx.place(operands, thread, values.begin), dweight,
                     dbias);
-                dx.finish(node, operands, slot, values);
+                dx.finish(node, operands, thread, values);
               });
             };
             const double* totals = column_totals(operands, rows, go_back);

@@ -10,11 +10,11 @@ namespace {
 template <class T>
 class StoredGradient {
  public:
-  StoredGradient(const Node& node, const ConvGeometry& geometry, const Patches<T>& patches,
-                 const Context& context, Workspace& workspace)
+  StoredGradient(const Node& node, const ConvGeometry& geometry, int64_t block, const Context& context,
+                 Workspace& workspace)
       : filters_(geometry.filters),
-        patches_(patches),
-        staged_(context, workspace, node.inputs[0], patches.block * filters_) {}
+        block_(block),
+        staged_(context, workspace, node.inputs[0], block * filters_) {}
 
   /// A part's pixels are a multiple of this.
   static int64_t unit() { return 1; }
@@ -22,26 +22,24 @@ class StoredGradient {
   /// Calls visit(block of pixels, its rows, what to prefetch).
   template <class Visit>
   void for_each_block(const Operands& operands, Range pixels, int thread, const Visit& visit) const {
-    patches_.for_each_block(pixels, [&](Range block) {
+    for_pixel_blocks(pixels, block_, [&](Range block) {
       visit(block, staged_.read(operands, thread, 0, values_of(block, filters_)),
             next_rows(operands.in<T>(0), filters_, block, pixels.end));
     });
   }
 
  private:
-  int64_t filters_;
-  Patches<T> patches_;
+  int64_t filters_, block_;
   Staging staged_;
 };
 
 /// The same from the gradient of its pooled map, which is spread an image at a time.
-template <class T>
 class SpreadGradient {
  public:
-  SpreadGradient(const Node& node, const ops::PooledConvolution& op, const Patches<T>& patches,
-                 const Context& context, Workspace& workspace)
+  SpreadGradient(const Node& node, const ops::PooledConvolution& op, int64_t block, const Context& context,
+                 Workspace& workspace)
       : pooling_(op.pooling),
-        patches_(patches),
+        block_(block),
         context_(context),
         pooled_(context, workspace, node.inputs[0], pooling_.output.area() * pooling_.channels),
         maps_(workspace.add_per_thread(unit() * pooling_.channels, context.threads())) {}
@@ -56,7 +54,7 @@ class SpreadGradient {
       const Range pooled = values_of({image, image + 1}, pooling_.output.area() * pooling_.channels);
       context_.simd.unpool(images_of(pooling_), pooled_.read(operands, thread, 0, pooled),
                            operands.in<int32_t>(ops::PooledConv2dGradWeight::winner) + pooled.begin, map);
-      patches_.for_each_block({first, first + unit()}, [&](Range block) {
+      for_pixel_blocks({first, first + unit()}, block_, [&](Range block) {
         visit(block, map + (block.begin - first) * pooling_.channels, simd::Ahead{});
       });
     }
@@ -64,7 +62,7 @@ class SpreadGradient {
 
  private:
   PoolGeometry pooling_;
-  Patches<T> patches_;
+  int64_t block_;
   Context context_;
   Staging pooled_;
   Scratch<float> maps_;
@@ -77,7 +75,7 @@ Kernel sum_over_patches(const char* name, const Node& node, const ConvGeometry& 
                         const Source& source, const Context& context) {
   Workspace workspace;
   const Patches<T> patches(geometry, context, workspace);
-  const Gradient gradient(node, source, patches, context, workspace);
+  const Gradient gradient(node, source, patches.block, context, workspace);
   const int64_t panel = context.simd.panel;
   const int64_t total = patches.depth * geometry.filters;
   // Parts share out the pixels, each with sums of its own. Where those would be large, slices share out the
@@ -145,7 +143,7 @@ Kernel patch_grad_weight(const Node& node, const ConvGeometry& geometry, const C
 
 Kernel pooled_grad_weight(const Node& node, const ops::PooledConvolution& op, const Context& context) {
   return with_activation_type(node, [&]<class T> {
-    return sum_over_patches<T, SpreadGradient<T>>("unpool and patch gemm", node, op.geometry, op, context);
+    return sum_over_patches<T, SpreadGradient>("unpool and patch gemm", node, op.geometry, op, context);
   });
 }
 

@@ -34,11 +34,6 @@ struct Patches {
     return scratch.at(operands, thread);
   }
 
-  template <class Visit>
-  void for_each_block(Range range, const Visit& visit) const {
-    for_blocks(range, even_block(range.size(), block, simd::tile_rows), visit);
-  }
-
   simd::Images images;
   int64_t pixels, depth, filters;
   /// A 1 x 1 convolution of floats needs no copy.
@@ -46,6 +41,12 @@ struct Patches {
   int64_t row, block;
   Scratch<float> scratch;
 };
+
+/// Calls visit(block) on even blocks of whole tiles, each of at most `most` pixels.
+template <class Visit>
+void for_pixel_blocks(Range pixels, int64_t most, const Visit& visit) {
+  for_blocks(pixels, even_block(pixels.size(), most, simd::tile_rows), visit);
+}
 
 /// The block of a matrix's rows that follows `block`, up to row `end`.
 template <class T>

@@ -12,46 +12,42 @@ class Staging {
           int64_t tasks = INT64_MAX)
       : context_(context),
         is_buffered_(activation.dtype == DType::bfloat16),
-        by_tasks_(tasks < context.threads()),
         buffers_(workspace.add_per_thread(is_buffered_ ? most_values : 0,
-                                          by_tasks_ ? tasks : context.threads())) {}
+                                          std::min<int64_t>(tasks, context.threads()))) {}
 
   bool is_buffered() const { return is_buffered_; }
 
-  /// The buffer to pass to the others. Where no count of tasks was given, it is the thread.
-  int slot(int64_t task, int thread) const { return by_tasks_ ? static_cast<int>(task) : thread; }
-
-  const float* read(const Operands& operands, int slot, int input, Range values) const {
+  const float* read(const Operands& operands, int thread, int input, Range values) const {
     if (!is_buffered_) return operands.in(input) + values.begin;
     context_.simd.conversions.widen(operands.in<BFloat16>(input) + values.begin, values.size(),
-                                    buffers_.at(operands, slot));
-    return buffers_.at(operands, slot);
+                                    buffers_.at(operands, thread));
+    return buffers_.at(operands, thread);
   }
 
   /// Where to make output 0 from place `first` on.
-  float* place(const Operands& operands, int slot, int64_t first) const {
-    return is_buffered_ ? buffers_.at(operands, slot) : operands.out() + first;
+  float* place(const Operands& operands, int thread, int64_t first) const {
+    return is_buffered_ ? buffers_.at(operands, thread) : operands.out() + first;
   }
 
   /// Stores what was made there.
-  void store(const Operands& operands, int slot, Range values) const {
+  void store(const Operands& operands, int thread, Range values) const {
     if (!is_buffered_) return;
-    context_.simd.conversions.narrow(buffers_.at(operands, slot), values.size(),
+    context_.simd.conversions.narrow(buffers_.at(operands, thread), values.size(),
                                      operands.out<BFloat16>() + values.begin);
   }
 
   /// The same with the node's epilogue.
-  void finish(const Node& node, const Operands& operands, int slot, Range values) const {
-    if (node.epilogue.empty()) return store(operands, slot, values);
+  void finish(const Node& node, const Operands& operands, int thread, Range values) const {
+    if (node.epilogue.empty()) return store(operands, thread, values);
     if (!is_buffered_) return apply_epilogue(node, context_, operands, values);
-    context_.simd.bfloats.apply_epilogue(buffers_.at(operands, slot), values.size(),
+    context_.simd.bfloats.apply_epilogue(buffers_.at(operands, thread), values.size(),
                                          operands.out<BFloat16>() + values.begin,
                                          shifted(epilogue_of<BFloat16>(node, operands), values.begin));
   }
 
  private:
   Context context_;
-  bool is_buffered_, by_tasks_;
+  bool is_buffered_;
   Scratch<float> buffers_;
 };
 

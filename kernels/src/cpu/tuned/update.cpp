@@ -56,11 +56,10 @@ void with_gradients(const Node& node, size_t input, const Context& context, cons
   if (node.inputs[input].dtype == DType::float32) return visit(all, operands.in(input) + all.begin);
   constexpr int64_t block = 512;
   alignas(64) float widened[block];
-  for (int64_t first = all.begin; first < all.end; first += block) {
-    const Range some = block_from(first, block, all.end);
-    context.simd.conversions.widen(operands.in<BFloat16>(input) + first, some.size(), widened);
+  for_blocks(all, block, [&](Range some) {
+    context.simd.conversions.widen(operands.in<BFloat16>(input) + some.begin, some.size(), widened);
     visit(some, widened);
-  }
+  });
 }
 
 simd::Average average_of(double keep) { return {static_cast<float>(keep), static_cast<float>(1 - keep)}; }
