@@ -158,6 +158,18 @@ TEST(Pairs, ARecurrentLayerKeepsNoWidenedCopyOfItsSequences) {
   });
 }
 
+TEST(Pairs, AttentionAndRotaryEmbeddingsKeepNoWidenedCopyOfTheirHeads) {
+  const Shape heads{16, 8, 128, 32};
+  const Tensor table = Tensor::zeros({128, 32});
+  expect_no_widened_copy(
+      heads.count(), {Tensor::zeros(heads), Tensor::zeros({32, 32})}, [&](const Tensors& in) {
+        const Tensor x = linear(in[0], in[1]);
+        const Tensor turned = x * table + concat({-slice(x, -1, 16, 32), slice(x, -1, 0, 16)}, -1) * table;
+        const Tensor y = scaled_dot_product_attention(turned, turned, x);
+        return gradients(sum(linear(y, in[1])), {in[1]});
+      });
+}
+
 TEST(Pairs, AMatrixWithAShortSideIsMultipliedInFloats) {
   static std::atomic<int> products;
   cpu::simd::PairRoutines counted = cpu::simd::emulated::make_pair_routines();

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "cpu/emulation.h"
 #include "cpu/thread_pool.h"
 #include "plumb/core/device.h"
 
@@ -16,6 +17,19 @@ struct StridedMatrix {
   float* operator[](int64_t i) const { return data + i * row; }
   StridedMatrix from(int64_t i, int64_t j = 0) const { return {data + i * row + j * column, row, column}; }
   StridedMatrix transposed() const { return {data, column, row}; }
+};
+
+/// Rows of an operand, in float32 or bfloat16. Only a cache's may be other than contiguous.
+struct StoredRows {
+  template <class T>
+  T* at(int64_t i = 0) const {
+    return static_cast<T*>(data) + start + i * row;
+  }
+  StoredRows from(int64_t i) const { return {data, dtype, start + i * row, row, column, width}; }
+
+  void* data;
+  DType dtype;
+  int64_t start, row, column, width;
 };
 
 /// What a CPU path gives to attention: its arithmetic on tiles that are in cache, on the calling thread.
@@ -34,6 +48,10 @@ class TileMath {
   virtual int64_t scratch_floats() const { return 0; }
   /// Whether a product rounds its factors to 16 bits.
   virtual bool rounds() const { return false; }
+  /// These two copy rows to and from scratch memory. To store bfloat16, a path needs a loop of its own,
+  /// and is never asked to add.
+  virtual void load(const StoredRows& from, int64_t rows, const StridedMatrix& to) const;
+  virtual void store(const StridedMatrix& from, int64_t rows, const StoredRows& to, bool add) const;
   /// From [rows, columns] to [columns, rows], both stored by rows.
   virtual void transpose(const StridedMatrix& from, int64_t rows, int64_t columns,
                          const StridedMatrix& to) const = 0;
@@ -55,5 +73,6 @@ class TileMath {
 /// For ops::Attention and its gradient: FlashAttention's method, a tile of the scores at a time.
 std::optional<Kernel> tiled_attention(const Node& node, ThreadPool& pool,
                                       const std::shared_ptr<const TileMath>& math);
+NarrowOperands narrow_operands_of_attention(const Node& node);
 
 }  // namespace plumb::cpu

@@ -5,17 +5,15 @@ namespace {
 
 class AttentionBackward {
  public:
-  AttentionBackward(const AttentionProblem& problem, bool is_of_bias, ThreadPool& pool,
-                    std::shared_ptr<const TileMath> math, Workspace& workspace)
-      : p_(problem),
+  AttentionBackward(Pass pass, bool is_of_bias, ThreadPool& pool, Workspace& workspace)
+      : p_(std::move(pass)),
         of_bias_(is_of_bias),
         pool_(pool),
-        math_(std::move(math)),
         block_(block_of_queries(p_.queries, 1)),
         tile_(std::min(p_.keys, tile_keys)),
         queries_(workspace, block_, p_.width, pool.size()),
         dy_(workspace, block_, p_.value_width, pool.size()),
-        dqueries_(workspace, block_, p_.width, pool.size()),
+        dqueries_(workspace, block_, std::max(p_.width, p_.value_width), pool.size()),
         keys_(workspace, tile_, p_.width, pool.size()),
         keys_across_(workspace, p_.width, tile_, pool.size()),
         values_across_(workspace, p_.value_width, tile_, pool.size()),
@@ -24,7 +22,7 @@ class AttentionBackward {
         weights_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
         dscores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
         means_(workspace.add_per_thread(block_, pool.size())),
-        products_(workspace.add_per_thread(math_->scratch_floats(), pool.size())) {}
+        products_(workspace.add_per_thread(p_.math->scratch_floats(), pool.size())) {}
 
   void operator()(const Operands& at) const {
     if (of_bias_) return differentiate_bias(at);
@@ -76,22 +74,23 @@ class AttentionBackward {
       const int64_t matrix = task / tiles / blocks;
       const Span queries = Span{0, p_.queries}.piece(task / tiles % blocks * block, block);
       const Span keys = Span{0, p_.keys}.piece(task % tiles * tile_, tile_);
-      const Head first(p_, *math_, at, p_.head_under_bias(matrix, 0));
-      clear_matrix(first.output(0, p_.dbias).from(queries.first, keys.first),
-                   std::min(queries.count, p_.bias_rows), keys.count);
+      const Head first(p_, at, p_.head_under_bias(matrix, 0));
+      const StridedMatrix dbias = first.output(0, p_.dbias).from(queries.first, keys.first);
+      for (int64_t row = 0; row < std::min(queries.count, p_.bias_rows); ++row)
+        std::fill_n(dbias[row], keys.count, 0.0F);
       for (int64_t repeat = 0; repeat < p_.heads / p_.bias_matrices; ++repeat)
         sweep({at, thread, of_bias}, p_.head_under_bias(matrix, repeat), queries, keys);
     });
   }
 
   void sweep(Task task, int64_t head_index, Span all_queries, Span all_keys) const {
-    const Head head(p_, *math_, task.at, head_index);
+    const Head head(p_, task.at, head_index);
     if (task.wants(of_keys) && !task.adds) {
       // No later block would begin these.
       const int64_t first =
           head.seen_by(all_queries.piece(all_queries.first, block_).end() - 1, all_keys).end();
-      clear_matrix(head.output(1, p_.dkey).from(first), all_keys.end() - first, p_.width);
-      clear_matrix(head.output(2, p_.dvalue).from(first), all_keys.end() - first, p_.value_width);
+      clear_rows(head.output_rows(1, p_.dkey).from(first), all_keys.end() - first);
+      clear_rows(head.output_rows(2, p_.dvalue).from(first), all_keys.end() - first);
     }
     for (int64_t first = all_queries.first; first < all_queries.end(); first += block_, task.adds = true) {
       const Span queries = all_queries.piece(first, block_);
@@ -100,42 +99,45 @@ class AttentionBackward {
       load_queries(task, head, queries);
       for (int64_t key = seen.first; key < seen.end(); key += tile_)
         sweep_tile(task, head, queries, seen.piece(key, tile_));
-      if (task.wants(of_queries))
-        move_matrix(task[dqueries_], queries.count, p_.width, head.output(0, p_.dquery).from(first),
-                    p_.scale);
+      if (!task.wants(of_queries)) continue;
+      scale_rows(task[dqueries_], queries.count, p_.width, p_.scale);
+      p_.math->store(task[dqueries_], queries.count, head.output_rows(0, p_.dquery).from(first),
+                     /*add=*/false);
     }
   }
 
   void load_queries(const Task& task, const Head& head, Span queries) const {
     const auto rows_of = [&](int input, const AttentionProblem::Strides& strides) {
-      return head.input(input, strides).from(queries.first);
+      return head.input_rows(input, strides).from(queries.first);
     };
     const StridedMatrix dy = task[dy_];
-    move_matrix(rows_of(ops::Attention::query, p_.query), queries.count, p_.width, task[queries_],
-                head.query_scale());
-    move_matrix(rows_of(ops::AttentionGrad::dy, p_.dy), queries.count, p_.value_width, dy);
-    if (task.wants(of_queries)) std::fill_n(task[dqueries_].data, queries.count * task[dqueries_].row, 0.0F);
+    p_.math->load(rows_of(ops::Attention::query, p_.query), queries.count, task[queries_]);
+    scale_rows(task[queries_], queries.count, p_.width, head.query_scale());
+    p_.math->load(rows_of(ops::AttentionGrad::dy, p_.dy), queries.count, dy);
     // The mean of the weights' gradients, under the weights.
-    const StridedMatrix y = rows_of(ops::AttentionGrad::y, p_.y);
+    const StridedMatrix y =
+        p_.read(rows_of(ops::AttentionGrad::y, p_.y), queries.count, /*spare=*/task[dqueries_]);
     for (int64_t i = 0; i < queries.count; ++i) {
       // Several sums, since one would wait for each addition.
       std::array<double, 4> sums{};
       int64_t c = 0;
-      for (; y.column == 1 && c + 4 <= p_.value_width; c += 4) {
+      for (; c + 4 <= p_.value_width; c += 4) {
         for (int lane = 0; lane < 4; ++lane) sums[lane] += y[i][c + lane] * dy[i][c + lane];
       }
-      for (; c < p_.value_width; ++c) sums[0] += y[i][c * y.column] * dy[i][c];
+      for (; c < p_.value_width; ++c) sums[0] += y[i][c] * dy[i][c];
       means_.at(task.at, task.thread)[i] = static_cast<float>((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
+    if (task.wants(of_queries)) std::fill_n(task[dqueries_].data, queries.count * task[dqueries_].row, 0.0F);
   }
 
   void sweep_tile(const Task& task, const Head& head, Span queries, Span keys) const {
-    move_matrix(head.input(ops::Attention::key, p_.key).from(keys.first), keys.count, p_.width, task[keys_]);
-    math_->transpose(task[keys_], keys.count, p_.width, task[keys_across_]);
-    head.load_transposed(head.input(ops::Attention::value, p_.value), keys, p_.value_width,
-                         task[values_across_]);
     const StridedMatrix dkeys = task[dkeys_];
     const StridedMatrix dvalues = task[dvalues_];
+    p_.math->load(head.input_rows(ops::Attention::key, p_.key).from(keys.first), keys.count, task[keys_]);
+    p_.math->transpose(task[keys_], keys.count, p_.width, task[keys_across_]);
+    const StoredRows values = head.input_rows(ops::Attention::value, p_.value).from(keys.first);
+    p_.math->transpose(p_.read(values, keys.count, /*spare=*/dvalues), keys.count, p_.value_width,
+                       task[values_across_]);
     if (task.wants(of_keys)) {
       std::fill_n(dkeys.data, keys.count * dkeys.row, 0.0F);
       std::fill_n(dvalues.data, keys.count * dvalues.row, 0.0F);
@@ -149,18 +151,18 @@ class AttentionBackward {
       if (scored.count == 0) continue;
       differentiate_scores(task, head, i, strip, attended);
       if (task.wants(of_keys)) {
-        math_->multiply({scored.count, p_.value_width, strip.count, task[weights_].transposed(),
-                         task[dy_].from(i), dvalues, /*accumulate=*/true},
-                        products_.at(task.at, task.thread));
-        math_->multiply(
+        p_.math->multiply({scored.count, p_.value_width, strip.count, task[weights_].transposed(),
+                           task[dy_].from(i), dvalues, /*accumulate=*/true},
+                          products_.at(task.at, task.thread));
+        p_.math->multiply(
             {scored.count, p_.width, strip.count, dscores.transposed(), task[queries_].from(i), dkeys,
              /*accumulate=*/true},
             products_.at(task.at, task.thread));
       }
       if (task.wants(of_queries)) {
-        math_->multiply({strip.count, p_.width, scored.count, dscores, task[keys_], task[dqueries_].from(i),
-                         /*accumulate=*/true},
-                        products_.at(task.at, task.thread));
+        p_.math->multiply({strip.count, p_.width, scored.count, dscores, task[keys_], task[dqueries_].from(i),
+                           /*accumulate=*/true},
+                          products_.at(task.at, task.thread));
       }
       if (task.wants(of_bias))
         add_to_bias(dscores, strip.count, scored.count,
@@ -168,10 +170,9 @@ class AttentionBackward {
     }
 
     if (!task.wants(of_keys)) return;
-    move_matrix(dkeys, keys.count, p_.width, head.output(1, p_.dkey).from(keys.first), head.score_scale(),
-                task.adds);
-    move_matrix(dvalues, keys.count, p_.value_width, head.output(2, p_.dvalue).from(keys.first), 1,
-                task.adds);
+    scale_rows(dkeys, keys.count, p_.width, head.score_scale());
+    p_.math->store(dkeys, keys.count, head.output_rows(1, p_.dkey).from(keys.first), task.adds);
+    p_.math->store(dvalues, keys.count, head.output_rows(2, p_.dvalue).from(keys.first), task.adds);
   }
 
   /// Makes the weights again, and the scores' gradients, for a strip that starts `offset` rows into its
@@ -181,10 +182,10 @@ class AttentionBackward {
     const Span scored = attended.by_any;
     const StridedMatrix weights = task[weights_];
     const StridedMatrix dscores = task[dscores_];
-    math_->multiply(
+    p_.math->multiply(
         {strip.count, scored.count, p_.width, task[queries_].from(offset), task[keys_across_], weights},
         products_.at(task.at, task.thread));
-    math_->multiply(
+    p_.math->multiply(
         {strip.count, scored.count, p_.value_width, task[dy_].from(offset), task[values_across_], dscores},
         products_.at(task.at, task.thread));
     const StridedMatrix statistics = head.input(ops::AttentionGrad::statistics, p_.statistics);
@@ -194,8 +195,8 @@ class AttentionBackward {
       const Span keys = attended.by_row(row);
       head.complete_scores(query, keys, weights[row]);
       head.drop(query, keys, dscores[row]);
-      math_->differentiate(weights[row], dscores[row], keys.count, statistics[query][0],
-                           p_.has_bias ? statistics[query][statistics.column] : 0, means[row]);
+      p_.math->differentiate(weights[row], dscores[row], keys.count, statistics[query][0],
+                             p_.has_bias ? statistics[query][statistics.column] : 0, means[row]);
       if (task.wants(of_keys)) head.drop(query, keys, weights[row]);
       std::fill(weights[row] + keys.count, weights[row] + scored.count, 0.0F);
       std::fill(dscores[row] + keys.count, dscores[row] + scored.count, 0.0F);
@@ -210,10 +211,9 @@ class AttentionBackward {
     move_matrix(dscores, std::min(rows, p_.bias_rows), columns, dbias, 1, /*add=*/true);
   }
 
-  AttentionProblem p_;
+  Pass p_;
   bool of_bias_;
   ThreadPool& pool_;
-  std::shared_ptr<const TileMath> math_;
   int64_t block_, tile_;
   ScratchMatrix queries_, dy_, dqueries_, keys_, keys_across_, values_across_, dkeys_, dvalues_, weights_,
       dscores_;
@@ -224,8 +224,7 @@ class AttentionBackward {
 
 Kernel backward(const Node& node, ThreadPool& pool, const std::shared_ptr<const TileMath>& math) {
   Workspace workspace;
-  const AttentionBackward pass(AttentionProblem::of(node), node.op.as<ops::AttentionGrad>()->of_bias, pool,
-                               math, workspace);
+  const AttentionBackward pass({node, math}, node.op.as<ops::AttentionGrad>()->of_bias, pool, workspace);
   return {"tiled attention", workspace.bytes(), pass};
 }
 

@@ -5,21 +5,19 @@ namespace {
 
 class AttentionForward {
  public:
-  AttentionForward(const AttentionProblem& problem, ThreadPool& pool, std::shared_ptr<const TileMath> math,
-                   Workspace& workspace)
-      : p_(problem),
+  AttentionForward(Pass pass, ThreadPool& pool, Workspace& workspace)
+      : p_(std::move(pass)),
         pool_(pool),
-        math_(std::move(math)),
         block_(block_of_queries(p_.queries, parts_for(pool, p_.heads))),
         blocks_(p_.heads * ceil_div(p_.queries, block_)),
         tile_(std::min(p_.keys, tile_keys)),
         splits_(std::min(parts_for(pool, blocks_), ceil_div(p_.keys, tile_))),
         queries_(workspace, block_, p_.width, pool.size()),
         keys_(workspace, p_.width, tile_, pool.size()),
-        values_(workspace, tile_, p_.value_width, pool.size()),
+        values_(workspace, tile_, std::max(p_.width, p_.value_width), pool.size()),
         scores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
         sums_(workspace, block_, p_.value_width + 2, splits_ > 1 ? blocks_ * splits_ : pool.size()),
-        products_(workspace.add_per_thread(math_->scratch_floats(), pool.size())) {}
+        products_(workspace.add_per_thread(p_.math->scratch_floats(), pool.size())) {}
 
   void operator()(const Operands& at) const {
     pool_.run(blocks_ * splits_, [&](int64_t task, int thread) {
@@ -45,8 +43,7 @@ class AttentionForward {
     float shift() const { return largest() == hidden_score ? 0 : largest(); }
     void allow_for(float score) const {
       if (!(score > largest())) return;
-      if (largest() != hidden_score)
-        move_matrix({values, 0, 1}, 1, width + 1, {values, 0, 1}, std::exp(largest() - score));
+      if (largest() != hidden_score) scale_values(values, width + 1, std::exp(largest() - score));
       largest() = score;
     }
 
@@ -54,9 +51,7 @@ class AttentionForward {
     int64_t width;
   };
 
-  Head head_of(const Operands& at, int64_t block) const {
-    return {p_, *math_, at, block / (blocks_ / p_.heads)};
-  }
+  Head head_of(const Operands& at, int64_t block) const { return {p_, at, block / (blocks_ / p_.heads)}; }
   Span queries_of(int64_t block) const {
     return Span{0, p_.queries}.piece(block % (blocks_ / p_.heads) * block_, block_);
   }
@@ -64,8 +59,9 @@ class AttentionForward {
   void attend(const Operands& at, int64_t block, int64_t split, int thread, const StridedMatrix& sums) const {
     const Head head = head_of(at, block);
     const Span queries = queries_of(block);
-    move_matrix(head.input(ops::Attention::query, p_.query).from(queries.first), queries.count, p_.width,
-                queries_.at(at, thread), head.query_scale());
+    p_.math->load(head.input_rows(ops::Attention::query, p_.query).from(queries.first), queries.count,
+                  queries_.at(at, thread));
+    scale_rows(queries_.at(at, thread), queries.count, p_.width, head.query_scale());
     for (int64_t i = 0; i < queries.count; ++i) {
       std::fill_n(sums[i], p_.value_width + 1, 0.0F);
       RunningSums{sums[i], p_.value_width}.largest() = hidden_score;
@@ -75,25 +71,26 @@ class AttentionForward {
     const Span own = Span{0, seen * (split + 1) / splits_}.piece(seen * split / splits_, seen);
     for (int64_t first = own.first; first < own.end(); first += tile_) {
       const Span keys = own.piece(first, tile_);
-      head.load_transposed(head.input(ops::Attention::key, p_.key), keys, p_.width, keys_.at(at, thread));
-      move_matrix(head.input(ops::Attention::value, p_.value).from(first), keys.count, p_.value_width,
-                  values_.at(at, thread));
+      const StridedMatrix values = values_.at(at, thread);
+      const StoredRows stored_keys = head.input_rows(ops::Attention::key, p_.key).from(first);
+      p_.math->transpose(p_.read(stored_keys, keys.count, /*spare=*/values), keys.count, p_.width,
+                         keys_.at(at, thread));
+      p_.math->load(head.input_rows(ops::Attention::value, p_.value).from(first), keys.count, values);
       for (int64_t i = 0; i < queries.count; i += strip_queries) {
         const Span strip = queries.piece(queries.first + i, strip_queries);
         const StripKeys attended = head.attended_by(strip, keys);
         const Span scored = attended.by_any;
         if (scored.count == 0) continue;
         const StridedMatrix scores = scores_.at(at, thread);
-        math_->multiply({strip.count, scored.count, p_.width, queries_.at(at, thread).from(i),
-                         keys_.at(at, thread), scores},
-                        products_.at(at, thread));
+        p_.math->multiply({strip.count, scored.count, p_.width, queries_.at(at, thread).from(i),
+                           keys_.at(at, thread), scores},
+                          products_.at(at, thread));
         for (int64_t row = 0; row < strip.count; ++row)
           weigh(head, strip.first + row, attended.by_row(row), scored.count, scores[row],
                 {sums[i + row], p_.value_width});
-        math_->multiply(
-            {strip.count, p_.value_width, scored.count, scores, values_.at(at, thread), sums.from(i),
-             /*accumulate=*/true},
-            products_.at(at, thread));
+        p_.math->multiply({strip.count, p_.value_width, scored.count, scores, values, sums.from(i),
+                           /*accumulate=*/true},
+                          products_.at(at, thread));
       }
     }
   }
@@ -104,8 +101,8 @@ class AttentionForward {
     std::fill(scores + keys.count, scores + scored, 0.0F);
     if (keys.count == 0) return;
     head.complete_scores(query, keys, scores);
-    sums.allow_for(math_->largest(scores, keys.count));
-    sums.total() += math_->exponentiate(scores, keys.count, sums.shift());
+    sums.allow_for(p_.math->largest(scores, keys.count));
+    sums.total() += p_.math->exponentiate(scores, keys.count, sums.shift());
     head.drop(query, keys, scores);
   }
 
@@ -122,22 +119,22 @@ class AttentionForward {
   void finish(const Operands& at, int64_t block, const StridedMatrix& all) const {
     const Head head = head_of(at, block);
     const Span queries = queries_of(block);
-    const StridedMatrix y = head.output(0, p_.y).from(queries.first);
+
     const StridedMatrix statistics = head.output(1, p_.statistics).from(queries.first);
     for (int64_t i = 0; i < queries.count; ++i) {
       const RunningSums sums{all[i], p_.value_width};
       const bool has_key = sums.total() != 0;
-      has_key ? move_matrix(all.from(i), 1, p_.value_width, y.from(i), 1 / sums.total())
-              : clear_matrix(y.from(i), 1, p_.value_width);
+      has_key ? scale_values(all[i], p_.value_width, 1 / sums.total())
+              : std::fill(all[i], all[i] + p_.value_width, 0.0F);
       const float rest = has_key ? std::log(sums.total()) : 0;
       statistics[i][0] = p_.has_bias ? sums.shift() : sums.shift() + rest;
       if (p_.has_bias) statistics[i][statistics.column] = rest;
     }
+    p_.math->store(all, queries.count, head.output_rows(0, p_.y).from(queries.first), /*add=*/false);
   }
 
-  AttentionProblem p_;
+  Pass p_;
   ThreadPool& pool_;
-  std::shared_ptr<const TileMath> math_;
   int64_t block_, blocks_, tile_;
   /// With few queries, several tasks share the keys that a block sees.
   int64_t splits_;
@@ -149,7 +146,7 @@ class AttentionForward {
 
 Kernel forward(const Node& node, ThreadPool& pool, const std::shared_ptr<const TileMath>& math) {
   Workspace workspace;
-  const AttentionForward pass(AttentionProblem::of(node), pool, math, workspace);
+  const AttentionForward pass({node, math}, pool, workspace);
   return {"tiled attention", workspace.bytes(), pass};
 }
 

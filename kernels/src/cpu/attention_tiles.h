@@ -53,12 +53,6 @@ class ScratchMatrix {
   Scratch<float> values_;
 };
 
-inline void clear_matrix(const StridedMatrix& to, int64_t rows, int64_t columns) {
-  for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) to[i][j * to.column] = 0;
-  }
-}
-
 /// to = from * factor, or to += that.
 inline void move_matrix(const StridedMatrix& from, int64_t rows, int64_t columns, const StridedMatrix& to,
                         float factor = 1, bool add = false) {
@@ -74,16 +68,56 @@ inline void move_matrix(const StridedMatrix& from, int64_t rows, int64_t columns
   }
 }
 
+inline void scale_values(float* values, int64_t count, float factor) {
+  if (factor == 1) return;
+  for (int64_t i = 0; i < count; ++i) values[i] *= factor;
+}
+
+inline void scale_rows(const StridedMatrix& matrix, int64_t rows, int64_t columns, float factor) {
+  for (int64_t i = 0; i < rows; ++i) scale_values(matrix[i], columns, factor);
+}
+
+inline void clear_rows(const StoredRows& to, int64_t rows) {
+  const auto bytes = static_cast<int64_t>(size_of(to.dtype));
+  for (int64_t i = 0; i < rows; ++i)
+    std::memset(static_cast<std::byte*>(to.data) + to.from(i).start * bytes, 0, to.width * bytes);
+}
+
+/// What the tasks of a pass have in common.
+struct Pass : AttentionProblem {
+  Pass(const Node& node, std::shared_ptr<const TileMath> tile_math)
+      : AttentionProblem(of(node)), inputs(node.inputs), outputs(node.outputs), math(std::move(tile_math)) {}
+
+  /// As contiguous rows of floats: where they lie if they are such, and otherwise in `spare`.
+  StridedMatrix read(const StoredRows& from, int64_t rows, const StridedMatrix& spare) const {
+    if (from.dtype == DType::float32 && from.column == 1) return {from.at<float>(), from.row, 1};
+    math->load(from, rows, spare);
+    return spare;
+  }
+
+  std::vector<Value> inputs, outputs;
+  std::shared_ptr<const TileMath> math;
+};
+
 /// One head of one run.
 class Head {
  public:
-  Head(const AttentionProblem& problem, const TileMath& math, const Operands& at, int64_t index)
+  Head(const Pass& problem, const Operands& at, int64_t index)
       : problem_(problem),
-        math_(math),
+        math_(*problem.math),
         at_(at),
         index_(index),
-        first_seen_(problem.first_seen(at.in<int64_t>(ops::Attention::past), index)) {}
+        first_seen_(problem.first_seen(at.in<int64_t>(ops::Attention::past), index)),
+        mask_start_(problem.start(problem.mask, index)) {}
 
+  StoredRows input_rows(int index, const AttentionProblem::Strides& strides) const {
+    return rows(at_.inputs[index], problem_.inputs[index], strides);
+  }
+  StoredRows output_rows(int index, const AttentionProblem::Strides& strides) const {
+    return rows(at_.outputs[index], problem_.outputs[index], strides);
+  }
+
+  /// These two are for the bias and the statistics, which are float32 and have any strides.
   StridedMatrix input(int index, const AttentionProblem::Strides& strides) const {
     return matrix(at_.in(index), strides);
   }
@@ -116,18 +150,13 @@ class Head {
     return found;
   }
 
-  void load_transposed(const StridedMatrix& from, Span keys, int64_t width, const StridedMatrix& to) const {
-    if (from.column == 1) return math_.transpose(from.from(keys.first), keys.count, width, to);
-    move_matrix(from.from(keys.first), keys.count, width, to.transposed());
-  }
-
   /// The scale goes on the queries, which are fewer than the scores, unless a product would round them again.
   float query_scale() const { return math_.rounds() ? 1 : problem_.scale; }
   float score_scale() const { return math_.rounds() ? problem_.scale : 1; }
 
   /// From products to scores.
   void complete_scores(int64_t query, Span keys, float* scores) const {
-    if (score_scale() != 1) move_matrix({scores, 0, 1}, 1, keys.count, {scores, 0, 1}, score_scale());
+    scale_values(scores, keys.count, score_scale());
     if (problem_.has_bias) {
       move_matrix(input(ops::Attention::bias, problem_.bias).from(query, keys.first), 1, keys.count,
                   {scores, 0, 1}, 1, /*add=*/true);
@@ -155,6 +184,12 @@ class Head {
   }
 
  private:
+  StoredRows rows(void* data, const Value& value, const AttentionProblem::Strides& strides) const {
+    const int64_t width = value.shape[-1];
+    return {data, value.dtype, problem_.start(strides, index_), strides.row, width > 1 ? strides.column : 1,
+            width};
+  }
+
   StridedMatrix matrix(float* data, const AttentionProblem::Strides& strides) const {
     return {data + problem_.start(strides, index_), strides.row, strides.column};
   }
@@ -163,14 +198,14 @@ class Head {
     const auto* mask = at_.in<const uint8_t>(ops::Attention::mask);
     const AttentionProblem::Strides& strides = problem_.mask;
     if (mask == nullptr) return nullptr;
-    return mask + problem_.start(strides, index_) + query * strides.row + keys.first * strides.column;
+    return mask + mask_start_ + query * strides.row + keys.first * strides.column;
   }
 
-  const AttentionProblem& problem_;
+  const Pass& problem_;
   const TileMath& math_;
   const Operands& at_;
   int64_t index_;
-  int64_t first_seen_;
+  int64_t first_seen_, mask_start_;
 };
 
 /// The size of even blocks of queries, of which there are `wanted` or more if the strips allow.

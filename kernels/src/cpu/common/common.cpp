@@ -15,7 +15,7 @@ std::optional<Kernel> common_kernel(const Node& node, ThreadPool& pool) {
   if (!node.epilogue.empty()) return std::nullopt;
   for (const auto part :
        {movement_kernel, reduction_kernel, embedding_kernel, indexing_kernel, ranking_kernel, softmax_kernel,
-        line_sum_kernel, group_norm_kernel, resample_kernel, rotary_kernel, ctc_kernel, counter_kernel}) {
+        line_sum_kernel, group_norm_kernel, resample_kernel, ctc_kernel, counter_kernel}) {
     if (auto kernel = part(node, pool)) return kernel;
   }
   return std::nullopt;

@@ -18,7 +18,6 @@ std::optional<Kernel> softmax_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> line_sum_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> group_norm_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> resample_kernel(const Node& node, ThreadPool& pool);
-std::optional<Kernel> rotary_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> ctc_kernel(const Node& node, ThreadPool& pool);
 std::optional<Kernel> counter_kernel(const Node& node, ThreadPool& pool);
 

@@ -14,6 +14,21 @@ class SimdTileMath final : public TileMath {
   bool rounds() const override { return context_.pairs != nullptr; }
   int64_t scratch_floats() const override { return rounds() ? pair_buffer_floats<float> : 0; }
 
+  void load(const StoredRows& from, int64_t rows, const StridedMatrix& to) const override {
+    if (from.column != 1) return TileMath::load(from, rows, to);
+    with_activation_type(from.dtype, [&]<class T> {
+      context_.simd_for<T>().load_rows({from.at<T>(), from.row}, {to.data, to.row}, rows, from.width,
+                                       /*add=*/false);
+    });
+  }
+
+  void store(const StridedMatrix& from, int64_t rows, const StoredRows& to, bool add) const override {
+    const simd::Rows sums{from.data, from.row};
+    if (to.dtype == DType::bfloat16)
+      return simd_.bfloats.store_rows(sums, {to.at<BFloat16>(), to.row}, rows, to.width);
+    simd_.load_rows(sums, {to.at<float>(), to.row}, rows, to.width, add);
+  }
+
   void multiply(const Product& product, float* scratch) const override {
     const auto& [m, n, k, a, b, c, accumulate] = product;
     if (rounds())

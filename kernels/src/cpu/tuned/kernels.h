@@ -12,6 +12,7 @@ namespace plumb::cpu::tuned {
 
 std::vector<Kernel> matmul_kernels(const Node& node, const Context& context);
 std::vector<Kernel> attention_kernels(const Node& node, const Context& context);
+std::vector<Kernel> rotary_kernels(const Node& node, const Context& context);
 std::vector<Kernel> convolution_kernels(const Node& node, const Context& context);
 std::vector<Kernel> pooled_convolution_kernels(const Node& node, const Context& context);
 std::vector<Kernel> pooling_kernels(const Node& node, const Context& context);

@@ -1,5 +1,6 @@
 #include "cpu/tuned/tuned_device.h"
 
+#include "cpu/attention.h"
 #include "cpu/common/common.h"
 #include "cpu/cpu_device.h"
 #include "cpu/tuned/convolution.h"
@@ -8,6 +9,7 @@
 #include "cpu/tuned/rewrites.h"
 #include "fused_ops.h"
 #include "fusion.h"
+#include "plumb/core/ops/attention.h"
 #include "plumb/core/ops/loss.h"
 #include "plumb/core/ops/matmul.h"
 #include "plumb/core/ops/recurrent.h"
@@ -36,7 +38,8 @@ NarrowOperands narrow_operands_of(const Node& node, const tuned::Context& contex
   if (node.op.is<SumTo>() || is_wide_average(node.op)) return {{0}, {}};
   if (node.op.is<MaxPool, AvgPool, MaxPoolGrad, AvgPoolGrad, Dropout, PooledConv2d>())
     return alike({{0}, {0}});
-  if (node.op.is<LayerNorm, RmsNorm>()) return {{0}, {0}};
+  if (node.op.is<Attention, AttentionGrad>()) return narrow_operands_of_attention(node);
+  if (node.op.is<LayerNorm, RmsNorm, Rotary>()) return {{0}, {0}};
   if (node.op.is<LayerNormGrad, RmsNormGrad>()) return {{0, 1}, {0}};
   if (node.op.is<CrossEntropy>()) return node.outputs[1].unread ? NarrowOperands{{0}, {}} : alike({{0}, {1}});
   if (node.op.is<Recurrent>()) return alike({{Recurrence::x}, {0}});
@@ -116,7 +119,7 @@ class TunedDevice final : public CpuDevice {
 
   std::vector<Kernel> path_candidates(const Node& node, const Node& stored, ThreadPool& pool) const override {
     for (const auto family :
-         {tuned::matmul_kernels, tuned::attention_kernels, tuned::convolution_kernels,
+         {tuned::matmul_kernels, tuned::attention_kernels, tuned::rotary_kernels, tuned::convolution_kernels,
           tuned::pooled_convolution_kernels, tuned::pooling_kernels, tuned::batch_norm_kernels,
           tuned::layer_norm_kernels, tuned::recurrent_kernels, tuned::elementwise_kernels,
           tuned::softmax_kernels, tuned::loss_kernels, tuned::update_kernels}) {

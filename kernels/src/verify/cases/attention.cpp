@@ -151,6 +151,14 @@ void add_attention_cases(Cases& cases) {
     add_attention(cases, row);
   }
 
+  // A cache is read as it is stored, and one of four axes is channels-last.
+  const Input cache{[](Random& random) { return normal({2, 3, 40, 8}).make(random).to(DType::bfloat16); },
+                    Input::state};
+  cases.add("attention_to_a_cache_in_bfloat16",
+            {normal({2, 3, 2, 8}).as(Input::fixed), cache, past_lengths({5, 38})}, [](const Tensors& in) {
+              return scaled_dot_product_attention(in[0], in[1], in[1], {.past = in[2]});
+            });
+
   for (const bool is_causal : {false, true}) {
     for (const int64_t shared : {4, 2}) {
       // Contiguous rows of 16 bytes or more, which is what cuDNN takes.

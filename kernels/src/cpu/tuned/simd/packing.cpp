@@ -128,9 +128,12 @@ template <class From, class To>
     return matrix.data + matrix.stride * (matrix.places != nullptr ? matrix.places[row] : row);
   };
   for (int64_t row = 0; row < rows; ++row) {
-    // Rows that are picked out lie too far apart for the processor to fetch ahead by itself.
+    // The rows lie too far apart for the processor to fetch ahead by itself, until it is well into one.
     const int64_t later = smaller(row + 8, rows - 1);
-    from.places != nullptr ? __builtin_prefetch(row_of(from, later)) : __builtin_prefetch(row_of(to, later));
+    for (int64_t column = 0; column < smaller(columns, 128); column += 16) {
+      __builtin_prefetch(row_of(from, later) + column);
+      __builtin_prefetch(row_of(to, later) + column);
+    }
     const From* source = row_of(from, row);
     To* const target = row_of(to, row);
     if (add) {
