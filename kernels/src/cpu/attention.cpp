@@ -34,7 +34,7 @@ NarrowOperands narrow_operands_of_attention(const Node& node) {
   if (gradient->of_bias) return {narrow.inputs, {}};
   // Otherwise several heads or blocks add to the gradients of the keys and values, and each would round them.
   const AttentionProblem problem = AttentionProblem::of(node);
-  if (problem.key.group == 1 && problem.queries <= tiled::most_block_queries) narrow.outputs = {0, 1, 2};
+  if (problem.key.group == 1 && tiled::backward_block(problem) == problem.queries) narrow.outputs = {0, 1, 2};
   return narrow;
 }
 

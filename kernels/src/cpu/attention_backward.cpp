@@ -9,7 +9,7 @@ class AttentionBackward {
       : p_(std::move(pass)),
         of_bias_(is_of_bias),
         pool_(pool),
-        block_(block_of_queries(p_.queries, 1)),
+        block_(backward_block(p_)),
         tile_(std::min(p_.keys, tile_keys)),
         queries_(workspace, block_, p_.width, pool.size()),
         dy_(workspace, block_, p_.value_width, pool.size()),
@@ -215,6 +215,7 @@ class AttentionBackward {
   bool of_bias_;
   ThreadPool& pool_;
   int64_t block_, tile_;
+  /// Before they are summed in, `dqueries_` may hold the result, and `dvalues_` the values.
   ScratchMatrix queries_, dy_, dqueries_, keys_, keys_across_, values_across_, dkeys_, dvalues_, weights_,
       dscores_;
   Scratch<float> means_, products_;

@@ -119,7 +119,6 @@ class AttentionForward {
   void finish(const Operands& at, int64_t block, const StridedMatrix& all) const {
     const Head head = head_of(at, block);
     const Span queries = queries_of(block);
-
     const StridedMatrix statistics = head.output(1, p_.statistics).from(queries.first);
     for (int64_t i = 0; i < queries.count; ++i) {
       const RunningSums sums{all[i], p_.value_width};
@@ -138,6 +137,7 @@ class AttentionForward {
   int64_t block_, blocks_, tile_;
   /// With few queries, several tasks share the keys that a block sees.
   int64_t splits_;
+  /// Keys may pass through `values_` on their way to be transposed.
   ScratchMatrix queries_, keys_, values_, scores_, sums_;
   Scratch<float> products_;
 };

@@ -104,7 +104,6 @@ class Head {
  public:
   Head(const Pass& problem, const Operands& at, int64_t index)
       : problem_(problem),
-        math_(*problem.math),
         at_(at),
         index_(index),
         first_seen_(problem.first_seen(at.in<int64_t>(ops::Attention::past), index)),
@@ -151,8 +150,8 @@ class Head {
   }
 
   /// The scale goes on the queries, which are fewer than the scores, unless a product would round them again.
-  float query_scale() const { return math_.rounds() ? 1 : problem_.scale; }
-  float score_scale() const { return math_.rounds() ? problem_.scale : 1; }
+  float query_scale() const { return problem_.math->rounds() ? 1 : problem_.scale; }
+  float score_scale() const { return problem_.math->rounds() ? problem_.scale : 1; }
 
   /// From products to scores.
   void complete_scores(int64_t query, Span keys, float* scores) const {
@@ -176,10 +175,10 @@ class Head {
     const auto first = static_cast<int64_t>(problem_.place(index_, query, keys.first));
     // The high word of the place is part of the key, so a run stops where that changes.
     for (int64_t place = first, end = first + keys.count; place < end; place = (place | 0xffffffff) + 1) {
-      math_.drop(values + (place - first), std::min(end, (place | 0xffffffff) + 1) - place,
-                 static_cast<uint32_t>(key[0] + place),
-                 static_cast<uint32_t>(key[problem_.dropout_key_stride] + (place >> 32)), problem_.threshold,
-                 problem_.kept_scale);
+      problem_.math->drop(values + (place - first), std::min(end, (place | 0xffffffff) + 1) - place,
+                          static_cast<uint32_t>(key[0] + place),
+                          static_cast<uint32_t>(key[problem_.dropout_key_stride] + (place >> 32)),
+                          problem_.threshold, problem_.kept_scale);
     }
   }
 
@@ -202,7 +201,6 @@ class Head {
   }
 
   const Pass& problem_;
-  const TileMath& math_;
   const Operands& at_;
   int64_t index_;
   int64_t first_seen_, mask_start_;
@@ -212,6 +210,11 @@ class Head {
 inline int64_t block_of_queries(int64_t queries, int64_t wanted) {
   const int64_t blocks = std::max(wanted, ceil_div(queries, most_block_queries));
   return std::min(queries, round_up(ceil_div(queries, blocks), strip_queries));
+}
+
+/// Going back, the blocks are as large as can be, since each after the first adds to the keys' gradients.
+inline int64_t backward_block(const AttentionProblem& problem) {
+  return block_of_queries(problem.queries, 1);
 }
 
 /// Into how many parts each of `tasks` should be cut to keep the threads busy.
