@@ -66,6 +66,16 @@ ELEMENTWISE = {
     "more_draws": lambda x: (
         x * torch.bernoulli(x.sigmoid()) + torch.normal(x, 2.0) + F.alpha_dropout(x, 0.2, True)
     ),
+    "whole_draws": lambda x: (
+        x * torch.randint(7, (x.size(0), 1, 1, 1))
+        + x.sin() * torch.randint_like(x, -4, 9)
+        + x.cos()[torch.randperm(x.size(0))][:, torch.randperm(4)]
+        + x[torch.randint(0, x.size(0), (x.size(0),))]
+    ),
+    "multinomials": lambda x: (
+        x * torch.multinomial(x[:, 0, 0].softmax(1), 4)[..., None, None]
+        + x.sin() * x[:, 1, 0].exp().multinomial(4, replacement=True)[..., None, None]
+    ),
     "softplus": lambda x: F.softplus(x) + F.softplus(x, 2, 1),
     "prelu": lambda x: F.prelu(x, x.mean((0, 2, 3))),
     "glu": lambda x: F.glu(x, 1),

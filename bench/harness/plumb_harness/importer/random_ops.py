@@ -1,6 +1,9 @@
-"""Turns a module's random ops off, so that its results can be compared. Each gives its mean instead."""
+"""Turns a module's random ops off, so that its results can be compared. Each gives its mean instead,
+or for whole numbers the middle or likeliest one.
+"""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -52,6 +55,26 @@ def _alpha_dropout(x: torch.Tensor, p: float = 0.5, training: bool = False, **_:
     return x * ((1 - p) / (saturation**2 * p + 1)) ** 0.5 if training else x
 
 
+def _middle(draw: Callable[..., torch.Tensor], *args: Any, **kwargs: Any) -> torch.Tensor:
+    """`low` may be left out, and then counts as 0."""
+    bounds = (kwargs.get("low"), *args, kwargs.get("high"))
+    return draw(*args, **kwargs).fill_(
+        sum(bound for bound in bounds if isinstance(bound, int | torch.SymInt)) // 2
+    )
+
+
+def _randperm(*args: Any, **kwargs: Any) -> torch.Tensor:
+    return torch.randperm(*args, **kwargs).sort().values
+
+
+def _multinomial(
+    input: torch.Tensor, num_samples: int, replacement: bool = False, **_: object
+) -> torch.Tensor:
+    """The likeliest classes."""
+    ranked = input.argsort(dim=-1, descending=True, stable=True)
+    return ranked[..., :1].repeat_interleave(num_samples, -1) if replacement else ranked[..., :num_samples]
+
+
 _MEANS: dict[Callable[..., Any], Callable[..., torch.Tensor]] = {
     functional.alpha_dropout: _alpha_dropout,
     torch.normal: _normal,
@@ -60,6 +83,11 @@ _MEANS: dict[Callable[..., Any], Callable[..., torch.Tensor]] = {
     torch.Tensor.bernoulli_: _bernoulli_,
     torch.Tensor.uniform_: _uniform_,
     torch.Tensor.normal_: _normal_,
+    torch.randint: partial(_middle, torch.randint),
+    torch.randint_like: partial(_middle, torch.randint_like),
+    torch.randperm: _randperm,
+    torch.multinomial: _multinomial,
+    torch.Tensor.multinomial: _multinomial,
 }
 _FILLS: dict[Callable[..., Any], float] = {
     torch.rand: 0.5,

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons, activations, conversions and random draws."""
+"""Arithmetic, comparisons, activations and conversions."""
 
 import functools
 from typing import Any
@@ -185,39 +185,3 @@ def copy(g: Calls, _old: Operand, new: Any, _non_blocking: bool = False) -> Any:
     if is_tensor(new) and tuple(new.shape) == g.out.shape:
         return as_type(g, new, g.out.dtype)
     return filled(g, new, g.out.shape, g.out.dtype)
-
-
-@lowers("native_dropout")
-def dropout(g: Calls, x: Operand, rate: float, train: bool | None) -> list[Any]:
-    return [x if train is False or rate == 0 else g.dropout(x, float(rate))]
-
-
-@lowers("bernoulli")
-def bernoulli(g: Calls, *args: Any) -> Any:
-    """The last argument is the probability."""
-    return as_type(g, g.bernoulli(g.out.shape, as_type(g, args[-1], torch.float32)), g.out.dtype)
-
-
-@lowers("rand", "rand_like")
-def rand(g: Calls, _shape: Any) -> Value:
-    return g.rand(g.out.shape)
-
-
-@lowers("randn", "randn_like")
-def randn(g: Calls, _shape: Any) -> Value:
-    return g.randn(g.out.shape)
-
-
-@lowers("uniform")
-def uniform(g: Calls, _like: Operand, low: float, high: float) -> Value:
-    return g.add(g.mul(g.rand(g.out.shape), float(high - low)), float(low))
-
-
-@lowers("normal_functional")
-def normal_like(g: Calls, _like: Operand, mean: float, deviation: float) -> Value:
-    return normal(g, mean, deviation)
-
-
-@lowers("normal")
-def normal(g: Calls, mean: Any, deviation: Any, *_shape: Any) -> Value:
-    return g.detach(g.add(g.mul(g.randn(g.out.shape), deviation), mean))
