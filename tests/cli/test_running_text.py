@@ -120,6 +120,14 @@ def test_the_last_windows_are_the_validation_part(bigrams, book, reads):
         assert len(reads(bigrams(256), book(text), text.encode(), *options)["validation"]["input"]) == windows
 
 
+def test_a_validation_share_of_zero_trains_on_every_window(bigrams, book, plumb, fails, tmp_path):
+    data = ("--data", book("abc" * 133 + "d\n"), "--validation", 0)
+    plumb("train", bigrams(256), *data, "--batch-size", 1, "--out", tmp_path / "run")
+    result = json.loads((tmp_path / "run" / "result.json").read_text())
+    assert (result["steps"], result["validation_loss"], result["test_loss"]) == (100, None, None)
+    fails(("data", "export", bigrams(256), *data, "--out", tmp_path / "parts"), "leave out --validation 0")
+
+
 def test_tokens_overrides_what_the_number_of_ids_suggests(bigrams, book, reads, export):
     reads(bigrams(256), book(), places(TEXT, sorted(set(TEXT))), "--tokens", "characters")
     reads(bigrams(600), book(), TEXT.encode(), "--tokens", "bytes")
@@ -195,7 +203,7 @@ def test_a_run_reports_the_validation_loss_and_eval_reads_as_it_did(
     assert json.loads((out / "result.json").read_text())["validation_loss"] == pytest.approx(
         entropy, abs=0.05
     )
-    fails((*train, "--epochs", 21, "--resume", "--validation", 0.5), "data set")
+    fails((*train, "--epochs", 21, "--resume", "--validation", 0.5), "data set", "repeat the options")
 
     # In an alphabet of its own, the space would give "a" the id of "b".
     new = book("éa" * 41 + " ", "new.txt")

@@ -69,15 +69,15 @@ Texts cut_into_windows(const std::filesystem::path& path, const Texts& texts, co
   if (options.validation > 0 && !split.validation.empty())
     notices.push_back(path.string() + " has a validation part of its own, so no other is held out");
   const bool has_own_parts = !split.test.empty() || !split.validation.empty();
-  if (!has_own_parts && token_kind(options).value_or(TokenKind::words) != TokenKind::words) {
-    // Models of bytes and characters are by custom judged on this part alone.
-    constexpr double usual_share = 0.1;
-    split.validation =
-        take_last_share(split.train, options.validation > 0 ? options.validation : usual_share);
+  // Models of bytes and characters are by custom judged on a validation part alone.
+  const bool is_spelled = token_kind(options).value_or(TokenKind::words) != TokenKind::words;
+  const double share = options.validation > 0 ? options.validation : options.texts.usual_validation;
+  if (!has_own_parts && is_spelled && share > 0) {
+    split.validation = take_last_share(split.train, share);
     notices.push_back(
         fmt::format("{}: the last {} of its {} windows are held out for validation (see --validation)",
                     path.string(), split.validation.size(), all));
-  } else if (!has_own_parts) {
+  } else if (!has_own_parts && !is_spelled) {
     split.test = take_last_share(split.train, test_share);
     notices.push_back(fmt::format("{} has no test part, so the last {} of its {} windows are held out as one",
                                   path.string(), split.test.size(), all));

@@ -52,7 +52,7 @@ Data DataArguments::load(const Workload& workload, const Use& use) const {
   options.encoding = use.encoding;
   options.test_only = use.test_only;
   options.threads = use.threads;
-  options.validation = validation;
+  if (validation) options.validation = options.texts.usual_validation = *validation;
   options.table = table;
   options.text_encoding = text_encoding;
   options.texts.tokens = tokens;

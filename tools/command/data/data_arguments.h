@@ -14,7 +14,7 @@ namespace plumb::cli {
 /// Where a command's data is and how to read it: what `train`, `eval` and `data export` share.
 struct DataArguments {
   std::string path{};
-  double validation = 0;
+  std::optional<double> validation{};
   TableOptions table{};
   std::string word_vectors{};
   int64_t image_memory_mib = DataOptions().image_memory >> 20;

@@ -46,6 +46,9 @@ void data_export(const ExportOptions& options) {
   as_in_training.data = options.data;
   const TrainingTask task(load_workload(options.workload), as_in_training, {.threads = available_threads()});
   const Data& data = task.data();
+  if (!data.test && !data.validation)
+    throw InputError(options.data.path +
+                     " has no test part, so a validation part must stand in; leave out --validation 0");
   const std::map<std::string, std::shared_ptr<const Dataset>> parts{
       {"train", data.train},
       {"validation", data.validation},

@@ -9,9 +9,14 @@ namespace {
 
 /// Why the run that was saved cannot go on as this one, or nothing if it can.
 std::string obstacle(const Checkpoint& saved, const RunIdentity& identity, int64_t total_steps) {
-  if (const std::string difference = identity.difference_from(TrainingRun::identity_in(saved));
-      !difference.empty())
-    return "it is of another run: " + difference;
+  const std::string saved_identity = TrainingRun::identity_in(saved);
+  if (const std::string difference = identity.difference_from(saved_identity); !difference.empty()) {
+    const std::string saved_data = RunIdentity::data_in(saved_identity);
+    return "it is of another run: " + difference +
+           (saved_data.empty() || saved_data == identity.data
+                ? ""
+                : " (if the data is the same, repeat the options that it was read with, such as --tokens)");
+  }
   if (saved.progress.step > total_steps)
     return fmt::format("it is at step {}, past the {} asked for", saved.progress.step, total_steps);
   const Schedule& schedule = identity.workload.update.schedule;

@@ -24,6 +24,8 @@ struct TextOptions {
   std::optional<TokenLabels> token_labels{};
   /// By default those of any saved weights, or else what suits the model's number of ids.
   std::optional<TokenKind> tokens{};
+  /// The share of bytes or characters that is held out for validation, if no other part is.
+  double usual_validation = 0.1;
 };
 
 }  // namespace plumb
