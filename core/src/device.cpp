@@ -1,5 +1,6 @@
 #include "plumb/core/device.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "check.h"
@@ -12,6 +13,12 @@ namespace {
 thread_local DeviceScope* innermost_scope = nullptr;
 
 }  // namespace
+
+bool InPlace::suits(const Node& node) const {
+  const Value &from = node.inputs[input], &to = node.outputs[output];
+  return from.dtype == to.dtype && from.lies_as(to) && from.buffer().bytes() == to.bytes() &&
+         std::ranges::count(node.inputs, from.id, &Value::id) == 1;
+}
 
 Graph Target::rewrite(Graph graph) const { return fuse(std::move(graph), *this); }
 

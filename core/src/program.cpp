@@ -170,6 +170,10 @@ std::vector<Launch> Step::Program::launches(const std::vector<void*>& addresses,
     const Node& node = plan_.graph.nodes[index];
     if (node.refreshes != refreshing) continue;
     Operands operands{{}, {}, arena_ + plan_.arena.workspace_offsets[index]};
+    if (plan_.arena.holds(plan_.kernels[index].thread_parts)) {
+      operands.thread_parts = arena_ + plan_.arena.thread_parts_offset;
+      operands.thread_stride = plan_.arena.thread_parts.bytes;
+    }
     for (const Value& input : node.inputs) operands.inputs.push_back(address_of(input));
     for (const Value& output : node.outputs) operands.outputs.push_back(address_of(output));
     launches.push_back({node, plan_.kernels[index], std::move(operands)});

@@ -1,22 +1,46 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "plumb/core/device.h"
 
 namespace plumb {
 
-/// `copies` arrays of T in a kernel's workspace, usually one, or one a thread.
+/// A workspace has the arrays that threads share, and then a part for each thread.
+struct WorkspaceSizes {
+  size_t shared_bytes = 0;
+  ThreadParts threads{};
+};
+
+/// Arrays of T in a kernel's workspace: usually one, or one a thread.
 template <class T>
-struct Scratch {
-  size_t offset = 0;
-  size_t stride = 0;
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(size_t offset, size_t stride) : offset_(offset), stride_(stride) {}
+  /// In each thread's part, whose place is known only once the whole workspace is laid out.
+  Scratch(size_t offset, std::shared_ptr<const WorkspaceSizes> sizes)
+      : offset_(offset), sizes_(std::move(sizes)) {}
 
   template <class As = T>
   As* at(const Operands& operands, int64_t copy = 0) const {
-    return reinterpret_cast<As*>(static_cast<std::byte*>(operands.workspace) + offset + copy * stride);
+    return reinterpret_cast<As*>(start(operands, copy) + offset_);
   }
+
+ private:
+  std::byte* start(const Operands& operands, int64_t copy) const {
+    auto* const workspace = static_cast<std::byte*>(operands.workspace);
+    if (sizes_ == nullptr) return workspace + copy * stride_;
+    if (operands.thread_parts == nullptr)
+      return workspace + sizes_->shared_bytes + copy * sizes_->threads.bytes;
+    return static_cast<std::byte*>(operands.thread_parts) + copy * operands.thread_stride;
+  }
+
+  size_t offset_ = 0, stride_ = 0;
+  std::shared_ptr<const WorkspaceSizes> sizes_;
 };
 
 /// Lays out a kernel's workspace while the kernel is being built. Each array starts at a multiple of
@@ -26,22 +50,38 @@ class WorkspaceLayout {
  public:
   template <class T = Element>
   Scratch<T> add(size_t count, size_t copies = 1) {
-    const Scratch<T> scratch{
-        bytes_, static_cast<size_t>(round_up(static_cast<int64_t>(count * sizeof(T)), alignment))};
-    bytes_ += scratch.stride * copies;
-    return scratch;
+    const size_t offset = sizes_->shared_bytes, stride = aligned(count * sizeof(T));
+    sizes_->shared_bytes += stride * copies;
+    return {offset, stride};
   }
-  /// A copy for each thread, with room between them. A core fetches past the end of what it reads, and would
-  /// take its neighbour's lines away.
+
+  /// An array for each thread, or for each task if those are fewer. `threads` is the size of the pool.
   template <class T = Element>
-  Scratch<T> add_per_thread(size_t count, size_t threads) {
-    constexpr size_t gap_bytes = 8 << 10;
-    return add<T>(count > 0 && threads > 1 ? count + gap_bytes / sizeof(T) : count, threads);
+  Scratch<T> add_per_thread(size_t count, size_t threads, size_t tasks = SIZE_MAX) {
+    if (count == 0) return add<T>(0);
+    // A core fetches many rows past the end of a matrix, and would take its neighbour's lines away.
+    const size_t gap_bytes = std::min(threads, tasks) > 1 ? 64 << 10 : 0;
+    if (tasks < threads) return add<T>(count + gap_bytes / sizeof(T), tasks);
+    const size_t offset = own_bytes_;
+    own_bytes_ += aligned(count * sizeof(T));
+    sizes_->threads = {own_bytes_ + gap_bytes, threads};
+    return {offset, sizes_};
   }
-  size_t bytes() const { return bytes_; }
+
+  size_t bytes() const { return sizes_->shared_bytes + sizes_->threads.total(); }
+
+  Kernel kernel(std::string name, std::function<void(const Operands&)> enqueue) const {
+    return {.name = std::move(name),
+            .workspace_bytes = bytes(),
+            .enqueue = std::move(enqueue),
+            .thread_parts = sizes_->threads};
+  }
 
  private:
-  size_t bytes_ = 0;
+  static size_t aligned(size_t bytes) { return round_up(static_cast<int64_t>(bytes), alignment); }
+
+  std::shared_ptr<WorkspaceSizes> sizes_ = std::make_shared<WorkspaceSizes>();
+  size_t own_bytes_ = 0;
 };
 
 namespace cpu {

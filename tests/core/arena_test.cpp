@@ -1,8 +1,13 @@
 
 #include "core/fusing_device.h"
+#include "plumb/core/attention.h"
 #include "plumb/core/autodiff.h"
+#include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
+#include "plumb/core/indexing.h"
+#include "plumb/core/loss.h"
 #include "plumb/core/plan.h"
+#include "plumb/core/reductions.h"
 #include "support/tensors.h"
 
 namespace plumb::test {
@@ -85,6 +90,77 @@ TEST(Arena, AChainNeedsRoomForOnlyTwoValues) {
   });
   EXPECT_EQ(plan.arena.bytes,
             sizeof(float) * 2 * 4096 + round_up(FusingDevice::workspace_bytes, Memory::alignment));
+}
+
+/// Of a step on the tuned CPU path, without the threads' parts.
+size_t bytes_of_values(const Types& inputs, const StepFunction& function) {
+  return make_plan(trace(function, inputs), *cpu_device({.threads = 2})).arena.thread_parts_offset;
+}
+
+TEST(Arena, ALossWritesItsGradientOverTheLogits) {
+  constexpr int64_t rows = 512, classes = 4096;
+  const Tensor weight = Tensor::zeros({classes, 8});
+  const size_t bytes = bytes_of_values(
+      {{{rows, 8}, DType::float32}, {{rows}, DType::int64}},
+      [&](const Tensors& in) { return gradients(cross_entropy(linear(in[0], weight), in[1]), {weight}); });
+  EXPECT_LT(bytes, 1.1 * rows * classes * sizeof(float));
+}
+
+TEST(Arena, WorkingInPlaceSparesWhatIsStillNeeded) {
+  const Tensor x = floats({2, 2}, {1, 2, 3, 4});
+  const auto result_of = [&](const std::function<Tensor(const Tensor&)>& function) {
+    // A product, so that no chain takes it in.
+    return Step(cpu_device({.threads = 1}),
+                [&](const Tensors& in) { return Tensors{function(matmul(in[0], in[0]))}; })
+        .run(Tensors{x})[0];
+  };
+  EXPECT_TRUE(holds(result_of([](const Tensor& y) { return matmul(-y, y); }), {-199, -290, -435, -634}));
+  EXPECT_TRUE(holds(result_of([](const Tensor& y) { return concat({y * 2, y}, 0); }),
+                    {14, 20, 30, 44, 7, 10, 15, 22}));
+}
+
+TEST(Arena, WorkingInPlaceSparesAnotherViewOfTheSameInput) {
+  // Large enough for many blocks, so that the later ones would read what the earlier ones wrote.
+  constexpr int64_t side = 128;
+  Random random(0);
+  Tensor x = Tensor::zeros({side, side});
+  for (float& value : x.data()) value = static_cast<float>(random.below(4));
+  const StepFunction function = [](const Tensors& in) {
+    const Tensor y = matmul(in[0], in[0]);
+    return Tensors{y - transpose(y, 0, 1)};
+  };
+  const Tensor expected = Step(reference_device(), function).run(Tensors{x})[0];
+  EXPECT_TRUE(holds(Step(cpu_device({.threads = 1}), function).run(Tensors{x})[0], values_of(expected)));
+}
+
+TEST(Arena, EachThreadHasItsScratchMemoryInOnePlace) {
+  constexpr size_t threads = 3;
+  const StepFunction function = [](const Tensors& in) {
+    const Tensor heads = reshape(matmul(in[0], in[0]), {1, 4, 64, 16});
+    return gradients(sum(scaled_dot_product_attention(heads, heads, heads)), in);
+  };
+  const Plan plan =
+      make_plan(trace(function, {{{64, 64}, DType::float32}}), *cpu_device({.threads = threads}));
+  const Arena& arena = plan.arena;
+  EXPECT_EQ(arena.thread_parts.count, threads);
+  EXPECT_EQ(arena.thread_parts_offset + arena.thread_parts.total(), arena.bytes);
+  for (size_t index = 0; index < plan.kernels.size(); ++index) {
+    const Kernel& kernel = plan.kernels[index];
+    EXPECT_TRUE(arena.holds(kernel.thread_parts)) << kernel.name;
+    EXPECT_LE(arena.workspace_offsets[index] + kernel.workspace_bytes - kernel.thread_parts.total(),
+              arena.thread_parts_offset)
+        << kernel.name;
+  }
+}
+
+TEST(Arena, AThreadsPartThatNoCacheHoldsStaysInItsWorkspace) {
+  // Each thread sorts the places of a row.
+  constexpr int64_t length = 400'000;
+  Tensor x = Tensor::zeros({2, length});
+  x.data()[7] = x.data()[2 * length - 1] = 1;
+  Step step(cpu_device({.threads = 2}), [](const Tensors& in) { return Tensors{topk(in[0], 2, 1).values}; });
+  EXPECT_EQ(step.plan(Tensors{x}).arena.thread_parts.total(), 0U);
+  EXPECT_TRUE(holds(step.run(Tensors{x})[0], {1, 0, 1, 0}));
 }
 
 TEST(Arena, AReshapeThatMovesNothingIsAView) {

@@ -20,11 +20,12 @@ using Fault = std::function<void(const Operands&)>;
 
 /// Those of a kernel that negates three values, then commits a fault.
 template <class T = float>
-std::vector<std::string> failures_with(const Fault& fault) {
-  const Kernel kernel{"faulty", 3 * 4096, [&](const Operands& at) {
-                        for (int i = 0; i < 3; ++i) at.out<T>()[i] = T(-at.in<T>(0)[i]);
-                        fault(at);
-                      }};
+std::vector<std::string> failures_with(const Fault& fault, const std::vector<InPlace>& in_place = {}) {
+  Kernel kernel{"faulty", 3 * 4096, [&](const Operands& at) {
+                  for (int i = 0; i < 3; ++i) at.out<T>()[i] = T(-at.in<T>(0)[i]);
+                  fault(at);
+                }};
+  kernel.in_place = in_place;
   WithoutAllocation device(std::make_shared<MockDevice>([&](const Node&) { return std::vector{kernel}; }));
   const Tensor x = floats({3}, {1, 2, 3}).to(dtype_of<T>);
   Graph graph = trace([](const Tensors& in) { return Tensors{-in[0]}; }, {x.type()});
@@ -73,6 +74,13 @@ TEST(NodeCheck, NoticesAChangedInput) {
 TEST(NodeCheck, NoticesOtherBitsTheSecondTime) {
   float drift = 0;
   EXPECT_THAT(failures_with([&](const Operands& at) { *at.out() += drift += 1e-6F; }), mention("other bits"));
+}
+
+TEST(NodeCheck, NoticesAKernelThatCannotWorkInPlaceAsItClaims) {
+  const Fault reads_again = [](const Operands& at) { *at.out() = -*at.in(0); };
+  EXPECT_THAT(failures_with(reads_again), IsEmpty());
+  EXPECT_THAT(failures_with([](const Operands&) {}, {{0}}), IsEmpty());
+  EXPECT_THAT(failures_with(reads_again, {{0}}), mention("wrote over input 0"));
 }
 
 TEST(NodeCheck, NoticesAnAllocation) {

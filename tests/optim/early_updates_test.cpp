@@ -58,8 +58,12 @@ size_t parts_in(const Plan& plan) { return std::ranges::count(outline(plan.graph
 TEST(EarlyUpdates, KeepOneGradientAtATime) {
   const Plan plan = plan_of_same_training(minimize_layers, {.schedule = {.warmup_steps = 4}});
   EXPECT_EQ(parts_in(plan), layer_count);
-  const size_t most_workspace = std::ranges::max(plan.kernels, {}, &Kernel::workspace_bytes).workspace_bytes;
-  EXPECT_LT(plan.arena.bytes - most_workspace, 2 * layer_width * layer_width * sizeof(float)) << plan.text();
+  const auto shared_bytes = [](const Kernel& kernel) {
+    return kernel.workspace_bytes - kernel.thread_parts.total();
+  };
+  const size_t most_workspace = shared_bytes(std::ranges::max(plan.kernels, {}, shared_bytes));
+  EXPECT_LT(plan.arena.thread_parts_offset - most_workspace, 2 * layer_width * layer_width * sizeof(float))
+      << plan.text();
 }
 
 TEST(EarlyUpdates, WaitForTheNormOfAllGradients) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "plumb/core/flow.h"
+
 namespace plumb {
 namespace {
 
@@ -102,6 +104,18 @@ size_t place(std::vector<Block>& blocks, int node_count) {
   return total;
 }
 
+/// Room for the parts of every kernel whose parts fit in a cache.
+ThreadParts common_thread_parts(const std::vector<Kernel>& kernels) {
+  constexpr size_t most_bytes = 2 << 20;
+  ThreadParts common;
+  for (const Kernel& kernel : kernels) {
+    const ThreadParts& own = kernel.thread_parts;
+    if (own.bytes <= most_bytes)
+      common = {std::max(common.bytes, own.bytes), std::max(common.count, own.count)};
+  }
+  return common;
+}
+
 }  // namespace
 
 Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels, const Target& target) {
@@ -122,23 +136,37 @@ Arena plan_arena(const Graph& graph, const std::vector<Kernel>& kernels, const T
   for (const Value& input : graph.inputs) {
     if (input.present()) value_blocks[input.id] = add_block(input.bytes(), -1);
   }
+  const Flow flow(graph);
+  const auto is_spent = [&](const Value& value, int node) {
+    const int maker = flow.maker[value.id];
+    return maker != Flow::outside && !graph.nodes[maker].refreshes && flow.readers[value.id].back() == node;
+  };
+  Arena arena{.thread_parts = common_thread_parts(kernels)};
   std::vector<int> workspace_blocks;
   const int node_count = static_cast<int>(graph.nodes.size());
   for (int index = 0; index < node_count; ++index) {
     const Node& node = graph.nodes[index];
     for (const Value& input : node.reads()) keep_until(input, index);
+    const auto in_place = std::ranges::find_if(kernels[index].in_place, [&](const InPlace& pair) {
+      return pair.suits(node) && is_spent(node.inputs[pair.input], index);
+    });
+    if (in_place != kernels[index].in_place.end() && !node.refreshes)
+      value_blocks[node.outputs[in_place->output].id] = value_blocks[node.inputs[in_place->input].id];
     for (const Value& output : node.outputs) {
-      // One that is kept from step to step is made twice, in the same place.
+      // It is in an input's place, or is kept from step to step, and so made twice in the same place.
       if (value_blocks[output.id] != no_block) continue;
       value_blocks[output.id] = add_block(output.bytes(), index);
       if (node.refreshes) blocks.back() = {blocks.back().bytes, -1, node_count};
     }
-    workspace_blocks.push_back(add_block(kernels[index].workspace_bytes, index));
+    const ThreadParts& parts = kernels[index].thread_parts;
+    workspace_blocks.push_back(
+        add_block(kernels[index].workspace_bytes - (arena.holds(parts) ? parts.total() : 0), index));
   }
   for (const Value& output : graph.outputs) keep_until(output, node_count);
   for (Block& block : blocks) block.last = std::min(block.last + target.reuse_delay(block.bytes), node_count);
 
-  Arena arena{place(blocks, node_count), {}, {}};
+  arena.thread_parts_offset = place(blocks, node_count);
+  arena.bytes = arena.thread_parts_offset + arena.thread_parts.total();
   for (const int block : value_blocks)
     arena.value_offsets.push_back(block == no_block ? 0 : blocks[block].offset);
   for (const int block : workspace_blocks) arena.workspace_offsets.push_back(blocks[block].offset);

@@ -226,7 +226,7 @@ class AttentionBackward {
 Kernel backward(const Node& node, ThreadPool& pool, const std::shared_ptr<const TileMath>& math) {
   Workspace workspace;
   const AttentionBackward pass({node, math}, node.op.as<ops::AttentionGrad>()->of_bias, pool, workspace);
-  return {"tiled attention", workspace.bytes(), pass};
+  return workspace.kernel("tiled attention", pass);
 }
 
 }  // namespace plumb::cpu::tiled

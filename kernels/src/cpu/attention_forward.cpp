@@ -16,7 +16,8 @@ class AttentionForward {
         keys_(workspace, p_.width, tile_, pool.size()),
         values_(workspace, tile_, std::max(p_.width, p_.value_width), pool.size()),
         scores_(workspace, std::min(block_, strip_queries), tile_, pool.size()),
-        sums_(workspace, block_, p_.value_width + 2, splits_ > 1 ? blocks_ * splits_ : pool.size()),
+        sums_(splits_ > 1 ? ScratchMatrix::for_parts(workspace, block_, p_.value_width + 2, blocks_ * splits_)
+                          : ScratchMatrix(workspace, block_, p_.value_width + 2, pool.size())),
         products_(workspace.add_per_thread(p_.math->scratch_floats(), pool.size())) {}
 
   void operator()(const Operands& at) const {
@@ -147,7 +148,7 @@ class AttentionForward {
 Kernel forward(const Node& node, ThreadPool& pool, const std::shared_ptr<const TileMath>& math) {
   Workspace workspace;
   const AttentionForward pass({node, math}, pool, workspace);
-  return {"tiled attention", workspace.bytes(), pass};
+  return workspace.kernel("tiled attention", pass);
 }
 
 }  // namespace plumb::cpu::tiled

@@ -37,34 +37,42 @@ struct StripKeys {
   std::array<int64_t, strip_queries> counts{};
 };
 
-/// A matrix for each thread, or for each of its few tasks.
+/// A matrix for each thread.
 class ScratchMatrix {
  public:
-  ScratchMatrix(Workspace& workspace, int64_t rows, int64_t columns, int64_t copies)
-      // An odd number of cache lines, so that rows do not compete for the same cache sets.
-      : row_((ceil_div(columns, 16) | 1) * 16), values_(workspace.add_per_thread(rows * row_, copies)) {}
+  ScratchMatrix(Workspace& workspace, int64_t rows, int64_t columns, int threads)
+      : row_(row_for(columns)), values_(workspace.add_per_thread(rows * row_, threads)) {}
+
+  /// For each part of a sum instead.
+  static ScratchMatrix for_parts(Workspace& workspace, int64_t rows, int64_t columns, int64_t parts) {
+    return {row_for(columns), workspace.add(rows * row_for(columns), parts)};
+  }
 
   StridedMatrix at(const Operands& operands, int64_t copy) const {
     return {values_.at(operands, copy), row_, 1};
   }
 
  private:
+  ScratchMatrix(int64_t row, Scratch<float> values) : row_(row), values_(std::move(values)) {}
+
+  /// An odd number of cache lines, so that rows do not compete for the same cache sets.
+  static int64_t row_for(int64_t columns) { return (ceil_div(columns, 16) | 1) * 16; }
+
   int64_t row_;
   Scratch<float> values_;
 };
 
-/// to = from * factor, or to += that.
+/// to = from * factor, or to += that. The rows of `to` are contiguous.
 inline void move_matrix(const StridedMatrix& from, int64_t rows, int64_t columns, const StridedMatrix& to,
                         float factor = 1, bool add = false) {
   for (int64_t i = 0; i < rows; ++i) {
     const float* source = from[i];
     float* const target = to[i];
-    const auto move_row = [&](int64_t from_step, int64_t to_step) {
-      for (int64_t j = 0; j < columns; ++j)
-        target[j * to_step] = source[j * from_step] * factor + (add ? target[j * to_step] : 0);
+    const auto move_row = [&](int64_t step) {
+      for (int64_t j = 0; j < columns; ++j) target[j] = source[j * step] * factor + (add ? target[j] : 0);
     };
     // Apart, so that it is vectorised.
-    from.column == 1 && to.column == 1 ? move_row(1, 1) : move_row(from.column, to.column);
+    from.column == 1 ? move_row(1) : move_row(from.column);
   }
 }
 

@@ -27,8 +27,7 @@ class ClassLosses {
         has_gradient_(!node.outputs[1].unread),
         is_narrow_(node.inputs[0].dtype == DType::bfloat16),
         block_losses_(workspace.add<double>(blocks_)),
-        widened_(workspace.add_per_thread(is_narrow_ ? block_rows_ * classes_ : 0,
-                                          std::min<int64_t>(threads, blocks_))) {}
+        widened_(workspace.add_per_thread(is_narrow_ ? block_rows_ * classes_ : 0, threads, blocks_)) {}
 
   void operator()(ThreadPool& pool, const Operands& at) const {
     Weights weights{at.in(2), static_cast<double>(classes_)};
@@ -156,7 +155,6 @@ class ClassLosses {
   double smoothing_per_class_;
   bool has_gradient_, is_narrow_;
   Scratch<double> block_losses_;
-  /// A block for each thread or each block, whichever are fewer.
   Scratch<float> widened_;
 };
 
@@ -166,7 +164,9 @@ Kernel cross_entropy_kernel(std::string name, const Node& node, ThreadPool& pool
                             const Conversions& conversions) {
   Workspace workspace;
   const ClassLosses losses(node, loops, conversions, pool.size(), workspace);
-  return {std::move(name), workspace.bytes(), [=, &pool](const Operands& at) { losses(pool, at); }};
+  Kernel kernel = workspace.kernel(std::move(name), [=, &pool](const Operands& at) { losses(pool, at); });
+  kernel.in_place = {{.input = 0, .output = 1}};
+  return kernel;
 }
 
 }  // namespace plumb::cpu

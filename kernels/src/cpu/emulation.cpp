@@ -143,6 +143,7 @@ class Emulation {
       inputs_.push_back(copy_of(node.inputs[i], taken.inputs[i], node.tf32 && i < factor_count(node)));
     for (size_t i = 0; i < node.outputs.size(); ++i)
       outputs_.push_back(copy_of(node.outputs[i], taken.outputs[i]));
+    // Last, so that its threads' parts end this workspace too.
     inner_workspace_ = workspace_.add<std::byte>(static_cast<int64_t>(inner.workspace_bytes));
     operands_.inputs.resize(inputs_.size());
     operands_.outputs.resize(outputs_.size());
@@ -156,6 +157,8 @@ class Emulation {
     for (size_t i = 0; i < outputs_.size(); ++i)
       operands_.outputs[i] = outputs_[i].reserve(at.outputs[i], at);
     operands_.workspace = inner_workspace_.at(at);
+    operands_.thread_parts = at.thread_parts;
+    operands_.thread_stride = at.thread_stride;
     inner_.enqueue(operands_);
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (!node_.outputs[i].unread) outputs_[i].write_back(at.outputs[i], at, pool_);
@@ -222,7 +225,10 @@ Kernel emulated(const Node& node, const Node& taken, const Kernel& kernel, Threa
       std::ranges::equal(node.outputs, taken.outputs, {}, &Value::dtype, &Value::dtype))
     return kernel;
   const Emulation emulation(node, taken, kernel, pool, conversions);
-  return {kernel.name + (needs_emulation(taken) ? "" : ", widened"), emulation.workspace_bytes(), emulation};
+  return {.name = kernel.name + (needs_emulation(taken) ? "" : ", widened"),
+          .workspace_bytes = emulation.workspace_bytes(),
+          .enqueue = emulation,
+          .thread_parts = kernel.thread_parts};
 }
 
 Kernel cast_kernel(const Node& node, ThreadPool& pool, const Conversions& conversions) {

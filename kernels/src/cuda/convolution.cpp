@@ -166,7 +166,7 @@ bool keeps_nan(const EnginePlan& plan, const Node& node, const Context& context)
     return false;
   }
   const std::unique_ptr<void, cudaError_t (*)(void*)> owner(block.workspace, runtime().cudaFree);
-  check(runtime().cudaMemsetAsync(nans.at(block), 0xff, result.offset, context.stream));
+  check(runtime().cudaMemsetAsync(nans.at(block), 0xff, result.at(block) - nans.at(block), context.stream));
   context.clear(result.at(block), y.bytes());
   try {
     execute(plan, context,

@@ -4,11 +4,25 @@
 #include <cstring>
 #include <fmt/core.h>
 #include <map>
+#include <utility>
 
 #include "plumb/core/ops/recurrent.h"
 #include "verify/values.h"
 
 namespace plumb::verify {
+namespace {
+
+/// Copies the input to the output's place, and has the kernel read it there.
+Device::Replay replay_in_place(Device& device, Launch launch, const InPlace& pair) {
+  void* const place = launch.operands.outputs[pair.output];
+  const void* input = std::exchange(launch.operands.inputs[pair.input], place);
+  return [=, &device, bytes = launch.node.outputs[pair.output].bytes(), replay = device.record({launch})] {
+    device.memory()->copy(place, input, bytes);
+    replay();
+  };
+}
+
+}  // namespace
 
 /// Stands for some bytes that are not kept. A change in any one word changes it.
 class NodeCheck::Digest {
@@ -97,13 +111,19 @@ Verdict NodeCheck::judge(Device& device, Bench& bench, const Kernel& kernel) con
     verdict.fault = fault_in(bench, kernel, first);
     if (const int index = run_.node.op.private_output(); index >= 0)
       verdict.private_output = bench.read(operands.outputs[index], run_.node.outputs[index]);
-    if (!verdict.fault) {
-      // On a GPU the second run is that of a graph.
-      bench.run(device, replay);
+    const auto gives_other_bits = [&](const Device::Replay& again) {
+      bench.run(device, again);
       Digest second;
       for (const Result& result : results_)
         read(bench, result, [&](size_t /*offset*/, std::span<const std::byte> piece) { second.add(piece); });
-      if (second != first) verdict.fault = "a second run gave other bits";
+      return second != first;
+    };
+    // On a GPU the second run is that of a graph.
+    if (!verdict.fault && gives_other_bits(replay)) verdict.fault = "a second run gave other bits";
+    for (const InPlace& pair : kernel.in_place) {
+      if (!verdict.fault && pair.suits(run_.node) &&
+          gives_other_bits(replay_in_place(device, {run_.node, kernel, operands}, pair)))
+        verdict.fault = fmt::format("it gave other bits when it wrote over input {}", pair.input);
     }
   } catch (const Error& error) {
     verdict = {.fault = error.what(), .threw = true};

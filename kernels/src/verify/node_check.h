@@ -27,8 +27,8 @@ class NodeCheck {
   explicit NodeCheck(const NodeRun& run, double tolerance = float32_tolerance);
 
   /// Runs the kernel twice on a bench that has the node loaded. It is at fault for a wrong result, a changed
-  /// input, a touched guard, other bits the second time, or an exception. Only a lack of memory for the
-  /// workspace is thrown.
+  /// input, a touched guard, other bits the second time or in place, or an exception. Only a lack of memory
+  /// for the workspace is thrown.
   Verdict judge(Device& device, Bench& bench, const Kernel& kernel) const;
 
   /// What is wrong with the operands after one run of a kernel, if anything.

@@ -10,12 +10,16 @@
 namespace plumb {
 
 /// The addresses of a node's operands in the device's memory; null for one left out. No output overlaps an
-/// input.
+/// input, but as Kernel::in_place allows.
 struct Operands {
   std::vector<void*> inputs;
   std::vector<void*> outputs;
   /// Holds anything on entry.
   void* workspace = nullptr;
+  /// If not null, the kernel's ThreadParts are here, this many bytes apart, and its workspace ends before
+  /// them.
+  void* thread_parts = nullptr;
+  size_t thread_stride = 0;
 
   template <class T = float>
   T* in(size_t index) const {
@@ -25,6 +29,21 @@ struct Operands {
   T* out(size_t index = 0) const {
     return static_cast<T*>(outputs[index]);
   }
+};
+
+/// Scratch memory of `bytes` for each of `count` threads, at the end of a workspace.
+struct ThreadParts {
+  size_t bytes = 0, count = 0;
+
+  size_t total() const { return bytes * count; }
+};
+
+/// An output that a kernel can write over an input, if the two have one type and lie alike.
+struct InPlace {
+  int input, output = 0;
+
+  /// Whether they do, and that input alone fills its buffer.
+  bool suits(const Node& node) const;
 };
 
 /// One way to compute one node, with all sizes fixed.
@@ -40,6 +59,11 @@ struct Kernel {
   /// For a kernel that needs its private input laid out in a way of its own: given the node that makes that
   /// input, returns the kernel which that node must then use.
   std::function<Kernel(const Node&)> maker{};
+  /// The memory plan takes the first whose input is read for the last time. That saves memory, and the output
+  /// is written to lines that are already in cache.
+  std::vector<InPlace> in_place{};
+  /// They are counted in `workspace_bytes`. The memory plan may move them.
+  ThreadParts thread_parts{};
 };
 
 struct Launch {

@@ -44,9 +44,15 @@ Graph assign_layouts(Graph graph);
 struct Arena {
   size_t bytes = 0;
   /// By value id. Those of state mean nothing.
-  std::vector<size_t> value_offsets;
+  std::vector<size_t> value_offsets{};
   /// By node.
-  std::vector<size_t> workspace_offsets;
+  std::vector<size_t> workspace_offsets{};
+  /// Each thread has its scratch memory in one place all through the step, so that it stays in that core's
+  /// caches. Only parts too large for that are left in their workspaces.
+  ThreadParts thread_parts{};
+  size_t thread_parts_offset = 0;
+
+  bool holds(const ThreadParts& parts) const { return parts.bytes <= thread_parts.bytes; }
 };
 
 struct Plan {

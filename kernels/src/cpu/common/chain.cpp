@@ -113,13 +113,13 @@ class ChainInput {
 template <class T>
 class Chain {
  public:
-  /// The steps' operands are the node's inputs, but in place input 0 stands for the values worked on.
+  /// The steps' operands are the node's inputs, but in an InnerChain input 0 stands for the values given.
   Chain(const Node& node, const Epilogue& steps, Map<T> (*map_of)(int), const Conversions& conversions,
-        bool in_place = false)
+        bool is_inner = false)
       : steps_(chain_of(steps)),
         dtype_(node.outputs[0].dtype),
         conversions_(conversions),
-        in_place_(in_place) {
+        is_inner_(is_inner) {
     for (ChainStep& step : steps_) {
       maps_.push_back(map_of(step.function));
       for (int8_t& operand : step.operands) {
@@ -128,10 +128,10 @@ class Chain {
         operand = static_cast<int8_t>(std::ranges::find(places_, place) - places_.begin());
         if (operand < std::ssize(places_)) continue;
         places_.push_back(place);
-        inputs_.emplace_back(is_output(place) ? node.outputs[0] : node.inputs[place], node.outputs[0]);
+        inputs_.emplace_back(is_given(place) ? node.outputs[0] : node.inputs[place], node.outputs[0]);
       }
     }
-    for (size_t place = 0; in_place && place < node.inputs.size(); ++place) {
+    for (size_t place = 0; is_inner && place < node.inputs.size(); ++place) {
       const Value& input = node.inputs[place];
       if (input.dtype == dtype_ && input.lies_as(node.outputs[0]) && streams_.size() + 1 < MapAhead::count)
         streams_.push_back(place);
@@ -142,8 +142,9 @@ class Chain {
     }
   }
 
-  /// `results` is for position `begin` on. If null, they go to output 0, in its type.
-  void operator()(const Operands& at, int64_t begin, int64_t end, T* results = nullptr) const {
+  /// `given` and `results` are for position `begin` on. Without the latter, they go to output 0, in its type.
+  void operator()(const Operands& at, int64_t begin, int64_t end, const T* given = nullptr,
+                  T* results = nullptr) const {
     if (results == nullptr && dtype_ == dtype_of<T>) results = at.out<T>() + begin;
     alignas(64) T blocks[most_inputs][most_block];
     alignas(64) T so_far[most_block];
@@ -151,14 +152,14 @@ class Chain {
     for (int64_t first = begin; first < end; first += block_size_) {
       const int64_t count = std::min(block_size_, end - first);
       for (size_t i = 0; i < inputs_.size(); ++i) {
-        if (is_output(places_[i])) {
-          values[i] = results + (first - begin);
+        if (is_given(places_[i])) {
+          values[i] = given + (first - begin);
         } else if (first == begin || !inputs_[i].repeats(first, block_size_, first + count)) {
           values[i] = inputs_[i].read(at.inputs[places_[i]], first, first + count, blocks[i], conversions_);
         }
       }
-      // In place, the chain works in cache, and so can fetch the range that its caller makes next.
-      const MapAhead ahead = in_place_ ? streams_from(at, first + end - begin) : MapAhead{};
+      // An inner chain works in cache, and so can fetch the range that its caller makes next.
+      const MapAhead ahead = is_inner_ ? streams_from(at, first + end - begin) : MapAhead{};
       for (size_t i = 0; i < steps_.size(); ++i) {
         const auto operand = [&](int which) -> const T* {
           const int8_t* places = steps_[i].operands;
@@ -168,7 +169,7 @@ class Chain {
         const bool is_last = i + 1 == steps_.size();
         maps_[i](operand(0), operand(1), operand(2), count,
                  is_last && results != nullptr ? results + (first - begin) : so_far,
-                 is_last && in_place_ ? &ahead : nullptr);
+                 is_last && is_inner_ ? &ahead : nullptr);
       }
       if (results != nullptr) continue;
       as_stored(dtype_, at.outputs[0],
@@ -181,7 +182,7 @@ class Chain {
   static constexpr int most_inputs = ops::Elementwise::most_inputs + 1;
   static constexpr int64_t most_block = 4096 / sizeof(T);
 
-  bool is_output(int place) const { return in_place_ && place == 0; }
+  bool is_given(int place) const { return is_inner_ && place == 0; }
 
   MapAhead streams_from(const Operands& at, int64_t position) const {
     MapAhead ahead{};
@@ -196,7 +197,7 @@ class Chain {
   std::vector<ChainStep> steps_;
   DType dtype_;
   Conversions conversions_;
-  bool in_place_;
+  bool is_inner_;
   int64_t block_size_ = most_block;
   std::vector<ChainInput<T>> inputs_;
   std::vector<int8_t> places_;
@@ -221,11 +222,14 @@ Map<Integer> integer_map(int function) {
 template <class T>
 Kernel in_blocks(const char* name, const Node& node, ThreadPool& pool, Map<T> (*map_of)(int),
                  const Conversions& conversions) {
-  return {name, 0,
-          [chain = Chain<T>(node, steps_of(node), map_of, conversions), count = node.outputs[0].shape.count(),
-           &pool](const Operands& at) {
-            pool.for_ranges(count, grain_for(1), [&](int64_t begin, int64_t end) { chain(at, begin, end); });
-          }};
+  Kernel kernel{name, 0,
+                [chain = Chain<T>(node, steps_of(node), map_of, conversions),
+                 count = node.outputs[0].shape.count(), &pool](const Operands& at) {
+                  pool.for_ranges(count, grain_for(1),
+                                  [&](int64_t begin, int64_t end) { chain(at, begin, end); });
+                }};
+  for (int input = 0; input < std::ssize(node.inputs); ++input) kernel.in_place.push_back({input});
+  return kernel;
 }
 
 }  // namespace
@@ -236,9 +240,9 @@ Kernel chain_kernel(const Node& node, ThreadPool& pool, MapOf map_of, const Conv
              : in_blocks("elementwise", node, pool, map_of, conversions);
 }
 
-InPlaceChain in_place_chain(const Node& node, Epilogue steps, MapOf map_of, const Conversions& conversions) {
+InnerChain inner_chain(const Node& node, Epilogue steps, MapOf map_of, const Conversions& conversions) {
   std::ranges::replace(steps[0].operands, EpilogueStep::result, 0);
-  return Chain<float>(node, steps, map_of, conversions, /*in_place=*/true);
+  return Chain<float>(node, steps, map_of, conversions, /*is_inner=*/true);
 }
 
 }  // namespace plumb::cpu

@@ -112,10 +112,10 @@ Kernel accumulate_in_tables(const Node& node, ThreadPool& pool) {
       std::transform(total, total + values, run, total, std::plus());
     }
   };
-  return {"scatter into tables", workspace.bytes(), [=, &pool](const Operands& at) {
-            pool.run(tasks, [&](int64_t task, int thread) { add_share(at, task, thread); });
-            store_total_of_parts(pool, at, totals, tasks, values);
-          }};
+  return workspace.kernel("scatter into tables", [=, &pool](const Operands& at) {
+    pool.run(tasks, [&](int64_t task, int thread) { add_share(at, task, thread); });
+    store_total_of_parts(pool, at, totals, tasks, values);
+  });
 }
 
 Kernel accumulate(const Node& node, ThreadPool& pool) {
@@ -124,7 +124,7 @@ Kernel accumulate(const Node& node, ThreadPool& pool) {
     return accumulate_in_tables(node, pool);
   Workspace workspace;
   const RowScatter scatter(node, pool.size(), workspace);
-  return {"scatter rows", workspace.bytes(), [=, &pool](const Operands& at) { scatter(pool, at); }};
+  return workspace.kernel("scatter rows", [=, &pool](const Operands& at) { scatter(pool, at); });
 }
 
 }  // namespace

@@ -155,22 +155,20 @@ void find_statistics(const GroupedSamples& g, const Operands& at, int64_t sample
 Kernel normalize_groups(const Node& node, const ops::GroupNorm& op, ThreadPool& pool) {
   Workspace workspace;
   const GroupedSamples g(node.inputs[0].shape, op.groups, workspace);
-  return {"group norm", workspace.bytes(), [=, &pool](const Operands& at) {
-            g.sum(
-                pool, at,
-                [&](const auto& run, double* sums, double* squares) {
-                  add_moments(g, at.in(0), run, sums, squares);
-                },
-                [&](int64_t sample) { find_statistics(g, at, sample, op.eps); });
-            g.for_pixels(pool, [&](int64_t sample, int64_t offset) {
-              const float* x = at.in(0) + offset;
-              const float* mean = g.terms(at, sample, 0);
-              const float* scale = g.terms(at, sample, 1);
-              const float* bias = g.terms(at, sample, 2);
-              float* const y = at.out() + offset;
-              for (int64_t c = 0; c < g.channels; ++c) y[c] = (x[c] - mean[c]) * scale[c] + bias[c];
-            });
-          }};
+  return workspace.kernel("group norm", [=, &pool](const Operands& at) {
+    g.sum(
+        pool, at,
+        [&](const auto& run, double* sums, double* squares) { add_moments(g, at.in(0), run, sums, squares); },
+        [&](int64_t sample) { find_statistics(g, at, sample, op.eps); });
+    g.for_pixels(pool, [&](int64_t sample, int64_t offset) {
+      const float* x = at.in(0) + offset;
+      const float* mean = g.terms(at, sample, 0);
+      const float* scale = g.terms(at, sample, 1);
+      const float* bias = g.terms(at, sample, 2);
+      float* const y = at.out() + offset;
+      for (int64_t c = 0; c < g.channels; ++c) y[c] = (x[c] - mean[c]) * scale[c] + bias[c];
+    });
+  });
 }
 
 /// The sums of dy and of dy * (x - mean).
@@ -219,38 +217,35 @@ void find_slopes(const GroupedSamples& g, const Operands& at, int64_t sample) {
 Kernel differentiate_groups(const Node& node, ThreadPool& pool) {
   Workspace workspace;
   const GroupedSamples g(node.inputs[0].shape, node.inputs[3].shape[1], workspace);
-  return {"group norm", workspace.bytes(),
-          [=, needs_dx = !node.outputs[0].unread, &pool](const Operands& at) {
-            for (int64_t i = 0; i < g.samples * g.groups; ++i) {
-              std::fill_n(g.terms(at, i / g.groups, 0) + i % g.groups * g.group_channels, g.group_channels,
-                          at.in(3)[i]);
-            }
-            g.sum(
-                pool, at,
-                [&](const auto& run, double* sums, double* products) {
-                  add_products(g, at, run, sums, products);
-                },
-                [&](int64_t sample) { find_slopes(g, at, sample); });
-            double* const totals = g.sums(at, 0);
-            for (int64_t sample = 1; sample < g.samples; ++sample)
-              std::transform(totals, totals + 2 * g.channels, g.sums(at, sample), totals, std::plus());
-            for (int64_t c = 0; c < g.channels; ++c) {
-              at.out(1)[c] = static_cast<float>(totals[g.channels + c]);
-              at.out(2)[c] = static_cast<float>(totals[c]);
-            }
-            if (!needs_dx) return;
-            g.for_pixels(pool, [&](int64_t sample, int64_t offset) {
-              const float* dy = at.in(0) + offset;
-              const float* x = at.in(1) + offset;
-              const float* mean = g.terms(at, sample, 0);
-              const float* scale = g.terms(at, sample, 1);
-              const float* slope = g.terms(at, sample, 2);
-              const float* shift = g.terms(at, sample, 3);
-              float* const dx = at.out() + offset;
-              for (int64_t c = 0; c < g.channels; ++c)
-                dx[c] = dy[c] * scale[c] - (x[c] - mean[c]) * slope[c] - shift[c];
-            });
-          }};
+  return workspace.kernel("group norm", [=, needs_dx = !node.outputs[0].unread, &pool](const Operands& at) {
+    for (int64_t i = 0; i < g.samples * g.groups; ++i) {
+      std::fill_n(g.terms(at, i / g.groups, 0) + i % g.groups * g.group_channels, g.group_channels,
+                  at.in(3)[i]);
+    }
+    g.sum(
+        pool, at,
+        [&](const auto& run, double* sums, double* products) { add_products(g, at, run, sums, products); },
+        [&](int64_t sample) { find_slopes(g, at, sample); });
+    double* const totals = g.sums(at, 0);
+    for (int64_t sample = 1; sample < g.samples; ++sample)
+      std::transform(totals, totals + 2 * g.channels, g.sums(at, sample), totals, std::plus());
+    for (int64_t c = 0; c < g.channels; ++c) {
+      at.out(1)[c] = static_cast<float>(totals[g.channels + c]);
+      at.out(2)[c] = static_cast<float>(totals[c]);
+    }
+    if (!needs_dx) return;
+    g.for_pixels(pool, [&](int64_t sample, int64_t offset) {
+      const float* dy = at.in(0) + offset;
+      const float* x = at.in(1) + offset;
+      const float* mean = g.terms(at, sample, 0);
+      const float* scale = g.terms(at, sample, 1);
+      const float* slope = g.terms(at, sample, 2);
+      const float* shift = g.terms(at, sample, 3);
+      float* const dx = at.out() + offset;
+      for (int64_t c = 0; c < g.channels; ++c)
+        dx[c] = dy[c] * scale[c] - (x[c] - mean[c]) * slope[c] - shift[c];
+    });
+  });
 }
 
 }  // namespace

@@ -102,29 +102,28 @@ Kernel scatter_lines(const Node& node, const ops::ScatterAdd& op, ThreadPool& po
   const LineBlocks blocks(Lines::of(node, op.axis), std::max(op.size, terms));
   Workspace workspace;
   const auto room =
-      workspace.add<TotalOf<T>>(blocks.values() / std::max(op.size, terms) * op.size, pool.size());
-  return {"scatter", workspace.bytes(), [=, size = op.size, &pool](const Operands& at) {
-            blocks.run(pool, [&](const auto& block, int thread) {
-              const auto from = block.with_length(terms);
-              const auto to = block.with_length(size);
-              const auto own = to.packed();
-              const T* x = at.in<T>(0);
-              const auto* places = at.in<int64_t>(1);
-              const T* source = at.in<T>(2);
-              T* y = at.out<T>();
-              TotalOf<T>* totals = room.at(at, thread);
-              to.for_each(
-                  [&](int64_t line, int64_t i) { totals[own(line, i)] = x != nullptr ? x[to(line, i)] : 0; });
-              from.for_each([&](int64_t line, int64_t i) {
-                const int64_t place = places[is_list ? i : from(line, i)];
-                totals[own(line, place)] += source[from(line, i)];
-              });
-              to.for_each([&](int64_t line, int64_t i) {
-                const TotalOf<T> total = totals[own(line, i)];
-                y[to(line, i)] = static_cast<T>(is_boolean ? total != 0 : total);
-              });
-            });
-          }};
+      workspace.add_per_thread<TotalOf<T>>(blocks.values() / std::max(op.size, terms) * op.size, pool.size());
+  return workspace.kernel("scatter", [=, size = op.size, &pool](const Operands& at) {
+    blocks.run(pool, [&](const auto& block, int thread) {
+      const auto from = block.with_length(terms);
+      const auto to = block.with_length(size);
+      const auto own = to.packed();
+      const T* x = at.in<T>(0);
+      const auto* places = at.in<int64_t>(1);
+      const T* source = at.in<T>(2);
+      T* y = at.out<T>();
+      TotalOf<T>* totals = room.at(at, thread);
+      to.for_each([&](int64_t line, int64_t i) { totals[own(line, i)] = x != nullptr ? x[to(line, i)] : 0; });
+      from.for_each([&](int64_t line, int64_t i) {
+        const int64_t place = places[is_list ? i : from(line, i)];
+        totals[own(line, place)] += source[from(line, i)];
+      });
+      to.for_each([&](int64_t line, int64_t i) {
+        const TotalOf<T> total = totals[own(line, i)];
+        y[to(line, i)] = static_cast<T>(is_boolean ? total != 0 : total);
+      });
+    });
+  });
 }
 
 }  // namespace

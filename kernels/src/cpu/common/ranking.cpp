@@ -66,19 +66,19 @@ Kernel rank_lines(const Node& node, const ops::Ranking& op, ThreadPool& pool) {
   }
   Workspace workspace;
   const Scratch<int64_t> orders = workspace.add_per_thread<int64_t>(length, pool.size());
-  return {"partial sort", workspace.bytes(), [=, count = op.count, &pool](const Operands& at) {
-            blocks.run(pool, [&](const auto& block, int thread) {
-              const std::span order(orders.at(at, thread), length);
-              const auto result = block.with_length(count);
-              for (int64_t line = 0; line < block.lines; ++line) {
-                sort_leading_places(precedes, at.in<T>(0) + block(line, 0), block.inner, order, count);
-                for (int64_t i = 0; i < count; ++i) {
-                  at.out<T>(0)[result(line, i)] = at.in<T>(0)[block(line, order[i])];
-                  at.out<int64_t>(1)[result(line, i)] = order[i];
-                }
-              }
-            });
-          }};
+  return workspace.kernel("partial sort", [=, count = op.count, &pool](const Operands& at) {
+    blocks.run(pool, [&](const auto& block, int thread) {
+      const std::span order(orders.at(at, thread), length);
+      const auto result = block.with_length(count);
+      for (int64_t line = 0; line < block.lines; ++line) {
+        sort_leading_places(precedes, at.in<T>(0) + block(line, 0), block.inner, order, count);
+        for (int64_t i = 0; i < count; ++i) {
+          at.out<T>(0)[result(line, i)] = at.in<T>(0)[block(line, order[i])];
+          at.out<int64_t>(1)[result(line, i)] = order[i];
+        }
+      }
+    });
+  });
 }
 
 }  // namespace

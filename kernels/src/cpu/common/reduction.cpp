@@ -130,7 +130,7 @@ template <class T>
 Kernel sum_to(const Node& node, ThreadPool& pool) {
   Workspace workspace;
   const Summation<T> summation(node.inputs[0], node.outputs[0], workspace);
-  return {"sum", workspace.bytes(), [=, &pool](const Operands& at) { summation(pool, at); }};
+  return workspace.kernel("sum", [=, &pool](const Operands& at) { summation(pool, at); });
 }
 
 Kernel mean_squared_error(const Node& node, ThreadPool& pool) {

@@ -81,9 +81,9 @@ Kernel softmax_by_blocks(const Node& node, int axis, ThreadPool& pool, const Bod
   const LineBlocks blocks(Lines::of(node, axis), node.inputs[0].shape[axis]);
   Workspace workspace;
   const Scratch<float> room = workspace.add_per_thread(blocks.values(), pool.size());
-  return {"blocks of lines", workspace.bytes(), [=, &pool](const Operands& at) {
-            blocks.run(pool, [&](const auto& block, int thread) { body(at, block, room.at(at, thread)); });
-          }};
+  return workspace.kernel("blocks of lines", [=, &pool](const Operands& at) {
+    blocks.run(pool, [&](const auto& block, int thread) { body(at, block, room.at(at, thread)); });
+  });
 }
 
 }  // namespace

@@ -99,18 +99,17 @@ Kernel forward(const Patches& patches, ThreadPool& pool) {
   const int64_t share = items_per_task(patches.rows(), 1, pool.size());
   Workspace workspace;
   const auto scratch = patches.add_scratch(workspace, pool.size());
-  return {"im2col + sgemm", workspace.bytes(), [=, &pool](const Operands& at) {
-            pool.run(ceil_div(patches.rows(), share), [&](int64_t task, int thread) {
-              const int64_t end = std::min(patches.rows(), (task + 1) * share);
-              for_blocks(patches, task * share, end, [&](int64_t group, int64_t first, int64_t count) {
-                const int64_t filter = group * gemm.n;
-                gemm.with_rows(count).run(
-                    patches.gather(at.in(0), group, first, count, scratch.at(at, thread)),
-                    at.in(1) + filter * gemm.k, at.out() + first * patches.filters + filter,
-                    at.in(2) ? at.in(2) + filter : nullptr);
-              });
-            });
-          }};
+  return workspace.kernel("im2col + sgemm", [=, &pool](const Operands& at) {
+    pool.run(ceil_div(patches.rows(), share), [&](int64_t task, int thread) {
+      const int64_t end = std::min(patches.rows(), (task + 1) * share);
+      for_blocks(patches, task * share, end, [&](int64_t group, int64_t first, int64_t count) {
+        const int64_t filter = group * gemm.n;
+        gemm.with_rows(count).run(patches.gather(at.in(0), group, first, count, scratch.at(at, thread)),
+                                  at.in(1) + filter * gemm.k, at.out() + first * patches.filters + filter,
+                                  at.in(2) ? at.in(2) + filter : nullptr);
+      });
+    });
+  });
 }
 
 /// Windows overlap, so a task takes whole images.
@@ -123,22 +122,21 @@ Kernel input_gradient(const Patches& patches, ThreadPool& pool) {
   const int64_t share = items_per_task(patches.batch, pixels, pool.size());
   Workspace workspace;
   const auto scratch = patches.add_scratch(workspace, pool.size());
-  return {"sgemm + col2im", workspace.bytes(), [=, &pool](const Operands& at) {
-            pool.run(ceil_div(patches.batch, share), [&](int64_t task, int thread) {
-              const int64_t begin = task * share;
-              const int64_t end = std::min(patches.batch, begin + share);
-              const bool direct = patches.is_input();
-              if (!direct) std::fill(at.out() + begin * image_values, at.out() + end * image_values, 0.0F);
-              for_blocks(patches, begin * pixels, end * pixels,
-                         [&](int64_t group, int64_t first, int64_t count) {
-                           const int64_t filter = group * gemm.k;
-                           float* result = direct ? at.out() + first * gemm.n : scratch.at(at, thread);
-                           gemm.with_rows(count).run(at.in(0) + first * patches.filters + filter,
-                                                     at.in(1) + filter * gemm.n, result);
-                           if (!direct) patches.scatter(result, group, first, count, at.out());
-                         });
-            });
-          }};
+  return workspace.kernel("sgemm + col2im", [=, &pool](const Operands& at) {
+    pool.run(ceil_div(patches.batch, share), [&](int64_t task, int thread) {
+      const int64_t begin = task * share;
+      const int64_t end = std::min(patches.batch, begin + share);
+      const bool direct = patches.is_input();
+      if (!direct) std::fill(at.out() + begin * image_values, at.out() + end * image_values, 0.0F);
+      for_blocks(patches, begin * pixels, end * pixels, [&](int64_t group, int64_t first, int64_t count) {
+        const int64_t filter = group * gemm.k;
+        float* result = direct ? at.out() + first * gemm.n : scratch.at(at, thread);
+        gemm.with_rows(count).run(at.in(0) + first * patches.filters + filter, at.in(1) + filter * gemm.n,
+                                  result);
+        if (!direct) patches.scatter(result, group, first, count, at.out());
+      });
+    });
+  });
 }
 
 /// Threads split the pixels into parts, each with its own copy of the gradient. Where there are too few
@@ -208,7 +206,7 @@ class WeightGradient {
 Kernel weight_gradient(const Patches& patches, ThreadPool& pool) {
   Workspace workspace;
   const WeightGradient gradient(patches, pool.size(), workspace);
-  return {"im2col + sgemm", workspace.bytes(), [=, &pool](const Operands& at) { gradient(pool, at); }};
+  return workspace.kernel("im2col + sgemm", [=, &pool](const Operands& at) { gradient(pool, at); });
 }
 
 }  // namespace

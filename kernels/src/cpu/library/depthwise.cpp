@@ -36,55 +36,54 @@ struct Depthwise : ConvGeometry {
 Kernel depthwise_forward(const Depthwise& g, const Context& context) {
   Workspace workspace;
   const auto scratch = workspace.add(g.taps() * g.channels);
-  return {"eigen", workspace.bytes(), [=](const Operands& at) {
-            const Rows weights = g.by_tap(at.in(1), scratch.at(at)), y{at.out(), g.channels};
-            const auto pixels = [&](int64_t begin, int64_t end) {
-              for (int64_t pixel = begin; pixel < end; ++pixel) {
-                if (at.in(2)) {
-                  y[pixel] = Floats(at.in(2), g.channels);
-                } else {
-                  y[pixel].setZero();
-                }
-                g.for_taps(pixel, [&](int64_t tap, int64_t x) {
-                  context.eigen.add_product(y.at(pixel), at.in(0) + x, weights.at(tap), g.channels);
-                });
-              }
-            };
-            context.pool.for_ranges(g.batch * g.output.area(), grain_for(g.taps() * g.channels), pixels);
-          }};
+  return workspace.kernel("eigen", [=](const Operands& at) {
+    const Rows weights = g.by_tap(at.in(1), scratch.at(at)), y{at.out(), g.channels};
+    const auto pixels = [&](int64_t begin, int64_t end) {
+      for (int64_t pixel = begin; pixel < end; ++pixel) {
+        if (at.in(2)) {
+          y[pixel] = Floats(at.in(2), g.channels);
+        } else {
+          y[pixel].setZero();
+        }
+        g.for_taps(pixel, [&](int64_t tap, int64_t x) {
+          context.eigen.add_product(y.at(pixel), at.in(0) + x, weights.at(tap), g.channels);
+        });
+      }
+    };
+    context.pool.for_ranges(g.batch * g.output.area(), grain_for(g.taps() * g.channels), pixels);
+  });
 }
 
 /// Windows overlap, so a task takes a whole image.
 Kernel depthwise_input_gradient(const Depthwise& g, const Context& context) {
   Workspace workspace;
   const auto scratch = workspace.add(g.taps() * g.channels);
-  return {"eigen", workspace.bytes(), [=](const Operands& at) {
-            const Rows weights = g.by_tap(at.in(1), scratch.at(at)), dy{at.in(0), g.channels};
-            context.pool.run(g.batch, [&](int64_t image, int) {
-              Rows{at.out(), g.input.area() * g.channels}[image].setZero();
-              for (int64_t pixel = image * g.output.area(); pixel < (image + 1) * g.output.area(); ++pixel) {
-                g.for_taps(pixel, [&](int64_t tap, int64_t x) {
-                  context.eigen.add_product(at.out() + x, dy.at(pixel), weights.at(tap), g.channels);
-                });
-              }
-            });
-          }};
+  return workspace.kernel("eigen", [=](const Operands& at) {
+    const Rows weights = g.by_tap(at.in(1), scratch.at(at)), dy{at.in(0), g.channels};
+    context.pool.run(g.batch, [&](int64_t image, int) {
+      Rows{at.out(), g.input.area() * g.channels}[image].setZero();
+      for (int64_t pixel = image * g.output.area(); pixel < (image + 1) * g.output.area(); ++pixel) {
+        g.for_taps(pixel, [&](int64_t tap, int64_t x) {
+          context.eigen.add_product(at.out() + x, dy.at(pixel), weights.at(tap), g.channels);
+        });
+      }
+    });
+  });
 }
 
 Kernel depthwise_weight_gradient(const Depthwise& g, const Context& context) {
   Workspace workspace;
   const ColumnSums sums(g.batch * g.output.area(), g.taps() * g.channels, context.pool.size(), workspace);
-  return {
-      "eigen", workspace.bytes(), [=](const Operands& at) {
-        const Rows dy{at.in(0), g.channels};
-        const Values<double> total = sums(context.pool, at, [&](float* by_tap, int64_t pixel) {
-          g.for_taps(pixel, [&](int64_t tap, int64_t x) {
-            context.eigen.add_product(by_tap + tap * g.channels, dy.at(pixel), at.in(1) + x, g.channels);
-          });
-        });
-        Eigen::Map<Eigen::MatrixXf>(at.out(), g.taps(), g.channels) =
-            Eigen::Map<const Eigen::MatrixXd>(total.data(), g.channels, g.taps()).transpose().cast<float>();
-      }};
+  return workspace.kernel("eigen", [=](const Operands& at) {
+    const Rows dy{at.in(0), g.channels};
+    const Values<double> total = sums(context.pool, at, [&](float* by_tap, int64_t pixel) {
+      g.for_taps(pixel, [&](int64_t tap, int64_t x) {
+        context.eigen.add_product(by_tap + tap * g.channels, dy.at(pixel), at.in(1) + x, g.channels);
+      });
+    });
+    Eigen::Map<Eigen::MatrixXf>(at.out(), g.taps(), g.channels) =
+        Eigen::Map<const Eigen::MatrixXd>(total.data(), g.channels, g.taps()).transpose().cast<float>();
+  });
 }
 
 /// Longer sums than this drift in float32, where BLAS adds in blocks.

@@ -215,7 +215,7 @@ std::optional<Kernel> recurrent_kernel(const Node& node, const Context& context)
                                   context.eigen.map_of);
   Workspace workspace;
   const auto kernel_of = [&](const auto& pass) {
-    return Kernel{"sgemm + eigen", workspace.bytes(), [pass, &pool](const Operands& at) { pass(pool, at); }};
+    return workspace.kernel("sgemm + eigen", [pass, &pool](const Operands& at) { pass(pool, at); });
   };
   if (const auto* op = node.op.as<ops::Recurrent>())
     return kernel_of(Forward(Layer(*op, node, context.eigen), workspace));

@@ -37,15 +37,15 @@ Kernel gradient_norm(const Node& node, const Context& context) {
   const auto count = std::ssize(chunks);
   Workspace workspace;
   const auto squares = workspace.add<double>(count);
-  return {"eigen", workspace.bytes(), [=](const Operands& at) {
-            context.pool.for_ranges(count, grain_for(Chunk::max_length), [&](int64_t begin, int64_t end) {
-              for (int64_t i = begin; i < end; ++i) {
-                squares.at(at)[i] =
-                    context.eigen.sum_of_squares(at.in(chunks[i].input) + chunks[i].begin, chunks[i].length);
-              }
-            });
-            *at.out() = static_cast<float>(std::sqrt(Values<double>(squares.at(at), count).sum()));
-          }};
+  return workspace.kernel("eigen", [=](const Operands& at) {
+    context.pool.for_ranges(count, grain_for(Chunk::max_length), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        squares.at(at)[i] =
+            context.eigen.sum_of_squares(at.in(chunks[i].input) + chunks[i].begin, chunks[i].length);
+      }
+    });
+    *at.out() = static_cast<float>(std::sqrt(Values<double>(squares.at(at), count).sum()));
+  });
 }
 
 auto routine_of(const ops::AdamRule& /*rule*/, const EigenRoutines& eigen) { return eigen.adam; }

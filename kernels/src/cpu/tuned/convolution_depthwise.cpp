@@ -52,14 +52,13 @@ Kernel weight_gradient(const ConvGeometry& geometry, const Context& context) {
   const PartialSums sums(context, workspace, taps, geometry.channels, parts);
   const int64_t count = taps * geometry.channels;
   const Scratch<double> totals = workspace.add_per_thread<double>(count, context.threads());
-  return {"depthwise", workspace.bytes(), [=](const Operands& operands) {
-            context.pool.run(parts, [&](int64_t part, int thread) {
-              sum_lines<T>(walk, context, operands, part_of(lines, parts, part),
-                           std::span(sums.at(operands, part), count),
-                           std::span(totals.at(operands, thread), count));
-            });
-            sums.gather(operands, {0, taps}, operands.out());
-          }};
+  return workspace.kernel("depthwise", [=](const Operands& operands) {
+    context.pool.run(parts, [&](int64_t part, int thread) {
+      sum_lines<T>(walk, context, operands, part_of(lines, parts, part),
+                   std::span(sums.at(operands, part), count), std::span(totals.at(operands, thread), count));
+    });
+    sums.gather(operands, {0, taps}, operands.out());
+  });
 }
 
 /// Going forward, or to the input's gradient.
@@ -86,12 +85,12 @@ Kernel filter(const Node& node, const ConvGeometry& geometry, Direction directio
       y.finish(node, operands, thread, values_of({index, index + 1}, line_values));
     }
   };
-  return {"depthwise", workspace.bytes(), [=](const Operands& operands) {
-            context.simd.transpose(operands.in(1), taps, channels, taps, by_taps.at(operands), channels);
-            context.pool.for_ranges(line_count, grain, [&](int64_t begin, int64_t end, int thread) {
-              filter_lines(operands, {begin, end}, thread);
-            });
-          }};
+  return workspace.kernel("depthwise", [=](const Operands& operands) {
+    context.simd.transpose(operands.in(1), taps, channels, taps, by_taps.at(operands), channels);
+    context.pool.for_ranges(line_count, grain, [&](int64_t begin, int64_t end, int thread) {
+      filter_lines(operands, {begin, end}, thread);
+    });
+  });
 }
 
 }  // namespace

@@ -101,7 +101,7 @@ Kernel whole_gemm_convolution(const Node& node, const ConvGeometry& geometry, Di
   return with_activation_type(node, [&]<class T> {
     Workspace workspace;
     const WholeGemm<T> run(node, geometry, direction, context, workspace);
-    return Kernel{"whole gemm", workspace.bytes(), run};
+    return workspace.kernel("whole gemm", run);
   });
 }
 

@@ -32,16 +32,15 @@ Kernel patch_forward(const Node& node, const ConvGeometry& geometry, const Conte
     }
     if (y.is_buffered()) y.finish(node, operands, thread, values);
   };
-  return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
-            weights.pack(operands, {operands.in(1), 1, patches.depth}, patches.depth * patches.filters);
-            const int64_t parts =
-                std::min(round_up(ceil_div(patches.pixels, patches.block), context.threads()),
-                         int64_t{4} * ThreadPool::tasks_per_thread * context.threads());
-            context.pool.run(parts, [&](int64_t part, int thread) {
-              for_pixel_blocks(part_of(patches.pixels, parts, part, tile_rows), patches.block,
-                               [&](Range block) { convolve(operands, block, thread); });
-            });
-          }};
+  return workspace.kernel("patch gemm", [=](const Operands& operands) {
+    weights.pack(operands, {operands.in(1), 1, patches.depth}, patches.depth * patches.filters);
+    const int64_t parts = std::min(round_up(ceil_div(patches.pixels, patches.block), context.threads()),
+                                   int64_t{4} * ThreadPool::tasks_per_thread * context.threads());
+    context.pool.run(parts, [&](int64_t part, int thread) {
+      for_pixel_blocks(part_of(patches.pixels, parts, part, tile_rows), patches.block,
+                       [&](Range block) { convolve(operands, block, thread); });
+    });
+  });
 }
 
 /// Each image's map is pooled while it is in the cache, and is never stored.
@@ -73,11 +72,11 @@ Kernel pooled_forward(const Node& node, const ops::PooledConv2d& op, const Conte
                           keeps_winners ? operands.out<int32_t>(1) + first : nullptr);
     y.store(operands, thread, {first, first + pooled_values});
   };
-  return {"patch gemm and pool", workspace.bytes(), [=](const Operands& operands) {
-            weights.pack(operands, {operands.in(1), 1, patches.depth});
-            context.pool.run(op.geometry.batch,
-                             [&](int64_t image, int thread) { convolve(operands, image, thread); });
-          }};
+  return workspace.kernel("patch gemm and pool", [=](const Operands& operands) {
+    weights.pack(operands, {operands.in(1), 1, patches.depth});
+    context.pool.run(op.geometry.batch,
+                     [&](int64_t image, int thread) { convolve(operands, image, thread); });
+  });
 }
 
 Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Context& context) {
@@ -117,10 +116,10 @@ Kernel patch_grad_input(const Node& node, const ConvGeometry& geometry, const Co
     });
     staged_dx.finish(node, operands, thread, values_of(images, image_values));
   };
-  return {"patch gemm", workspace.bytes(), [=](const Operands& operands) {
-            weights.pack(operands, {operands.in(1), patches.depth, 1}, patches.depth * patches.filters);
-            context.pool.run(parts, [&](int64_t part, int thread) { sum_images(operands, part, thread); });
-          }};
+  return workspace.kernel("patch gemm", [=](const Operands& operands) {
+    weights.pack(operands, {operands.in(1), patches.depth, 1}, patches.depth * patches.filters);
+    context.pool.run(parts, [&](int64_t part, int thread) { sum_images(operands, part, thread); });
+  });
 }
 
 }  // namespace

@@ -14,21 +14,23 @@ namespace {
 
 template <class T>
 Kernel dropout(const Node& node, const ops::Dropout& op, const Context& context) {
-  return {"dropout", 0, [=](const Operands& operands) {
-            const int64_t* key = operands.in<int64_t>(1);
-            context.pool.for_ranges(
-                node.outputs[0].shape.count(), grain_for(1), [&](int64_t offset, int64_t end) {
-                  // The high word of the offset is part of the key, so a run stops where that changes.
-                  for (int64_t count = 0; offset < end; offset += count) {
-                    count = std::min(end, (offset | 0xffffffff) + 1) - offset;
-                    context.simd_for<T>().dropout(
-                        operands.in<T>(0) + offset, count, static_cast<uint32_t>(key[0] + offset),
-                        static_cast<uint32_t>(key[1] + (offset >> 32)), op.threshold(),
-                        static_cast<float>(op.scale()), operands.out<T>() + offset,
-                        shifted(epilogue_of<T>(node, operands), offset));
-                  }
-                });
-          }};
+  Kernel kernel{"dropout", 0, [=](const Operands& operands) {
+                  const int64_t* key = operands.in<int64_t>(1);
+                  context.pool.for_ranges(
+                      node.outputs[0].shape.count(), grain_for(1), [&](int64_t offset, int64_t end) {
+                        // The high word of the offset is part of the key, so a run stops where that changes.
+                        for (int64_t count = 0; offset < end; offset += count) {
+                          count = std::min(end, (offset | 0xffffffff) + 1) - offset;
+                          context.simd_for<T>().dropout(
+                              operands.in<T>(0) + offset, count, static_cast<uint32_t>(key[0] + offset),
+                              static_cast<uint32_t>(key[1] + (offset >> 32)), op.threshold(),
+                              static_cast<float>(op.scale()), operands.out<T>() + offset,
+                              shifted(epilogue_of<T>(node, operands), offset));
+                        }
+                      });
+                }};
+  kernel.in_place = {{0}};
+  return kernel;
 }
 
 /// Whether the sum leaves just the axis that is last in memory, as a bias's gradient does.
@@ -47,8 +49,9 @@ Kernel column_sums(const Node& node, const Context& context) {
   const int64_t rows = node.inputs[0].shape.count() / columns;
   Workspace workspace;
   const ColumnTotals totals(context, workspace, rows, columns);
-  return {"column sums", workspace.bytes(),
-          [=](const Operands& operands) { totals.sum(operands, operands.in<T>(0), rows, operands.out()); }};
+  return workspace.kernel("column sums", [=](const Operands& operands) {
+    totals.sum(operands, operands.in<T>(0), rows, operands.out());
+  });
 }
 
 /// A copy that swaps the two innermost axes of memory, as between images and rows.

@@ -41,9 +41,9 @@ template <class T>
 Kernel single(const Node& node, const Matrices<T>& matrices, const Context& context) {
   Workspace workspace;
   const Gemm<T> gemm(context, workspace);
-  return {"gemm", workspace.bytes(), [=](const Operands& operands) {
-            gemm(operands, matrices.call(operands, 0, epilogue_of<T>(node, operands, operands.in(2))));
-          }};
+  return workspace.kernel("gemm", [=](const Operands& operands) {
+    gemm(operands, matrices.call(operands, 0, epilogue_of<T>(node, operands, operands.in(2))));
+  });
 }
 
 /// Each thread multiplies its share of B's rows, and their products are added up. Going back through a linear
@@ -68,24 +68,23 @@ Kernel split_along_k(const Node& node, const Matrices<T>& matrices, const Contex
                                            shifted(call.epilogue, first, column));
     }
   };
-  return {"gemm in parts", workspace.bytes(), [=](const Operands& operands) {
-            const GemmCallOf<T> call =
-                matrices.call(operands, 0, epilogue_of<T>(node, operands, operands.in(2)));
-            context.pool.run(parts, [&](int64_t part, int thread) {
-              const Range depth = part_of(call.k, parts, part, 2);
-              const GemmCallOf<T, float> some{.m = call.m,
-                                              .n = call.n,
-                                              .k = depth.size(),
-                                              .a = submatrix(call.a, 0, depth.begin),
-                                              .b = submatrix(call.b, depth.begin, 0),
-                                              .c = sums.at(operands, part),
-                                              .c_row = call.n};
-              gemm.on_thread(operands, some, thread);
-            });
-            context.pool.for_ranges(call.m, grain_for(call.n), [&](int64_t begin, int64_t end) {
-              for (int64_t row = begin; row < end; ++row) add_up(operands, call, row);
-            });
-          }};
+  return workspace.kernel("gemm in parts", [=](const Operands& operands) {
+    const GemmCallOf<T> call = matrices.call(operands, 0, epilogue_of<T>(node, operands, operands.in(2)));
+    context.pool.run(parts, [&](int64_t part, int thread) {
+      const Range depth = part_of(call.k, parts, part, 2);
+      const GemmCallOf<T, float> some{.m = call.m,
+                                      .n = call.n,
+                                      .k = depth.size(),
+                                      .a = submatrix(call.a, 0, depth.begin),
+                                      .b = submatrix(call.b, depth.begin, 0),
+                                      .c = sums.at(operands, part),
+                                      .c_row = call.n};
+      gemm.on_thread(operands, some, thread);
+    });
+    context.pool.for_ranges(call.m, grain_for(call.n), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) add_up(operands, call, row);
+    });
+  });
 }
 
 /// The better first.
@@ -106,15 +105,14 @@ template <class T>
 Kernel batched(int64_t count, const Matrices<T>& matrices, const Context& context) {
   Workspace workspace;
   const Gemm<T> gemm(context, workspace);
-  return {"gemm", workspace.bytes(), [=](const Operands& operands) {
-            // Threads take whole products, and share out those that are left over.
-            const int64_t whole = count / context.threads() * context.threads();
-            context.pool.run(whole, [&](int64_t index, int thread) {
-              gemm.on_thread(operands, matrices.call(operands, index), thread);
-            });
-            for (int64_t index = whole; index < count; ++index)
-              gemm(operands, matrices.call(operands, index));
-          }};
+  return workspace.kernel("gemm", [=](const Operands& operands) {
+    // Threads take whole products, and share out those that are left over.
+    const int64_t whole = count / context.threads() * context.threads();
+    context.pool.run(whole, [&](int64_t index, int thread) {
+      gemm.on_thread(operands, matrices.call(operands, index), thread);
+    });
+    for (int64_t index = whole; index < count; ++index) gemm(operands, matrices.call(operands, index));
+  });
 }
 
 }  // namespace

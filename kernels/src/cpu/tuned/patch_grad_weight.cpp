@@ -124,13 +124,12 @@ Kernel sum_over_patches(const char* name, const Node& node, const ConvGeometry& 
     };
     gradient.for_each_block(operands, pixels, thread, add_block);
   };
-  return {name, workspace.bytes(), [=](const Operands& operands) {
-            context.pool.run(parts * slices, [&](int64_t task, int thread) {
-              sum_part(operands, task / slices, part_of(patches.filters, slices, task % slices, panel),
-                       thread);
-            });
-            sums.gather(operands, {0, patches.depth}, operands.out());
-          }};
+  return workspace.kernel(name, [=](const Operands& operands) {
+    context.pool.run(parts * slices, [&](int64_t task, int thread) {
+      sum_part(operands, task / slices, part_of(patches.filters, slices, task % slices, panel), thread);
+    });
+    sums.gather(operands, {0, patches.depth}, operands.out());
+  });
 }
 
 }  // namespace

@@ -34,18 +34,17 @@ Kernel unpool(const Node& node, const PoolGeometry& geometry, const Context& con
   const int64_t tasks = ceil_div(geometry.batch, together);
   const Staging dy(context, workspace, node.inputs[0], y_values, tasks);
   const Staging dx(context, workspace, node.outputs[0], x_values, tasks);
-  return {"unpool", workspace.bytes(), [=, images = images_of(geometry)](const Operands& operands) {
-            context.pool.run(tasks, [&](int64_t task, int thread) {
-              const Range some = block_from(task * together, together, geometry.batch);
-              for (int64_t image = some.begin; image < some.end; ++image) {
-                context.simd.unpool(images,
-                                    dy.read(operands, thread, 0, {image * y_values, (image + 1) * y_values}),
-                                    largest ? operands.in<int32_t>(1) + image * y_values : nullptr,
-                                    dx.place(operands, thread, image * x_values));
-                dx.finish(node, operands, thread, {image * x_values, (image + 1) * x_values});
-              }
-            });
-          }};
+  return workspace.kernel("unpool", [=, images = images_of(geometry)](const Operands& operands) {
+    context.pool.run(tasks, [&](int64_t task, int thread) {
+      const Range some = block_from(task * together, together, geometry.batch);
+      for (int64_t image = some.begin; image < some.end; ++image) {
+        context.simd.unpool(images, dy.read(operands, thread, 0, {image * y_values, (image + 1) * y_values}),
+                            largest ? operands.in<int32_t>(1) + image * y_values : nullptr,
+                            dx.place(operands, thread, image * x_values));
+        dx.finish(node, operands, thread, {image * x_values, (image + 1) * x_values});
+      }
+    });
+  });
 }
 
 }  // namespace

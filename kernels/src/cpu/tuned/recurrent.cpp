@@ -109,7 +109,7 @@ std::vector<Kernel> recurrent_kernels(const Node& node, const Context& context) 
   if (op == nullptr) return {};
   Workspace workspace;
   const ForwardPass pass(node, *op, context, workspace);
-  return {{recurrent_kernel_name, workspace.bytes(), pass}};
+  return {workspace.kernel(recurrent_kernel_name, pass)};
 }
 
 }  // namespace plumb::cpu::tuned

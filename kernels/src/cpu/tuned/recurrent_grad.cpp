@@ -177,7 +177,7 @@ class BackwardPass : RecurrentPass {
 Kernel recurrent_backward(const Node& node, const ops::Recurrence& op, const Context& context) {
   Workspace workspace;
   const BackwardPass pass(node, op, context, workspace);
-  return {recurrent_kernel_name, workspace.bytes(), pass};
+  return workspace.kernel(recurrent_kernel_name, pass);
 }
 
 }  // namespace plumb::cpu::tuned

@@ -22,31 +22,38 @@ std::vector<Kernel> rotary_kernels(const Node& node, const Context& context) {
   const Strided<4> rows(shape.with(shape.rank() - 1, 1),
                         {node.outputs[0].strides(), strides_of(0), strides_of(1), strides_of(2)});
   const int64_t half = shape[-1] / 2;
+  const int64_t width = 2 * half;
+  const Strided<4>::Offsets steps = rows.steps();
+  // Rows that lie end to end are staged together.
+  const int64_t piece = steps[0] == width && steps[1] == width ? ceil_div(1024, width) : 1;
   Workspace workspace;
-  const Staging staged_x(context, workspace, node.inputs[0], 2 * half, rows.count());
-  const Staging staged_y(context, workspace, node.outputs[0], 2 * half, rows.count());
-  const auto turn_rows = [=, turn = *op](const Operands& at, int thread, Strided<4>::Offsets offsets,
+  const Staging staged_x(context, workspace, node.inputs[0], piece * width, rows.count());
+  const Staging staged_y(context, workspace, node.outputs[0], piece * width, rows.count());
+  const auto turn_rows = [=, turn = *op](const Operands& at, int thread, const Strided<4>::Offsets& offsets,
                                          int64_t count) {
-    for (; count > 0; --count) {
-      const float* x = staged_x.read(at, thread, 0, {offsets[1], offsets[1] + 2 * half});
-      float* const y = staged_y.place(at, thread, offsets[0]);
-      for (int side = 0; side < 2; ++side) {
-        const int64_t own = side * half;
-        add_products(y + own, x + own, at.in(1) + offsets[2] + own, static_cast<float>(turn.sign(side)),
-                     x + (half - own), at.in(2) + offsets[3] + turn.sine_side(side) * half, half);
+    for_blocks({0, count}, piece, [&](Range some) {
+      const auto start = [&](int operand, int64_t row) { return offsets[operand] + row * steps[operand]; };
+      const auto values = [&](int operand) {
+        return Range{start(operand, some.begin), start(operand, some.end - 1) + width};
+      };
+      const float* x = staged_x.read(at, thread, 0, values(1));
+      float* y = staged_y.place(at, thread, values(0).begin);
+      for (int64_t row = some.begin; row < some.end; ++row, x += width, y += width) {
+        for (int side = 0; side < 2; ++side) {
+          const int64_t own = side * half;
+          add_products(y + own, x + own, at.in(1) + start(2, row) + own, static_cast<float>(turn.sign(side)),
+                       x + (half - own), at.in(2) + start(3, row) + turn.sine_side(side) * half, half);
+        }
       }
-      staged_y.store(at, thread, {offsets[0], offsets[0] + 2 * half});
-      std::ranges::transform(offsets, rows.steps(), offsets.begin(), std::plus{});
-    }
+      staged_y.store(at, thread, values(0));
+    });
   };
-  return {{"rotary", workspace.bytes(), [=](const Operands& at) {
-             context.pool.for_ranges(rows.count(), grain_for(2 * half),
-                                     [&](int64_t begin, int64_t end, int thread) {
-                                       rows.for_runs(begin, end, [&](const auto& offsets, int64_t count) {
-                                         turn_rows(at, thread, offsets, count);
-                                       });
-                                     });
-           }}};
+  return {workspace.kernel("rotary", [=](const Operands& at) {
+    context.pool.for_ranges(rows.count(), grain_for(width), [&](int64_t begin, int64_t end, int thread) {
+      rows.for_runs(begin, end,
+                    [&](const auto& offsets, int64_t count) { turn_rows(at, thread, offsets, count); });
+    });
+  })};
 }
 
 }  // namespace plumb::cpu::tuned

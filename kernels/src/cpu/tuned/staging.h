@@ -12,8 +12,7 @@ class Staging {
           int64_t tasks = INT64_MAX)
       : context_(context),
         is_buffered_(activation.dtype == DType::bfloat16),
-        buffers_(workspace.add_per_thread(is_buffered_ ? most_values : 0,
-                                          std::min<int64_t>(tasks, context.threads()))) {}
+        buffers_(workspace.add_per_thread(is_buffered_ ? most_values : 0, context.threads(), tasks)) {}
 
   bool is_buffered() const { return is_buffered_; }
 

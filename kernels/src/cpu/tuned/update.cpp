@@ -130,19 +130,19 @@ Kernel gradient_norm(const Node& node, const Context& context) {
   const int64_t pieces = ceil_div(flat.size(), piece);
   Workspace workspace;
   const Scratch<double> sums = workspace.add<double>(pieces);
-  return {"gradient norm", workspace.bytes(), [=](const Operands& operands) {
-            double* const squares = sums.at(operands);
-            context.pool.for_ranges(pieces, grain_for(piece), [&](int64_t begin, int64_t end) {
-              for (int64_t index = begin; index < end; ++index) {
-                squares[index] = 0;
-                flat.for_each_share(
-                    {index * piece, (index + 1) * piece}, [&](size_t input, int64_t offset, int64_t count) {
-                      squares[index] += context.simd.sum_of_squares(operands.in(input) + offset, count);
-                    });
-              }
+  return workspace.kernel("gradient norm", [=](const Operands& operands) {
+    double* const squares = sums.at(operands);
+    context.pool.for_ranges(pieces, grain_for(piece), [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        squares[index] = 0;
+        flat.for_each_share(
+            {index * piece, (index + 1) * piece}, [&](size_t input, int64_t offset, int64_t count) {
+              squares[index] += context.simd.sum_of_squares(operands.in(input) + offset, count);
             });
-            *operands.out() = static_cast<float>(std::sqrt(std::accumulate(squares, squares + pieces, 0.0)));
-          }};
+      }
+    });
+    *operands.out() = static_cast<float>(std::sqrt(std::accumulate(squares, squares + pieces, 0.0)));
+  });
 }
 
 }  // namespace

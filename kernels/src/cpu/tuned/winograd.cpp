@@ -43,7 +43,7 @@ class ByTiles {
                {.positions = positions(),
                 .rows = tile_block_,
                 .columns = stages.source.channels,
-                .copies = threads()}),
+                .threads = threads()}),
         filters_(
             stages.context, workspace, SpectrumBuffer::in_panels,
             {.positions = positions(), .rows = stages.source.channels, .columns = stages.result.channels}),
@@ -51,7 +51,7 @@ class ByTiles {
                   {.positions = positions(),
                    .rows = tile_block_,
                    .columns = blocks_.widest(),
-                   .copies = threads()}),
+                   .threads = threads()}),
         sums_(stages.context, workspace, stages.node.outputs[0],
               overlaps() ? stages.tiling.values_under({0, tile_block_}, stages.result).size() : 0) {}
 
@@ -155,12 +155,12 @@ class ByFilters {
                  {.positions = positions(),
                   .rows = depth_block_,
                   .columns = blocks_.widest(),
-                  .copies = threads()}),
+                  .threads = threads()}),
         products_(stages.context, workspace, SpectrumBuffer::by_rows,
                   {.positions = positions(),
                    .rows = tile_block_,
                    .columns = blocks_.widest(),
-                   .copies = threads()}) {}
+                   .threads = threads()}) {}
 
   void operator()(const Operands& operands) const {
     std::fill_n(zeros_.at(operands), stages_.zero_count(), 0.0F);

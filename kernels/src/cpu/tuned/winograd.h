@@ -26,7 +26,8 @@ class SpectrumBuffer {
   enum Layout : uint8_t { by_rows, in_panels };
   struct Size {
     int64_t positions, rows, columns;
-    int64_t copies = 1;
+    /// A copy for each part of a sum, or else for each thread.
+    int64_t parts = 1, threads = 0;
   };
 
   SpectrumBuffer(const Context& context, Workspace& workspace, Layout layout, Size size)
@@ -35,7 +36,8 @@ class SpectrumBuffer {
         panel_(layout == in_panels ? odd_lines(size.rows * row_) : 0),
         position_(odd_lines(layout == in_panels ? ceil_div(size.columns, panel_width_) * panel_
                                                 : size.rows * row_)),
-        scratch_(workspace.add(size.positions * position_, size.copies)) {}
+        scratch_(size.threads > 0 ? workspace.add_per_thread(size.positions * position_, size.threads)
+                                  : workspace.add(size.positions * position_, size.parts)) {}
 
   /// From `row` and `column` on. In panels, the column must start one.
   simd::Spectrum at(const Operands& operands, int64_t copy, int64_t row = 0, int64_t column = 0) const {
@@ -43,7 +45,9 @@ class SpectrumBuffer {
     return {
         .data = scratch_.at(operands, copy) + offset, .position = position_, .tile = row_, .panel = panel_};
   }
-  int64_t copy_stride() const { return static_cast<int64_t>(scratch_.stride / sizeof(float)); }
+  int64_t part_stride(const Operands& operands) const {
+    return scratch_.at(operands, 1) - scratch_.at(operands);
+  }
 
  private:
   int64_t panel_width_, row_, panel_, position_;
@@ -134,7 +138,7 @@ template <class Method, class... Arguments>
 Kernel winograd_kernel(WinogradChoice choice, const Arguments&... arguments) {
   Workspace workspace;
   Method method(arguments..., workspace);
-  return {name_of(choice), workspace.bytes(), std::move(method)};
+  return workspace.kernel(name_of(choice), std::move(method));
 }
 
 }  // namespace plumb::cpu::tuned

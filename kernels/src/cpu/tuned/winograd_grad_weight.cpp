@@ -96,26 +96,32 @@ class SumsByTiles {
         tile_block_(choose_tile_block()),
         zeros_(workspace.add(stages.zero_count())),
         x_(stages.context, workspace, SpectrumBuffer::in_panels,
-           {.positions = positions(), .rows = tile_block_, .columns = stages.channels, .copies = parts_}),
+           {.positions = positions(),
+            .rows = tile_block_,
+            .columns = stages.channels,
+            .threads = stages.context.threads()}),
         dy_(stages.context, workspace, SpectrumBuffer::by_rows,
-            {.positions = positions(), .rows = tile_block_, .columns = stages.filters, .copies = parts_}),
-        sums_(stages.context, workspace, SpectrumBuffer::by_rows,
-              {.positions = positions(),
-               .rows = stages.filters,
-               .columns = stages.channels,
-               .copies = parts_}) {}
+            {.positions = positions(),
+             .rows = tile_block_,
+             .columns = stages.filters,
+             .threads = stages.context.threads()}),
+        sums_(
+            stages.context, workspace, SpectrumBuffer::by_rows,
+            {.positions = positions(), .rows = stages.filters, .columns = stages.channels, .parts = parts_}) {
+  }
 
   void operator()(const Operands& operands) const {
     std::fill_n(zeros_.at(operands), stages_.zero_count(), 0.0F);
     ThreadPool& pool = stages_.context.pool;
-    pool.run(parts_, [&](int64_t part, int) { sum_part(operands, part); });
-    pool.for_ranges(
-        stages_.filters, grain_for(parts_ * positions() * stages_.channels), [&](int64_t begin, int64_t end) {
-          stages_.restore(
-              operands,
-              {.first = sums_.at(operands, 0, begin), .parts = parts_, .part_stride = sums_.copy_stride()},
-              {begin, end}, {0, stages_.channels});
-        });
+    pool.run(parts_, [&](int64_t part, int thread) { sum_part(operands, part, thread); });
+    pool.for_ranges(stages_.filters, grain_for(parts_ * positions() * stages_.channels),
+                    [&](int64_t begin, int64_t end) {
+                      stages_.restore(operands,
+                                      {.first = sums_.at(operands, 0, begin),
+                                       .parts = parts_,
+                                       .part_stride = sums_.part_stride(operands)},
+                                      {begin, end}, {0, stages_.channels});
+                    });
   }
 
  private:
@@ -138,10 +144,10 @@ class SumsByTiles {
                       std::clamp<int64_t>(fitting, 64, GradWeightStages::most_tiles));
   }
 
-  void sum_part(const Operands& operands, int64_t part) const {
+  void sum_part(const Operands& operands, int64_t part, int thread) const {
     const Range tiles = part_of(stages_.tiling.tiles, parts_, part);
-    const simd::Spectrum x = x_.at(operands, part);
-    const simd::Spectrum dy = dy_.at(operands, part);
+    const simd::Spectrum x = x_.at(operands, thread);
+    const simd::Spectrum dy = dy_.at(operands, thread);
     for (int64_t first = tiles.begin; first < tiles.end; first += tile_block_) {
       const Range block = block_from(first, tile_block_, tiles.end);
       const Range next = block_from(block.end, tile_block_, tiles.end);
@@ -183,7 +189,7 @@ class SumsByFilters {
               {.positions = positions(),
                .rows = size_.filters,
                .columns = blocks_.widest(),
-               .copies = stages.context.threads()}) {}
+               .threads = stages.context.threads()}) {}
 
   void operator()(const Operands& operands) const {
     std::fill_n(zeros_.at(operands), stages_.zero_count(), 0.0F);

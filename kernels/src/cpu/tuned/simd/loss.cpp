@@ -24,7 +24,11 @@ float largest_logit(const float* x, int64_t count) {
 }
 
 [[gnu::flatten]] void exponentiate(float* x, int64_t count) {
-  for_lanes(count, [&](auto at) { at.store(x, exp(at.load(x))); });
+  for_lanes(count, [&](auto at) {
+    // A loss that works in place takes those logits next.
+    __builtin_prefetch(advance(x + at.index, count), 0, /*into the second cache*/ 2);
+    at.store(x, exp(at.load(x)));
+  });
 }
 
 [[gnu::flatten]] float sum_row(const float* x, int64_t count) {
