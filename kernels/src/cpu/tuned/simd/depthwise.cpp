@@ -44,22 +44,22 @@ PLUMB_INLINE void for_each_run(const DepthwiseLine& line, const PixelStrip& stri
   }
 }
 
+template <int count, Intent intent, class T>
+PLUMB_INLINE void prefetch_values(const T* array, int64_t first) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) prefetch<intent>(array, first + i);
+}
+
 /// Each vector of channels fetches its share of the next line. The processor does not follow the strips'
 /// jumps by itself.
-template <int pixels, int width, class X, class Y>
+template <int pixels, Intent of_y, int width, class X, class Y>
 PLUMB_INLINE void prefetch_next_line(const DepthwiseLine& line, const PixelStrip& strip, const X* x,
                                      const Y* y, At<width> at) {
-  const auto fetch = []<class T>(const T* array, int64_t first) PLUMB_INLINE_LAMBDA {
-    // An integer, since it may be past the array.
-    const uintptr_t address = reinterpret_cast<uintptr_t>(array) + first * sizeof(T);
-#pragma GCC unroll 8
-    for (size_t byte = 0; byte < sizeof(T) * pixels * width; byte += 64)
-      __builtin_prefetch(reinterpret_cast<void*>(address + byte));  // NOLINT(performance-no-int-to-ptr)
-  };
   const int64_t share = strip.earlier_pixels * line.channels + at.index * pixels;
-  fetch(y, line.next_y + share);
+  prefetch_values<pixels * width, of_y>(y, line.next_y + share);
   for (int64_t piece = 0; piece < line.x_share; ++piece)
-    fetch(x, line.next_x + share * line.x_share + piece * pixels * width);
+    prefetch_values<pixels * width, Intent::read>(
+        x, line.next_x + share * line.x_share + piece * pixels * width);
 }
 
 template <int pixels, class T>
@@ -67,7 +67,7 @@ template <int pixels, class T>
                                     const float* weights, const float* bias, float* y) {
   for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
     using V = decltype(at.load(x));
-    prefetch_next_line<pixels>(line, strip, x, y, at);
+    prefetch_next_line<pixels, Intent::write>(line, strip, x, y, at);
     const V start = bias != nullptr ? at.load(bias) : V{};
     V sums[pixels];
     unrolled<pixels>([&](int pixel) PLUMB_INLINE_LAMBDA { sums[pixel] = start; });
@@ -95,7 +95,7 @@ template <int pixels, class T>
                                        const T* dy, float* dweights) {
   for_lanes(line.channels, [&](auto at) PLUMB_INLINE_LAMBDA {
     using V = decltype(at.load(x));
-    prefetch_next_line<pixels>(line, strip, x, dy, at);
+    prefetch_next_line<pixels, Intent::read>(line, strip, x, dy, at);
     V gradients[pixels];
     unrolled<pixels>([&](int pixel) PLUMB_INLINE_LAMBDA {
       gradients[pixel] = at.load(dy + strip.y + pixel * line.y_step);

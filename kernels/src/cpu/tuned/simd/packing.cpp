@@ -130,10 +130,9 @@ template <class From, class To>
   for (int64_t row = 0; row < rows; ++row) {
     // The rows lie too far apart for the processor to fetch ahead by itself, until it is well into one.
     const int64_t later = smaller(row + 8, rows - 1);
-    for (int64_t column = 0; column < smaller(columns, 128); column += 16) {
-      __builtin_prefetch(row_of(from, later) + column);
-      __builtin_prefetch(row_of(to, later) + column);
-    }
+    const int64_t start = smaller(columns, 128);
+    for (int64_t i = 0; i < start; i += 64 / sizeof(From)) prefetch(row_of(from, later), i);
+    for (int64_t i = 0; i < start; i += 64 / sizeof(To)) prefetch<Intent::write>(row_of(to, later), i);
     const From* source = row_of(from, row);
     To* const target = row_of(to, row);
     if (add) {

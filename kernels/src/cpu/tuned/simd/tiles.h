@@ -19,10 +19,11 @@ struct Stream {
   PLUMB_INLINE Stream(const float* start, int64_t offset, int64_t step_bytes)
       : address(reinterpret_cast<uintptr_t>(start) + offset * sizeof(float)), step(step_bytes) {}
 
-  template <int lines = 1>
+  template <int lines = 1, Intent intent = Intent::read>
   PLUMB_INLINE void fetch() {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    for (int line = 0; line < lines; ++line) __builtin_prefetch(reinterpret_cast<void*>(address + 64 * line));
+    for (int line = 0; line < lines; ++line)
+      __builtin_prefetch(reinterpret_cast<void*>(address + 64 * line), intent == Intent::write);
     address = advance(address, step);
   }
 
@@ -156,10 +157,10 @@ template <class Terms, int rows, int vectors>
 [[gnu::flatten]] void sweep(const Product& p, bool down, Line& line, AheadWalk& ahead, int64_t count) {
   constexpr int legs = Tile<Terms, rows, vectors>::legs;
   for (; count > 0; --count) {
-    if (p.k >= 32) {
+    if (p.k >= 8) {
       Stream c(p.c, line.i * p.c_row + line.j, p.c_row * 4);
 #pragma GCC unroll 6
-      for (int r = 0; r < rows; ++r) c.fetch<(legs * panel + line_floats - 1) / line_floats>();
+      for (int r = 0; r < rows; ++r) c.fetch<(legs * panel + line_floats - 1) / line_floats, Intent::write>();
     }
     Tile<Terms, rows, vectors> tile{line.a, line.b};
 #pragma GCC unroll 2

@@ -168,6 +168,17 @@ PLUMB_INLINE Place advance(Place place, int64_t step) {
   return place;
 }
 
+/// A line that another core holds takes two trips if it is fetched for reading and then written.
+enum class Intent : uint8_t { read, write };
+
+/// Of `array[offset]`, which may be past its end.
+template <Intent intent = Intent::read, class T>
+PLUMB_INLINE void prefetch(const T* array, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(array) + offset * sizeof(T)),
+                     intent == Intent::write);
+}
+
 PLUMB_INLINE void fill_zeros(float* array, int64_t count) {
   __builtin_memset(array, 0, count * sizeof(float));
 }
