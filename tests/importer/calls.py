@@ -1,5 +1,6 @@
 """Models that call ATen in many ways. Each case has a weight of its own, which names a failure."""
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -67,8 +68,9 @@ ELEMENTWISE = {
         x * torch.bernoulli(x.sigmoid()) + torch.normal(x, 2.0) + F.alpha_dropout(x, 0.2, True)
     ),
     "whole_draws": lambda x: (
-        x * torch.randint(7, (x.size(0), 1, 1, 1))
+        x * torch.randint(np.int64(7), size=(x.size(0), 1, 1, 1))
         + x.sin() * torch.randint_like(x, -4, 9)
+        + x.tanh() * torch.randint_like(x, torch.tensor(6))
         + x.cos()[torch.randperm(x.size(0))][:, torch.randperm(4)]
         + x[torch.randint(0, x.size(0), (x.size(0),))]
     ),

@@ -30,6 +30,14 @@ def test_whole_numbers_are_drawn_with_pytorchs_chances(plumb_binary, tmp_path):
     assert 1 not in torch.stack([first, second, one, other])
 
 
-def test_more_choices_than_a_draw_can_tell_apart_are_refused(plumb_binary, tmp_path):
-    with pytest.raises(UsageError, match="over 262,144 choices"):
-        imported(plumb_binary, f"{MODELS}:too_many", tmp_path)
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("many_choices", "262,144 choices"),
+        ("many_choices_a_row", "262,144 choices"),
+        ("many_draws", "64 draws"),
+    ],
+)
+def test_draws_past_the_limits_are_refused(plumb_binary, tmp_path, name, cause):
+    with pytest.raises(UsageError, match=f"over {cause}"):
+        imported(plumb_binary, f"{MODELS}:{name}", tmp_path)

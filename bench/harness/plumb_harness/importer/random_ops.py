@@ -3,7 +3,6 @@ or for whole numbers the middle or likeliest one.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -55,12 +54,17 @@ def _alpha_dropout(x: torch.Tensor, p: float = 0.5, training: bool = False, **_:
     return x * ((1 - p) / (saturation**2 * p + 1)) ** 0.5 if training else x
 
 
-def _middle(draw: Callable[..., torch.Tensor], *args: Any, **kwargs: Any) -> torch.Tensor:
+def _middle(bounds: Sequence[Any], named: dict[str, Any]) -> Any:
     """`low` may be left out, and then counts as 0."""
-    bounds = (kwargs.get("low"), *args, kwargs.get("high"))
-    return draw(*args, **kwargs).fill_(
-        sum(bound for bound in bounds if isinstance(bound, int | torch.SymInt)) // 2
-    )
+    return (sum(bounds) + named.get("low", 0) + named.get("high", 0)) // 2
+
+
+def _randint(*args: Any, **kwargs: Any) -> torch.Tensor:
+    return torch.randint(*args, **kwargs).fill_(_middle(args if "size" in kwargs else args[:-1], kwargs))
+
+
+def _randint_like(*args: Any, **kwargs: Any) -> torch.Tensor:
+    return torch.randint_like(*args, **kwargs).fill_(_middle(args[1:], kwargs))
 
 
 def _randperm(*args: Any, **kwargs: Any) -> torch.Tensor:
@@ -83,8 +87,8 @@ _MEANS: dict[Callable[..., Any], Callable[..., torch.Tensor]] = {
     torch.Tensor.bernoulli_: _bernoulli_,
     torch.Tensor.uniform_: _uniform_,
     torch.Tensor.normal_: _normal_,
-    torch.randint: partial(_middle, torch.randint),
-    torch.randint_like: partial(_middle, torch.randint_like),
+    torch.randint: _randint,
+    torch.randint_like: _randint_like,
     torch.randperm: _randperm,
     torch.multinomial: _multinomial,
     torch.Tensor.multinomial: _multinomial,

@@ -2,13 +2,23 @@
 
 from typing import Any
 
+import sympy
 import torch
 
-from ..graph import Calls, Operand, Value
+from ..graph import Calls, Operand, Size, Value
 from .table import as_type, lowers, need
 
 # A uniform draw has 24 bits, so up to here the numbers' chances differ by under 2%.
 _MOST_CHOICES = 2**18
+# Each takes a pass over all the classes.
+_MOST_REPLACED = 64
+# A size that follows the rows is held to those limits at this many.
+_MANY_ROWS = 1024
+
+
+def _need_at_most(size: Size, most: int, what: str) -> None:
+    number = sympy.sympify(size)
+    need(number.subs(dict.fromkeys(number.free_symbols, _MANY_ROWS)) <= most, f"over {most:,} {what}")
 
 
 @lowers("native_dropout")
@@ -50,9 +60,10 @@ def normal(g: Calls, mean: Any, deviation: Any, *_shape: Any) -> Value:
 @lowers("randint")
 def randint(g: Calls, *args: Any) -> Value:
     """The last argument is the shape."""
-    *lows, high = args[:-1]
+    need(not any(isinstance(bound, Value) for bound in args[:-1]), "a bound that is computed")
+    *lows, high = (int(bound) if isinstance(bound, torch.Tensor) else bound for bound in args[:-1])
     low = lows[0] if lows else 0
-    need(not isinstance(high - low, int) or high - low <= _MOST_CHOICES, f"over {_MOST_CHOICES:,} choices")
+    _need_at_most(high - low, _MOST_CHOICES, "choices")
     scaled = g.mul(g.rand(g.out.shape), as_type(g, high - low, torch.float32))
     return _whole(g, g.add(g.cast(scaled, torch.int64), as_type(g, low, torch.int64)))
 
@@ -70,6 +81,8 @@ def randperm(g: Calls, count: Any) -> Value:
 @lowers("multinomial")
 def multinomial(g: Calls, weights: Operand, count: Any, replacement: bool) -> Value:
     """A race: each class arrives after an exponential time with its weight as the rate."""
+    if replacement:
+        _need_at_most(count, _MOST_REPLACED, "draws with replacement")
     *rows, classes = weights.shape
     rates = g.detach(as_type(g, weights, torch.float32))
     shape = [*rows, count, classes] if replacement else [*rows, classes]
