@@ -48,6 +48,12 @@ class Scratch {
 template <class Element, int64_t alignment>
 class WorkspaceLayout {
  public:
+  WorkspaceLayout() = default;
+  /// What is added to a copy leaves the original as it is.
+  WorkspaceLayout(const WorkspaceLayout& other)
+      : sizes_(std::make_shared<WorkspaceSizes>(*other.sizes_)), own_bytes_(other.own_bytes_) {}
+  WorkspaceLayout& operator=(const WorkspaceLayout&) = delete;
+
   template <class T = Element>
   Scratch<T> add(size_t count, size_t copies = 1) {
     const size_t offset = sizes_->shared_bytes, stride = aligned(count * sizeof(T));
@@ -71,10 +77,12 @@ class WorkspaceLayout {
   size_t bytes() const { return sizes_->shared_bytes + sizes_->threads.total(); }
 
   Kernel kernel(std::string name, std::function<void(const Operands&)> enqueue) const {
-    return {.name = std::move(name),
-            .workspace_bytes = bytes(),
-            .enqueue = std::move(enqueue),
-            .thread_parts = sizes_->threads};
+    Kernel made;
+    made.name = std::move(name);
+    made.workspace_bytes = bytes();
+    made.enqueue = std::move(enqueue);
+    made.thread_parts = sizes_->threads;
+    return made;
   }
 
  private:

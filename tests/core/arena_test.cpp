@@ -1,6 +1,6 @@
 
 #include "core/fusing_device.h"
-#include "plumb/core/attention.h"
+#include "kernels/mock_device.h"
 #include "plumb/core/autodiff.h"
 #include "plumb/core/compile.h"
 #include "plumb/core/functions.h"
@@ -8,7 +8,9 @@
 #include "plumb/core/loss.h"
 #include "plumb/core/plan.h"
 #include "plumb/core/reductions.h"
+#include "plumb/core/reference.h"
 #include "support/tensors.h"
+#include "workspace.h"
 
 namespace plumb::test {
 namespace {
@@ -133,24 +135,49 @@ TEST(Arena, WorkingInPlaceSparesAnotherViewOfTheSameInput) {
   EXPECT_TRUE(holds(Step(cpu_device({.threads = 1}), function).run(Tensors{x})[0], values_of(expected)));
 }
 
+TEST(Arena, WorkingInPlaceSparesResultsAndState) {
+  const Tensor weight = floats({1, 1}, {3});
+  Step step(cpu_device({.threads = 1}), [&](const Tensors& in) {
+    const Tensor y = matmul(in[0], in[0]);
+    return Tensors{y, -y, -weight};
+  });
+  const Tensors results = step.run(Tensors{floats({1, 1}, {2})});
+  EXPECT_TRUE(holds(results[0], {4}));
+  EXPECT_TRUE(holds(results[1], {-4}));
+  EXPECT_TRUE(holds(weight, {3}));
+}
+
 TEST(Arena, EachThreadHasItsScratchMemoryInOnePlace) {
-  constexpr size_t threads = 3;
-  const StepFunction function = [](const Tensors& in) {
-    const Tensor heads = reshape(matmul(in[0], in[0]), {1, 4, 64, 16});
-    return gradients(sum(scaled_dot_product_attention(heads, heads, heads)), in);
-  };
-  const Plan plan =
-      make_plan(trace(function, {{{64, 64}, DType::float32}}), *cpu_device({.threads = threads}));
-  const Arena& arena = plan.arena;
-  EXPECT_EQ(arena.thread_parts.count, threads);
-  EXPECT_EQ(arena.thread_parts_offset + arena.thread_parts.total(), arena.bytes);
-  for (size_t index = 0; index < plan.kernels.size(); ++index) {
-    const Kernel& kernel = plan.kernels[index];
-    EXPECT_TRUE(arena.holds(kernel.thread_parts)) << kernel.name;
-    EXPECT_LE(arena.workspace_offsets[index] + kernel.workspace_bytes - kernel.thread_parts.total(),
-              arena.thread_parts_offset)
-        << kernel.name;
+  // For each kernel, the first and last bytes of one thread's part, and the first of the other's.
+  std::vector<std::array<std::byte*, 3>> seen;
+  const auto device = std::make_shared<MockDevice>([&](const Node& node) {
+    const size_t bytes = 1024 * node.outputs[0].shape.count();
+    cpu::Workspace workspace;
+    workspace.add<std::byte>(bytes);
+    const auto own = workspace.add_per_thread<std::byte>(bytes, 2);
+    return std::vector{workspace.kernel("noting", [=, &seen](const Operands& at) {
+      seen.push_back({own.at(at, 0), own.at(at, 0) + bytes - 1, own.at(at, 1)});
+      for (const int thread : {0, 1}) std::fill_n(own.at(at, thread), bytes, std::byte{0xff});
+      run_reference(node, at);
+    })};
+  });
+  Step step(device, [](const Tensors& in) { return Tensors{-concat({-in[0], in[0]}, 0)}; });
+  EXPECT_TRUE(holds(step.run(Tensors{floats({1}, {5})})[0], {5, -5}));
+  ASSERT_EQ(seen.size(), 3U);
+  for (const auto& ends : seen) {
+    EXPECT_EQ(ends[0], seen[0][0]);
+    EXPECT_EQ(ends[2], seen[0][2]);
+    EXPECT_GE(ends[2] - ends[1], 64 << 10);
   }
+}
+
+TEST(Workspace, ACopyGrowsAlone) {
+  cpu::Workspace original;
+  original.add(16);
+  cpu::Workspace copy = original;
+  copy.add(16);
+  EXPECT_EQ(original.bytes(), 64U);
+  EXPECT_EQ(copy.bytes(), 128U);
 }
 
 TEST(Arena, AThreadsPartThatNoCacheHoldsStaysInItsWorkspace) {

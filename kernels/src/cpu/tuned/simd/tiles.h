@@ -21,9 +21,10 @@ struct Stream {
 
   template <int lines = 1, Intent intent = Intent::read>
   PLUMB_INLINE void fetch() {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    for (int line = 0; line < lines; ++line)
+    for (int line = 0; line < lines; ++line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
       __builtin_prefetch(reinterpret_cast<void*>(address + 64 * line), intent == Intent::write);
+    }
     address = advance(address, step);
   }
 
