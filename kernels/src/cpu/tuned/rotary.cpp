@@ -26,11 +26,13 @@ std::vector<Kernel> rotary_kernels(const Node& node, const Context& context) {
   const Strided<4>::Offsets steps = rows.steps();
   // Rows that lie end to end are staged together.
   const int64_t piece = steps[0] == width && steps[1] == width ? ceil_div(1024, width) : 1;
+  const std::array signs{static_cast<float>(op->sign(0)), static_cast<float>(op->sign(1))};
+  const std::array sines{op->sine_side(0) * half, op->sine_side(1) * half};
   Workspace workspace;
   const Staging staged_x(context, workspace, node.inputs[0], piece * width, rows.count());
   const Staging staged_y(context, workspace, node.outputs[0], piece * width, rows.count());
-  const auto turn_rows = [=, turn = *op](const Operands& at, int thread, const Strided<4>::Offsets& offsets,
-                                         int64_t count) {
+  const auto turn_rows = [=](const Operands& at, int thread, const Strided<4>::Offsets& offsets,
+                             int64_t count) {
     for_blocks({0, count}, piece, [&](Range some) {
       const auto start = [&](int operand, int64_t row) { return offsets[operand] + row * steps[operand]; };
       const auto values = [&](int operand) {
@@ -38,12 +40,12 @@ std::vector<Kernel> rotary_kernels(const Node& node, const Context& context) {
       };
       const float* x = staged_x.read(at, thread, 0, values(1));
       float* y = staged_y.place(at, thread, values(0).begin);
-      for (int64_t row = some.begin; row < some.end; ++row, x += width, y += width) {
-        for (int side = 0; side < 2; ++side) {
-          const int64_t own = side * half;
-          add_products(y + own, x + own, at.in(1) + start(2, row) + own, static_cast<float>(turn.sign(side)),
-                       x + (half - own), at.in(2) + start(3, row) + turn.sine_side(side) * half, half);
-        }
+      const float* cos = at.in(1) + start(2, some.begin);
+      const float* sin = at.in(2) + start(3, some.begin);
+      for (int64_t row = 0; row < some.size();
+           ++row, x += width, y += width, cos += steps[2], sin += steps[3]) {
+        add_products(y, x, cos, signs[0], x + half, sin + sines[0], half);
+        add_products(y + half, x + half, cos + half, signs[1], x, sin + sines[1], half);
       }
       staged_y.store(at, thread, values(0));
     });
